@@ -1,0 +1,95 @@
+import type { ZodType } from "zod";
+import type { Context, Description } from "./context.js";
+import { ConclaveError, type ErrorCode } from "./errors.js";
+import type { Json, JsonObject } from "./json.js";
+import type { ConfigScope, Plugin } from "./plugin.js";
+import { checkSettings, formatProblem, type Problem } from "./problems.js";
+
+/** What the orchestrator must know of a plugin before it is set up. */
+export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults">;
+
+/** A loaded plugin under one name. The orchestrator sees only this, wherever the code runs. */
+export interface Instance {
+  readonly traits: Traits;
+  /** What is wrong with its config. An instance that has problems is never set up. */
+  readonly problems: Problem[];
+  /** For `ctx.config` and `ctx.self`, where the code runs in this process. */
+  readonly config?: unknown;
+  readonly self?: unknown;
+  describe(): Omit<Description, "name">;
+  setup(ctx: Context): Promise<void>;
+  /** Settles only when the plugin's code has stopped, even after an abort: a serial queue waits on it. */
+  execute(input: Json, ctx: Context): unknown;
+  /** Frees all that loading and `setup` took. Runs whether or not `setup` did. */
+  dispose(ctx: Context): Promise<void>;
+}
+
+/** Binds a plugin to its config and schemas. It runs beside the plugin's code, so it needs no zod and no Node API. */
+export class LocalInstance implements Instance {
+  readonly traits: Traits;
+  readonly problems: Problem[] = [];
+  readonly config: unknown;
+  self: unknown;
+  private readonly plugin: Plugin<unknown>;
+  private isSetUp = false;
+
+  constructor(exported: unknown, config: unknown, scope: ConfigScope) {
+    const plugin = (typeof exported === "function" ? { execute: exported } : Object(exported)) as Plugin<unknown>;
+    if (!plugin.execute && !plugin.setup && !plugin.on) {
+      throw new ConclaveError("PLUGIN_FAILED", "its default export must be a function or definePlugin({ execute })");
+    }
+    this.plugin = plugin;
+    // No call would ever set up a plugin that only listens or provides.
+    const warm = !plugin.execute || plugin.on !== undefined;
+    this.traits = {
+      version: plugin.version,
+      dependencies: plugin.dependencies,
+      defaults: { warm, ...plugin.defaults },
+    };
+    this.config = config ?? {};
+    if (plugin.config) {
+      const schema = typeof plugin.config === "function" ? plugin.config(scope) : plugin.config;
+      ({ value: this.config, problems: this.problems } = checkSettings(schema, this.config));
+    }
+  }
+
+  describe(): Omit<Description, "name"> {
+    const { description, version, input, output } = this.plugin;
+    return { description, version, input: jsonSchema(input, "input"), output: jsonSchema(output, "output") };
+  }
+
+  async setup(ctx: Context): Promise<void> {
+    this.self = await this.plugin.setup?.(ctx as Context<unknown, undefined>);
+    this.isSetUp = true;
+    for (const [event, handler] of Object.entries(this.plugin.on ?? {})) ctx.on(event, handler);
+  }
+
+  execute(input: Json, ctx: Context): unknown {
+    const { plugin } = this;
+    if (!plugin.execute)
+      throw new ConclaveError("NOT_FOUND", `"${ctx.name}" has no execute function to take a request`);
+    const output = plugin.execute(plugin.input ? parse(plugin.input, input, "INVALID_INPUT", ctx) : input, ctx);
+    const schema = plugin.output;
+    return schema ? Promise.resolve(output).then((value) => parse(schema, value, "INVALID_OUTPUT", ctx)) : output;
+  }
+
+  async dispose(ctx: Context): Promise<void> {
+    if (!this.isSetUp) return;
+    this.isSetUp = false;
+    await this.plugin.dispose?.(ctx);
+  }
+}
+
+function parse(schema: ZodType, value: unknown, code: ErrorCode, ctx: Context): unknown {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const problems = result.error.issues.slice(0, 10).map((issue) => formatProblem(issue as Problem));
+  const side = code === "INVALID_INPUT" ? "input for" : "output from";
+  throw new ConclaveError(code, `invalid ${side} "${ctx.name}": ${problems.join("; ")}`);
+}
+
+/** Through the schema's own method, so that it is the plugin's copy of zod that does the work. */
+function jsonSchema(schema: ZodType | undefined, io: "input" | "output"): JsonObject | undefined {
+  const generated = schema?.toJSONSchema?.({ io, unrepresentable: "any" });
+  return generated && (JSON.parse(JSON.stringify(generated)) as JsonObject);
+}

@@ -1,0 +1,40 @@
+export const ISOLATIONS = ["inline", "thread", "process", "wasm"] as const;
+export type Isolation = (typeof ISOLATIONS)[number];
+
+/** What the config grants a plugin. Paths are absolute. */
+export interface Permissions {
+  read: string[];
+  write: string[];
+  network: boolean;
+  env: string[];
+  /** The plugins and services it may drive, as names or globs. The orchestrator enforces this one. */
+  call: string[];
+  spawn: boolean;
+}
+
+/** All that is needed to run a plugin's file somewhere. Times are in milliseconds, sizes in bytes. */
+export interface Placement {
+  name: string;
+  /** The absolute path of the module. */
+  file: string;
+  /** The folder of its package or manifest, if it has one. */
+  root?: string;
+  /** The folder of the config file. */
+  dir: string;
+  /** Files and folders that only an explicit grant may expose: the config, and the `.conclave` folder beside it. */
+  private: string[];
+  config: unknown;
+  isolation: Isolation;
+  /** Absent when the file does not say; the plugin's own `defaults` then decide, as they do for `warm`. */
+  concurrency?: "serial" | "parallel";
+  warm?: boolean;
+  workers: number;
+  maxMemory: number;
+  maxPayload: number;
+  idempotent: boolean;
+  /** How long a worker may ignore an abort before it is killed. */
+  grace: number;
+  idleTimeout: number;
+  startTimeout: number;
+  permissions: Permissions;
+}
