@@ -1,0 +1,85 @@
+import { columnProblem, spellings } from "./rows-columns.js";
+import { RecordReader } from "./rows-records.js";
+
+/** `names` are the keys of a row's values; `cells` are the header as the file has it. */
+export type Header = { delimiter: string; line: number; cells: string[]; names: string[] };
+
+/** A row that may be the header. `fit` is the share of the rows below it that have as many cells. */
+type Candidate = Omit<Header, "names"> & { filled: number; fit: number; below: string[][]; aboveGap: boolean };
+
+const DELIMITERS = ["\t", ";", ",", "|"];
+
+/** For a file of one column, where a comma is part of the text. */
+const NO_DELIMITER = "\u001f";
+
+/** Finds the delimiter and the header, below any title, in the first lines of a file. */
+export function findHeader(head: string[], columns: string[]): Header {
+  const declared = /^"?sep=(.)"?$/i.exec(head[0] ?? "")?.[1];
+  const lines = declared ? ["", ...head.slice(1)] : head;
+  const candidates = (declared ? [declared] : DELIMITERS)
+    .flatMap((delimiter) => candidatesIn(lines, delimiter))
+    .sort((a, b) => a.line - b.line || b.filled - a.filled);
+  if (candidates.length === 0) throw new Error("it has no header row");
+  const { delimiter, line, cells } = columns.length > 0 ? byColumns(candidates, columns) : byShape(candidates);
+  if (cells.length === 1) return { delimiter: NO_DELIMITER, line, cells, names: namesOf(cells, columns) };
+  return { delimiter, line, cells, names: namesOf(cells, columns) };
+}
+
+function candidatesIn(lines: string[], delimiter: string): Candidate[] {
+  const records = new RecordReader(delimiter).read(lines, true);
+  return records.flatMap(({ line, cells = [] }, i) => {
+    const filled = cells.filter(Boolean).length;
+    if (filled === 0) return [];
+    const below = records.slice(i + 1).flatMap((record) => (record.cells?.some(Boolean) ? [record.cells] : []));
+    const fitting = below.filter((row) => row.length === cells.length || width(row) === width(cells));
+    const aboveGap = records[i + 1]?.cells?.some(Boolean) === false;
+    return { delimiter, line, cells, filled, below, aboveGap, fit: fitting.length / (below.length || 1) };
+  });
+}
+
+/** The number of cells, leaving out empty ones at the end. */
+export function width(cells: string[]): number {
+  return cells.findLastIndex(Boolean) + 1;
+}
+
+function byColumns(candidates: Candidate[], columns: string[]): Candidate {
+  const found = ({ cells }: Candidate): number => columns.filter((column) => spellings(column, cells)[0]).length;
+  const most = Math.max(...candidates.map(found));
+  const named = candidates.filter((candidate) => found(candidate) === most);
+  // A title or an export's details may hold a column's name too, but not above rows of its own shape.
+  const table = named.find(({ filled, fit }) => filled > 1 && fit > 0.5);
+  const header = table ?? (named[0] as Candidate);
+  const problem = columnProblem(columns, header.cells, "column");
+  if (problem) throw new Error(problem);
+  return header;
+}
+
+/** With no names to look for, the header is the first row that is as wide as the rows below it. */
+function byShape(candidates: Candidate[]): Candidate {
+  const first = candidates[0] as Candidate;
+  const fits = ({ filled, fit, below }: Candidate): boolean => filled > 1 && (fit > 0.5 || below.length === 0);
+  const table = candidates.find((row) => fits(row) && !isPreamble(row, candidates));
+  // Rows that do not fit the first are bad rows or text with commas, unless the first looks like a title.
+  const header = table && (table.line === first.line || isPreamble(first, candidates)) ? table : first;
+  if (header === first && first.filled === 1 && table?.fit === 1) {
+    throw new Error(`line ${first.line} may be a title or the only column's name; remove it, or name a column to read`);
+  }
+  const unnamed = header.cells.findIndex((name, i) => i > 0 && !name && header.below.some((row) => row[i]));
+  if (unnamed > 0) throw new Error(`column ${unnamed + 1} has no name in the header on line ${header.line}`);
+  return header;
+}
+
+/** A title, or details of an export: narrower than a table below, and set apart from it or a phrase alone. */
+function isPreamble(row: Candidate, candidates: Candidate[]): boolean {
+  const table = candidates.find(({ line, filled, fit }) => line > row.line && filled > row.filled && fit > 0.5);
+  if (!table) return false;
+  if (row.filled === 1 && (row.cells.length > 1 || row.cells[0]?.includes(" "))) return true;
+  return candidates.some(({ line, aboveGap }) => aboveGap && line >= row.line && line < table.line);
+}
+
+function namesOf(cells: string[], columns: string[]): string[] {
+  const wanted = new Map(columns.map((column) => [spellings(column, cells)[0], column]));
+  return cells.slice(0, width(cells)).map((cell, i) => {
+    return cell && cells.indexOf(cell) === i ? (wanted.get(cell) ?? cell) : `column ${i + 1}`;
+  });
+}

@@ -1,0 +1,60 @@
+import { isJsonObject, type Json } from "../protocol/json.js";
+import type { Lines, Row } from "./rows.js";
+import { columnProblem, HEAD, spellings } from "./rows-columns.js";
+
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+export async function* jsonRows(lines: Lines, columns: string[]): AsyncIterable<Row[]> {
+  let line = 0;
+  let rows: Row[] = [];
+  // Bad rows are held back until a good one shows that the fault is theirs and not the whole file's.
+  let readable = false;
+  for await (const piece of lines) {
+    for (const text of piece) {
+      line++;
+      if (!text.trim()) continue;
+      if (!readable && /^\s*(\[\s*(\{.*)?|\{\s*)$/.test(text)) {
+        throw new Error("it is one JSON document, not one object on each line; `jq -c '.[]'` converts an array");
+      }
+      const row = parseRow(text, line, columns);
+      rows.push(row);
+      readable ||= "values" in row;
+      if (!readable && rows.length >= HEAD) throw unreadable(rows);
+    }
+    if (!readable) continue;
+    yield rows;
+    rows = [];
+  }
+  if (!readable) throw unreadable(rows);
+}
+
+function unreadable([first]: Row[]): Error {
+  const { line, error } = first as Extract<Row, { error: string }>;
+  return new Error(`line ${line}: ${error}`);
+}
+
+function parseRow(text: string, line: number, columns: string[]): Row {
+  let values: Json;
+  try {
+    values = JSON.parse(text);
+    if (/\d{16}/.test(text)) values = JSON.parse(text.replace(STRING_OR_NUMBER, quoteIfUnsafe));
+  } catch (error) {
+    return { line, error: `it is not valid JSON (${(error as Error).message})` };
+  }
+  if (!isJsonObject(values)) return { line, error: "it is not a JSON object" };
+  for (const column of columns) {
+    if (Object.hasOwn(values, column)) continue;
+    const names = Object.keys(values);
+    const error = columnProblem([column], names, "field");
+    if (error) return { line, error };
+    const name = spellings(column, names)[0] as string;
+    values[column] = values[name] as Json;
+    if (!columns.includes(name)) delete values[name];
+  }
+  return { line, values };
+}
+
+/** A long id would lose digits as a number, so it is kept as text. */
+function quoteIfUnsafe(token: string): string {
+  return /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token;
+}
