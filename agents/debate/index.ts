@@ -1,3 +1,5 @@
 import type { Catalog } from "../../protocol/plugin.js";
 
-export const debates: Catalog = {};
+export const debates: Catalog = {
+  debate: () => import("./debate.js"),
+};
