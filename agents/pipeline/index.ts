@@ -1,3 +1,5 @@
 import type { Catalog } from "../../protocol/plugin.js";
 
-export const pipelines: Catalog = {};
+export const pipelines: Catalog = {
+  pipeline: () => import("./pipeline.js"),
+};

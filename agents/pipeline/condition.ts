@@ -1,0 +1,89 @@
+import { isDeepStrictEqual } from "node:util";
+import { ConclaveError } from "../../protocol/errors.js";
+import { isJsonObject, type Json } from "../../protocol/json.js";
+import { didYouMean } from "../../protocol/suggest.js";
+import type { Place } from "./config.js";
+import { compileMapping, compilePath, kindOf, type Names, type Reader } from "./mapping.js";
+
+type Test = (value: Json, operand: Json) => boolean;
+
+/** CSV cells and models give numbers as text. */
+function asNumber(value: Json): number {
+  return typeof value === "number" || (typeof value === "string" && value.trim()) ? Number(value) : Number.NaN;
+}
+
+function equal(a: Json, b: Json): boolean {
+  return typeof a === "number" || typeof b === "number" ? asNumber(a) === asNumber(b) : isDeepStrictEqual(a, b);
+}
+
+function contains(whole: Json, part: Json): boolean {
+  if (Array.isArray(whole)) return whole.some((item) => equal(item, part));
+  return typeof whole === "string" && part !== null && whole.includes(String(part));
+}
+
+function ordering(holds: (difference: number) => boolean): Test {
+  return (value, operand) => {
+    if (value === null) return false;
+    const difference = asNumber(value) - asNumber(operand);
+    if (!Number.isNaN(difference)) return holds(difference);
+    const problem = `"when" can order only numbers, and was given ${kindOf(value)} and ${kindOf(operand)}`;
+    throw new ConclaveError("INVALID_INPUT", problem);
+  };
+}
+
+const TESTS = new Map<string, Test>([
+  ["eq", equal],
+  ["ne", (value, operand) => !equal(value, operand)],
+  ["gt", ordering((difference) => difference > 0)],
+  ["gte", ordering((difference) => difference >= 0)],
+  ["lt", ordering((difference) => difference < 0)],
+  ["lte", ordering((difference) => difference <= 0)],
+  ["in", (value, operand) => contains([operand].flat(), value)],
+  ["contains", contains],
+  ["exists", (value, operand) => (value !== null) === operand],
+]);
+
+/** A path that must hold something, or a map of which every entry must hold: `path: test`, `all`, `any` or `not`. */
+export function compileCondition(condition: Json, names: Names, place: Place): Reader<boolean> {
+  if (typeof condition === "boolean") return () => condition;
+  if (typeof condition === "string") {
+    const read = compilePath(condition, names, place, true);
+    return (values) => {
+      const value = read(values);
+      return Array.isArray(value) ? value.length > 0 : Boolean(value);
+    };
+  }
+  if (!isJsonObject(condition) || !Object.keys(condition).length) {
+    names.complain(place, "must be a path, or a map such as { review.score: { gte: 0.5 } }");
+    return () => false;
+  }
+  return allOf(Object.entries(condition).map(([key, value]) => compileEntry(key, value, names, [...place, key])));
+}
+
+function compileEntry(key: string, expected: Json, names: Names, place: Place): Reader<boolean> {
+  if (key === "not") {
+    const holds = compileCondition(expected, names, place);
+    return (values) => !holds(values);
+  }
+  if (key === "all" || key === "any") {
+    if (!Array.isArray(expected)) names.complain(place, "must be a list of conditions");
+    const parts = [expected].flat().map((part, i) => compileCondition(part, names, [...place, i]));
+    return key === "all" ? allOf(parts) : (values) => parts.some((holds) => holds(values));
+  }
+  const read = compilePath(key, names, place, true);
+  const tests = isJsonObject(expected) ? expected : { [Array.isArray(expected) ? "in" : "eq"]: expected };
+  return allOf(
+    Object.entries(tests).map(([name, operand]) => {
+      const test = TESTS.get(name) as Test;
+      const choices = [...TESTS.keys()];
+      if (!test) names.complain([...place, name], `must be one of ${choices.join(", ")}${didYouMean(name, choices)}`);
+      if (name === "exists" && typeof operand !== "boolean") names.complain([...place, name], "must be true or false");
+      const readOperand = compileMapping(operand, names, place);
+      return (values) => test(read(values), readOperand(values));
+    }),
+  );
+}
+
+function allOf(parts: Reader<boolean>[]): Reader<boolean> {
+  return (values) => parts.every((holds) => holds(values));
+}

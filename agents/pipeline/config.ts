@@ -1,0 +1,49 @@
+import { z } from "zod";
+import { retrySettings } from "../../plugins/middleware/attempts.js";
+import type { ConfigScope } from "../../protocol/plugin.js";
+import { duration, pluginName } from "../../protocol/schemas.js";
+
+export function stageSchema(scope: ConfigScope) {
+  const agent = pluginName(scope);
+  const id = z.string().min(1);
+  return z.union(
+    [
+      agent,
+      z.strictObject({
+        agent,
+        id: id.optional(),
+        needs: z.union([id, z.array(id)], { error: "must be a stage's id or a list of them" }).optional(),
+        input: z.json().optional(),
+        when: z.json().optional(),
+        each: z.union([z.string(), z.literal(true)], { error: "must be the path of a list, or true" }).optional(),
+        concurrency: z.int().positive().optional(),
+        details: z.boolean().optional(),
+        retry: z
+          .union([z.int().nonnegative(), retrySettings], {
+            error: "must be a number or { times, delay, maxDelay, on }",
+          })
+          .optional(),
+        timeout: duration.optional(),
+        onError: z
+          .union([z.enum(["fail", "skip"]), z.strictObject({ fallback: agent })], {
+            error: "must be fail, skip or { fallback: agent }",
+          })
+          .optional(),
+        approval: z
+          .boolean()
+          .superRefine((required) => {
+            if (required) scope.requireRecording();
+          })
+          .optional(),
+      }),
+    ],
+    { error: "must be an agent's name or { agent, id, needs, ... }" },
+  );
+}
+
+export type StageEntry = z.output<ReturnType<typeof stageSchema>>;
+export type StageConfig = Exclude<StageEntry, string>;
+
+/** Where in the pipeline's config something is written. */
+export type Place = (string | number)[];
+export type Complain = (place: Place, message: string) => void;

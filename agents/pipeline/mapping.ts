@@ -1,0 +1,80 @@
+import { ConclaveError } from "../../protocol/errors.js";
+import { isJsonObject, type Json } from "../../protocol/json.js";
+import { didYouMean } from "../../protocol/suggest.js";
+import type { Complain, Place } from "./config.js";
+
+/** What a path can read during a run. `outputs` goes by the stages' positions, and holds null for a skipped one. */
+export type Values = { input: Json; outputs: Json[]; item?: Json; index?: number };
+export type Reader<T = Json> = (values: Values) => T;
+
+/** What a path can start with at one point of the config. */
+export interface Names {
+  has(name: string): boolean;
+  /** Reads `name`. If that is a stage, the one that asks will wait for it. */
+  reader(name: string, place: Place): Reader;
+  complain: Complain;
+}
+
+const PLACEHOLDER = /\{\{\s*([^{}\s][^{}]*?)\s*\}\}/;
+const UNQUOTED_PLACEHOLDER = /^\{ .* \}$/;
+
+/** Reads `stage.field.0`. What is absent is null if the path is `optional` or ends in `?`, and otherwise an error. */
+export function compilePath(text: string, names: Names, place: Place, optional = false): Reader {
+  const path = (PLACEHOLDER.exec(text)?.[1] ?? text).trim();
+  const lenient = optional || path.endsWith("?");
+  const parts = path
+    .replace(/\?$/, "")
+    .replace(/\[(\d+)\]/g, ".$1")
+    .split(".");
+  // An id may have dots of its own, so the longest one that fits is meant.
+  let rootLength = parts.length;
+  while (rootLength > 1 && !names.has(parts.slice(0, rootLength).join("."))) rootLength--;
+  const readRoot = names.reader(parts.slice(0, rootLength).join("."), place);
+
+  return (values) => {
+    let value = readRoot(values);
+    for (let at = rootLength; at < parts.length && value !== null; at++) {
+      const key = parts[at] as string;
+      if (Object.hasOwn(Object(value), key)) value = (value as Record<string, Json>)[key] as Json;
+      else if (lenient) return null;
+      else {
+        const hint = isJsonObject(value) ? didYouMean(key, Object.keys(value)) : `; it is ${kindOf(value)}`;
+        throw new ConclaveError("INVALID_INPUT", `"${parts.slice(0, at).join(".")}" has no "${key}"${hint}`);
+      }
+    }
+    return value;
+  };
+}
+
+/** Builds a value of the template's shape, with each `{{ path }}` filled in. What is filled in is never read again. */
+export function compileMapping(template: Json, names: Names, place: Place): Reader {
+  if (typeof template === "string") return compileText(template, names, place);
+  if (Array.isArray(template)) {
+    const items = template.map((item, i) => compileMapping(item, names, [...place, i]));
+    return (values) => items.map((read) => read(values));
+  }
+  if (!isJsonObject(template)) return () => template;
+  const fields = Object.entries(template).map(([key, field]) => {
+    if (field === null && UNQUOTED_PLACEHOLDER.test(key)) names.complain(place, `needs quotes: "{${key}}"`);
+    return [key, compileMapping(field, names, [...place, key])] as const;
+  });
+  return (values) => Object.fromEntries(fields.map(([key, read]) => [key, read(values)]));
+}
+
+function compileText(text: string, names: Names, place: Place): Reader {
+  const pieces = text.split(PLACEHOLDER).map((piece, i) => (i % 2 ? compilePath(piece, names, place) : piece));
+  const [before, only, after] = pieces;
+  if (pieces.length === 3 && before === "" && after === "") return only as Reader;
+  return (values) => pieces.map((piece) => (typeof piece === "string" ? piece : asText(piece(values)))).join("");
+}
+
+function asText(value: Json): string {
+  return typeof value === "string" ? value : value === null ? "" : JSON.stringify(value);
+}
+
+/** Names a value in a message without showing it, since it may be private. */
+export function kindOf(value: Json): string {
+  if (value === null) return "null";
+  if (Array.isArray(value)) return `a list of ${value.length}`;
+  return typeof value === "object" ? "an object" : typeof value === "string" ? "text" : `a ${typeof value}`;
+}

@@ -1,0 +1,165 @@
+import type { Json } from "../../protocol/json.js";
+import { didYouMean } from "../../protocol/suggest.js";
+import { compileCondition } from "./condition.js";
+import type { Complain, Place, StageConfig, StageEntry } from "./config.js";
+import { compileMapping, compilePath, type Names, type Reader } from "./mapping.js";
+import { compileWork, type Work } from "./work.js";
+
+export type Stage = {
+  readonly id: string;
+  readonly position: number;
+  /** The stages whose outputs it receives. */
+  needs: Stage[];
+  /** Its `needs`, and the stages that its paths read, each with the place that names it. */
+  readonly waitsFor: Map<Stage, Place>;
+  readonly dependents: Stage[];
+  work: Work;
+};
+
+/** A checked graph. All that can be worked out before a run is worked out here, once. */
+export type Plan = { stages: Stage[]; roots: Stage[]; waitCounts: number[]; output?: Reader };
+
+const VARIABLES: Record<string, Reader> = {
+  input: (values) => values.input,
+  item: (values) => values.item as Json,
+  index: (values) => values.index as number,
+};
+
+/** The stages by id. An agent that is listed twice with no `id` is fine, until something has to name it. */
+class Directory {
+  readonly stages: Stage[];
+  private readonly byId = new Map<string, Stage[]>();
+
+  constructor(
+    configs: StageConfig[],
+    private readonly complain: Complain,
+  ) {
+    this.stages = configs.map(({ id, agent }, position) => {
+      const name = id ?? agent;
+      const namesakes = this.byId.get(name) ?? [];
+      const first = namesakes[0];
+      if (first && (id ?? configs[first.position]?.id)) {
+        complain(["stages", position, ...(id ? ["id"] : [])], `stage ${first.position} already has the id "${name}"`);
+      }
+      const stage: Stage = {
+        id: first ? `${name}#${namesakes.length + 1}` : name,
+        position,
+        needs: [],
+        waitsFor: new Map(),
+        dependents: [],
+        work: notCompiled,
+      };
+      namesakes.push(stage);
+      this.byId.set(name, namesakes);
+      return stage;
+    });
+  }
+
+  find(id: string, place: Place, others: string[] = []): Stage | undefined {
+    const [stage, namesake] = this.byId.get(id) ?? [];
+    if (!stage) this.complain(place, `there is no stage "${id}"${didYouMean(id, [...others, ...this.byId.keys()])}`);
+    else if (namesake) this.complain(place, `several stages are called "${id}"; give each its own id`);
+    return stage;
+  }
+
+  /** `onRead` is told of each stage or variable that a path starts with. */
+  names(variables: string[], onRead?: (read: Stage | string, place: Place) => void): Names {
+    const { byId, complain } = this;
+    return {
+      complain,
+      has: (name) => byId.has(name),
+      reader: (name, place) => {
+        if (variables.includes(name)) {
+          if (byId.has(name)) complain(place, `"${name}" is also a stage; give that stage another id`);
+          onRead?.(name, place);
+          return VARIABLES[name] as Reader;
+        }
+        if (Object.hasOwn(VARIABLES, name) && !byId.has(name)) {
+          complain(place, `"${name}" is known only in the input and when of a stage that has each`);
+          return notCompiled;
+        }
+        const stage = this.find(name, place, variables);
+        if (!stage) return notCompiled;
+        onRead?.(stage, place);
+        return (values) => values.outputs[stage.position] as Json;
+      },
+    };
+  }
+}
+
+function notCompiled(): never {
+  throw new Error("a plan that has problems cannot run");
+}
+
+export function plan(config: { stages: StageEntry[]; output?: Json }, complain: Complain): Plan {
+  const configs = config.stages.map((entry) => (typeof entry === "string" ? { agent: entry } : entry));
+  const directory = new Directory(configs, complain);
+  const { stages } = directory;
+  for (const stage of stages) {
+    const streams = stage === stages.at(-1) && config.output === undefined;
+    compileStage(stage, configs[stage.position] as StageConfig, streams, directory, complain);
+    for (const earlier of stage.waitsFor.keys()) earlier.dependents.push(stage);
+  }
+  const result: Plan = {
+    stages,
+    roots: stages.filter((stage) => !stage.waitsFor.size),
+    waitCounts: stages.map((stage) => stage.waitsFor.size),
+  };
+  if (config.output !== undefined)
+    result.output = compileMapping(config.output, directory.names(["input"]), ["output"]);
+  refuseCycle(result, complain);
+  return result;
+}
+
+function compileStage(stage: Stage, config: StageConfig, streams: boolean, directory: Directory, complain: Complain) {
+  const at = (...keys: Place): Place => ["stages", stage.position, ...keys];
+  const { needs, each, when, input } = config;
+  const previous = directory.stages[stage.position - 1];
+  if (needs === undefined && previous) stage.waitsFor.set(previous, at());
+  for (const [i, id] of [needs ?? []].flat().entries()) {
+    const place = Array.isArray(needs) ? at("needs", i) : at("needs");
+    const needed = directory.find(id, place);
+    if (needed && stage.waitsFor.has(needed)) complain(place, `"${id}" is listed twice`);
+    if (needed) stage.waitsFor.set(needed, place);
+  }
+  stage.needs = [...stage.waitsFor.keys()];
+  if (config.concurrency && !each) complain(at("concurrency"), "applies only to a stage that has each");
+
+  let readsItem = false;
+  const onRead = (read: Stage | string, place: Place) => {
+    if (typeof read !== "string") stage.waitsFor.set(read, place);
+    else if (read !== "input") readsItem = true;
+  };
+  const names = directory.names(each ? Object.keys(VARIABLES) : ["input"], onRead);
+  const condition = when === undefined ? undefined : compileCondition(when, names, at("when"));
+  const conditions = readsItem ? { itemWhen: condition } : { when: condition };
+  stage.work = compileWork(stage.id, config, {
+    ...conditions,
+    input: input === undefined ? undefined : compileMapping(input, names, at("input")),
+    list: typeof each === "string" ? compilePath(each, directory.names(["input"], onRead), at("each")) : undefined,
+    streams: streams && !each,
+    hearsHistory: !stage.needs.length,
+  });
+}
+
+/** Peels off every stage that can run; what is left waits in a circle, or on one. */
+function refuseCycle({ stages, roots, waitCounts }: Plan, complain: Complain): void {
+  const waiting = waitCounts.slice();
+  const runnable = [...roots];
+  for (const { dependents } of runnable) {
+    for (const next of dependents) if (--(waiting[next.position] as number) === 0) runnable.push(next);
+  }
+  const isStuck = (stage: Stage) => waiting[stage.position] !== 0;
+  const walked = new Set<Stage>();
+  let stage = stages.find(isStuck);
+  while (stage && !walked.has(stage)) {
+    walked.add(stage);
+    stage = [...stage.waitsFor.keys()].find(isStuck);
+  }
+  if (!stage) return;
+  const trail = [...walked, stage];
+  const cycle = trail.slice(trail.indexOf(stage));
+  const ids = cycle.map(({ id }) => id);
+  const shown = ids.length > 12 ? [...ids.slice(0, 6), "...", ...ids.slice(-5)] : ids;
+  complain(stage.waitsFor.get(cycle[1] as Stage) as Place, `stages wait for each other: ${shown.join(" -> ")}`);
+}

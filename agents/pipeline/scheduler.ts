@@ -1,0 +1,97 @@
+import type { Context } from "../../protocol/context.js";
+import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
+import type { Json, JsonObject } from "../../protocol/json.js";
+import type { Plan, Stage } from "./plan.js";
+import { blame, type Run } from "./work.js";
+
+/** `details` lists this many of the failures that a run carried on from, and counts them all. */
+const MAX_LISTED = 100;
+
+/** One run of a plan. A stage starts when the last stage that it waits for ends, so each starts exactly once. */
+export class Scheduler implements Run {
+  readonly outputs: Json[];
+  isOver = false;
+  private readonly waiting: number[];
+  private running = 0;
+  private pause: ConclaveError | undefined;
+  /** What each skipped stage received, which it hands on in place of an output. */
+  private skipped: Map<Stage, Json> | undefined;
+  private recovered: JsonObject[] | undefined;
+  private failures = 0;
+
+  constructor(
+    private readonly plan: Plan,
+    readonly input: Json,
+    readonly ctx: Context,
+    private readonly resolve: (output: Json) => void,
+    private readonly reject: (error: ConclaveError) => void,
+  ) {
+    this.waiting = plan.waitCounts.slice();
+    this.outputs = new Array(plan.stages.length);
+  }
+
+  begin(): void {
+    for (const stage of this.plan.roots) this.start(stage);
+  }
+
+  recover(step: string, { code, message }: ErrorData, fallback?: string): void {
+    if (++this.failures > MAX_LISTED) return;
+    this.ctx.log.warn({ step, code, fallback }, `${fallback ? "falling back" : "skipping"} after: ${message}`);
+    this.recovered ??= [];
+    this.recovered.push({ step, error: { code, message }, ...(fallback && { fallback }) });
+  }
+
+  private start(stage: Stage): void {
+    const received = this.inputOf(stage);
+    this.running++;
+    stage.work(received, this).then(
+      (output) => this.finish(stage, output, received),
+      (error) => this.fail(stage, ConclaveError.from(error)),
+    );
+  }
+
+  private inputOf({ needs }: Stage): Json {
+    if (needs.length === 1) return this.handedOnBy(needs[0] as Stage);
+    if (needs.length === 0) return this.input;
+    return Object.fromEntries(needs.map(({ id, position }) => [id, this.outputs[position] as Json]));
+  }
+
+  private handedOnBy(stage: Stage): Json {
+    return this.outputs[stage.position] ?? this.skipped?.get(stage) ?? null;
+  }
+
+  private finish(stage: Stage, output: Json | undefined, received: Json): void {
+    if (this.isOver) return;
+    this.outputs[stage.position] = output ?? null;
+    if (output === undefined) {
+      this.skipped ??= new Map();
+      this.skipped.set(stage, received);
+    }
+    for (const next of stage.dependents) if (--(this.waiting[next.position] as number) === 0) this.start(next);
+    if (--this.running === 0) this.end();
+  }
+
+  /** A pause holds up only the stages behind it. On any other error the core cancels the stages under way. */
+  private fail(stage: Stage, error: ConclaveError): void {
+    if (this.isOver) return;
+    if (error.code !== "PAUSED") this.end(blame(`stage "${stage.id}"`, error));
+    else {
+      this.pause ??= error;
+      if (--this.running === 0) this.end();
+    }
+  }
+
+  private end(error = this.pause): void {
+    const { ctx, skipped, recovered, failures } = this;
+    const { stages, output } = this.plan;
+    this.isOver = true;
+    try {
+      if (skipped) ctx.setDetails({ skipped: stages.filter((stage) => skipped.has(stage)).map(({ id }) => id) });
+      if (recovered) ctx.setDetails({ failures, recovered });
+      if (error) this.reject(error);
+      else this.resolve(output ? output(this) : this.handedOnBy(stages[stages.length - 1] as Stage));
+    } catch (thrown) {
+      this.reject(blame("output", ConclaveError.from(thrown)));
+    }
+  }
+}

@@ -1,0 +1,137 @@
+import { attempt, retrySettings, StreamWatch } from "../../plugins/middleware/attempts.js";
+import type { Context, RequestOptions } from "../../protocol/context.js";
+import { ConclaveError, type ErrorCode, type ErrorData, isInterruption } from "../../protocol/errors.js";
+import type { Json } from "../../protocol/json.js";
+import type { StageConfig } from "./config.js";
+import { kindOf, type Reader, type Values } from "./mapping.js";
+
+const DEFAULT_CONCURRENCY = 8;
+
+/** Asking again would get the same answer. */
+const FINAL_CODES = new Set<ErrorCode>([
+  "INVALID_CONFIG",
+  "INVALID_INPUT",
+  "NOT_FOUND",
+  "PERMISSION_DENIED",
+  "HOP_LIMIT",
+  "TOO_LARGE",
+  "REJECTED",
+]);
+
+/** One run of the pipeline, as its stages see it. */
+export interface Run extends Values {
+  readonly ctx: Context;
+  /** The run has failed, so nothing more may start. */
+  readonly isOver: boolean;
+  /** Notes a failure that the pipeline carries on from. */
+  recover(step: string, error: ErrorData, fallback?: string): void;
+}
+
+/** Does one stage, given what the stages that it needs gave. Undefined means skipped. It never throws at once. */
+export type Work = (received: Json, run: Run) => Promise<Json | undefined>;
+
+type Parts = {
+  when?: Reader<boolean>;
+  /** A `when` that reads `item` or `index`, and so is asked for each item. */
+  itemWhen?: Reader<boolean>;
+  input?: Reader;
+  list?: Reader;
+  streams: boolean;
+  hearsHistory: boolean;
+};
+
+/** One call's worth of a stage: the whole of it, or one item. */
+type Task = (received: Json, run: Run, values: Values, step: string) => Promise<Json | undefined>;
+
+export function compileWork(id: string, config: StageConfig, parts: Parts): Work {
+  const { each, concurrency = DEFAULT_CONCURRENCY } = config;
+  const task = compileTask(config, parts, each ? parts.itemWhen : parts.when);
+  if (!each) return (received, run) => task(received, run, run, id);
+
+  return async (received, run) => {
+    if (parts.when && !parts.when(run)) return undefined;
+    const items = parts.list ? parts.list(run) : received;
+    if (items === null) return undefined;
+    if (!Array.isArray(items)) throw new ConclaveError("INVALID_INPUT", `"each" needs a list, not ${kindOf(items)}`);
+    const { input, outputs } = run;
+    return forEach(items, concurrency, run, (item, index) =>
+      task(item, run, { input, outputs, item, index }, `${id}[${index}]`),
+    );
+  };
+}
+
+function compileTask(config: StageConfig, parts: Parts, when: Reader<boolean> | undefined): Task {
+  const { agent, timeout, approval, details, onError = "fail" } = config;
+  const retry = typeof config.retry === "number" ? retrySettings.parse({ times: config.retry }) : config.retry;
+
+  const call = (to: string, input: Json, ctx: Context, step: string, stream: RequestOptions["stream"]) => {
+    const options = { step, timeout, approval, stream, history: parts.hearsHistory ? ctx.history : undefined };
+    return details ? withDetails(ctx, to, input, options) : ctx.request(to, input, options);
+  };
+  if (!when && !parts.input && !retry && onError === "fail") {
+    return (received, run, _values, step) => call(agent, received, run.ctx, step, parts.streams);
+  }
+
+  return async (received, run, values, step) => {
+    const { ctx } = run;
+    const watch = new StreamWatch(ctx, parts.streams);
+    let input: Json | undefined;
+    try {
+      if (when && !when(values)) return undefined;
+      input = parts.input ? parts.input(values) : received;
+      const callAgent = () => call(agent, input as Json, ctx, step, watch.stream);
+      if (!retry) return await callAgent();
+      return await attempt(callAgent, retry, ctx, watch, (error) => error.retryable ?? !FINAL_CODES.has(error.code));
+    } catch (thrown) {
+      const error = ConclaveError.from(thrown);
+      if (onError === "fail" || isInterruption(error) || watch.hasSpoken || ctx.signal.aborted) throw error;
+      if (onError === "skip") return void run.recover(step, error);
+      // What a person has refused is not handed to another agent.
+      if (input === undefined || error.code === "REJECTED") throw error;
+      run.recover(step, error, onError.fallback);
+      return call(onError.fallback, input, ctx, step, parts.streams);
+    }
+  };
+}
+
+async function withDetails(ctx: Context, to: string, input: Json, options: RequestOptions): Promise<Json> {
+  const reply = await ctx.ask(to, input, options);
+  if (!reply.ok) throw ConclaveError.from(reply.error);
+  return { output: reply.output, details: reply.details };
+}
+
+/** Keeps the items' order, with null for a skipped one. A pause holds up no other item, so all approvals show at once. */
+async function forEach(
+  items: Json[],
+  concurrency: number,
+  run: Run,
+  task: (item: Json, index: number) => Promise<Json | undefined>,
+): Promise<Json[]> {
+  const results: Json[] = items.map(() => null);
+  let next = 0;
+  let pause: ConclaveError | undefined;
+  const lane = async () => {
+    while (next < items.length && !run.isOver) {
+      const index = next++;
+      try {
+        results[index] = (await task(items[index] as Json, index)) ?? null;
+      } catch (thrown) {
+        const error = ConclaveError.from(thrown);
+        if (error.code === "PAUSED") pause ??= error;
+        else {
+          next = items.length;
+          throw blame(`item ${index}`, error);
+        }
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: Math.min(concurrency, items.length) }, lane));
+  if (pause) throw pause;
+  return results;
+}
+
+/** Says where an error came from, and keeps its code. */
+export function blame(culprit: string, error: ConclaveError): ConclaveError {
+  if (isInterruption(error)) return error;
+  return new ConclaveError(error.code, `${culprit}: ${error.message}`, { ...error.toJSON(), cause: error });
+}

@@ -1,0 +1,57 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
+import type { Context, RequestOptions } from "../../protocol/context.js";
+import { ConclaveError, ERROR_CODES, isInterruption } from "../../protocol/errors.js";
+import { duration } from "../../protocol/schemas.js";
+
+export const retrySettings = z.strictObject({
+  /** Further tries, after the first. */
+  times: z.int().nonnegative().default(2),
+  delay: duration.default(200),
+  maxDelay: duration.default(30_000),
+  on: z.array(z.enum(ERROR_CODES)).optional(),
+});
+
+/** Passes a callee's chunks on, and notes any text among them: a second answer would be glued to what was sent. */
+export class StreamWatch {
+  hasSpoken = false;
+  readonly stream: RequestOptions["stream"];
+
+  constructor(ctx: Context, streams = true) {
+    if (!streams || !ctx.streaming) return;
+    this.stream = (chunk) => {
+      if (chunk.type === "text") this.hasSpoken = true;
+      return ctx.write(chunk);
+    };
+  }
+}
+
+/** Waits, unless the call is aborted first. */
+export async function wait(ms: number, { signal }: Context): Promise<void> {
+  await sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted());
+}
+
+/** Calls until it succeeds, with a doubling, jittered delay. It never waits for a try that would miss the deadline. */
+export async function attempt<T>(
+  call: () => Promise<T>,
+  { times, delay, maxDelay, on }: z.output<typeof retrySettings>,
+  ctx: Context,
+  watch: StreamWatch,
+  isWorthRetrying: (error: ConclaveError) => boolean,
+): Promise<T> {
+  for (let retries = 0; ; retries++) {
+    try {
+      return await call();
+    } catch (thrown) {
+      const error = ConclaveError.from(thrown);
+      const { code, retryAfter = 0 } = error;
+      const isWanted = !isInterruption(error) && (on ? on.includes(code) : isWorthRetrying(error));
+      if (!isWanted || retries >= times || watch.hasSpoken || retryAfter > maxDelay) throw error;
+      const backoff = Math.min(maxDelay, delay * 2 ** retries) * (0.5 + Math.random() / 2);
+      const ms = Math.ceil(Math.max(backoff, retryAfter));
+      if (Date.now() + ms >= ctx.deadline) throw error;
+      ctx.log.debug({ code, retry: retries + 1, ms }, `retrying after: ${error.message}`);
+      await wait(ms, ctx);
+    }
+  }
+}
