@@ -1,0 +1,132 @@
+import type { BlockOf, Format } from "./document.js";
+import { formatCell, formatRange, xValues } from "./format.js";
+import { html, type Markup } from "./markup.js";
+
+const WIDTH = 800;
+const CHARACTER_WIDTH = 7;
+const COLOURS = 6;
+
+const tickNumber = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 12 });
+const tickPercent = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 12, style: "percent" });
+
+type Scale = { at(value: number): number; ticks: { value: number; label: string }[] };
+
+/** Spreads `values` from one pixel to another, between round numbers. */
+function scale(values: number[], format: Format, from: number, to: number): Scale {
+  let low = values.reduce((a, b) => Math.min(a, b));
+  let high = values.reduce((a, b) => Math.max(a, b));
+  if (high - low <= Math.abs(high) * 1e-9) [low, high] = [Math.min(low, 0), Math.max(high, 0) || (low < 0 ? 0 : 1)];
+  const counts = format !== "percent" && values.every(Number.isInteger);
+  const rough = Math.max(high / 6 - low / 6, counts ? 1 : 1e-300);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * ([1, 2, 5].find((multiple) => multiple * power >= rough) ?? 10);
+  const first = Math.floor(low / step + 1e-9);
+  const steps = Math.max(1, Math.ceil(high / step - 1e-9) - first);
+  return {
+    at: (value) => from + ((value / step - first) / steps) * (to - from),
+    ticks: Array.from({ length: steps + 1 }, (_, i) => {
+      const value = (first + i) * step;
+      return { value, label: (format === "percent" ? tickPercent : tickNumber).format(value) };
+    }),
+  };
+}
+
+/** An estimate, as no font is at hand. Characters from the CJK blocks on are about twice as wide. */
+function widthOf(text: string): number {
+  return [...text].reduce((sum, character) => sum + (character >= "\u2e80" ? 2 : 1) * CHARACTER_WIDTH, 0);
+}
+
+function widest(texts: string[]): number {
+  return texts.reduce((most, text) => Math.max(most, widthOf(text)), 0);
+}
+
+function shorten(text: string, width: number): string {
+  if (widthOf(text) <= width) return text;
+  const kept = [...text].slice(0, width / CHARACTER_WIDTH);
+  while (widthOf(`${kept.join("")}…`) > width) kept.pop();
+  return `${kept.join("")}…`;
+}
+
+function svg(height: number, title: string, content: Markup): Markup {
+  return html`<svg viewBox="0 0 ${WIDTH} ${height}" role="img" aria-label="${title}">${content}</svg>`;
+}
+
+/** The bars lie flat, so that long labels stay readable, and always start from zero. */
+export function barChart({ title, bars, format }: BlockOf<"bar">): Markup {
+  const ROW = 28;
+  const labels = bars.map(({ label }) => shorten(label, 300));
+  const amounts = bars.map(({ value }) => formatCell(value, format));
+  const left = widest(labels) + 20;
+  const bottom = bars.length * ROW + 4;
+  const extent = [0, ...bars.flatMap(({ value, range = [] }) => [value, ...range])];
+  const x = scale(extent, format, left, WIDTH - widest(amounts) - 20);
+
+  const grid = x.ticks.map(
+    ({ value, label }) => html`<path class="grid" d="M${x.at(value)} 0V${bottom}"/>
+<text class="quiet middle" x="${x.at(value)}" y="${bottom + 14}">${label}</text>`,
+  );
+  const rows = bars.map(({ label, value, range, highlight }, i) => {
+    const y = i * ROW + ROW / 2 + 2;
+    const [start, end] = [x.at(Math.min(0, value)), x.at(Math.max(0, value))];
+    const [low = end, high = end] = range?.map(x.at) ?? [];
+    return html`<g><title>${label}: ${amounts[i]}${range && ` (${formatRange(range, format)})`}</title>
+<text class="end" x="${left - 10}" y="${y}">${labels[i]}</text>
+<rect class="${highlight ? "c1" : "c0"}" x="${start}" y="${y - 9}" width="${end - start}" height="18" rx="2"/>
+${range && html`<path class="range" d="M${low} ${y - 5}v10m0 -5H${high}m0 -5v10"/>`}
+<text class="amount" x="${Math.max(end, low, high) + 7}" y="${y}">${amounts[i]}</text></g>`;
+  });
+  return svg(bottom + 26, title ?? "Bar chart", html`${grid}${rows}`);
+}
+
+export function lineChart(chart: BlockOf<"line">): Markup {
+  const { title, series, marks = [] } = chart;
+  const [top, bottom, right] = [chart.y?.label ? 34 : 14, 280, WIDTH - 40];
+  const points = [...series.flatMap((line) => line.points), ...marks.map(({ at }) => at)];
+  const ys = points.map((point) => point[1]);
+  const y = scale(ys, chart.y?.format, bottom, top);
+  const left = Math.max(widest(y.ticks.map(({ label }) => label)) + 14, 40);
+
+  const { xs, named } = xValues({ ...chart, series: [{ name: "", points }] });
+  const places = new Map(xs.map((name, i) => [name, i]));
+  const x = named ? namedScale(xs.map(String), left, right) : scale(xs as number[], chart.x?.format, left, right);
+  const xOf = (value: string | number) => x.at((named ? places.get(value) : value) as number);
+
+  const grid = y.ticks.map(
+    ({ value, label }) => html`<path class="grid" d="M${left} ${y.at(value)}H${right}"/>
+<text class="quiet end" x="${left - 8}" y="${y.at(value)}">${label}</text>`,
+  );
+  const ticks = x.ticks.map(
+    ({ value, label }) => html`<text class="quiet middle" x="${x.at(value)}" y="${bottom + 18}">${label}</text>`,
+  );
+  const lines = series.map(({ name, points }, i) => {
+    const path = points.toSorted((a, b) => xOf(a[0]) - xOf(b[0])).map(([a, b]) => html`${xOf(a)},${y.at(b)} `);
+    const dots = (points.length <= 40 ? points : []).map(
+      ([a, b]) => html`<circle cx="${xOf(a)}" cy="${y.at(b)}" r="3">
+<title>${name}, ${formatCell(a, chart.x?.format)}: ${formatCell(b, chart.y?.format)}</title></circle>`,
+    );
+    return html`<g class="c${i % COLOURS}"><polyline points="${path}"/>${dots}</g>`;
+  });
+  const callouts = marks.map(({ label, at }) => {
+    const [across, down] = [xOf(at[0]), y.at(at[1])];
+    const side = across > WIDTH / 2 ? -1 : 1;
+    return html`<circle class="mark" cx="${across}" cy="${down}" r="6"/>
+<text class="amount ${side < 0 && "end"}" x="${across + side * 10}" y="${down + (down > bottom - 30 ? -16 : 16)}">${label}</text>`;
+  });
+  const axes = html`<text class="quiet" x="0" y="10">${chart.y?.label}</text>
+<text class="quiet middle" x="${(left + right) / 2}" y="${bottom + 40}">${chart.x?.label}</text>`;
+  const legend = series.map(({ name }, i) => html`<li><i class="c${i % COLOURS}"></i>${name}</li>`);
+  const height = bottom + (chart.x?.label ? 52 : 30);
+  return html`${series.length > 1 && html`<ul class="legend">${legend}</ul>`}
+${svg(height, title ?? "Line chart", html`${grid}${ticks}${axes}${lines}${callouts}`)}`;
+}
+
+/** Stands names evenly, by their position, and labels as many as fit. */
+function namedScale(names: string[], from: number, to: number): Scale {
+  const labels = names.map((name) => shorten(name, 84));
+  const gap = (to - from) / Math.max(1, names.length - 1);
+  const every = Math.ceil((widest(labels) + 16) / gap);
+  return {
+    at: (position) => from + (names.length > 1 ? position : 0.5) * gap,
+    ticks: labels.map((label, value) => ({ value, label })).filter(({ value }) => value % every === 0),
+  };
+}

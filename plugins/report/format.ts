@@ -1,0 +1,40 @@
+import type { BlockOf, Cell, Format } from "./document.js";
+
+const plain = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
+const small = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+const percent = new Intl.NumberFormat("en-US", { style: "percent", minimumFractionDigits: 1 });
+
+export function formatCell(cell: Cell, format?: Format): string {
+  if (cell === null) return "–";
+  if (typeof cell === "boolean") return cell ? "yes" : "no";
+  if (typeof cell === "string") return cell;
+  return (format === "percent" ? percent : Math.abs(cell) < 1 ? small : plain).format(cell);
+}
+
+export function formatRange([low, high]: [number, number], format?: Format): string {
+  return `${formatCell(low, format)} to ${formatCell(high, format)}`;
+}
+
+/** A table's cells as text, and which of its columns hold numbers. */
+export function layOut({ columns, rows }: BlockOf<"table">): { head: string[]; body: string[][]; numeric: boolean[] } {
+  const specs = columns.map((column) => (typeof column === "string" ? { label: column } : column));
+  return {
+    head: specs.map(({ label }) => label),
+    body: rows.map((row) => row.map((cell, i) => formatCell(cell, specs[i]?.format))),
+    numeric: specs.map((_, i) => rows.some((row) => typeof row[i] === "number")),
+  };
+}
+
+export function paragraphs(text: string): string[] {
+  return text
+    .split(/\n\s*\n/)
+    .map((paragraph) => paragraph.trim())
+    .filter(Boolean);
+}
+
+/** The x values of a line chart in the order that they are drawn, and whether they are names rather than amounts. */
+export function xValues({ series }: BlockOf<"line">): { xs: (string | number)[]; named: boolean } {
+  const xs = [...new Set(series.flatMap(({ points }) => points.map(([x]) => x)))];
+  const named = xs.some((x) => typeof x === "string");
+  return { xs: named ? xs : xs.sort((a, b) => Number(a) - Number(b)), named };
+}
