@@ -2,5 +2,7 @@ import type { Catalog } from "../../protocol/plugin.js";
 
 export const stores: Catalog = {
   memory: () => import("./memory.js"),
+  file: () => import("./file.js"),
   sqlite: () => import("./sqlite.js"),
+  postgres: () => import("./postgres.js"),
 };

@@ -1,15 +1,25 @@
 import type { Stored } from "../../protocol/store.js";
 import { type Entry, spaceOf } from "./entry.js";
+import type { Scored } from "./search.js";
 
 /** A record as the SQL stores select it. The key is JSON text, as no database takes NUL or half a surrogate pair. */
 export type Row = [key: string, value: string, revision: number | string];
 
-export type FoundRow<Match> = [...Row, path: string, match: Match];
+/** Ends with the terms joined by spaces, or with the similarity of the vector. */
+export type FoundRow = [...Row, path: string, match: string | number];
 
 export function storedOf([key, value, revision]: Row): Stored {
   return { key: JSON.parse(key), value: JSON.parse(value), revision: Number(revision) };
 }
 
-export function entryOf([key, json, revision, path]: FoundRow<unknown>, terms?: string[]): Entry {
+function entryOf([key, json, revision, path]: FoundRow, terms?: string[]): Entry {
   return { space: spaceOf(path), key: JSON.parse(key), json, revision: Number(revision), terms };
+}
+
+export function matchOf(row: FoundRow): Entry {
+  return entryOf(row, String(row[4]).split(" "));
+}
+
+export function neighbourOf(row: FoundRow): Scored {
+  return { entry: entryOf(row), score: Number(row[4]) };
 }

@@ -15,7 +15,7 @@ export interface Finder {
 const [SATURATION, LENGTH_WEIGHT] = [1.2, 0.75];
 const [FUSION_DEPTH, FUSION_DAMPING] = [50, 60];
 
-export async function search(finder: Finder, { text, vector, limit }: SearchQuery): Promise<Found[]> {
+export async function search({ text, vector, limit }: SearchQuery, finder: Finder): Promise<Found[]> {
   const terms = queryTerms(text ?? "");
   const direction = vector && unit(vector);
   const depth = Math.max(limit, FUSION_DEPTH);
@@ -36,7 +36,7 @@ export function scan(entries: Entry[], query: SearchQuery): Promise<Found[]> {
     entries
       .filter((entry) => entry.vector?.length === vector.length)
       .map((entry) => ({ entry, score: dot(vector, entry.vector ?? []) }));
-  return search({ withTerms: () => entries, nearest }, query);
+  return search(query, { withTerms: () => entries, nearest });
 }
 
 function dot(a: number[], b: number[]): number {

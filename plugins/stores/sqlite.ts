@@ -4,17 +4,17 @@ import { dirname, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Database from "libsql";
 import { z } from "zod";
-import { ConclaveError } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin.js";
-import type { Space, Store } from "../../protocol/store.js";
-import { checkFormat, contentOf, pathOf, pathRange } from "./entry.js";
-import { GroupCommit, type Outcome } from "./group-commit.js";
-import { HOME, makePrivateFolder, unlessExists } from "./private.js";
-import { entryOf, type FoundRow, type Row, storedOf } from "./rows.js";
+import type { Space } from "../../protocol/store.js";
+import { type OpenStore, type Outcome, provideStore, storeFailure, storeOver, type Write } from "./backend.js";
+import { Erasure, HOME, makePrivateFolder, unless } from "./disk.js";
+import { checkFormat, pathOf, pathRange } from "./entry.js";
+import { type FoundRow, matchOf, neighbourOf, type Row, storedOf } from "./rows.js";
 import { search } from "./search.js";
 
 const FORMAT = 1;
 const BUSY_LIMIT = 30_000;
+const ERASE_DELAY = 1000;
 
 const SCHEMA = `
   CREATE TABLE IF NOT EXISTS records (
@@ -43,6 +43,7 @@ const STATEMENTS = {
   holdRevision: "REPLACE INTO records (path, key, value) VALUES ('~', '', '')",
   delete: "DELETE FROM records WHERE path = ? AND key = ?",
   clear: "DELETE FROM records WHERE path >= ? AND path < ?",
+  emptyLog: "PRAGMA wal_checkpoint(TRUNCATE)",
   withTerms: `SELECT key, value, revision, path, terms FROM texts CROSS JOIN records ON revision = texts.rowid
     WHERE texts MATCH ?`,
   nearest: `SELECT key, value, revision, path, score FROM (
@@ -51,7 +52,8 @@ const STATEMENTS = {
     ) CROSS JOIN records USING (revision)`,
 };
 
-type Statements = Record<keyof typeof STATEMENTS, Database.Statement<[unknown[]]>>;
+type Statement = Database.Statement<[unknown[]]>;
+type Statements = Record<keyof typeof STATEMENTS, Statement>;
 
 /** A word that stands for a space in the text index, so that a search reads only that space's matches. */
 function scopeOf(space: Space): string {
@@ -68,13 +70,9 @@ async function whenFree<T>(file: string, work: () => T): Promise<T> {
     try {
       return work();
     } catch (cause) {
-      if (cause instanceof ConclaveError) throw cause;
-      const { message } = cause as Error;
-      const busy = /database is locked|locking protocol/.test(message);
+      const busy = /database is locked|locking protocol/.test((cause as Error).message);
       deadline ??= performance.now() + BUSY_LIMIT;
-      if (!busy || performance.now() > deadline) {
-        throw new ConclaveError("UNAVAILABLE", `cannot use the store ${file}: ${message}`, { cause, retryable: busy });
-      }
+      if (!busy || performance.now() > deadline) throw storeFailure(file, cause);
     }
   }
 }
@@ -100,97 +98,94 @@ function prepare(db: Database.Database, file: string): Statements {
   if (!format) transaction(db, () => db.exec(SCHEMA));
   const entries = Object.entries(STATEMENTS).map(([name, text]) => {
     const statement = db.prepare(text);
-    return [name, text.startsWith("SELECT") ? statement.raw() : statement];
+    return [name, statement.reader ? statement.raw() : statement];
   });
   return Object.fromEntries(entries);
 }
 
-export async function openSqlite(file: string): Promise<Store & { close(): Promise<void> }> {
-  makePrivateFolder(dirname(file));
-  // SQLite gives its other files the mode of this one.
-  unlessExists(() => writeFileSync(file, "", { flag: "wx", mode: 0o600 }));
-  const db = await whenFree(file, () => new Database(file));
+function apply(sql: Statements, write: Write): Outcome {
+  if (write.op === "clear") {
+    sql.holdRevision.run([]);
+    sql.clear.run(pathRange(write.space));
+    return null;
+  }
+  const { space, ifRevision } = write;
+  const [path, key] = [pathOf(space), JSON.stringify(write.key)];
+  if (ifRevision !== undefined) {
+    const [current] = (sql.revision.get([path, key]) ?? [0]) as [number];
+    if (current !== ifRevision) return null;
+  }
+  if (write.op === "delete") {
+    sql.holdRevision.run([]);
+    sql.delete.run([path, key]);
+    return null;
+  }
+  const { json, terms, vector } = write;
+  const revision = Number(sql.put.run([path, key, json]).lastInsertRowid);
+  if (terms || vector) sql.putSearchable.run([revision, path, vector ? blobOf(vector) : null]);
+  if (terms) {
+    const scopes = [[], ...space.map((_, depth) => space.slice(0, depth + 1))].map(scopeOf);
+    sql.putText.run([BigInt(revision), scopes.join(" "), terms.join(" ")]);
+  }
+  return revision;
+}
+
+export async function openSqlite(file: string): Promise<OpenStore> {
+  const db = await whenFree(file, () => {
+    makePrivateFolder(dirname(file));
+    // SQLite gives its other files the mode of this one.
+    unless(["EEXIST"], () => writeFileSync(file, "", { flag: "wx", mode: 0o600 }));
+    return new Database(file);
+  });
   const sql = await whenFree(file, () => prepare(db, file)).catch((error) => {
     db.close();
     throw error;
   });
-  const writes = new GroupCommit<() => Outcome>((group) =>
-    whenFree(file, () => transaction(db, () => group.map((write) => write()))),
-  );
-  const read = <T>(work: () => T): Promise<T> =>
-    whenFree(file, () => {
-      writes.checkOpen();
-      return work();
-    });
-  const holds = (path: string, name: string, ifRevision: number | undefined): boolean =>
-    ifRevision === undefined || ifRevision === ((sql.revision.get([path, name]) as [number] | undefined)?.[0] ?? 0);
-  const remove = (statement: Statements["delete"], parameters: string[]): null => {
-    sql.holdRevision.run([]);
-    statement.run(parameters);
-    return null;
-  };
+  // The write-ahead log holds cleared records until it is emptied, which must wait while another process uses it.
+  const erasure = new Erasure(() => {
+    const [busy] = sql.emptyLog.get([]) as [number];
+    if (busy) erasure.schedule(ERASE_DELAY);
+  });
+  const rows = <T>(statement: Statement, ...parameters: unknown[]) =>
+    whenFree(file, () => statement.all(parameters) as T[]);
 
-  return {
-    reach: async () => "machine",
+  return storeOver({
+    reach: "machine",
     async get(space, key) {
-      const row = await read(() => sql.get.get([pathOf(space), JSON.stringify(key)]) as Row | undefined);
+      const parameters = [pathOf(space), JSON.stringify(key)];
+      const row = await whenFree(file, () => sql.get.get(parameters) as Row | undefined);
       return row ? storedOf(row) : null;
     },
-    async put(space, key, value, options) {
-      const [path, name, ifRevision] = [pathOf(space), JSON.stringify(key), options?.ifRevision];
-      const { json, terms, vector } = contentOf(value, options);
-      const scopes = terms && [[], ...space.map((_, depth) => space.slice(0, depth + 1))].map(scopeOf).join(" ");
-      return writes.add(() => {
-        if (!holds(path, name, ifRevision)) return null;
-        const revision = Number(sql.put.run([path, name, json]).lastInsertRowid);
-        if (terms || vector) sql.putSearchable.run([revision, path, vector ? blobOf(vector) : null]);
-        if (terms) sql.putText.run([BigInt(revision), scopes, terms.join(" ")]);
-        return revision;
-      });
+    async list(space, { after, limit, newestFirst }) {
+      return (await rows<Row>(newestFirst ? sql.newest : sql.oldest, pathOf(space), after, limit)).map(storedOf);
     },
-    async list(space, { after, limit = Infinity, newestFirst } = {}) {
-      const [statement, start] = newestFirst ? [sql.newest, Number.MAX_SAFE_INTEGER] : [sql.oldest, 0];
-      const parameters = [pathOf(space), after ?? start, Math.min(limit, Number.MAX_SAFE_INTEGER)];
-      return (await read(() => statement.all(parameters) as Row[])).map(storedOf);
-    },
-    async delete(space, key, { ifRevision } = {}) {
-      const [path, name] = [pathOf(space), JSON.stringify(key)];
-      await writes.add(() => (holds(path, name, ifRevision) ? remove(sql.delete, [path, name]) : null));
-    },
-    async clear(space) {
-      const range = pathRange(space);
-      await writes.add(() => remove(sql.clear, range));
-    },
-    async search(space, query) {
-      const [scope, range] = [scopeOf(space), pathRange(space)];
-      return search(
-        {
-          async withTerms(terms) {
-            const match = `scopes : "${scope}" AND terms : ("${terms.join('" OR "')}")`;
-            const rows = await read(() => sql.withTerms.all([match]) as FoundRow<string>[]);
-            return rows.map((row) => entryOf(row, row[4].split(" ")));
-          },
-          async nearest(vector, limit) {
-            const rows = await read(() => sql.nearest.all([blobOf(vector), ...range, limit]) as FoundRow<number>[]);
-            return rows.map((row) => ({ entry: entryOf(row), score: row[4] }));
-          },
+    search: (space, query) =>
+      search(query, {
+        async withTerms(terms) {
+          const match = `scopes : "${scopeOf(space)}" AND terms : ("${terms.join('" OR "')}")`;
+          return (await rows<FoundRow>(sql.withTerms, match)).map(matchOf);
         },
-        query,
-      );
+        async nearest(vector, limit) {
+          return (await rows<FoundRow>(sql.nearest, blobOf(vector), ...pathRange(space), limit)).map(neighbourOf);
+        },
+      }),
+    async commit(writes) {
+      const outcomes = await whenFree(file, () => transaction(db, () => writes.map((write) => apply(sql, write))));
+      if (writes.some(({ op }) => op === "clear")) erasure.schedule(ERASE_DELAY);
+      return outcomes;
     },
     async close() {
-      await writes.close();
-      if (db.open) db.close();
+      erasure.cancel();
+      // libsql leaves the connection open until its statements are collected, so closing it does not empty the log.
+      await rows(sql.emptyLog).finally(() => db.close());
     },
-  };
+  });
 }
 
 export default definePlugin({
   description: "Keeps records in one SQLite file, shared by the processes of this machine",
   config: z.strictObject({ path: z.string().min(1).default(`${HOME}/store.db`) }),
   async setup(ctx) {
-    const { close, ...store } = await openSqlite(resolve(ctx.dir, ctx.config.path));
-    ctx.defer(close);
-    ctx.provide("store", store);
+    provideStore(ctx, await openSqlite(resolve(ctx.dir, ctx.config.path)));
   },
 });

@@ -67,7 +67,8 @@ export class Tree {
     return revision;
   }
 
-  list(space: Space, { after, limit = Infinity, newestFirst }: ListOptions = {}): Stored[] {
+  list(space: Space, options?: ListOptions): Stored[] {
+    const { after, limit = Infinity, newestFirst } = options ?? {};
     const branch = this.find(space);
     const page: Stored[] = [];
     if (!branch) return page;

@@ -1,0 +1,127 @@
+import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import Database from "libsql";
+import { afterAll, describe, expect, it, onTestFinished } from "vitest";
+import { memoryStore } from "#plugins/stores/memory.js";
+import { storeConformance } from "./conformance.js";
+import { open } from "./open.mjs";
+import { processConformance } from "./processes.js";
+
+const root = mkdtempSync(join(tmpdir(), "conclave-stores-"));
+afterAll(() => rmSync(root, { recursive: true }));
+
+function fresh(use: string) {
+  const home = join(mkdtempSync(join(root, use)), ".conclave");
+  return { use, home, path: join(home, "store") };
+}
+
+async function opened(target: object) {
+  const store = await open(target);
+  onTestFinished(() => store.close());
+  return store;
+}
+
+const pathsIn = (folder: string) => readdirSync(folder, { recursive: true }).map((name) => join(folder, String(name)));
+const isOnDisk = (folder: string, text: string) =>
+  pathsIn(folder).some((path) => statSync(path).isFile() && readFileSync(path).includes(text));
+
+const memory = memoryStore();
+storeConformance("memory", "process", () => memory);
+
+for (const use of ["file", "sqlite"]) {
+  const shared = fresh(use);
+  storeConformance(use, "machine", () => open(shared));
+  processConformance(use, () => fresh(use));
+
+  describe(`the ${use} store, on disk`, () => {
+    it("is readable by its owner only, and kept out of git", async () => {
+      const target = fresh(use);
+      await (await opened(target)).put([], "k", 1);
+      for (const path of [target.home, ...pathsIn(target.home)]) expect(statSync(path).mode & 0o077, path).toBe(0);
+      expect(readFileSync(join(target.home, ".gitignore"), "utf8")).toBe("*\n");
+    });
+
+    it.each(["soon", "on closing"])("erases what was cleared, %s", async (when) => {
+      const target = fresh(use);
+      const store = await opened(target);
+      await store.put(["users", "zzsecret"], "k", "zzsecret", { text: "zzsecret" });
+      await store.put(["users", "kept"], "k", "kept", { text: "kept" });
+      expect(isOnDisk(target.home, "zzsecret")).toBe(true);
+      await store.clear(["users", "zzsecret"]);
+      if (when === "on closing") await store.close();
+      await expect.poll(() => isOnDisk(target.home, "zzsecret"), { timeout: 20_000 }).toBe(false);
+      expect(await (await opened(target)).search([], { text: "kept", limit: 5 })).toMatchObject([{ value: "kept" }]);
+    });
+
+    it("finishes the writes it has taken before it closes, and takes no more", async () => {
+      const target = fresh(use);
+      const store = await opened(target);
+      const writes = Array.from({ length: 2500 }, (_, n) => store.put([], `k${n}`, n));
+      await store.close();
+      await Promise.all(writes);
+      await expect(store.put([], "late", 1)).rejects.toThrow("the store is closed");
+      expect(await (await opened(target)).list([])).toHaveLength(2500);
+    });
+
+    it("names the store when it cannot be opened", async () => {
+      const target = fresh(use);
+      writeFileSync(target.home, "a file where the folder should be");
+      await expect(open(target)).rejects.toThrow(`cannot use the store ${target.path}`);
+    });
+  });
+}
+
+describe("the file store's log", () => {
+  it("refuses a newer format and leaves it as it is", async () => {
+    const target = fresh("file");
+    await (await open(target)).close();
+    const log = join(target.path, "store-1.jsonl");
+    writeFileSync(log, '{"format":2}\n');
+    await expect(open(target)).rejects.toThrow(/store format 2.*upgrade Conclave/);
+    expect(readFileSync(log, "utf8")).toBe('{"format":2}\n');
+  });
+
+  it.each([
+    ["a write", '\n{"id":"x","writes":[{"op":"clear","spa'],
+    ["a rewrite", '\n{"sealed":true}\n{"id":"x","writes":[{"op":"clear","space":[]}]}\n'],
+  ])("carries on after a process died in the middle of %s", async (_, remains) => {
+    const target = fresh("file");
+    const store = await opened(target);
+    await store.put([], "before", 1);
+    appendFileSync(join(target.path, "store-1.jsonl"), remains);
+    writeFileSync(join(target.path, "store-2.jsonl.x.draft"), '{"format":1}\n{"revis');
+    await store.put([], "after", 2);
+    expect(await (await opened(target)).list([])).toMatchObject([{ key: "before" }, { key: "after" }]);
+  });
+
+  it("does not grow when a record is rewritten, and an idle reader keeps up", async () => {
+    const target = fresh("file");
+    const [store, idle] = [await opened(target), await opened(target)];
+    for (let n = 0; n < 100; n++) await store.put([], "k", { n, filler: "x".repeat(100_000) });
+    expect(pathsIn(target.path).reduce((sum, path) => sum + statSync(path).size, 0)).toBeLessThan(2_000_000);
+    expect(await idle.put([], "k", "mine", { ifRevision: 100 })).toBe(101);
+    expect((await store.get([], "k")).value).toBe("mine");
+  });
+});
+
+describe("the sqlite store's database", () => {
+  it("refuses a newer format", async () => {
+    const target = fresh("sqlite");
+    await (await open(target)).close();
+    new Database(target.path).exec("PRAGMA user_version = 2");
+    await expect(open(target)).rejects.toThrow(/store format 2.*upgrade Conclave/);
+  });
+
+  it("waits for another writer's lock, and reads meanwhile", async () => {
+    const target = fresh("sqlite");
+    const store = await opened(target);
+    const holder = new Database(target.path);
+    holder.exec("BEGIN IMMEDIATE");
+    const writing = store.put([], "k", 1);
+    await new Promise(setImmediate);
+    expect(await store.get([], "k")).toBeNull();
+    holder.exec("COMMIT");
+    expect(await writing).toBeGreaterThan(0);
+  });
+});
