@@ -1,13 +1,10 @@
 import type { BlockOf, Format } from "./document.js";
-import { formatCell, formatRange, xValues } from "./format.js";
+import { formatCell, formatRange, formatTick, xValues } from "./format.js";
 import { html, type Markup } from "./markup.js";
 
 const WIDTH = 800;
 const CHARACTER_WIDTH = 7;
 const COLOURS = 6;
-
-const tickNumber = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 12 });
-const tickPercent = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 12, style: "percent" });
 
 type Scale = { at(value: number): number; ticks: { value: number; label: string }[] };
 
@@ -26,14 +23,15 @@ function scale(values: number[], format: Format, from: number, to: number): Scal
     at: (value) => from + ((value / step - first) / steps) * (to - from),
     ticks: Array.from({ length: steps + 1 }, (_, i) => {
       const value = (first + i) * step;
-      return { value, label: (format === "percent" ? tickPercent : tickNumber).format(value) };
+      return { value, label: formatTick(value, format) };
     }),
   };
 }
 
 /** An estimate, as no font is at hand. Characters from the CJK blocks on are about twice as wide. */
 function widthOf(text: string): number {
-  return [...text].reduce((sum, character) => sum + (character >= "\u2e80" ? 2 : 1) * CHARACTER_WIDTH, 0);
+  const relative = (character: string) => (character >= "\u2e80" ? 2 : /[A-Zmw%]/.test(character) ? 1.4 : 1);
+  return [...text].reduce((sum, character) => sum + relative(character) * CHARACTER_WIDTH, 0);
 }
 
 function widest(texts: string[]): number {

@@ -3,12 +3,24 @@ import type { BlockOf, Cell, Format } from "./document.js";
 const plain = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
 const small = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
 const percent = new Intl.NumberFormat("en-US", { style: "percent", minimumFractionDigits: 1 });
+const tick = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 12 });
+const tickPercent = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 12, style: "percent" });
 
 export function formatCell(cell: Cell, format?: Format): string {
   if (cell === null) return "–";
   if (typeof cell === "boolean") return cell ? "yes" : "no";
   if (typeof cell === "string") return cell;
-  return (format === "percent" ? percent : Math.abs(cell) < 1 ? small : plain).format(cell);
+  return formatNumber(cell, format === "percent" ? percent : Math.abs(cell) < 1 ? small : plain);
+}
+
+/** A tick is a round number, so all its digits count. */
+export function formatTick(value: number, format?: Format): string {
+  return formatNumber(value, format === "percent" ? tickPercent : tick);
+}
+
+function formatNumber(value: number, style: Intl.NumberFormat): string {
+  const isLong = value !== 0 && (Math.abs(value) < 1e-6 || Math.abs(value) >= 1e16);
+  return isLong ? value.toExponential(2) : style.format(value);
 }
 
 export function formatRange([low, high]: [number, number], format?: Format): string {

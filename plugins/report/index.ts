@@ -1,3 +1,6 @@
 import type { Catalog } from "../../protocol/plugin.js";
 
-export const reporting: Catalog = {};
+export const reporting: Catalog = {
+  report: () => import("./writer.js"),
+  rows: () => import("./reader.js"),
+};

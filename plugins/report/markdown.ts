@@ -13,7 +13,7 @@ function inline(text: string): string {
   return text
     .replace(/\s+/g, " ")
     .trim()
-    .replace(/[\\`*[\]|~#$]|(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])|:(?=\/\/)|(?<=www)\./giu, "\\$&")
+    .replace(/[\\`*[\]|~#$@]|(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])|:(?=\/\/)|(?<=www)\./giu, "\\$&")
     .replace(/[<>]|&(?=\\?#?\w+;)/g, (character) => ({ "<": "&lt;", ">": "&gt;" })[character] ?? "&amp;");
 }
 
