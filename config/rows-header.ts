@@ -21,8 +21,7 @@ export function findHeader(head: string[], columns: string[]): Header {
     .sort((a, b) => a.line - b.line || b.filled - a.filled);
   if (candidates.length === 0) throw new Error("it has no header row");
   const { delimiter, line, cells } = columns.length > 0 ? byColumns(candidates, columns) : byShape(candidates);
-  if (cells.length === 1) return { delimiter: NO_DELIMITER, line, cells, names: namesOf(cells, columns) };
-  return { delimiter, line, cells, names: namesOf(cells, columns) };
+  return { delimiter: cells.length === 1 ? NO_DELIMITER : delimiter, line, cells, names: namesOf(cells, columns) };
 }
 
 function candidatesIn(lines: string[], delimiter: string): Candidate[] {
@@ -44,21 +43,32 @@ export function width(cells: string[]): number {
 
 function byColumns(candidates: Candidate[], columns: string[]): Candidate {
   const found = ({ cells }: Candidate): number => columns.filter((column) => spellings(column, cells)[0]).length;
-  const most = Math.max(...candidates.map(found));
-  const named = candidates.filter((candidate) => found(candidate) === most);
+  const complete = candidates.filter((row) => found(row) === columns.length && !isData(row, candidates));
   // A title or an export's details may hold a column's name too, but not above rows of its own shape.
-  const table = named.find(({ filled, fit }) => filled > 1 && fit > 0.5);
-  const header = table ?? (named[0] as Candidate);
+  const header = complete.find(isTable) ?? complete[0] ?? candidates.find(isTable) ?? (candidates[0] as Candidate);
   const problem = columnProblem(columns, header.cells, "column");
   if (problem) throw new Error(problem);
   return header;
 }
 
+function isTable({ filled, fit, below }: Candidate): boolean {
+  return filled > 1 && (fit > 0.5 || below.length === 0);
+}
+
+/** A cell may happen to read "text". Its row is no header if a full row of a table stands above it. */
+function isData(row: Candidate, candidates: Candidate[]): boolean {
+  const above = candidates.filter(({ line }) => line < row.line);
+  return above.some((other) => isTable(other) && other.filled >= row.filled && !isSetApart(other, row, candidates));
+}
+
+function isSetApart(upper: Candidate, lower: Candidate, candidates: Candidate[]): boolean {
+  return candidates.some(({ line, aboveGap }) => aboveGap && line >= upper.line && line < lower.line);
+}
+
 /** With no names to look for, the header is the first row that is as wide as the rows below it. */
 function byShape(candidates: Candidate[]): Candidate {
   const first = candidates[0] as Candidate;
-  const fits = ({ filled, fit, below }: Candidate): boolean => filled > 1 && (fit > 0.5 || below.length === 0);
-  const table = candidates.find((row) => fits(row) && !isPreamble(row, candidates));
+  const table = candidates.find((row) => isTable(row) && !isPreamble(row, candidates));
   // Rows that do not fit the first are bad rows or text with commas, unless the first looks like a title.
   const header = table && (table.line === first.line || isPreamble(first, candidates)) ? table : first;
   if (header === first && first.filled === 1 && table?.fit === 1) {
@@ -74,7 +84,7 @@ function isPreamble(row: Candidate, candidates: Candidate[]): boolean {
   const table = candidates.find(({ line, filled, fit }) => line > row.line && filled > row.filled && fit > 0.5);
   if (!table) return false;
   if (row.filled === 1 && (row.cells.length > 1 || row.cells[0]?.includes(" "))) return true;
-  return candidates.some(({ line, aboveGap }) => aboveGap && line >= row.line && line < table.line);
+  return isSetApart(row, table, candidates);
 }
 
 function namesOf(cells: string[], columns: string[]): string[] {

@@ -1,3 +1,5 @@
 import type { Catalog } from "../../protocol/plugin.js";
 
-export const routing: Catalog = {};
+export const routing: Catalog = {
+  router: () => import("./router.js"),
+};

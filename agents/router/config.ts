@@ -1,0 +1,62 @@
+import { z } from "zod";
+import type { ConfigScope } from "../../protocol/plugin.js";
+import { existingFile, pluginName } from "../../protocol/schemas.js";
+
+export const DEFAULT_THRESHOLD = 0.3;
+
+export type RouterConfig = z.output<ReturnType<typeof routerConfig>>;
+
+/** Unicode mode refuses harmless escapes such as `\-`, so only a pattern that needs it gets it. */
+export function compileRule(pattern: string): RegExp {
+  return new RegExp(pattern, /\\[pu]\{|[\u{10000}-\u{10ffff}]/iu.test(pattern) ? "iu" : "i");
+}
+
+const text = z.string().trim().min(1, "must not be empty");
+const label = z.preprocess((value) => (typeof value === "number" ? String(value) : value), text);
+
+const rule = z
+  .string()
+  .min(1, "must not be empty")
+  .superRefine((pattern, ctx) => {
+    try {
+      compileRule(pattern);
+    } catch (error) {
+      ctx.addIssue({ code: "custom", message: (error as Error).message });
+    }
+  });
+
+function oneOrMore<T extends z.ZodType>(item: T) {
+  return z.preprocess((value) => (Array.isArray(value) ? value : [value]), z.array(item)).optional();
+}
+
+const route = z.preprocess(
+  (value) => value ?? {},
+  z.strictObject({
+    description: z.string().optional(),
+    match: oneOrMore(rule),
+    labels: oneOrMore(label),
+    examples: oneOrMore(text),
+  }),
+);
+
+export function routerConfig(scope: ConfigScope) {
+  // With `file`, `text` and `label` name its columns; without, they are one example.
+  const source = z
+    .strictObject({ file: existingFile(scope).optional(), text: text.optional(), label: label.optional() })
+    .refine((each) => each.file ?? (each.text && each.label), "needs a file, or a text and a label");
+  return z.strictObject({
+    routes: z.record(z.string(), route).superRefine((routes, ctx) => {
+      if (Object.keys(routes).length === 0) ctx.addIssue({ code: "custom", message: "must list at least one route" });
+      for (const name of Object.keys(routes)) {
+        const message = scope.reference(name);
+        if (message) ctx.addIssue({ code: "custom", path: [name], message });
+      }
+    }),
+    examples: oneOrMore(z.preprocess((value) => (typeof value === "string" ? { file: value } : value), source)),
+    field: text.default("text"),
+    threshold: z.number().min(0).max(1).optional(),
+    model: pluginName(scope).optional(),
+    fallback: pluginName(scope).optional(),
+    sticky: z.boolean().default(true),
+  });
+}

@@ -1,0 +1,82 @@
+import type { Chunk, Reply, Utterance } from "../../protocol/context.js";
+import { ConclaveError, type ErrorData, isInterruption } from "../../protocol/errors.js";
+import { isJsonObject, type Json } from "../../protocol/json.js";
+import { didYouMean } from "../../protocol/suggest.js";
+import type { RouterContext } from "./routes.js";
+
+/** Gets one message answered: by the chosen agent, one that it hands off to, or the fallback if they fail. */
+export class Delivery {
+  /** The agents called so far, in order. */
+  readonly path: string[] = [];
+  /** Whether the answer came from the fallback because an agent failed. */
+  rescued = false;
+  private readonly handoffs: { from: string; to: string; note?: string }[] = [];
+  /** Which of them have streamed text. */
+  private readonly spoke: boolean[] = [];
+
+  constructor(
+    private readonly input: Json,
+    private readonly earlier: Utterance[] | undefined,
+    private readonly ctx: RouterContext,
+  ) {}
+
+  async to(first: string): Promise<Json> {
+    let reply = await this.call(first, this.ctx.history);
+    while (!reply.ok || reply.details.handoff != null) {
+      const next = reply.ok ? this.handOff(reply.details.handoff as Json) : this.rescue(reply.error);
+      if (this.ctx.streaming) await this.ctx.write({ type: "reroute", agent: next });
+      if (this.spoke[this.path.length - 1]) await this.ctx.write("\n\n");
+      reply = await this.call(next, this.history());
+    }
+    // A reader who has seen another agent's text would otherwise take that for the answer.
+    if (this.spoke.includes(true) && !this.spoke[this.path.length - 1] && typeof reply.output === "string") {
+      await this.ctx.write(reply.output);
+    }
+    if (Object.keys(reply.details).length > 0) this.ctx.setDetails({ inner: reply.details });
+    return reply.output;
+  }
+
+  private call(agent: string, history: Utterance[] | undefined): Promise<Reply> {
+    const turn = this.path.push(agent) - 1;
+    const relay = (chunk: Chunk): Promise<void> => {
+      if (chunk.type === "text") this.spoke[turn] = true;
+      return this.ctx.write(chunk);
+    };
+    return this.ctx.ask(agent, this.input, { history, stream: this.ctx.streaming && relay });
+  }
+
+  private history(): Utterance[] | undefined {
+    const notes = this.handoffs.flatMap(({ from, note }): Utterance[] =>
+      note ? [{ role: "assistant", content: `Note from ${from}, who handed this over: ${note}` }] : [],
+    );
+    return notes.length > 0 ? [...(this.earlier ?? []), ...notes] : this.earlier;
+  }
+
+  private handOff(handoff: Json): string {
+    const { ctx, path } = this;
+    const from = path.at(-1) as string;
+    const { to, note } = isJsonObject(handoff) ? handoff : { to: handoff, note: undefined };
+    if (typeof to !== "string" || !ctx.self.has(to)) {
+      const hint = didYouMean(String(to), Object.keys(ctx.config.routes));
+      const message = `"${from}" handed off to ${JSON.stringify(to)}, which is not a route of "${ctx.name}"${hint}`;
+      return this.rescue({ code: "NOT_FOUND", message });
+    }
+    if (path.includes(to)) {
+      return this.rescue({ code: "HOP_LIMIT", message: `handoffs go in a circle: ${[...path, to].join(" -> ")}` });
+    }
+    this.handoffs.push({ from, to, note: typeof note === "string" ? note : undefined });
+    ctx.setDetails({ agent: to, by: "handoff", handoffs: this.handoffs });
+    return to;
+  }
+
+  private rescue(error: ErrorData): string {
+    const { ctx, path } = this;
+    const { fallback } = ctx.config;
+    const stopped = isInterruption(error) || ctx.signal.aborted;
+    if (stopped || fallback === undefined || path.includes(fallback)) throw ConclaveError.from(error);
+    ctx.log.warn(`"${path.at(-1)}" failed, so "${fallback}" takes the message: ${error.message}`);
+    ctx.setDetails({ agent: fallback, by: "fallback", failed: { agent: path.at(-1), error } });
+    this.rescued = true;
+    return fallback;
+  }
+}

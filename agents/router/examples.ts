@@ -1,0 +1,107 @@
+import { readRows } from "../../config/rows.js";
+import type { Context } from "../../protocol/context.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Json } from "../../protocol/json.js";
+import { didYouMean } from "../../protocol/suggest.js";
+import { cachedModel } from "./classifier/cache.js";
+import { Classifier } from "./classifier/classifier.js";
+import type { Examples } from "./classifier/train.js";
+import type { RouterConfig } from "./config.js";
+
+type Setup = Context<RouterConfig>;
+
+/** A classifier, and the agent that takes each of its labels. */
+export type Learnt = { classifier: Classifier; agents: Map<string, string> };
+
+export async function learn(ctx: Setup): Promise<Learnt> {
+  const examples = await gather(ctx);
+  const agents = assign([...examples.keys()], ctx);
+  return { agents, classifier: new Classifier(examples, await cachedModel(examples, ctx)) };
+}
+
+async function gather(ctx: Setup): Promise<Examples> {
+  const examples: Examples = new Map();
+  const byFolded = new Map<string, string[]>();
+  // "Billing" and "billing" are one label, or each would take half of the other's confidence.
+  const add = (text: string, label: string): void => {
+    const texts = byFolded.get(fold(label));
+    if (texts) texts.push(text);
+    else byFolded.set(fold(label), examples.set(label, [text]).get(label) as string[]);
+  };
+  for (const [name, route] of Object.entries(ctx.config.routes)) {
+    for (const text of route.examples ?? []) add(text, name);
+  }
+  for (const { file, text = "text", label = "label" } of ctx.config.examples ?? []) {
+    if (file === undefined) add(text, label);
+    else await readExamples(file, [text, label], add, ctx);
+  }
+  return examples;
+}
+
+async function readExamples(
+  file: string,
+  columns: string[],
+  add: (text: string, label: string) => void,
+  ctx: Setup,
+): Promise<void> {
+  let usable = 0;
+  let skipped = 0;
+  let first = "";
+  try {
+    for await (const row of readRows(file, { columns })) {
+      const [text, label] = "values" in row ? columns.map((column) => cell(row.values[column])) : [];
+      if (text && label) {
+        add(text, label);
+        usable++;
+      } else if (skipped++ === 0) {
+        first = `line ${row.line}: ${"error" in row ? row.error : `there is no text in "${columns[text ? 1 : 0]}"`}`;
+      }
+    }
+  } catch (cause) {
+    throw new ConclaveError("INVALID_CONFIG", `examples: ${(cause as Error).message}`, { cause });
+  }
+  if (usable === 0) throw new ConclaveError("INVALID_CONFIG", `${file} holds no examples${first && ` (${first})`}`);
+  if (skipped > 0) ctx.log.warn(`left out ${skipped} of the examples in ${file}; the first is on ${first}`);
+}
+
+function cell(value: Json | undefined): string {
+  return value === undefined || typeof value === "object" ? "" : String(value).trim();
+}
+
+/** A label goes to the route that names it, else to the first whose glob matches it, else to the fallback. */
+function assign(labels: string[], { config, log }: Setup): Map<string, string> {
+  const claims = Object.entries(config.routes).flatMap(([agent, route]) => {
+    const own = route.examples || !route.labels ? [agent] : [];
+    return [...own, ...(route.labels ?? [])].map((glob) => ({ agent, glob, pattern: compileGlob(glob) }));
+  });
+  const agents = new Map<string, string>();
+  const unclaimed: string[] = [];
+  for (const label of labels) {
+    const matching = claims.filter(({ pattern }) => pattern.test(fold(label)));
+    const claim = matching.find(({ glob }) => fold(glob) === fold(label)) ?? matching[0];
+    if (!claim) unclaimed.push(label);
+    agents.set(label, claim?.agent ?? config.fallback ?? "");
+  }
+  for (const { agent, glob, pattern } of claims) {
+    if (glob === agent || labels.some((label) => pattern.test(fold(label)))) continue;
+    log.warn(`route "${agent}" takes "${glob}", but no example has such a label${didYouMean(glob, labels)}`);
+  }
+  if (unclaimed.length === 0) return agents;
+  const listed = unclaimed.slice(0, 8).map((label) => JSON.stringify(label.slice(0, 60)));
+  const problem = `no route takes ${listed.join(", ")}${unclaimed.length > 8 ? ` or ${unclaimed.length - 8} more` : ""}`;
+  if (config.fallback === undefined || unclaimed.length === labels.length) {
+    const hint = didYouMean(unclaimed[0] as string, Object.keys(config.routes));
+    throw new ConclaveError("INVALID_CONFIG", `${problem}; list such labels under a route's "labels"${hint}`);
+  }
+  log.warn(`${problem}, so such messages go to the fallback`);
+  return agents;
+}
+
+function fold(label: string): string {
+  return label.normalize("NFKC").toLowerCase();
+}
+
+function compileGlob(glob: string): RegExp {
+  const escaped = fold(glob).replace(/[.+^${}()|[\]\\]/g, "\\$&");
+  return new RegExp(`^${escaped.replaceAll("?", ".").replace(/\*+/g, ".*")}$`, "su");
+}

@@ -1,0 +1,63 @@
+import { ConclaveError } from "../../protocol/errors.js";
+import { isJsonObject, type Json } from "../../protocol/json.js";
+import { definePlugin } from "../../protocol/plugin.js";
+import { didYouMean } from "../../protocol/suggest.js";
+import { type RouterConfig, routerConfig } from "./config.js";
+import { consult } from "./consult.js";
+import { recall, remember, type Talk } from "./conversation.js";
+import { Delivery } from "./delivery.js";
+import { type Decision, Routes } from "./routes.js";
+
+export default definePlugin<Json, Json, RouterConfig, Routes>({
+  description: "Sends each message to the agent that should answer it",
+  defaults: { timeout: Infinity, startTimeout: 600_000, warm: true },
+  config: routerConfig,
+
+  async setup(ctx) {
+    const { examples, routes } = ctx.config;
+    const learns = examples?.length || Object.values(routes).some((route) => route.examples?.length);
+    return new Routes(ctx.config, learns ? await (await import("./examples.js")).learn(ctx) : undefined);
+  },
+
+  async execute(input, ctx) {
+    const { field, model } = ctx.config;
+    const text = textOf(input, field);
+    const talk: Talk = ctx.conversation !== undefined || ctx.history ? await recall(ctx) : {};
+    const reading = ctx.self.read(text, talk.holder);
+    const decision =
+      reading.sure || model === undefined ? reading.decision : await consult(model, text, reading, talk, ctx);
+    ctx.setDetails(decision);
+    if (decision.agent === null) throw unrouted(decision, ctx.name);
+
+    const delivery = new Delivery(input, talk.history, ctx);
+    const output = await delivery.to(decision.agent);
+    if (ctx.conversation !== undefined) {
+      // One failure should not take the conversation from its agent for good.
+      const agent = delivery.rescued ? decision.agent : (delivery.path.at(-1) as string);
+      const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
+      await remember({ agent, label }, talk, text, output, ctx);
+    }
+    return output;
+  },
+});
+
+function textOf(input: Json, field: string): string {
+  if (typeof input === "string") return input;
+  if (typeof input === "number") return String(input);
+  const fields = isJsonObject(input) ? input : {};
+  const key = Object.hasOwn(fields, field)
+    ? field
+    : Object.keys(fields).find((each) => each.toLowerCase() === field.toLowerCase());
+  const text = key === undefined ? undefined : fields[key];
+  if (typeof text === "string" || typeof text === "number") return String(text);
+  const hint = key === undefined ? didYouMean(field, Object.keys(fields)) : "";
+  throw new ConclaveError(
+    "INVALID_INPUT",
+    `a router takes text, or an object with text in "${field}" (its "field" setting)${hint}`,
+  );
+}
+
+function unrouted({ label, confidence }: Decision, router: string): ConclaveError {
+  const best = label === null ? "" : ` (the best guess is "${label}", with confidence ${confidence.toFixed(2)})`;
+  return new ConclaveError("NOT_FOUND", `no route takes this message${best}, and "${router}" has no fallback`);
+}

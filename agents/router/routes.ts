@@ -1,0 +1,95 @@
+import type { Context } from "../../protocol/context.js";
+import { compileRule, DEFAULT_THRESHOLD, type RouterConfig } from "./config.js";
+import type { Learnt } from "./examples.js";
+import { isBare, suppliesId } from "./follow-up.js";
+
+export type RouterContext = Context<RouterConfig, Routes>;
+
+export type Candidate = { label: string; agent: string; confidence: number };
+
+/** A router's `details`. `agent` is null when nobody takes the message, and `label` when nothing gave it one. */
+export type Decision = {
+  agent: string | null;
+  label: string | null;
+  confidence: number;
+  by: "rule" | "classifier" | "conversation" | "model" | "handoff" | "fallback";
+  candidates: Candidate[];
+};
+
+/** Who has a conversation at present, and under which label. */
+export type Holder = { agent: string; label: string | null };
+
+/** What rules and the classifier make of a message. Unless `sure`, `decision` is for when a model does no better. */
+export type Reading = { decision: Decision; sure: boolean; ranking: Candidate[] };
+
+const RUNNERS_UP = 3;
+/** The odds that a conversation stays where it is, when a message could as well be about the present topic. */
+const INERTIA = 16;
+
+/** The part of the cascade that needs no call: rules, then the classifier. */
+export class Routes {
+  private readonly rules: { pattern: RegExp; reading: Reading }[];
+
+  constructor(
+    private readonly config: RouterConfig,
+    readonly learnt: Learnt | undefined,
+  ) {
+    this.rules = Object.entries(config.routes).flatMap(([agent, { match = [] }]) => {
+      const decision = decide({ agent, label: agent }, "rule", [], 1);
+      return match.map((rule) => ({ pattern: compileRule(rule), reading: { decision, sure: true, ranking: [] } }));
+    });
+  }
+
+  has(agent: string): boolean {
+    return Object.hasOwn(this.config.routes, agent) || agent === this.config.fallback;
+  }
+
+  read(text: string, holder: Holder | undefined): Reading {
+    for (const { pattern, reading } of this.rules) if (pattern.test(text)) return reading;
+    const { ranking, favourite } = this.classify(text, holder);
+    const [best] = ranking;
+    const confident = best !== undefined && best.confidence >= (this.config.threshold ?? DEFAULT_THRESHOLD);
+    const answersHolder = holder !== undefined && suppliesId(text);
+    if (confident && favourite && !answersHolder) {
+      const by = favourite === best ? "classifier" : "conversation";
+      return { sure: true, ranking, decision: decide(favourite, by, ranking) };
+    }
+    const stays = holder && (answersHolder || Object.hasOwn(this.config.routes, holder.agent));
+    const decision = stays ? decide(holder, "conversation", ranking) : this.giveUp(ranking);
+    return { sure: answersHolder || (holder !== undefined && isBare(text)), ranking, decision };
+  }
+
+  /** With no fallback the best guess stands, unless the config has asked for a least confidence. */
+  giveUp(ranking: Candidate[]): Decision {
+    const { fallback = null, threshold } = this.config;
+    const [best] = ranking;
+    if (best && fallback === null && threshold === undefined) return decide(best, "classifier", ranking);
+    return decide({ agent: fallback, label: best?.label ?? null }, "fallback", ranking);
+  }
+
+  /** `favourite` is the best label once the conversation has been weighed in. */
+  private classify(text: string, holder: Holder | undefined): { ranking: Candidate[]; favourite?: Candidate } {
+    if (!this.learnt) return { ranking: [] };
+    const { classifier, agents } = this.learnt;
+    const guesses = classifier.rank(text);
+    const ranking = guesses.map(({ label, confidence }) => ({ label, agent: agents.get(label) as string, confidence }));
+    if (!holder) return { ranking, favourite: ranking[0] };
+    const sameLabel = ranking.findIndex(({ label }) => label === holder.label);
+    const sameAgent = ranking.findIndex(({ agent }) => agent === holder.agent);
+    const odds = guesses.map(({ label, probability }, i) => {
+      const held = i === sameLabel || (i === sameAgent && i > 0);
+      return held ? probability * (1 + INERTIA * classifier.familiarity(text, label)) : probability;
+    });
+    return { ranking, favourite: ranking[odds.indexOf(Math.max(...odds))] };
+  }
+}
+
+export function decide(
+  { agent, label }: Pick<Decision, "agent" | "label">,
+  by: Decision["by"],
+  ranking: Candidate[],
+  confidence = ranking.find((candidate) => candidate.label === label)?.confidence ?? 0,
+): Decision {
+  const others = ranking.slice(0, RUNNERS_UP + 1).filter((candidate) => candidate.label !== label);
+  return { agent, label, confidence, by, candidates: others.slice(0, RUNNERS_UP) };
+}
