@@ -18,7 +18,7 @@ export function findHeader(head: string[], columns: string[]): Header {
   const lines = declared ? ["", ...head.slice(1)] : head;
   const candidates = (declared ? [declared] : DELIMITERS)
     .flatMap((delimiter) => candidatesIn(lines, delimiter))
-    .sort((a, b) => a.line - b.line || b.filled - a.filled);
+    .sort((a, b) => a.line - b.line || b.filled - a.filled || b.cells.length - a.cells.length);
   if (candidates.length === 0) throw new Error("it has no header row");
   const { delimiter, line, cells } = columns.length > 0 ? byColumns(candidates, columns) : byShape(candidates);
   return { delimiter: cells.length === 1 ? NO_DELIMITER : delimiter, line, cells, names: namesOf(cells, columns) };
@@ -43,7 +43,9 @@ export function width(cells: string[]): number {
 
 function byColumns(candidates: Candidate[], columns: string[]): Candidate {
   const found = ({ cells }: Candidate): number => columns.filter((column) => spellings(column, cells)[0]).length;
-  const complete = candidates.filter((row) => found(row) === columns.length && !isData(row, candidates));
+  const complete = candidates
+    .filter((row) => found(row) === columns.length)
+    .filter((row) => columns.length > 1 || !isData(row, columns[0] as string, candidates));
   // A title or an export's details may hold a column's name too, but not above rows of its own shape.
   const header = complete.find(isTable) ?? complete[0] ?? candidates.find(isTable) ?? (candidates[0] as Candidate);
   const problem = columnProblem(columns, header.cells, "column");
@@ -55,10 +57,17 @@ function isTable({ filled, fit, below }: Candidate): boolean {
   return filled > 1 && (fit > 0.5 || below.length === 0);
 }
 
-/** A cell may happen to read "text". Its row is no header if a full row of a table stands above it. */
-function isData(row: Candidate, candidates: Candidate[]): boolean {
-  const above = candidates.filter(({ line }) => line < row.line);
-  return above.some((other) => isTable(other) && other.filled >= row.filled && !isSetApart(other, row, candidates));
+/** A cell may happen to read "text". Its row is no header if a table is under way and the row looks part of it. */
+function isData(row: Candidate, column: string, candidates: Candidate[]): boolean {
+  const above = candidates.filter((other) => other.line < row.line && other.filled >= row.filled && isTable(other));
+  const joined = above.filter((other) => !isSetApart(other, row, candidates));
+  const at = row.cells.indexOf(spellings(column, row.cells)[0] as string);
+  const recurs = row.below.some((cells) => cells[at] === row.cells[at] && cells.join() !== row.cells.join());
+  return joined.length > 2 || (joined.length > 0 && (recurs || row.cells.some(isNumber)));
+}
+
+function isNumber(cell = ""): boolean {
+  return /^[-+]?\d[\d.,]*$/.test(cell);
 }
 
 function isSetApart(upper: Candidate, lower: Candidate, candidates: Candidate[]): boolean {
@@ -74,9 +83,18 @@ function byShape(candidates: Candidate[]): Candidate {
   if (header === first && first.filled === 1 && table?.fit === 1) {
     throw new Error(`line ${first.line} may be a title or the only column's name; remove it, or name a column to read`);
   }
+  const rival = candidates.find((row) => row.line > header.line && looksLikeHeader(row, header, candidates));
+  if (rival) throw new Error(`the header may be line ${header.line} or line ${rival.line}; name a column to read`);
   const unnamed = header.cells.findIndex((name, i) => i > 0 && !name && header.below.some((row) => row[i]));
   if (unnamed > 0) throw new Error(`column ${unnamed + 1} has no name in the header on line ${header.line}`);
   return header;
+}
+
+/** Below a gap, with a name above a column of numbers. A title of the table's own width gives no other sign. */
+function looksLikeHeader(row: Candidate, header: Candidate, candidates: Candidate[]): boolean {
+  if (row.delimiter !== header.delimiter || row.below.length === 0 || /\d/.test(row.cells.join())) return false;
+  const namesNumbers = row.cells.some((cell, i) => cell && row.below.every((cells) => isNumber(cells[i])));
+  return namesNumbers && row.cells.join() !== header.cells.join() && isSetApart(header, row, candidates);
 }
 
 /** A title, or details of an export: narrower than a table below, and set apart from it or a phrase alone. */

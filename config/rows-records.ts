@@ -6,6 +6,8 @@ export type CsvRecord = { line: number; cells?: string[] };
 
 /** Lines given to the parser at once. It starts again after each stray quote, which must stay cheap. */
 const WINDOW = 200;
+/** A quote that is still open after this many lines is taken for a stray one. */
+const MAX_CELL_LINES = 100_000;
 
 /** Turns lines into records. A stray quote costs one line: left alone, it would swallow the rows that follow it. */
 export class RecordReader {
@@ -37,7 +39,8 @@ export class RecordReader {
       const failure = this.parse(text, (cells, endLine) => take(cells, start + endLine - at));
       if (!failure) continue;
       const moreFollows = !last || end < this.pending.length;
-      if (failure.code !== "CSV_QUOTE_NOT_CLOSED" || !moreFollows || text.length > DEFAULT_MAX_PAYLOAD) {
+      const tooLong = end - start > MAX_CELL_LINES || text.length > DEFAULT_MAX_PAYLOAD;
+      if (failure.code !== "CSV_QUOTE_NOT_CLOSED" || !moreFollows || tooLong) {
         take(this.parseLoosely(this.pending[at] as string), 1);
       } else if (at === start) {
         if (end - at < this.window) break;
