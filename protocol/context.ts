@@ -26,10 +26,14 @@ export type Result = Reply & { runId: string };
 /** What callers may know about a plugin. `input` and `output` are JSON Schema. */
 export type Description = {
   name: string;
+  /** The name that the plugin gives itself, such as `router`. */
+  kind?: string;
   description?: string;
   version?: string;
   input?: JsonObject;
   output?: JsonObject;
+  /** The tools of a plugin that has several, by short name. Each is called as `<plugin>.<tool>`. */
+  tools?: Description[];
 };
 
 /** One call on the way from the run's start to this one. Times are in milliseconds. */
@@ -47,6 +51,11 @@ export interface RequestOptions {
   approval?: boolean;
   /** Becomes the callee's `ctx.history`. */
   history?: Utterance[];
+}
+
+export interface NextOptions extends Pick<RequestOptions, "timeout" | "signal" | "stream" | "history"> {
+  /** Receives the details of the reply, which then are not passed on. */
+  details?: (details: JsonObject) => void;
 }
 
 export type LogLevel = "trace" | "debug" | "info" | "warn" | "error";
@@ -91,6 +100,8 @@ export interface Context<C = unknown, S = unknown> {
   readonly history: Utterance[] | undefined;
   /** The plugin that made this call; empty for the call that starts a run. */
   readonly caller: string;
+  /** The short name, when the call is for `<this plugin>.<tool>`. */
+  readonly tool?: string;
   /** The same each time that this step of a recorded run is attempted. */
   readonly idempotencyKey: string;
   readonly state: RunState;
@@ -124,7 +135,7 @@ export interface Context<C = unknown, S = unknown> {
   /** In middleware: the plugin that the call is for. */
   readonly target: string | undefined;
   /** In middleware: passes the call on and gives the output. It may be called again, or not at all. */
-  next<T = Json>(input: unknown, options?: Pick<RequestOptions, "timeout" | "signal" | "stream">): Promise<T>;
+  next<T = Json>(input: unknown, options?: NextOptions): Promise<T>;
 
   /** Announces an event and returns at once. */
   emit(event: string, payload?: unknown): void;

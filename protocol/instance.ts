@@ -6,7 +6,10 @@ import type { ConfigScope, Plugin } from "./plugin.js";
 import { checkSettings, formatProblem, type Problem } from "./problems.js";
 
 /** What the orchestrator must know of a plugin before it is set up. */
-export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults">;
+export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults"> & { hasTools?: boolean };
+
+/** A plugin lists its tools through a service of this name, so that the list crosses placements like any other. */
+export const toolsService = (plugin: string): string => `${plugin}#tools`;
 
 /** A loaded plugin under one name. The orchestrator sees only this, wherever the code runs. */
 export interface Instance {
@@ -44,6 +47,7 @@ export class LocalInstance implements Instance {
     this.traits = {
       version: plugin.version,
       dependencies: plugin.dependencies,
+      hasTools: plugin.tools !== undefined,
       defaults: { warm, ...plugin.defaults },
     };
     this.config = config ?? {};
@@ -54,13 +58,16 @@ export class LocalInstance implements Instance {
   }
 
   describe(): Omit<Description, "name"> {
-    const { description, version, input, output } = this.plugin;
-    return { description, version, input: jsonSchema(input, "input"), output: jsonSchema(output, "output") };
+    const { name: kind, description, version, input, output } = this.plugin;
+    return { kind, description, version, input: jsonSchema(input, "input"), output: jsonSchema(output, "output") };
   }
 
   async setup(ctx: Context): Promise<void> {
     this.self = await this.plugin.setup?.(ctx as Context<unknown, undefined>);
     this.isSetUp = true;
+    if (this.plugin.tools) {
+      ctx.provide(toolsService(ctx.name), (_method: string, _args: Json[], call: Context) => this.plugin.tools?.(call));
+    }
     for (const [event, handler] of Object.entries(this.plugin.on ?? {})) ctx.on(event, handler);
   }
 

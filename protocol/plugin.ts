@@ -1,5 +1,5 @@
 import type { ZodType } from "zod";
-import type { Context, EventHandler } from "./context.js";
+import type { Context, Description, EventHandler } from "./context.js";
 import type { Json } from "./json.js";
 
 /** Lets a config schema check itself against the rest of the file. See `pluginName` and `existingFile`. */
@@ -10,6 +10,8 @@ export interface ConfigScope {
   reference(name: string): string | undefined;
   /** Says that this plugin may pause for approval, so runs must be recorded. */
   requireRecording(): void;
+  /** Says that a change to this file is a change to the plugin, for reloads. */
+  dependOn?(file: string): void;
 }
 
 export interface Plugin<I = Json, O = unknown, C = unknown, S = unknown> {
@@ -29,6 +31,8 @@ export interface Plugin<I = Json, O = unknown, C = unknown, S = unknown> {
   /** Runs once, before the first call. What it returns becomes `ctx.self`. */
   setup?(ctx: Context<C, undefined>): S | Promise<S>;
   execute?(input: I, ctx: Context<C, S>): O | Promise<O>;
+  /** Lists the tools of a plugin that has several. `execute` finds the chosen one in `ctx.tool`. */
+  tools?(ctx: Context<C, S>): Description[] | Promise<Description[]>;
   dispose?(ctx: Context<C, S>): unknown;
 }
 

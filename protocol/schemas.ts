@@ -39,7 +39,11 @@ export function pluginName(scope: ConfigScope): z.ZodString {
 export function existingFile(scope: ConfigScope): z.ZodType<string, string> {
   return z
     .string()
-    .overwrite((path) => resolve(scope.dir, path))
+    .overwrite((path) => {
+      const file = resolve(scope.dir, path);
+      scope.dependOn?.(file);
+      return file;
+    })
     .refine((path) => statSync(path, { throwIfNoEntry: false })?.isFile(), {
       error: (issue) => `there is no file ${String(issue.input)}`,
     });

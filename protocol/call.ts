@@ -1,0 +1,277 @@
+import { performance } from "node:perf_hooks";
+import type { Budget, Chunk, Reply, Result, Spend, Usage, Utterance } from "./context.js";
+import { ConclaveError } from "./errors.js";
+import type { Json, JsonObject } from "./json.js";
+import type { Operation } from "./message.js";
+
+const { timeOrigin } = performance;
+
+/** Milliseconds since the epoch, from a clock that never steps back. */
+export const now = (): number => timeOrigin + performance.now();
+
+/** Records the steps of a run, and answers those that it already holds in place of `proceed`. */
+export interface StepRecorder {
+  step(call: Call, payload: Json, proceed: () => void): void;
+}
+
+/** What all the calls of one run share. */
+export interface Run {
+  readonly id: string;
+  readonly conversation?: string;
+  readonly user?: string;
+  journal?: StepRecorder;
+  /** It goes over a finished run, so nothing should hear of it. */
+  readonly isReplay?: boolean;
+  /** Replaced on each write, never changed in place, so that a change shows by identity. */
+  state?: Record<string, JsonObject>;
+}
+
+/** The callers of a call that came from another process. */
+export interface Upstream {
+  path: string[];
+  /** The serial plugins among them, which wait for this call. */
+  holding: string[];
+  onSpend(spend: Spend): void;
+}
+
+type Listener = (call: Call) => void;
+
+/** A request in flight: the live form of a message. It settles exactly once, and takes its descendants with it. */
+export class Call {
+  readonly startedAt = now();
+  /** When it left the queue, and when it settled. Zero until then. */
+  runningAt = 0;
+  endedAt = 0;
+  deadline: number;
+  hops: number;
+
+  output: Json = null;
+  error: ConclaveError | undefined;
+  details: JsonObject | undefined;
+  spent: Required<Spend> | undefined;
+  /** Set when it was stopped from outside, rather than answered. */
+  aborted = false;
+
+  /** Absent for a plain request to `execute`. */
+  operation: Operation | undefined;
+  /** Nobody waits for it: a notify or an event. */
+  detached = false;
+  /** The part of a call that passes through middleware; `outer` is the call as its sender made it. */
+  layer: { outer: Call; next: number } | undefined;
+  /** What the sender asked for beyond the payload. */
+  step: string | undefined;
+  approval = false;
+  history: Utterance[] | undefined;
+  budget: Budget | undefined;
+  sink: ((chunk: Chunk) => void | Promise<void>) | undefined;
+
+  /** Names it in the journal, the same on every attempt of the run. */
+  key: string | undefined;
+  traceparent: string | undefined;
+  upstream: Upstream | undefined;
+  /** The queue that it waits in, and whether it has a serial plugin to itself. */
+  queue: { holder: Call | undefined } | undefined;
+  exclusive = false;
+  /** The version of the plugin that runs it. */
+  servedBy: object | undefined;
+  children: Set<Call> | undefined;
+
+  /** Called first when it settles, for the dispatcher's bookkeeping. */
+  tracker: { settled(call: Call): void } | undefined;
+  private listeners: Listener[] | undefined;
+  private writers: Set<() => void> | undefined;
+  private controller: AbortController | undefined;
+  private paused: ConclaveError | undefined;
+
+  constructor(
+    readonly run: Run,
+    readonly parent: Call | undefined,
+    readonly from: string,
+    public to: string,
+    /** Takes the answer to the sender. */
+    public deliver: Listener,
+  ) {
+    this.deadline = parent ? parent.deadline : Number.POSITIVE_INFINITY;
+    this.hops = parent ? parent.hops + 1 : 1;
+    if (parent) {
+      this.traceparent = parent.traceparent;
+      parent.children ??= new Set();
+      parent.children.add(this);
+    }
+  }
+
+  get settled(): boolean {
+    return this.endedAt !== 0;
+  }
+
+  /** Made on demand: a signal costs more than the rest of a call. */
+  get signal(): AbortSignal {
+    if (!this.controller) {
+      const controller = new AbortController();
+      this.controller = controller;
+      this.onAbort((reason) => controller.abort(reason));
+    }
+    return this.controller.signal;
+  }
+
+  /** The plugins from the start of the run to this one. */
+  get path(): string[] {
+    const above = this.parent?.path ?? this.upstream?.path ?? [];
+    return this.layer ? above : [...above, this.to];
+  }
+
+  /** The serial plugins that cannot go on until this call is answered. */
+  get holding(): string[] {
+    if (this.detached) return [];
+    const { parent } = this;
+    if (!parent) return this.upstream?.holding ?? [];
+    return parent.exclusive ? [...parent.holding, parent.to] : parent.holding;
+  }
+
+  get usage(): Usage {
+    if (!this.spent) return { inputTokens: 0, outputTokens: 0 };
+    const { inputTokens, outputTokens, cost } = this.spent;
+    return cost ? { inputTokens, outputTokens, cost } : { inputTokens, outputTokens };
+  }
+
+  limit(timeout: number): void {
+    this.deadline = Math.min(this.deadline, this.startedAt + timeout);
+  }
+
+  /** Hands a chunk to the sender. Resolves when that has room for more, or when the call has ended. */
+  async write(chunk: Chunk): Promise<void> {
+    if (this.settled) return;
+    try {
+      const room = this.sink?.(chunk);
+      if (!room) return;
+      // A set, since a long stream would otherwise leave one listener behind for each chunk.
+      if (!this.writers) {
+        this.writers = new Set();
+        this.onSettle(() => this.writers?.forEach((wake) => void wake()));
+      }
+      const { writers } = this;
+      await new Promise<void>((wake, reject) => {
+        writers.add(wake);
+        Promise.resolve(room)
+          .then(wake, reject)
+          .finally(() => writers.delete(wake));
+      });
+    } catch (error) {
+      this.abort(ConclaveError.from(error));
+    }
+  }
+
+  resolve(output: Json): void {
+    if (this.settled) return;
+    // A plugin that swallows PAUSED must not pass the run off as finished.
+    if (this.paused) return void this.reject(this.paused);
+    // Code that blocked the loop can answer before the timer fires. In a worker it would have timed out.
+    const time = now();
+    if (time > this.deadline) return void this.expire();
+    this.output = output;
+    this.settle(time);
+  }
+
+  /** The callee failed. */
+  reject(error: unknown): void {
+    if (this.settled) return;
+    this.error = this.paused ?? ConclaveError.from(error);
+    this.settle(now());
+  }
+
+  /** Stops the call from outside, with all that it started. */
+  abort(reason: ConclaveError): void {
+    if (this.settled) return void this.stopChildren(reason, true);
+    this.aborted = true;
+    this.error = reason;
+    this.settle(now());
+  }
+
+  expire(): void {
+    const allowed = Math.max(0, Math.round(this.deadline - this.startedAt));
+    this.abort(new ConclaveError("TIMEOUT", `"${this.to}" did not answer within ${allowed} ms`));
+  }
+
+  /** Cancels the call when `signal` aborts. */
+  follow(signal: AbortSignal): void {
+    const cancel = () => this.abort(new ConclaveError("CANCELLED", "the call was cancelled", { cause: signal.reason }));
+    if (signal.aborted) return void cancel();
+    signal.addEventListener("abort", cancel, { once: true });
+    this.onSettle(() => signal.removeEventListener("abort", cancel));
+  }
+
+  onSettle(listener: Listener): void {
+    if (this.settled) listener(this);
+    else if (this.listeners) this.listeners.push(listener);
+    else this.listeners = [listener];
+  }
+
+  onAbort(listener: (reason: ConclaveError) => void): void {
+    this.onSettle(({ aborted, error }) => aborted && listener(error as ConclaveError));
+  }
+
+  /** Adds to this call and its ancestors, and aborts the outermost whose budget that passes. */
+  spend(spend: Spend): void {
+    let breach: [Call, string] | undefined;
+    for (let call: Call | undefined = this; call; call = call.parent) {
+      call.spent ??= { inputTokens: 0, outputTokens: 0, cost: 0, steps: 0 };
+      const { spent, budget } = call;
+      spent.inputTokens += spend.inputTokens ?? 0;
+      spent.outputTokens += spend.outputTokens ?? 0;
+      spent.cost += spend.cost ?? 0;
+      spent.steps += spend.steps ?? 0;
+      const excess = budget && overBudget(spent, budget);
+      if (excess) breach = [call, excess];
+      call.upstream?.onSpend(spend);
+    }
+    breach?.[0].abort(new ConclaveError("BUDGET_EXCEEDED", `"${breach[0].to}" passed its budget: ${breach[1]}`));
+  }
+
+  reply(): Reply {
+    const { error, usage, details = {} } = this;
+    return error
+      ? { ok: false, error: error.toJSON(), details, usage }
+      : { ok: true, output: this.output, details, usage };
+  }
+
+  result(): Result {
+    const { error, usage, details = {}, output } = this;
+    const runId = this.run.id;
+    return error ? { runId, ...this.reply() } : { runId, ok: true, output, details, usage };
+  }
+
+  private settle(time: number): void {
+    this.endedAt = time;
+    this.tracker?.settled(this);
+    const { error, parent } = this;
+    if (error) {
+      if (error.code === "PAUSED" && parent && !this.detached) parent.paused ??= error;
+      if (this.children?.size) {
+        const orphaned = () =>
+          new ConclaveError("CANCELLED", `cancelled because "${this.to}" ended with ${error.code}`);
+        this.stopChildren(error.code === "TIMEOUT" || error.code === "CANCELLED" ? error : orphaned(), this.aborted);
+      }
+    }
+    if (this.listeners) for (const listener of this.listeners) listener(this);
+    this.listeners = undefined;
+    this.leaveTree();
+    this.deliver(this);
+  }
+
+  /** A notify outlives a sender that merely failed, but not one that was stopped. */
+  private stopChildren(reason: ConclaveError, detachedToo: boolean): void {
+    for (const child of this.children ?? []) if (detachedToo || !child.detached) child.abort(reason);
+  }
+
+  /** A settled call stays in the tree while it has live descendants, so that a cancellation still finds them. */
+  private leaveTree(): void {
+    if (!this.settled || this.children?.size) return;
+    if (this.parent?.children?.delete(this)) this.parent.leaveTree();
+  }
+}
+
+function overBudget(spent: Required<Spend>, budget: Budget): string | undefined {
+  const used = { steps: spent.steps, tokens: spent.inputTokens + spent.outputTokens, cost: spent.cost };
+  const key = (["steps", "tokens", "cost"] as const).find((each) => used[each] > (budget[each] ?? Infinity));
+  return key && `${key} reached ${used[key]}, and the limit is ${budget[key]}`;
+}
