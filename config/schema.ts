@@ -1,0 +1,103 @@
+import { z } from "zod";
+import { DEFAULT_MAX_PAYLOAD } from "../protocol/json.js";
+import { ISOLATIONS } from "../protocol/placement.js";
+import { duration, period, size } from "../protocol/schemas.js";
+import { NatsSettings } from "./nats.js";
+
+const count = z.int().positive();
+const names = z.array(z.string().min(1));
+
+export const MODES = ["router", "pipeline", "debate"] as const;
+
+export const LogLevel = z.enum(["trace", "debug", "info", "warn", "error", "silent"]);
+export type LogLevel = z.infer<typeof LogLevel>;
+
+export const Name = z
+  .string()
+  .max(200)
+  .regex(/^[^\s*#\p{Cc}]+$/u, "a name cannot be empty, or hold spaces, * or #");
+
+export const Budget = z.strictObject({ steps: count, tokens: count, cost: z.number().positive() }).partial();
+
+export const Permissions = z
+  .strictObject({ read: names, write: names, network: z.boolean(), env: names, call: names, spawn: z.boolean() })
+  .partial();
+export type Permissions = z.infer<typeof Permissions>;
+
+export const Dependencies = z.union([
+  z.record(z.string(), z.string()),
+  names.transform((list) => Object.fromEntries(list.map((name) => [name, "*"]))),
+]);
+
+/** A plugin by name, or a whole entry written in place. Entries are checked one by one, so that all faults show. */
+const NameOrEntry = z.unknown();
+
+/** The keys of a plugin or agent that the core reads. With `mode` or `model`, all others are its config. */
+export const Settings = z.strictObject({
+  use: z.unknown().optional().describe("A built-in, a ./path, an npm package or a discovered plugin"),
+  mode: z.enum(MODES).optional(),
+  config: z.unknown().optional(),
+  description: z.string().optional().describe("Tells a model what it does when it is a tool"),
+  enabled: z.boolean().optional(),
+  expose: z.boolean().default(false).describe("Lets clients of `conclave serve` call it"),
+  isolation: z.enum(ISOLATIONS).optional(),
+  concurrency: z.enum(["serial", "parallel"]).optional(),
+  workers: count.max(256).default(1),
+  warm: z.boolean().optional().describe("Sets it up at start, not on first use"),
+  timeout: duration.optional(),
+  startTimeout: duration.optional(),
+  idleTimeout: duration.default(60_000),
+  grace: duration.default(1000).describe("How long a worker may ignore an abort before it is killed"),
+  maxMemory: size.default(256 * 2 ** 20),
+  maxInFlight: count.optional(),
+  maxQueue: z.int().nonnegative().optional(),
+  idempotent: z.boolean().default(false).describe("Safe to run again after a crash"),
+  permissions: Permissions.optional(),
+  group: Name.optional().describe("With NATS: hosted by `conclave worker --group`"),
+  dependencies: Dependencies.optional(),
+  middleware: z.array(NameOrEntry).default([]),
+  priority: z.number().default(0).describe("Of its event subscriptions; higher runs first"),
+  logLevel: LogLevel.optional(),
+  budget: Budget.optional(),
+  approval: z.boolean().default(false).describe("Each call waits for `conclave approve`"),
+});
+export type Settings = z.infer<typeof Settings>;
+
+export const Limits = z.strictObject({
+  payload: size.default(DEFAULT_MAX_PAYLOAD),
+  hops: count.max(500).default(32),
+  queue: z.int().nonnegative().default(10_000),
+});
+export type Limits = z.infer<typeof Limits>;
+
+const Entries = z.record(z.string(), z.unknown()).nullish();
+
+export const Config = z.strictObject({
+  entry: z.string().optional().describe("Takes the input when no agent is named; by default, main"),
+  nats: NatsSettings.nullish(),
+  store: NameOrEntry.optional(),
+  record: z.boolean().optional().describe("Journals every run; by default, unless the store is memory"),
+  retention: period.default(30 * 864e5).describe("How long finished runs are kept"),
+  discover: z.strictObject({ folders: names.default([]), packages: z.boolean().default(true) }).prefault({}),
+  middleware: z.array(NameOrEntry).default([]),
+  budget: Budget.optional().describe("For each run"),
+  limits: Limits.prefault({}),
+  drain: duration.default(30_000).describe("How long calls in flight get on a reload or close"),
+  logLevel: LogLevel.optional(),
+  plugins: Entries,
+  agents: Entries,
+});
+export type Config = z.infer<typeof Config>;
+
+/** A plugin folder's manifest.json, or the `conclave` key of a package.json over that package's own fields. */
+export const Manifest = z.strictObject({
+  $schema: z.string().optional(),
+  name: Name,
+  version: z.string().optional(),
+  description: z.string().optional(),
+  entry: z.string(),
+  permissions: Permissions.optional(),
+  dependencies: Dependencies.optional(),
+  enabled: z.boolean().default(true),
+});
+export type Manifest = z.infer<typeof Manifest>;

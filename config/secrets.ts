@@ -1,0 +1,48 @@
+const SECRET_NAME = /key$|token$|secret|passw|^pass$|_pass$|credential|authorization|cookie/i;
+const URL_CREDENTIALS = /\w:\/\/(?:[^\s/:@]*:)?([^\s/]+)@/g;
+const MIN_NAMED = 4;
+/** A shorter value under an ordinary name is more likely a word that logs need. */
+const MIN_UNNAMED = 8;
+
+/** The values that must stay out of logs and errors, and what stands in for each. */
+export class Secrets {
+  private readonly labels = new Map<string, string>();
+  private pattern: RegExp | undefined;
+
+  /** A variable's value is secret if its name says so, or if it is handed to a plugin. */
+  addVariable(name: string, value: string, isForPlugin: boolean): void {
+    if (SECRET_NAME.test(name) || (isForPlugin && value.length >= MIN_UNNAMED)) this.add(value, `\${${name}}`);
+  }
+
+  /** Finds secrets in a config: values under telling keys, and credentials in URLs. */
+  collect(value: unknown, key = "", seen = new Set<unknown>()): void {
+    if (typeof value === "string") {
+      if (SECRET_NAME.test(key) && key !== "key") this.add(value.replace(/^(Bearer|Basic) /, ""));
+      if (value.includes("://"))
+        for (const [, credential] of value.matchAll(URL_CREDENTIALS)) this.add(credential ?? "");
+    } else if ((Array.isArray(value) || value?.constructor === Object) && !seen.has(value)) {
+      seen.add(value);
+      for (const [name, inner] of Object.entries(value as object)) this.collect(inner, name, seen);
+    }
+  }
+
+  redact(text: string): string {
+    if (this.labels.size === 0) return text;
+    this.pattern ??= new RegExp(
+      [...this.labels.keys()]
+        .sort((a, b) => b.length - a.length)
+        .map((secret) => secret.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"))
+        .join("|"),
+      "g",
+    );
+    return text.replace(this.pattern, (secret) => this.labels.get(secret) as string);
+  }
+
+  private add(value: string, label = "[redacted]"): void {
+    if (value.length < MIN_NAMED || this.labels.has(value)) return;
+    // It may be quoted in a JSON log line or a URL.
+    const forms = [value, JSON.stringify(value).slice(1, -1), encodeURIComponent(Buffer.from(value).toString())];
+    for (const form of forms) this.labels.set(form, label);
+    this.pattern = undefined;
+  }
+}
