@@ -1,0 +1,260 @@
+import { configError, objectSource, readSource } from "../config/document.js";
+import type { Env } from "../config/interpolate.js";
+import type { LogLevel } from "../config/schema.js";
+import { Secrets } from "../config/secrets.js";
+import type { Description, Dispose, Result } from "../protocol/context.js";
+import { ConclaveError } from "../protocol/errors.js";
+import type { Json } from "../protocol/json.js";
+import type { Store } from "../protocol/store.js";
+import type { Cluster } from "./cluster.js";
+import { Core } from "./core.js";
+import { type Changes, deploy } from "./deploy.js";
+import type { Observer } from "./dispatch.js";
+import { Archive } from "./durable/archive.js";
+import { asRun, RUNS, scan } from "./durable/records.js";
+import { deleteRun } from "./durable/retention.js";
+import { createLog, type DestinationStream, type Logger } from "./log.js";
+import { expand, makePlan, type Plan, type PlanOptions } from "./plan.js";
+import type { RunOptions } from "./runs.js";
+import { type PluginStatus, statusOf } from "./status.js";
+import { RunStream } from "./stream.js";
+import { forgetMemories } from "./turns.js";
+
+export interface ConclaveOptions {
+  /** For a config given as an object: what its paths are relative to. By default, the working directory. */
+  dir?: string;
+  /** For `${VAR}`. By default, `process.env`. */
+  env?: Env;
+  /** Overrides the config's. */
+  logLevel?: LogLevel;
+  /** Takes each log line, as JSON. By default, stderr. */
+  logTo?: DestinationStream;
+  /** Sets nothing up until it is used, not even plugins that are `warm`. */
+  lazy?: boolean;
+  /** Connects to no NATS server, and loads every group's plugins here, as for checking a config. */
+  offline?: boolean;
+  /** Overrides the config's NATS URL. */
+  nats?: string;
+  /** With NATS: the groups that this process hosts. */
+  groups?: string[];
+  /** For a config that names no store and no NATS. By default, `memory`. */
+  defaultStore?: string;
+}
+
+export type Builtins = Pick<PlanOptions, "catalog" | "adapt">;
+type Change = Record<string, unknown> | null;
+
+/** A running orchestrator. */
+export class Conclave {
+  /** Recorded runs. */
+  readonly runs: Archive;
+  readonly #core: Core;
+  readonly #replan: (changes: Map<string, Change>, reread: boolean) => Promise<Plan>;
+  #cluster: Cluster | undefined;
+  #changes = new Map<string, Change>();
+  #deploying: Promise<unknown> = Promise.resolve();
+  #closing: Promise<void> | undefined;
+
+  private constructor(core: Core, replan: (changes: Map<string, Change>, reread: boolean) => Promise<Plan>) {
+    this.#core = core;
+    this.#replan = replan;
+    this.runs = new Archive(core);
+  }
+
+  static async create(config: string | object, options: ConclaveOptions, builtins: Builtins): Promise<Conclave> {
+    const { env = process.env, dir = ".", defaultStore = "memory", groups = [], lazy = false, nats } = options;
+    const secrets = new Secrets();
+    const read = async () =>
+      typeof config === "string" ? readSource(config, env, secrets) : objectSource(config, dir);
+    let source = await read();
+    const replan = async (changes: Map<string, Change>, reread: boolean) => {
+      if (reread) source = await read();
+      const plan = makePlan(source, { ...builtins, defaultStore, nats, changes });
+      if (options.offline) plan.config.nats = undefined;
+      secrets.collect([source.value, nats, ...changes.values()]);
+      for (const name of [...plan.entries.values()].flatMap((entry) => entry.permissions?.env ?? [])) {
+        secrets.addVariable(name, process.env[name] ?? "", true);
+      }
+      return plan;
+    };
+
+    const plan = await replan(new Map(), false);
+    const log = createLog(options.logLevel ?? plan.config.logLevel ?? "info", secrets, options.logTo);
+    const app = new Conclave(new Core(plan, { catalog: builtins.catalog, log, secrets, groups, lazy }), replan);
+    try {
+      if (plan.config.nats) {
+        if (plan.problems.length) throw configError(plan.source, plan.problems, secrets);
+        app.#cluster = await (await import("./cluster.js")).joinCluster(app.#core);
+      }
+      await deploy(app.#core, plan);
+      await app.#cluster?.sync();
+    } catch (error) {
+      await app.close();
+      throw error;
+    }
+    return app;
+  }
+
+  /** The agent that takes the input when none is named. */
+  get entry(): string {
+    return this.#core.entry;
+  }
+
+  /** Whether runs are recorded by default. */
+  get records(): boolean {
+    return this.#core.records;
+  }
+
+  get log(): Logger {
+    return this.#core.log;
+  }
+
+  /** Present when `nats` is set. */
+  get cluster(): Cluster | undefined {
+    return this.#cluster;
+  }
+
+  /** The config file and every file that a reload would look at. */
+  get files(): string[] {
+    const versions = [...this.#core.registry.slots.values()].map((slot) => slot.version);
+    const own = versions.flatMap(({ entry, code, dataFiles }) => [
+      ...("file" in entry.code ? [entry.code.file] : []),
+      ...code.files,
+      ...dataFiles,
+    ]);
+    return [...new Set([this.#core.plan.source.file ?? [], own].flat())];
+  }
+
+  /** Runs an agent. It never throws: a failure is a Result too. */
+  run(input: unknown, options: RunOptions = {}): Promise<Result> {
+    return this.#core.runs.start(input, options);
+  }
+
+  stream(input: unknown, options: RunOptions = {}): RunStream {
+    return new RunStream((onChunk, stop) =>
+      this.run(input, { ...options, onChunk, signal: options.signal ? AbortSignal.any([stop, options.signal]) : stop }),
+    );
+  }
+
+  /** Calls any plugin, and gives its output or throws its coded error. */
+  async request<T = Json>(to: string, payload?: unknown, options: RunOptions = {}): Promise<T> {
+    const result = await this.run(payload, { ...options, agent: to });
+    if (result.ok) return result.output as T;
+    throw new ConclaveError(result.error.code, result.error.message, result.error);
+  }
+
+  /** Calls any plugin without waiting. A failure goes to the log, and `close` waits for it. */
+  notify(to: string, payload?: unknown): void {
+    void this.run(payload, { agent: to });
+  }
+
+  describe(name: string): Promise<Description> {
+    return this.#core.registry.describe(name);
+  }
+
+  plugins(): PluginStatus[] {
+    const { plan, registry } = this.#core;
+    return [...plan.entries.keys()].flatMap((name) => registry.slots.get(name) ?? []).map(statusOf);
+  }
+
+  /** Shows `observer` every call made in this process. */
+  observe(observer: Observer): Dispose {
+    return this.#core.dispatcher.observe(observer);
+  }
+
+  store(): Promise<Store> {
+    return this.#core.store();
+  }
+
+  /** Deletes the memories and recorded runs of a user, of a conversation, or of one user in one conversation. */
+  async forget({ user, conversation }: { user?: string; conversation?: string }): Promise<void> {
+    if (user === "" || conversation === "" || (user ?? conversation) === undefined) {
+      throw new ConclaveError("INVALID_INPUT", "name a user or a conversation to forget");
+    }
+    const store = await this.store();
+    for await (const stored of scan(store, RUNS)) {
+      const run = asRun(stored);
+      if (run.user !== (user ?? run.user) || run.conversation !== (conversation ?? run.conversation)) continue;
+      this.#core.runs.cancel(run.id);
+      await deleteRun(store, run.id);
+    }
+    await forgetMemories(store, { user, conversation });
+    await this.#core.events.emitAndWait({ event: "data.forgotten", payload: { user, conversation } as Json, from: "" });
+  }
+
+  /** Reads the file and the plugins' code again, and replaces what changed. If it throws, nothing has changed. */
+  reload(): Promise<Changes> {
+    return this.#redeploy(true);
+  }
+
+  /** Adds a plugin: an entry as under `plugins`, or just its `use`. The name must be free, or its plugin failed. */
+  async add(name: string, entry: unknown): Promise<Changes> {
+    const holder = this.#core.registry.slots.get(name)?.version;
+    if (holder && holder.state !== "failed") {
+      throw new ConclaveError(
+        "INVALID_CONFIG",
+        `the name "${name}" is taken by both ${holder.entry.use} and the plugin being added`,
+      );
+    }
+    return this.#redeploy(false, name, () => expand(entry));
+  }
+
+  /** Lays settings over a plugin's entry, as they would be written in the file. They last through reloads. */
+  async configure(name: string, settings: Record<string, unknown>): Promise<Changes> {
+    const { coordinates } = this.#core.dispatcher.slot(name).version.entry;
+    const { config, ...rest } = settings;
+    return this.#redeploy(false, name, (earlier) => ({
+      ...earlier,
+      ...(coordinates ? { ...rest, ...(config as object) } : settings),
+    }));
+  }
+
+  disable(name: string): Promise<Changes> {
+    return this.configure(name, { enabled: false });
+  }
+
+  enable(name: string): Promise<Changes> {
+    return this.configure(name, { enabled: true });
+  }
+
+  async remove(name: string): Promise<Changes> {
+    this.#core.dispatcher.slot(name);
+    return this.#redeploy(false, name, () => null);
+  }
+
+  /** Lets what is under way finish, for `drain` milliseconds at most, then disposes every plugin and ends every worker. */
+  close({ drain = this.#core.plan.config.drain }: { drain?: number } = {}): Promise<void> {
+    const core = this.#core;
+    const attempt = (step: Promise<unknown> | undefined) =>
+      step?.catch((error) => core.log.warn({ err: error }, "could not close cleanly"));
+    const shutDown = async () => {
+      await this.#deploying;
+      await attempt(this.#cluster?.drain());
+      await core.runs.drain(drain);
+      await attempt(core.runs.owners.leave());
+      await core.registry.close();
+      await core.runs.drain(0);
+      await Promise.all([core.workers.close(), attempt(this.#cluster?.close())]);
+      core.dispatcher.inFlight.close();
+    };
+    core.isClosed = true;
+    this.#closing ??= shutDown();
+    return this.#closing;
+  }
+
+  /** One at a time, and a change is kept only if it deployed. */
+  #redeploy(reread: boolean, name?: string, change?: (earlier: Change | undefined) => Change): Promise<Changes> {
+    const apply = async () => {
+      if (this.#core.isClosed) throw new ConclaveError("UNAVAILABLE", "the orchestrator is closed");
+      const changes = new Map(this.#changes);
+      if (name !== undefined && change) changes.set(name, change(changes.get(name)));
+      const made = await deploy(this.#core, await this.#replan(changes, reread));
+      this.#changes = changes;
+      await this.#cluster?.sync();
+      return made;
+    };
+    const applied = this.#deploying.then(apply);
+    this.#deploying = applied.catch(() => {});
+    return applied;
+  }
+}

@@ -1,0 +1,314 @@
+import { randomUUID } from "node:crypto";
+import { Call, now } from "../protocol/call.js";
+import type {
+  Chunk,
+  Context,
+  Description,
+  Dispose,
+  EventHandler,
+  Hop,
+  Log,
+  NextOptions,
+  Reply,
+  RequestOptions,
+  RunState,
+  Service,
+  ServiceClient,
+  Spend,
+  Usage,
+  Utterance,
+} from "../protocol/context.js";
+import { ConclaveError } from "../protocol/errors.js";
+import { copyJson, isJsonObject, type Json, type JsonObject } from "../protocol/json.js";
+import type { Core } from "./core.js";
+import { CORE_EVENTS, type Emission } from "./events.js";
+import { mayCall, requireCall } from "./grants.js";
+import { runState } from "./state.js";
+import type { Version } from "./version.js";
+
+const ignore = (): void => {};
+
+/** The `ctx` of a plugin in this process. An isolated plugin's `ctx` forwards every operation to one of these. */
+export class PluginContext implements Context {
+  // Private by the language and not only by type, so that logging a ctx shows nothing of the orchestrator.
+  readonly #core: Core;
+  readonly #version: Version;
+  readonly #call: Call | undefined;
+
+  constructor(core: Core, version: Version, call: Call | undefined) {
+    this.#core = core;
+    this.#version = version;
+    this.#call = call;
+  }
+
+  get name(): string {
+    return this.#version.entry.name;
+  }
+  get config(): unknown {
+    return this.#version.instance?.config;
+  }
+  get self(): unknown {
+    return this.#version.instance?.self;
+  }
+  get dir(): string {
+    return this.#core.plan.source.dir;
+  }
+  get log(): Log {
+    return (this.#call ? this.#version.log.child({ run: this.runId }) : this.#version.log) as Log;
+  }
+  get runId(): string {
+    return this.#call?.run.id ?? "";
+  }
+  get conversation(): string | undefined {
+    return this.#call?.run.conversation;
+  }
+  get user(): string | undefined {
+    return this.#call?.run.user;
+  }
+  get history(): Utterance[] | undefined {
+    return this.#call?.history?.map((utterance) => ({ ...utterance }));
+  }
+  get caller(): string {
+    return this.#call?.from ?? "";
+  }
+  get tool(): string | undefined {
+    const operation = (this.#call?.layer?.outer ?? this.#call)?.operation;
+    return operation?.kind === "tool" ? operation.name : undefined;
+  }
+  get idempotencyKey(): string {
+    const call = this.#call?.layer?.outer ?? this.#call;
+    if (!call) return "";
+    call.key ??= String(++this.#core.unrecordedSteps);
+    return `${call.run.id}:${call.key}`;
+  }
+  get state(): RunState {
+    return runState(this.#call?.run, this.name, this.#core.limits.payload);
+  }
+  get deadline(): number {
+    return this.#call?.deadline ?? Number.POSITIVE_INFINITY;
+  }
+  get signal(): AbortSignal {
+    return (this.#call ?? this.#version).signal;
+  }
+  get streaming(): boolean {
+    return this.#call?.sink !== undefined;
+  }
+  get target(): string | undefined {
+    const layer = this.#call?.layer;
+    if (!layer || layer.next === -1) return undefined;
+    return this.tool === undefined ? layer.outer.to : `${layer.outer.to}.${this.tool}`;
+  }
+
+  async inspect(): Promise<{ chain: Hop[]; usage: Usage; runUsage: Usage }> {
+    const calls: Call[] = [];
+    for (let call = this.#call; call; call = call.parent) if (!call.layer) calls.unshift(call);
+    const chain = calls.map(({ to, startedAt }) => ({ plugin: to, startedAt, elapsed: now() - startedAt }));
+    const none = { inputTokens: 0, outputTokens: 0 };
+    return { chain, usage: this.#call?.usage ?? none, runUsage: calls[0]?.usage ?? none };
+  }
+
+  onAbort(listener: (reason: ConclaveError) => void): void {
+    const guarded = (reason: ConclaveError) => this.#guard("an abort listener", () => listener(reason));
+    if (this.#call) this.#call.onAbort(guarded);
+    else this.#version.own(() => guarded(new ConclaveError("CANCELLED", `"${this.name}" was disposed`)));
+  }
+
+  request<T = Json>(to: string, payload?: unknown, options?: RequestOptions): Promise<T> {
+    return this.#expect(to, options, (call) => this.#send(call, payload));
+  }
+
+  ask(to: string, payload?: unknown, options?: RequestOptions): Promise<Reply> {
+    return new Promise((resolve) => {
+      this.#send(
+        this.#open(to, options, (call) => resolve(call.reply())),
+        payload,
+      );
+    });
+  }
+
+  notify(to: string, payload?: unknown): void {
+    const call = this.#open(to, undefined, ignore);
+    call.detached = true;
+    this.#send(call, payload);
+  }
+
+  async describe(name: string): Promise<Description> {
+    requireCall(this.#version, name, this.runId);
+    return this.#core.registry.describe(name);
+  }
+
+  next<T = Json>(input: unknown, options: NextOptions = {}): Promise<T> {
+    const own = this.#call;
+    if (!own?.layer || own.layer.next === -1) {
+      return Promise.reject(
+        new ConclaveError("NOT_FOUND", `"${this.name}" was not called as middleware, so has no next`),
+      );
+    }
+    const { outer, next } = own.layer;
+    const {
+      timeout,
+      signal,
+      stream = true,
+      history = own.history,
+      details: take = (all) => this.setDetails(all),
+    } = options;
+    const send = (call: Call) => {
+      call.onSettle(({ details }) => details && this.#guard("a details callback", () => take(details)));
+      this.#core.dispatcher.descend(call, outer, next, input);
+    };
+    return this.#expect(outer.to, { timeout, signal, stream, history }, send, outer.from);
+  }
+
+  async write(chunk: string | Chunk): Promise<void> {
+    const call = this.#call;
+    if (!call?.sink || call.settled) return;
+    const copy = copyJson(
+      typeof chunk === "string" ? { type: "text", text: chunk } : chunk,
+      "INVALID_OUTPUT",
+      this.#core.limits.payload,
+    );
+    if (!isJsonObject(copy) || typeof copy.type !== "string") {
+      throw new ConclaveError("INVALID_OUTPUT", "a chunk is a string, or an object with a type");
+    }
+    await call.write(copy as Chunk);
+  }
+
+  setDetails(details: object): void {
+    const call = this.#call;
+    if (!call || call.settled) return;
+    const copy = copyJson(details, "INVALID_OUTPUT", this.#core.limits.payload) as JsonObject;
+    call.details = call.details ? { ...call.details, ...copy } : copy;
+  }
+
+  addUsage(spend: Spend): void {
+    const { inputTokens = 0, outputTokens = 0, cost = 0, steps = 0 } = spend;
+    // A negative amount would buy back a budget.
+    if (
+      !(
+        Math.min(inputTokens, outputTokens, cost, steps) >= 0 &&
+        Number.isFinite(inputTokens + outputTokens + cost + steps)
+      )
+    ) {
+      throw new ConclaveError("INVALID_OUTPUT", "usage must be numbers that are not negative");
+    }
+    this.#call?.spend(spend);
+  }
+
+  emit(event: string, payload?: unknown): void {
+    this.#core.events.emit(this.#emission(event, payload));
+  }
+
+  async emitAndWait(event: string, payload?: unknown): Promise<void> {
+    await this.#core.events.emitAndWait(this.#emission(event, payload));
+  }
+
+  on(event: string, handler: EventHandler, { priority = this.#version.entry.priority } = {}): Dispose {
+    const list = this.#version.subscriptions.get(event) ?? [];
+    this.#version.subscriptions.set(event, list);
+    const index = list.push({ handler, priority }) - 1;
+    this.#core.events.invalidate();
+    return this.#version.own(() => {
+      list[index] = undefined;
+      while (list.length && !list.at(-1)) list.pop();
+      this.#core.events.invalidate();
+    });
+  }
+
+  provide(name: string, service: Service): Dispose {
+    const provider = this.#core.registry.providerOf(name);
+    if (provider !== undefined && provider !== this.name) {
+      throw new ConclaveError("CONFLICT", `the service name "${name}" belongs to "${provider}"`);
+    }
+    const { services } = this.#version;
+    services.set(name, service);
+    return this.#version.own(() => services.get(name) === service && services.delete(name));
+  }
+
+  service<T>(name: string): ServiceClient<T> {
+    const invoke = (method: string, args: unknown[]) => {
+      // JSON would turn an omitted argument into null, which skips the method's own default.
+      while (args.length && args.at(-1) === undefined) args.pop();
+      return this.#expect(this.#core.registry.providerOf(name) ?? name, undefined, (call) => {
+        call.operation = { kind: "service", name, method };
+        this.#send(call, args);
+      });
+    };
+    // Without the exception for `then`, awaiting the client would call the service.
+    const get = (_: object, method: string | symbol) =>
+      typeof method === "string" && method !== "then" ? (...args: unknown[]) => invoke(method, args) : undefined;
+    return new Proxy({}, { get }) as ServiceClient<T>;
+  }
+
+  every(ms: number, task: () => unknown): Dispose {
+    const timer = setInterval(() => this.#guard("a timer", task), ms);
+    return this.#version.own(() => clearInterval(timer));
+  }
+
+  defer(cleanup: () => unknown): void {
+    this.#version.own(cleanup);
+  }
+
+  /** Makes a call below this one or, outside a run, the first call of a new run. */
+  #open(to: string, options: RequestOptions | undefined, deliver: (call: Call) => void, from = this.name): Call {
+    const parent = this.#call;
+    const call = new Call(parent?.run ?? { id: randomUUID() }, parent, from, to, deliver);
+    if (options) {
+      const { timeout, stream, signal } = options;
+      call.step = options.step;
+      call.approval = options.approval === true;
+      call.history = options.history;
+      call.sink = stream === true ? parent?.sink && ((chunk) => parent.write(chunk)) : stream || undefined;
+      if (timeout !== undefined && !Number.isNaN(timeout)) call.limit(timeout);
+      if (signal) call.follow(signal);
+    }
+    if (parent?.settled) {
+      const ended = new ConclaveError("CANCELLED", `"${this.name}" called "${to}" after its own call had ended`);
+      if (!parent.error) this.log.warn(ended.message);
+      call.abort(parent.aborted ? (parent.error as ConclaveError) : ended);
+    }
+    return call;
+  }
+
+  /** Opens a call, lets `send` send it, and gives its output or throws its error. */
+  #expect<T>(to: string, options: RequestOptions | undefined, send: (call: Call) => void, from?: string): Promise<T> {
+    const promise = new Promise<T>((resolve, reject) => {
+      const deliver = (call: Call) => {
+        if (!call.error) return resolve(call.output as T);
+        // A request that the plugin forgot to await must not end the host with an unhandled rejection.
+        queueMicrotask(() => promise.catch(ignore));
+        reject(call.error);
+      };
+      send(this.#open(to, options, deliver, from));
+    });
+    return promise;
+  }
+
+  #send(call: Call, payload: unknown): void {
+    try {
+      if (this.#version.entry.permissions) requireCall(this.#version, call.to, call.run.id, call.operation?.name);
+    } catch (error) {
+      return void call.reject(error);
+    }
+    this.#core.dispatcher.send(call, payload);
+  }
+
+  #emission(event: string, payload: unknown): Emission {
+    if (CORE_EVENTS.has(event)) throw new ConclaveError("PERMISSION_DENIED", `only the core can emit "${event}"`);
+    return {
+      event,
+      payload: copyJson(payload, "INVALID_INPUT", this.#core.limits.payload),
+      from: this.name,
+      run: this.#call?.run,
+      parent: this.#call,
+      mayReach: (plugin) => mayCall(this.#version, plugin, this.runId),
+    };
+  }
+
+  async #guard(what: string, task: () => unknown): Promise<void> {
+    try {
+      await task();
+    } catch (error) {
+      this.log.error({ err: error }, `${what} failed`);
+    }
+  }
+}

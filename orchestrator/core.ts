@@ -1,0 +1,88 @@
+import type { Limits } from "../config/schema.js";
+import type { Secrets } from "../config/secrets.js";
+import type { Description } from "../protocol/context.js";
+import { ConclaveError } from "../protocol/errors.js";
+import type { Catalog } from "../protocol/plugin.js";
+import type { Store } from "../protocol/store.js";
+import type { Transport } from "../protocol/transport.js";
+import { Workers } from "../workers/index.js";
+import { Dispatcher } from "./dispatch.js";
+import { Events, type Subscriber } from "./events.js";
+import type { Logger } from "./log.js";
+import { type Entry, type Plan, STORE } from "./plan.js";
+import { Registry } from "./registry.js";
+import { Runs } from "./runs.js";
+
+/** The plugins that other processes host. */
+export interface Remote extends Transport {
+  describe(name: string): Promise<Description>;
+  /** Their subscriptions. Call `events.invalidate` when these change. */
+  subscribers(): [event: string, Subscriber][];
+  providerOf(service: string): string | undefined;
+}
+
+export interface CoreOptions {
+  catalog: Catalog;
+  log: Logger;
+  secrets: Secrets;
+  /** The groups that this process hosts. */
+  groups: string[];
+  lazy: boolean;
+}
+
+/** The parts of one orchestrator, and what they share. Nothing is global, so several can live in one process. */
+export class Core {
+  readonly registry = new Registry(this);
+  readonly dispatcher = new Dispatcher(this);
+  readonly events = new Events(this);
+  readonly runs = new Runs(this);
+  readonly workers = new Workers();
+  readonly catalog: Catalog;
+  readonly log: Logger;
+  readonly secrets: Secrets;
+  readonly groups: string[];
+  readonly isLazy: boolean;
+  limits: Limits;
+  remote: Remote | undefined;
+  /** Whether runs are journalled, unless one says otherwise. */
+  records = false;
+  isClosed = false;
+  /** Numbers the idempotency keys of calls that no journal names. */
+  unrecordedSteps = 0;
+
+  constructor(
+    public plan: Plan,
+    options: CoreOptions,
+  ) {
+    ({ catalog: this.catalog, log: this.log, secrets: this.secrets, groups: this.groups, lazy: this.isLazy } = options);
+    this.limits = plan.config.limits;
+  }
+
+  get entry(): string {
+    return this.plan.config.entry ?? "main";
+  }
+
+  adopt(plan: Plan, needsRecording: boolean): void {
+    this.records = plan.config.record ?? (needsRecording || plan.entries.get(STORE)?.use !== "memory");
+    this.plan = plan;
+    this.limits = plan.config.limits;
+  }
+
+  isRemote({ group }: Entry, plan: Plan): boolean {
+    return Boolean(plan.config.nats) && group !== undefined && !this.groups.includes(group);
+  }
+
+  /** The store, opened on first use. The core calls it directly: its own records are not steps of any run. */
+  async store(): Promise<Store> {
+    const slot = this.dispatcher.slot(STORE);
+    if (slot.version.state !== "active") await this.registry.activate(slot);
+    const store = slot.version.services.get(STORE);
+    if (!store) throw new ConclaveError("INVALID_CONFIG", `store: ${slot.version.entry.use} does not provide a store`);
+    return typeof store === "function" ? this.storeByDispatch() : (store as Store);
+  }
+
+  /** A store in a worker can be reached only through calls. */
+  private storeByDispatch(): Store {
+    return this.dispatcher.slot(STORE).version.context().service<Store>(STORE);
+  }
+}

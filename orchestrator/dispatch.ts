@@ -1,0 +1,185 @@
+import { Call } from "../protocol/call.js";
+import type { Dispose } from "../protocol/context.js";
+import { ConclaveError } from "../protocol/errors.js";
+import { copyJson, type Json } from "../protocol/json.js";
+import { MemoryTransport } from "../protocol/transport.js";
+import type { Core } from "./core.js";
+import { InFlight } from "./inflight.js";
+import { noSuchPlugin } from "./plan.js";
+import type { Slot } from "./slot.js";
+import { ownerOf } from "./version.js";
+
+/** Sees each call as it is sent. It can learn the outcome from `call.onSettle`, and must change neither. */
+export type Observer = (call: Call, payload: Json) => void;
+
+/** The one path that every call takes: check, journal, transport, middleware, queue. */
+export class Dispatcher {
+  readonly inFlight = new InFlight();
+  private readonly memory = new MemoryTransport();
+  private observers: Observer[] = [];
+  private readonly logged = new WeakSet<ConclaveError>();
+
+  constructor(private readonly core: Core) {}
+
+  /** Sends a call. It never throws: whatever goes wrong settles the call. */
+  send(call: Call, input: unknown): void {
+    if (call.settled) return;
+    call.tracker = this;
+    try {
+      const slot = this.core.registry.slots.get(call.to) ?? this.findTool(call);
+      const payload = this.admit(call, slot, input);
+      for (const observer of this.observers) observer(call, payload);
+      // A call that came from another process was journalled by its sender.
+      const { journal } = call.run;
+      if (journal && !call.upstream) journal.step(call, payload, () => this.forward(call, slot, payload));
+      else if (call.approval && !call.upstream) throw unrecorded(call);
+      else this.forward(call, slot, payload);
+    } catch (error) {
+      call.reject(error);
+    }
+  }
+
+  serve(name: string, slot: Slot): Dispose {
+    return this.memory.serve(name, (call, payload) => {
+      const isWrapped = slot.version.entry.middleware.length > 0 && (call.operation?.kind ?? "tool") === "tool";
+      if (isWrapped) this.wrap(call, payload);
+      else slot.queue.enter(call, payload);
+    });
+  }
+
+  /** Sends the part of a call that lies inside `call.parent`: the next middleware, or at last the plugin itself. */
+  descend(call: Call, outer: Call, index: number, input: unknown): void {
+    if (call.settled) return;
+    call.tracker = this;
+    try {
+      const layer = this.slot(outer.to).version.entry.middleware[index];
+      const slot = this.slot(layer ?? outer.to);
+      call.to = layer ?? outer.to;
+      call.layer = { outer, next: layer === undefined ? -1 : index + 1 };
+      call.hops = outer.hops;
+      call.key = outer.key;
+      if (layer === undefined) call.operation = outer.operation;
+      else call.limit(slot.version.entry.timeout ?? Number.POSITIVE_INFINITY);
+      this.inFlight.add(call);
+      slot.queue.enter(call, copyJson(input, "INVALID_INPUT", this.core.limits.payload));
+    } catch (error) {
+      call.reject(error);
+    }
+  }
+
+  observe(observer: Observer): Dispose {
+    this.observers = [...this.observers, observer];
+    return () => {
+      this.observers = this.observers.filter((each) => each !== observer);
+    };
+  }
+
+  settled(call: Call): void {
+    this.inFlight.delete(call);
+    if (call.error) call.error = this.redact(call.error);
+    const slot = this.core.registry.slots.get(call.to);
+    // The innermost layer is the same call as the outer one, which is the one that counts.
+    if (call.layer?.next === -1) {
+      call.layer.outer.runningAt ||= call.runningAt;
+      return;
+    }
+    if (slot) {
+      const { stats } = slot;
+      const runningAt = call.runningAt || (slot.isRemote ? call.startedAt : call.endedAt);
+      stats.calls++;
+      stats.waitTime += runningAt - call.startedAt;
+      stats.runTime += call.endedAt - runningAt;
+      if (call.error) stats.errors++;
+    }
+    if (call.error || slot?.version.logsCalls) this.log(call, slot);
+  }
+
+  slot(name: string): Slot {
+    const { slots } = this.core.registry;
+    const slot = slots.get(name);
+    if (!slot) throw new ConclaveError("NOT_FOUND", noSuchPlugin(String(name), slots.keys()));
+    return slot;
+  }
+
+  private findTool(call: Call): Slot {
+    const { slots } = this.core.registry;
+    const owner = typeof call.to === "string" ? ownerOf(call.to, slots) : undefined;
+    const slot = owner === undefined ? undefined : slots.get(owner);
+    if (!owner || !slot || slot.version.instance?.traits.hasTools === false) return this.slot(call.to);
+    call.operation = { kind: "tool", name: call.to.slice(owner.length + 1) };
+    call.to = owner;
+    return slot;
+  }
+
+  /** Applies the callee's limits, and gives it a private copy of the payload. */
+  private admit(call: Call, slot: Slot, input: unknown): Json {
+    const { limits } = this.core;
+    if (call.hops > limits.hops) {
+      throw new ConclaveError(
+        "HOP_LIMIT",
+        `more than ${limits.hops} calls deep (limits.hops): ${call.path.join(" -> ")}`,
+      );
+    }
+    const payload = copyJson(input, "INVALID_INPUT", limits.payload);
+    const { budget, approval } = slot.version.entry;
+    if (budget) call.budget = call.budget ? tighter(call.budget, budget) : budget;
+    if (approval && call.operation?.kind !== "event" && !isToolListing(call)) call.approval = true;
+    call.limit(slot.timeout);
+    this.inFlight.add(call);
+    return payload;
+  }
+
+  private forward(call: Call, slot: Slot, payload: Json): void {
+    if (call.settled) return;
+    const transport = slot.isRemote ? this.core.remote : this.memory;
+    if (!transport) call.reject(new ConclaveError("UNAVAILABLE", `not yet connected to the workers of "${call.to}"`));
+    // An event never blocks its sender, not even with the part of a handler that runs before its first await.
+    else if (call.operation?.kind === "event") setImmediate(() => call.settled || transport.send(call, payload));
+    else transport.send(call, payload);
+  }
+
+  private wrap(outer: Call, payload: Json): void {
+    const inner = new Call(outer.run, outer, outer.from, outer.to, ({ error, output, details }) => {
+      outer.details = details;
+      if (error) outer.reject(error);
+      else outer.resolve(output);
+    });
+    inner.sink = outer.sink;
+    inner.history = outer.history;
+    this.descend(inner, outer, 0, payload);
+  }
+
+  private redact(error: ConclaveError): ConclaveError {
+    const message = this.core.secrets.redact(error.message);
+    return message === error.message ? error : new ConclaveError(error.code, message, error.toJSON());
+  }
+
+  /** A failure is a warning where it began, and a debug line in each caller that it passes through. */
+  private log(call: Call, slot: Slot | undefined): void {
+    const { error } = call;
+    const log = slot?.version.log ?? this.core.log;
+    const fields = { run: call.run.id, duration: Math.round((call.endedAt - call.startedAt) * 100) / 100 };
+    if (!error) return void log.debug(fields, "call finished");
+    const isNews =
+      !this.logged.has(error) &&
+      !this.logged.has(error.cause as ConclaveError) &&
+      error.code !== "CANCELLED" &&
+      error.code !== "PAUSED";
+    this.logged.add(error);
+    const stack = error.code === "PLUGIN_FAILED" && isNews ? (error.cause as Error | undefined)?.stack : undefined;
+    log[isNews ? "warn" : "debug"]({ ...fields, code: error.code, stack }, error.message);
+  }
+}
+
+function isToolListing({ operation }: Call): boolean {
+  return operation?.kind === "service" && operation.name.endsWith("#tools");
+}
+
+function tighter<T extends Record<string, number | undefined>>(a: T, b: T): T {
+  const keys = Object.keys({ ...a, ...b });
+  return Object.fromEntries(keys.map((key) => [key, Math.min(a[key] ?? Infinity, b[key] ?? Infinity)])) as T;
+}
+
+function unrecorded(call: Call): ConclaveError {
+  return new ConclaveError("PERMISSION_DENIED", `"${call.to}" needs approval, which only a recorded run can wait for`);
+}

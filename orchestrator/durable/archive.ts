@@ -1,0 +1,148 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Run } from "../../protocol/call.js";
+import type { Result } from "../../protocol/context.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Core } from "../core.js";
+import { failure } from "../runs.js";
+import { Journal } from "./journal.js";
+import type { ResumeOptions } from "./recorder.js";
+import {
+  type Approval,
+  approvalsOf,
+  asRun,
+  RUNS,
+  type RunRecord,
+  type RunStatus,
+  readAll,
+  type Step,
+  scan,
+  stepsOf,
+} from "./records.js";
+import { deleteRun } from "./retention.js";
+import { buildTrace, type TraceNode } from "./trace.js";
+
+export interface ListRunsOptions {
+  /** 50 by default. */
+  limit?: number;
+  /** The `next` of the previous page. */
+  after?: number;
+  status?: RunStatus;
+}
+
+export interface ApproveOptions extends ResumeOptions {
+  reject?: boolean;
+  reason?: string;
+  /** With a run's id: decides all its pending approvals. */
+  all?: boolean;
+}
+
+/** Recorded runs: `app.runs`. Methods that take an id throw NOT_FOUND if there is no such run. */
+export class Archive {
+  readonly #core: Core;
+
+  constructor(core: Core) {
+    this.#core = core;
+  }
+
+  /** Those most lately active first. */
+  async list({ limit = 50, after, status }: ListRunsOptions = {}): Promise<{ runs: RunRecord[]; next?: number }> {
+    const runs: RunRecord[] = [];
+    const page = { after, newestFirst: true, limit: status ? undefined : limit };
+    for await (const stored of scan(await this.#core.store(), RUNS, page)) {
+      const record = await this.#core.runs.recorder.current(asRun(stored));
+      if ((!status || record.status === status) && runs.push(record) >= limit) return { runs, next: stored.revision };
+    }
+    return { runs };
+  }
+
+  async get(id: string): Promise<RunRecord> {
+    return (await this.#core.runs.recorder.read(id)).record;
+  }
+
+  async trace(id: string): Promise<TraceNode> {
+    return buildTrace(await this.get(id), await readAll<Step>(await this.#core.store(), stepsOf(id)));
+  }
+
+  /** Those that nobody has decided yet. */
+  approvals(id: string): Promise<Approval[]> {
+    return this.#core.runs.recorder.pendingApprovals(id);
+  }
+
+  /** Goes on with a run that was interrupted, paused, cancelled or failed. No finished step runs again. */
+  async resume(id: string, options: ResumeOptions = {}): Promise<Result> {
+    const { runs } = this.#core;
+    const { conversation, user } = await this.get(id);
+    return runs.supervise({ id, conversation, user }, options, (signal) =>
+      runs.recorder.resume(id, { ...options, signal }),
+    );
+  }
+
+  /** Throws CONFLICT if a plugin that the run used or names is no longer what it was. */
+  async requireUnchanged(id: string): Promise<void> {
+    await this.#core.runs.recorder.definitions.requireUnchanged(await this.get(id));
+  }
+
+  /** Decides an approval, by its own id or by its run's, and resumes the run. */
+  async approve(id: string, options: ApproveOptions = {}): Promise<Result> {
+    const store = await this.#core.store();
+    const isRun = !id.includes(":") || (await store.get(RUNS, id)) !== null;
+    const { id: runId, status } = await this.get(isRun ? id : id.slice(0, id.lastIndexOf(":")));
+    const ids = isRun ? (await this.approvals(runId)).map((approval) => approval.id) : [id];
+    if (ids.length === 0 || (status !== "paused" && status !== "running" && status !== "interrupted")) {
+      throw new ConclaveError("CONFLICT", `run ${runId} is ${status}, and is not waiting for an approval`);
+    }
+    if (ids.length > 1 && !options.all) {
+      throw new ConclaveError(
+        "INVALID_INPUT",
+        `run ${runId} has several approvals; name one, or pass --all: ${ids.join(", ")}`,
+      );
+    }
+    for (const each of ids) {
+      const stored = await store.get(approvalsOf(runId), each);
+      if (!stored) throw new ConclaveError("NOT_FOUND", `there is no approval "${each}"`);
+      const approval = stored.value as Approval;
+      const decided: Approval = {
+        ...approval,
+        decision: { approved: !options.reject, reason: options.reason, at: Date.now() },
+      };
+      if (approval.decision || !(await store.put(approvalsOf(runId), each, decided, { ifRevision: stored.revision }))) {
+        throw new ConclaveError("CONFLICT", `approval ${each} has already been decided`);
+      }
+    }
+    // Another branch, or another approver, may still be running it.
+    for (;;) {
+      const result = await this.resume(runId, options);
+      if (result.ok || result.error.code !== "CONFLICT" || !result.error.retryable || options.signal?.aborted)
+        return result;
+      await sleep(100);
+    }
+  }
+
+  /** Runs the coordinators and model agents again on the recorded replies. It calls nothing else, and stores nothing. */
+  async replay(id: string, options: ResumeOptions = {}): Promise<Result> {
+    const { agent, input, conversation, user, history, budget, result } = await this.get(id);
+    // A run that was one plain call has nothing to run again.
+    if (result && !this.#core.registry.slots.get(agent)?.version.entry.coordinates) return result;
+    const run: Run = { id, conversation, user, journal: new Journal(this.#core, id, "replay"), isReplay: true };
+    return this.#core.runs.launch(run, input, { ...options, agent, history, budget });
+  }
+
+  /** Cancels a run that is under way in this process, or one that is waiting. Says whether it did. */
+  async cancel(id: string): Promise<boolean> {
+    const { runs } = this.#core;
+    if (runs.cancel(id)) return true;
+    const { record, revision } = await runs.recorder.read(id);
+    if (record.status !== "paused" && record.status !== "queued" && record.status !== "interrupted") return false;
+    return runs.recorder.conclude(
+      record,
+      revision,
+      failure(id, new ConclaveError("CANCELLED", "the run was cancelled")),
+    );
+  }
+
+  async delete(id: string): Promise<void> {
+    if ((await this.get(id)).status === "running")
+      throw new ConclaveError("CONFLICT", `run ${id} is running; cancel it first`);
+    await deleteRun(await this.#core.store(), id);
+  }
+}

@@ -1,0 +1,83 @@
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Core } from "../core.js";
+import type { Plan } from "../plan.js";
+import type { Version } from "../version.js";
+import { digest, type RunRecord, readAll, type Step, stepsOf } from "./records.js";
+
+const DEFINITIONS = ["definitions"];
+
+/** For each name, a hash of its config and one of its code. The second is empty where another process hosts it. */
+type Definition = Record<string, [config: string, code: string]>;
+
+/** Remembers what each run began with, so that a resume can tell that it would mix two versions. */
+export class Definitions {
+  private readonly saved = new WeakMap<Plan, Promise<string>>();
+
+  constructor(private readonly core: Core) {}
+
+  /** Stores the running definition, once, and gives its name. */
+  current(): Promise<string> {
+    const { plan } = this.core;
+    const save = async () => {
+      const definition = this.describe();
+      const name = digest(JSON.stringify(definition));
+      await (await this.core.store()).put(DEFINITIONS, name, definition, { ifRevision: 0 });
+      return name;
+    };
+    let saved = this.saved.get(plan);
+    if (!saved) {
+      saved = save();
+      saved.catch(() => this.saved.delete(plan));
+      this.saved.set(plan, saved);
+    }
+    return saved;
+  }
+
+  async requireUnchanged(record: RunRecord): Promise<void> {
+    const names = (await this.changedSince(record)).map((name) => `"${name}"`).join(", ");
+    if (!names) return;
+    const ways = "restore it, start again, or resume with --force to keep the finished steps anyway";
+    throw new ConclaveError("CONFLICT", `the definition of ${names} has changed since run ${record.id} began; ${ways}`);
+  }
+
+  /** The plugins that are no longer what they were, among those that the run has used or that its agent names. */
+  private async changedSince(record: RunRecord): Promise<string[]> {
+    if (!record.definition || record.definition === (await this.current())) return [];
+    const store = await this.core.store();
+    const before = ((await store.get(DEFINITIONS, record.definition))?.value ?? {}) as Definition;
+    const now = this.describe();
+    const steps = await readAll<Step>(store, stepsOf(record.id));
+    const involved = new Set([record.agent, ...steps.flatMap(({ path }) => path)]);
+    for (const name of involved) {
+      for (const reference of this.core.registry.slots.get(name)?.version.references ?? []) involved.add(reference);
+    }
+    return [...involved].filter((name) => {
+      const [was, is] = [before[name], now[name]];
+      return was?.[0] !== is?.[0] || Boolean(was?.[1] && is?.[1] && was[1] !== is[1]);
+    });
+  }
+
+  private describe(): Definition {
+    const pairs = [...this.core.registry.slots].map(([name, { version }]) => [name, this.hashes(version)]);
+    return Object.fromEntries(pairs);
+  }
+
+  /** Placement, limits and secrets are left out: changing them changes no result. */
+  private hashes({ entry, code }: Version): Definition[string] {
+    const text = (value: unknown) => {
+      const seen = new Set<unknown>();
+      const plain = (_: string, inner: unknown) => {
+        if (typeof inner === "function" || typeof inner === "bigint") return String(inner);
+        if (typeof inner !== "object" || inner === null) return inner;
+        const isData = (Array.isArray(inner) || inner.constructor === Object) && !seen.has(inner);
+        seen.add(inner);
+        return isData ? inner : null;
+      };
+      return this.core.secrets.redact(JSON.stringify(value, plain) ?? "");
+    };
+    const config = text(["builtin" in entry.code && entry.code.builtin, entry.config, entry.middleware]);
+    if (!("object" in entry.code)) return [digest(config), code.hash];
+    const { object } = entry.code;
+    return [digest(config), digest(String(typeof object === "function" ? object : object.execute))];
+  }
+}

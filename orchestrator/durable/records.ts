@@ -1,0 +1,90 @@
+import { hash } from "node:crypto";
+import type { Budget, Result, Spend, Utterance } from "../../protocol/context.js";
+import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
+import type { Json, JsonObject } from "../../protocol/json.js";
+import type { ListOptions, Space, Store, Stored } from "../../protocol/store.js";
+
+/** Of run records and all that hangs on them. */
+export const FORMAT = 1;
+
+export const RUNS: Space = ["runs"];
+export const BATCHES: Space = ["batches"];
+export const stepsOf = (runId: string): Space => ["run", runId, "steps"];
+export const approvalsOf = (runId: string): Space => ["run", runId, "approvals"];
+
+/** `interrupted` is never stored: it is a run that is `running` in the name of a process that has died. */
+export type RunStatus = "queued" | "running" | "interrupted" | "paused" | "done" | "failed" | "cancelled";
+
+export type RunRecord = {
+  format: number;
+  id: string;
+  status: RunStatus;
+  agent: string;
+  input: Json;
+  conversation?: string;
+  user?: string;
+  history?: Utterance[];
+  budget?: Budget;
+  /** Names the config and code that it began with. */
+  definition?: string;
+  owner?: string;
+  /** How often it has been started, and how many of those in a row ended with the death of their process. */
+  attempts: number;
+  crashes: number;
+  startedAt: number;
+  endedAt?: number;
+  result?: Result;
+};
+
+/** One finished call. */
+export type Step = {
+  /** One segment for each call from the start of the run, as `path` has one name. */
+  key: string;
+  path: string[];
+  /** The stage, tool, event or service method that it was. */
+  label?: string;
+  startedAt: number;
+  duration: number;
+  input: Json;
+  output?: Json;
+  error?: ErrorData;
+  details?: JsonObject;
+  spent?: Spend;
+  state?: Record<string, JsonObject>;
+};
+
+export type Approval = {
+  /** `<run id>:<short code>`. */
+  id: string;
+  plugin: string;
+  label?: string;
+  input: Json;
+  decision?: { approved: boolean; reason?: string; at: number };
+};
+
+export function digest(text: string): string {
+  return hash("sha256", text, "base64url").slice(0, 16);
+}
+
+export function asRun({ value }: Stored): RunRecord {
+  const record = value as RunRecord;
+  if (record.format <= FORMAT) return record;
+  throw new ConclaveError("CONFLICT", `run ${record.id} was recorded by a newer Conclave (format ${record.format})`);
+}
+
+/** Every record of a space, read a page at a time. */
+export async function* scan(store: Store, space: Space, options: ListOptions = {}): AsyncGenerator<Stored> {
+  const { limit = 500, newestFirst } = options;
+  for (let { after } = options; ; ) {
+    const page = await store.list(space, { after, limit, newestFirst });
+    yield* page;
+    if (page.length < limit) return;
+    after = page.at(-1)?.revision;
+  }
+}
+
+export async function readAll<T>(store: Store, space: Space): Promise<T[]> {
+  const values: T[] = [];
+  for await (const { value } of scan(store, space)) values.push(value as T);
+  return values;
+}

@@ -1,0 +1,46 @@
+import type { Store } from "../../protocol/store.js";
+import type { Core } from "../core.js";
+import { asRun, BATCHES, RUNS, scan } from "./records.js";
+
+const SWEEP_EVERY = 3_600_000;
+/** Deleted even while closing, so that a store that only short commands use still shrinks. */
+const AT_LEAST = 100;
+
+/** The record goes last: if this is cut short, the run is still there to be deleted again. */
+export async function deleteRun(store: Store, id: string): Promise<void> {
+  await store.clear(["run", id]);
+  await store.delete(RUNS, id);
+}
+
+/** Deletes runs that ended longer ago than `retention`. One that is waiting to go on is kept. */
+export class Retention {
+  private nextSweep = 0;
+
+  constructor(private readonly core: Core) {}
+
+  sweepIfDue(): void {
+    if (Date.now() < this.nextSweep) return;
+    this.nextSweep = Date.now() + Math.min(SWEEP_EVERY, this.core.plan.config.retention);
+    this.core.runs
+      .track(this.sweep())
+      .catch((error) => this.core.log.warn({ err: error }, "could not delete old runs"));
+  }
+
+  private async sweep(): Promise<void> {
+    const store = await this.core.store();
+    const cutoff = Date.now() - this.core.plan.config.retention;
+    let deleted = 0;
+    // Records come in the order of their last write, so the first young one ends the search.
+    for await (const stored of scan(store, RUNS, { limit: AT_LEAST })) {
+      const { id, status, startedAt, endedAt } = asRun(stored);
+      if ((endedAt ?? startedAt) > cutoff || (this.core.isClosed && deleted >= AT_LEAST)) break;
+      if (status !== "done" && status !== "failed" && status !== "cancelled") continue;
+      await deleteRun(store, id);
+      deleted++;
+    }
+    for await (const { key, value } of scan(store, BATCHES, { limit: AT_LEAST })) {
+      if ((value as { startedAt: number }).startedAt > cutoff) break;
+      await store.delete(BATCHES, key);
+    }
+  }
+}

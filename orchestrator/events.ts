@@ -1,0 +1,93 @@
+import { randomUUID } from "node:crypto";
+import { Call, type Run } from "../protocol/call.js";
+import type { Json } from "../protocol/json.js";
+import type { Core } from "./core.js";
+
+/** The events that only the core may send. */
+export const CORE_EVENTS = new Set(["plugin.state", "message.received", "reply.ready", "data.forgotten"]);
+
+/** One subscription, by the plugin that made it and its place among that plugin's for the event. */
+export interface Subscriber {
+  plugin: string;
+  subscription: number;
+  priority: number;
+}
+
+export interface Emission {
+  event: string;
+  payload: Json;
+  from: string;
+  run?: Run;
+  parent?: Call;
+  /** Whether the sender may drive this plugin. */
+  mayReach?(plugin: string): boolean;
+}
+
+/** Delivers each event as one call to each subscriber, so that it is queued, timed and contained like any other. */
+export class Events {
+  private index: Map<string, Subscriber[]> | undefined;
+
+  constructor(private readonly core: Core) {}
+
+  /** To be called when any subscription comes or goes, here or on another machine. */
+  invalidate(): void {
+    this.index = undefined;
+  }
+
+  /** The subscriptions of the plugins that this process hosts, by event. */
+  local(): [event: string, Subscriber][] {
+    return [...this.core.registry.slots].flatMap(([plugin, { version }]) =>
+      [...(version.state === "active" ? version.subscriptions : [])].flatMap(([event, subscriptions]) =>
+        subscriptions.flatMap((each, subscription): [string, Subscriber][] =>
+          each ? [[event, { plugin, subscription, priority: each.priority }]] : [],
+        ),
+      ),
+    );
+  }
+
+  has(event: string): boolean {
+    return this.subscribers(event) !== undefined;
+  }
+
+  /** Sends one of the core's own events. The payload is made only if somebody listens. */
+  announce(event: string, payload: () => object, run?: Run): void {
+    if (!this.has(event) || run?.isReplay) return;
+    const unrecorded = run && { id: run.id, conversation: run.conversation, user: run.user };
+    this.emit({ event, payload: payload() as Json, from: "", run: unrecorded });
+  }
+
+  emit(emission: Emission): void {
+    for (const subscriber of this.subscribers(emission.event) ?? []) this.deliver(emission, subscriber, true);
+  }
+
+  async emitAndWait(emission: Emission): Promise<void> {
+    for (const subscriber of this.subscribers(emission.event) ?? []) {
+      if (emission.parent?.settled) return;
+      await this.deliver(emission, subscriber, false);
+    }
+  }
+
+  private deliver(emission: Emission, { plugin, subscription }: Subscriber, detached: boolean): Promise<unknown> {
+    const { event, payload, from, parent, run = { id: randomUUID() }, mayReach } = emission;
+    return new Promise((resolve) => {
+      if (mayReach && !mayReach(plugin)) return resolve(null);
+      const call = new Call(run, parent, from, plugin, resolve);
+      call.operation = { kind: "event", name: event, subscription };
+      call.detached = detached;
+      this.core.dispatcher.send(call, payload);
+    });
+  }
+
+  private subscribers(event: string): Subscriber[] | undefined {
+    if (!this.index) {
+      const order = new Map([...this.core.plan.entries.keys()].map((name, i) => [name, i]));
+      const rank = ({ plugin }: Subscriber) => order.get(plugin) ?? order.size;
+      const all = [...this.local(), ...(this.core.remote?.subscribers() ?? [])];
+      this.index = new Map();
+      for (const [name, subscriber] of all.sort(([, a], [, b]) => b.priority - a.priority || rank(a) - rank(b))) {
+        if (!this.index.get(name)?.push(subscriber)) this.index.set(name, [subscriber]);
+      }
+    }
+    return this.index.get(event);
+  }
+}

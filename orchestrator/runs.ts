@@ -1,0 +1,162 @@
+import { randomUUID } from "node:crypto";
+import { Call, type Run } from "../protocol/call.js";
+import type { Budget, Chunk, Result, Utterance } from "../protocol/context.js";
+import { ConclaveError } from "../protocol/errors.js";
+import type { Json } from "../protocol/json.js";
+import type { Core } from "./core.js";
+import { Owners } from "./durable/owners.js";
+import { Recorder } from "./durable/recorder.js";
+import { Turns } from "./turns.js";
+
+const MAX_ID_LENGTH = 512;
+
+export interface RunOptions {
+  /** By default, the config's `entry`. */
+  agent?: string;
+  /** Runs that share one see its history, and take turns. */
+  conversation?: string;
+  user?: string;
+  /** Earlier messages, used in place of the stored conversation. */
+  history?: Utterance[];
+  signal?: AbortSignal;
+  /** When runs are recorded, an id that has run before gives that run's Result, or continues it. */
+  runId?: string;
+  /** Milliseconds. */
+  timeout?: number;
+  budget?: Budget;
+  /** Overrides the config's `record` for this run. */
+  record?: boolean;
+  /** A W3C `traceparent` for the run's spans to continue. */
+  traceparent?: string;
+  onChunk?: (chunk: Chunk) => void | Promise<void>;
+}
+
+/** Starts runs. One that has no conversation and no record goes straight to dispatch. */
+export class Runs {
+  readonly owners: Owners;
+  readonly recorder: Recorder;
+  private readonly turns: Turns;
+  /** Work that may be between calls: waiting for its turn, or writing its record. */
+  private readonly pending = new Set<Promise<unknown>>();
+  private readonly stops = new Set<{ id: string; stop: AbortController }>();
+
+  constructor(private readonly core: Core) {
+    this.owners = new Owners(core, (reason) => this.stopAll(reason));
+    this.turns = new Turns(core, this.owners);
+    this.recorder = new Recorder(core, this);
+  }
+
+  start(input: unknown, options: RunOptions): Promise<Result> {
+    const { runId = randomUUID(), conversation, user } = options;
+    const run: Run = { id: runId, conversation, user };
+    const refusal = this.refusal(run);
+    if (refusal) return Promise.resolve(failure(runId, refusal));
+    if (options.record ?? this.core.records) {
+      return this.supervise(run, options, (signal) => this.recorder.start(run, input, { ...options, signal }));
+    }
+    if (conversation === undefined) return this.launch(run, input, options);
+    return this.supervise(run, options, (signal) => this.launch(run, input, { ...options, signal }));
+  }
+
+  /** Makes a run's first call. */
+  launch(run: Run, input: unknown, options: RunOptions): Promise<Result> {
+    const { core } = this;
+    const agent = options.agent ?? core.entry;
+    return new Promise((resolve) => {
+      const call = new Call(run, undefined, "", agent, () => {
+        const result = call.result();
+        if (core.events.has("reply.ready")) core.events.announce("reply.ready", () => ({ agent, ...result }), run);
+        resolve(result);
+      });
+      call.history = options.history;
+      call.budget = options.budget ?? core.plan.config.budget;
+      call.traceparent = options.traceparent;
+      call.sink = options.onChunk;
+      if (options.timeout !== undefined) call.limit(options.timeout);
+      if (options.signal) call.follow(options.signal);
+      if (core.events.has("message.received")) {
+        core.events.announce("message.received", () => ({ agent, runId: run.id, input: input as Json }), run);
+      }
+      core.dispatcher.send(call, input);
+    });
+  }
+
+  /** Runs `work` in the conversation's turn, where `cancel` and `close` can reach it. A throw becomes a Result. */
+  supervise(run: Run, options: RunOptions, work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
+    const entry = { id: run.id, stop: new AbortController() };
+    const { signal } = entry.stop;
+    const cancel = () => entry.stop.abort(options.signal?.reason);
+    if (options.signal?.aborted) cancel();
+    options.signal?.addEventListener("abort", cancel);
+    this.stops.add(entry);
+    const perform = async () => {
+      try {
+        if (this.core.isClosed) throw closed();
+        if (run.conversation === undefined) return await work(signal);
+        return await this.turns.take(run, signal, options.timeout, () => work(signal));
+      } catch (error) {
+        const { code, message, retryable } = ConclaveError.from(error, "UNAVAILABLE");
+        return failure(run.id, new ConclaveError(code, this.core.secrets.redact(message), { retryable }));
+      } finally {
+        this.stops.delete(entry);
+        options.signal?.removeEventListener("abort", cancel);
+      }
+    };
+    return this.track(perform());
+  }
+
+  /** Makes `close` wait for `work`. */
+  track<T>(work: Promise<T>): Promise<T> {
+    const forget = () => this.pending.delete(work);
+    this.pending.add(work);
+    work.then(forget, forget);
+    return work;
+  }
+
+  /** Cancels a run that is under way in this process, and says whether there was one. */
+  cancel(id: string): boolean {
+    const stops = [...this.stops].filter((each) => each.id === id);
+    const calls = [...this.core.dispatcher.inFlight.calls].filter((call) => call.run.id === id);
+    for (const { stop } of stops) stop.abort();
+    for (const call of calls) call.abort(new ConclaveError("CANCELLED", "the run was cancelled"));
+    return stops.length + calls.length > 0;
+  }
+
+  /** Waits for what is under way, and cancels what is left after `limit` milliseconds. */
+  async drain(limit: number): Promise<void> {
+    const { inFlight } = this.core.dispatcher;
+    const reason = new ConclaveError("CANCELLED", "the orchestrator closed before this call finished");
+    const cutOff = () => {
+      this.stopAll(reason);
+      for (const call of inFlight.calls) call.abort(reason);
+      // Again soon: a plugin's timer may still be starting calls.
+      timer = setTimeout(cutOff, 10);
+    };
+    let timer = setTimeout(cutOff, limit);
+    do await Promise.allSettled([...this.pending, inFlight.idle()]);
+    while (this.pending.size);
+    clearTimeout(timer);
+  }
+
+  private stopAll(reason: ConclaveError): void {
+    for (const { stop } of this.stops) stop.abort(reason);
+  }
+
+  private refusal({ id, conversation, user }: Run): ConclaveError | undefined {
+    if (this.core.isClosed) return closed();
+    const faulty = !isId(id) ? "runId" : !isId(conversation) ? "conversation" : !isId(user) ? "user" : undefined;
+    return faulty && new ConclaveError("INVALID_INPUT", `${faulty} must be text of 1 to ${MAX_ID_LENGTH} characters`);
+  }
+}
+
+function isId(id: unknown): boolean {
+  return id === undefined || (typeof id === "string" && id.length > 0 && id.length <= MAX_ID_LENGTH);
+}
+
+function closed(): ConclaveError {
+  return new ConclaveError("UNAVAILABLE", "the orchestrator is closed");
+}
+
+export function failure(runId: string, error: ConclaveError): Result {
+  return { runId, ok: false, error: error.toJSON(), details: {}, usage: { inputTokens: 0, outputTokens: 0 } };
+}

@@ -1,0 +1,128 @@
+import { type Call, now } from "../protocol/call.js";
+import type { Context, Dispose } from "../protocol/context.js";
+import { ConclaveError } from "../protocol/errors.js";
+import type { Instance } from "../protocol/instance.js";
+import { copyJson, type Json } from "../protocol/json.js";
+import type { Operation } from "../protocol/message.js";
+import type { Core } from "./core.js";
+import { Queue } from "./queue.js";
+import type { Version } from "./version.js";
+
+const DEFAULT_TIMEOUT = 60_000;
+const MAX_IN_FLIGHT = { inline: 100_000, isolated: 1024 };
+
+/** Totals since the start, in milliseconds where they are times. */
+export type Stats = { calls: number; errors: number; waitTime: number; runTime: number };
+
+/** A name, its queue, and the version that now answers to it. It outlives reloads, so a serial plugin stays serial. */
+export class Slot {
+  readonly queue = new Queue((call, payload) => this.start(call, payload));
+  readonly stats: Stats = { calls: 0, errors: 0, waitTime: 0, runTime: 0 };
+  version!: Version;
+  timeout = DEFAULT_TIMEOUT;
+  /** Starts that failed in a row, and when the next may be tried. */
+  failures = 0;
+  retryAt = 0;
+  unserve: Dispose | undefined;
+
+  constructor(
+    private readonly core: Core,
+    version: Version,
+    /** Hosted by another process. */
+    public isRemote: boolean,
+  ) {
+    this.install(version);
+  }
+
+  /** Makes `version` take the calls from now on, those that are waiting too. */
+  install(version: Version): void {
+    const { entry } = version;
+    const most = entry.maxInFlight ?? MAX_IN_FLIGHT[entry.isolation === "inline" ? "inline" : "isolated"];
+    this.version = version;
+    // A remote plugin's own default is known only to its worker, which applies it.
+    this.timeout = version.setting("timeout") ?? (this.isRemote ? Number.POSITIVE_INFINITY : DEFAULT_TIMEOUT);
+    this.queue.limit = version.setting("concurrency") === "serial" ? 1 : most;
+    this.queue.capacity = entry.maxQueue ?? this.core.limits.queue;
+    this.queue.advance();
+  }
+
+  private start(call: Call, payload: Json): void {
+    if (this.version.state === "active" && !this.version.held) return void this.run(this.version, call, payload);
+    this.core.registry.activate(this).then(
+      () => (call.settled ? this.queue.leave() : this.start(call, payload)),
+      (error) => {
+        call.reject(error);
+        this.queue.leave();
+      },
+    );
+  }
+
+  private run(version: Version, call: Call, payload: Json): void {
+    call.runningAt = now();
+    call.servedBy = version;
+    version.running++;
+    try {
+      const ctx = version.context(call);
+      const { operation } = call;
+      const output =
+        operation && operation.kind !== "tool"
+          ? operate(version, operation, payload, ctx)
+          : (version.instance as Instance).execute(payload, ctx);
+      if (typeof (output as PromiseLike<unknown> | undefined)?.then !== "function")
+        return void this.succeed(call, output);
+      (output as PromiseLike<unknown>).then(
+        (value) => this.succeed(call, value),
+        (error) => this.fail(call, error),
+      );
+    } catch (error) {
+      this.fail(call, error);
+    }
+  }
+
+  private succeed(call: Call, output: unknown): void {
+    let copy: Json;
+    try {
+      copy = call.settled || call.detached ? null : copyJson(output, "INVALID_OUTPUT", this.core.limits.payload);
+    } catch (error) {
+      const { code, message } = error as ConclaveError;
+      return void this.fail(call, new ConclaveError(code, `invalid output from "${call.to}": ${message}`));
+    }
+    call.resolve(copy);
+    this.finish(call);
+  }
+
+  private fail(call: Call, error: unknown): void {
+    call.reject(error);
+    this.finish(call);
+  }
+
+  /** The place in the queue is freed when the code has stopped, which may be well after the call timed out. */
+  private finish(call: Call): void {
+    const version = call.servedBy as Version;
+    if (--version.running === 0) version.onDrained?.();
+    this.queue.leave();
+  }
+}
+
+/** Runs an event handler or a service's method. */
+function operate(
+  version: Version,
+  operation: Exclude<Operation, { kind: "tool" }>,
+  payload: Json,
+  ctx: Context,
+): unknown {
+  const { name } = operation;
+  if (operation.kind === "event") {
+    const handled = version.subscriptions.get(name)?.[operation.subscription]?.handler(payload, ctx);
+    return Promise.resolve(handled).then(() => null);
+  }
+  const service = version.services.get(name);
+  if (!service) throw new ConclaveError("NOT_FOUND", `"${ctx.name}" does not provide a service "${name}"`);
+  const args = Array.isArray(payload) ? payload : [];
+  if (typeof service === "function") return service(operation.method, args, ctx);
+  const method = (service as Record<string, unknown>)[operation.method];
+  if (typeof method !== "function" || operation.method in Object.prototype) {
+    throw new ConclaveError("NOT_FOUND", `the service "${name}" has no method "${operation.method}"`);
+  }
+  return method.apply(service, args);
+}

@@ -1,0 +1,110 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Run } from "../protocol/call.js";
+import { ConclaveError } from "../protocol/errors.js";
+import { conversationSpace, type Store, userSpace } from "../protocol/store.js";
+import type { Core } from "./core.js";
+import type { Owners } from "./durable/owners.js";
+
+const LOCKS = ["turns"];
+const POLL = { first: 5, longest: 200 };
+
+/** Lists the users who have spoken in a conversation, so that it can be forgotten by its id alone. */
+const speakers = (conversation: string): string[] => ["speakers", conversation];
+
+/** Makes the runs of one conversation take turns: by a line in this process, and by a lock in a store that others share. */
+export class Turns {
+  private readonly lines = new Map<string, { last: Promise<unknown>; length: number }>();
+
+  constructor(
+    private readonly core: Core,
+    private readonly owners: Owners,
+  ) {}
+
+  async take<T>(run: Run, signal: AbortSignal, timeout: number | undefined, work: () => Promise<T>): Promise<T> {
+    const key = JSON.stringify([run.user, run.conversation]);
+    const line = this.lines.get(key) ?? { last: Promise.resolve(), length: 0 };
+    if (line.length > this.core.limits.queue) {
+      throw new ConclaveError("OVERLOADED", `${line.length} runs are waiting in this conversation (limits.queue)`);
+    }
+    const ahead = line.last;
+    let done!: (after: Promise<unknown>) => void;
+    line.last = new Promise((resolve) => {
+      done = resolve;
+    });
+    this.lines.set(key, line);
+    const patience = new Patience(signal, timeout);
+    try {
+      if (line.length++ > 0) await patience.wait(ahead);
+      const store = await this.core.store();
+      const unlock = (await store.reach()) === "process" ? undefined : await this.lock(store, key, patience);
+      try {
+        if (run.user !== undefined)
+          await store.put(speakers(run.conversation as string), run.user, null, { ifRevision: 0 });
+        return await work();
+      } finally {
+        await unlock?.().catch((error) => this.core.log.error({ err: error }, "could not release a conversation"));
+      }
+    } finally {
+      // One that gave up early must not let the next overtake those ahead of it.
+      done(ahead);
+      if (--line.length === 0) this.lines.delete(key);
+    }
+  }
+
+  private async lock(store: Store, key: string, patience: Patience): Promise<() => Promise<void>> {
+    for (let pause = POLL.first, ifRevision = 0; ; ) {
+      const owner = await this.owners.join();
+      const revision = await store.put(LOCKS, key, owner, { ifRevision });
+      if (revision !== null) return () => store.delete(LOCKS, key, { ifRevision: revision });
+      const held = await store.get(LOCKS, key);
+      // This process runs one turn at a time, so a lock in its own name is one that it failed to release.
+      const isFree = !held || held.value === owner || !(await this.owners.isAlive(String(held.value)));
+      ifRevision = isFree ? (held?.revision ?? 0) : 0;
+      if (!isFree) await patience.wait(sleep(pause));
+      pause = Math.min(POLL.longest, pause * 2);
+    }
+  }
+}
+
+/** Ends a wait when the run is cancelled or out of time. */
+class Patience {
+  private readonly deadline: number;
+
+  constructor(
+    private readonly signal: AbortSignal,
+    timeout = Number.POSITIVE_INFINITY,
+  ) {
+    this.deadline = Date.now() + timeout;
+  }
+
+  wait(promise: Promise<unknown>): Promise<unknown> {
+    const { signal, deadline } = this;
+    return new Promise((resolve, reject) => {
+      const end = (error?: ConclaveError) => {
+        clearTimeout(timer);
+        signal.removeEventListener("abort", cancel);
+        error ? reject(error) : resolve(null);
+      };
+      const cancel = () => end(new ConclaveError("CANCELLED", "the run was cancelled while it waited for its turn"));
+      const expire = () =>
+        end(new ConclaveError("TIMEOUT", "an earlier run in this conversation did not finish in time"));
+      const timer = Number.isFinite(deadline) ? setTimeout(expire, deadline - Date.now()) : undefined;
+      signal.addEventListener("abort", cancel);
+      if (signal.aborted) cancel();
+      promise.then(() => end());
+    });
+  }
+}
+
+/** Deletes what is stored about a user, about a conversation, or about one user's part in one. */
+export async function forgetMemories(
+  store: Store,
+  { user, conversation }: Pick<Run, "user" | "conversation">,
+): Promise<void> {
+  if (conversation === undefined) return store.clear(userSpace(user));
+  const users = user === undefined ? ["", ...(await store.list(speakers(conversation))).map(({ key }) => key)] : [user];
+  for (const each of users) {
+    await store.clear(conversationSpace({ user: each, conversation }));
+    await store.delete(speakers(conversation), each);
+  }
+}

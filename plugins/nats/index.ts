@@ -1,0 +1,3 @@
+import type { Catalog } from "../../protocol/plugin.js";
+
+export const natsStores: Catalog = {};
