@@ -1,0 +1,70 @@
+import { randomUUID } from "node:crypto";
+import { type Command, Option } from "commander";
+import { readInput } from "../input.js";
+import { printResult, styled } from "../print.js";
+import { type CommonOptions, command, positiveInteger, withApp } from "../shared.js";
+
+interface Options extends CommonOptions {
+  input?: string;
+  agent?: string;
+  conversation?: string;
+  user?: string;
+  runId?: string;
+  json?: boolean;
+  record: boolean;
+  batch?: string;
+  field?: string;
+  concurrency?: number;
+  out?: string;
+}
+
+const DEFAULT_CONCURRENCY = 16;
+
+export function register(program: Command): void {
+  command(program, "run [text]")
+    .description("run an agent once, or once for each row of a file")
+    .option("--input <file>", "take the input from a JSON file; - is stdin")
+    .option("--agent <name>", "the agent to run, in place of the config's entry")
+    .option("--conversation <id>", "continue this conversation")
+    .option("--user <id>", "whose run it is")
+    .option("--run-id <id>", "name the run or batch; an id that has run before is not run twice")
+    .option("--json", "print each Result as a line of JSON")
+    .option("--no-record", "keep no journal, so that it cannot be resumed or traced")
+    .option("--nats <url>", "overrides the config's nats")
+    .addOption(
+      new Option("--batch <rows>", "a CSV or JSONL file with one run in each row; - is stdin").conflicts("input"),
+    )
+    .option("--field <name>", "with --batch: the column to use as input, in place of the whole row")
+    .option("--concurrency <n>", `with --batch: rows at a time (default: ${DEFAULT_CONCURRENCY})`, positiveInteger)
+    .option("--out <file>", "with --batch: write the Results here, as JSONL")
+    .action(async (text: string | undefined, options: Options, self: Command) => {
+      const { agent, conversation, user, json, batch, field, out, concurrency = DEFAULT_CONCURRENCY } = options;
+      const record = options.record ? undefined : false;
+      if (batch !== undefined) {
+        if (text !== undefined) self.error("error: give TEXT or --batch, not both");
+        const { startBatch } = await import("../batch.js");
+        const settings = {
+          id: options.runId,
+          file: batch,
+          field,
+          agent,
+          conversation,
+          user,
+          concurrency,
+          out,
+          json,
+          record,
+        };
+        return withApp(options, (app, stop) => startBatch(app, settings, stop));
+      }
+      const stray = (["field", "concurrency", "out"] as const).find((key) => options[key] !== undefined);
+      if (stray) self.error(`error: --${stray} goes with --batch`);
+      const input = await readInput(text, options.input);
+      await withApp(options, async (app, signal) => {
+        const { runId = randomUUID() } = options;
+        // Told before it starts, since a run that is killed cannot say how to resume it.
+        if (record ?? app.records) console.error(styled("dim", `run ${runId}`, process.stderr));
+        await printResult(await app.run(input, { agent, conversation, user, runId, signal, record }), json);
+      });
+    });
+}

@@ -1,0 +1,34 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command, CommanderError } from "commander";
+import { ConclaveError, type ErrorCode } from "../protocol/errors.js";
+import * as chat from "./commands/chat.js";
+import * as cluster from "./commands/cluster.js";
+import * as doctor from "./commands/doctor.js";
+import * as evaluate from "./commands/eval.js";
+import * as project from "./commands/project.js";
+import * as recorded from "./commands/recorded.js";
+import * as run from "./commands/run.js";
+import * as serve from "./commands/serve.js";
+import { printable } from "./print.js";
+
+const USAGE_FAULTS: ErrorCode[] = ["INVALID_CONFIG", "INVALID_INPUT", "NOT_FOUND"];
+
+const { version, description } = createRequire(import.meta.url)("../../package.json");
+const program = new Command("conclave").description(description).version(version).exitOverride();
+for (const commands of [run, chat, evaluate, serve, cluster, recorded, project, doctor]) commands.register(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode && 2;
+  else {
+    const isExpected = error instanceof ConclaveError || (error as NodeJS.ErrnoException).syscall !== undefined;
+    console.error(isExpected ? printable((error as Error).message) : error);
+    process.exitCode = error instanceof ConclaveError && USAGE_FAULTS.includes(error.code) ? 2 : 1;
+  }
+}
+
+// An inline plugin may have left a timer or a socket open, which must not keep a finished command alive.
+await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));
+process.exit();

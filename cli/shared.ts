@@ -1,0 +1,83 @@
+import { setMaxListeners } from "node:events";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { Conclave, ConclaveOptions } from "../index.js";
+import { logDestination } from "./print.js";
+
+export interface CommonOptions {
+  config: string;
+  logLevel?: ConclaveOptions["logLevel"];
+  nats?: string;
+  watch?: boolean;
+}
+
+/** A command with the options that all share. */
+export function command(program: Command, usage: string): Command {
+  const levels = ["trace", "debug", "info", "warn", "error", "silent"];
+  return program
+    .command(usage)
+    .option("-c, --config <file>", "the config file", "conclave.yaml")
+    .addOption(new Option("--log-level <level>", "overrides the config's logLevel").choices(levels));
+}
+
+export function positiveInteger(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("It must be a whole number above zero.");
+  return Number(text);
+}
+
+/**
+ * Starts the app, runs `work`, and closes the app. `stop` aborts on Ctrl-C or SIGTERM, when `work` should wind up;
+ * a second signal ends the process at once.
+ */
+export async function withApp<T>(
+  { config, logLevel, nats }: CommonOptions,
+  work: (app: Conclave, stop: AbortSignal) => Promise<T>,
+  options: ConclaveOptions = {},
+): Promise<T> {
+  const { createConclave } = await import("../index.js");
+  const app = await createConclave(config, {
+    defaultStore: "sqlite",
+    logTo: logDestination(),
+    logLevel,
+    nats,
+    ...options,
+  });
+  const stop = new AbortController();
+  setMaxListeners(0, stop.signal);
+  const interrupt = (signal: NodeJS.Signals) => {
+    if (stop.signal.aborted) process.exit(signal === "SIGINT" ? 130 : 143);
+    stop.abort(signal);
+  };
+  // A reader that has gone, as after `| head`, ends the work as Ctrl-C would.
+  process.stdout.on("error", () => stop.abort("SIGPIPE"));
+  process.on("SIGINT", interrupt).on("SIGTERM", interrupt);
+  try {
+    return await work(app, stop.signal);
+  } finally {
+    await app.close();
+  }
+}
+
+/** For long-running commands: reloads on SIGHUP and, with `watch`, when the config or a plugin's file changes. */
+export async function reloadOnChange(app: Conclave, { watch }: CommonOptions, stop: AbortSignal): Promise<void> {
+  const watcher = watch ? (await import("chokidar")).watch(app.files, { ignoreInitial: true }) : undefined;
+  const reload = async () => {
+    try {
+      app.log.info(await app.reload(), "reloaded");
+      if (!stop.aborted) watcher?.add(app.files);
+    } catch (error) {
+      app.log.error(`the reload was refused, and the old version keeps serving:\n${(error as Error).message}`);
+    }
+  };
+  // An editor's save is often several writes.
+  let timer: NodeJS.Timeout | undefined;
+  watcher?.on("all", () => {
+    clearTimeout(timer);
+    timer = setTimeout(reload, 100);
+  });
+  if (watcher) await new Promise<void>((resolve) => watcher.once("ready", resolve));
+  process.on("SIGHUP", reload);
+  stop.addEventListener("abort", () => {
+    clearTimeout(timer);
+    void watcher?.close();
+  });
+}
