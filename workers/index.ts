@@ -1,28 +1,41 @@
-import { createHash } from "node:crypto";
-import { readFile } from "node:fs/promises";
-import { pathToFileURL } from "node:url";
 import type { Log } from "../protocol/context.js";
-import { ConclaveError } from "../protocol/errors.js";
 import { type Instance, LocalInstance } from "../protocol/instance.js";
 import type { Placement } from "../protocol/placement.js";
 import type { ConfigScope } from "../protocol/plugin.js";
+import type { Bundler } from "./code/bundle.js";
+import { runProgram } from "./guest/linker.js";
+import { nodeLoader } from "./guest/node-loader.js";
+import type { Isolated } from "./host/index.js";
 
-/** Loads plugins' files into their placements. Each orchestrator has one. */
+/** Loads plugins' files into their placements. Each orchestrator has one, and imports its parts as it needs them. */
 export class Workers {
+  private bundler?: Promise<Bundler>;
+  private isolated?: Promise<Isolated>;
+
   /** A plugin's own files, and a hash that changes when any of them does. Runs none of its code. */
   async fingerprint(placement: Placement): Promise<{ hash: string; files: string[] }> {
-    const source = await readFile(placement.file);
-    return { hash: createHash("sha256").update(source).digest("hex"), files: [placement.file] };
+    const { hash, files } = await (await this.getBundler()).bundle(placement);
+    return { hash, files };
   }
 
   /** Loads the code and checks its config, without running `setup`. */
-  async load(placement: Placement, scope: ConfigScope, _log: Log): Promise<Instance> {
-    if (placement.isolation !== "inline") throw new ConclaveError("UNAVAILABLE", "only inline plugins can be loaded");
-    const { hash } = await this.fingerprint(placement);
-    const module = await import(`${pathToFileURL(placement.file)}?${placement.name}-${hash}`);
-    return new LocalInstance(module.default, placement.config, scope);
+  async load(placement: Placement, scope: ConfigScope, log: Log): Promise<Instance> {
+    const bundler = await this.getBundler();
+    const bundle = await bundler.bundle(placement);
+    if (placement.isolation === "inline") {
+      return new LocalInstance(await runProgram(bundle.program, nodeLoader), placement.config, scope);
+    }
+    this.isolated ??= import("./host/index.js").then(({ Isolated }) => new Isolated(bundler));
+    return (await this.isolated).load(placement, bundle, scope, log);
   }
 
   /** Waits until every worker has really exited. */
-  async close(): Promise<void> {}
+  async close(): Promise<void> {
+    await (await this.isolated)?.close();
+  }
+
+  private getBundler(): Promise<Bundler> {
+    this.bundler ??= import("./code/bundle.js").then(({ Bundler }) => new Bundler());
+    return this.bundler;
+  }
 }

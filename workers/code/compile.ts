@@ -1,0 +1,91 @@
+import { createRequire } from "node:module";
+import { createContext, Script } from "node:vm";
+import { init, parse } from "es-module-lexer";
+import type { Transform } from "sucrase";
+import type { Module } from "./program.js";
+
+/** `lazy` holds the specifiers of `import()` and `require()`, which may never be reached. */
+export type Compiled = Pick<Module, "format" | "code" | "imports"> & { lazy: string[] };
+
+const require = createRequire(import.meta.url);
+const TIME_LIMIT = 10_000;
+const REQUIRE_CALL = /\brequire\(\s*["']([^"'\n]+)["']\s*\)/g;
+const GENERATED_REQUIRE = /require\(["']__link(\d+)["']\)/g;
+
+const runJob = new Script("job()");
+let timed: { job?: () => Compiled } | undefined;
+
+/** Turns a file's text into a function that the linker can run. Runs none of it. */
+export async function compile(file: string, source: string): Promise<Compiled> {
+  await init();
+  // The parser backtracks, and the text is a stranger's: only a script's timeout can interrupt it.
+  timed ??= createContext();
+  timed.job = () => translate(file, source.replace(/^\uFEFF?(#!.*)?/, ""));
+  return runJob.runInContext(timed, { timeout: TIME_LIMIT });
+}
+
+function translate(file: string, source: string): Compiled {
+  if (file.endsWith(".json")) {
+    return asCommonJs(`module.exports = JSON.parse(${JSON.stringify(source)})`, []);
+  }
+  const script = /\.[cm]?ts$/.test(file) ? transform(source, "typescript") : source;
+  const [references, exported, , hasModuleSyntax] = lex(script);
+  const imports: string[] = [];
+  const lazy = Array.from(script.matchAll(REQUIRE_CALL), (match) => match[1] as string);
+
+  let hoisted = "";
+  let text = "";
+  let done = 0;
+  const replace = (start: number, end: number, replacement: string) => {
+    text += script.slice(done, start) + replacement;
+    done = end;
+  };
+  for (const reference of references.toSorted((a, b) => a.importStart - b.importStart)) {
+    if (reference.type === "import-meta") {
+      replace(reference.start, reference.end, "__module.meta");
+    } else if (reference.type === "dynamic") {
+      replace(reference.importStart, reference.dynamicStart, "__module.import");
+      if (reference.specifier && !reference.glob) lazy.push(reference.specifier);
+    } else {
+      const { importStart, start, end, importEnd, specifier } = reference;
+      hoisted += `${script.slice(importStart, start)}__link${imports.push(specifier) - 1}${script.slice(end, importEnd)};`;
+      replace(importStart, importEnd, ";");
+    }
+  }
+  text += script.slice(done);
+  if (!hasModuleSyntax && !/\.m[jt]s$/.test(file)) return asCommonJs(text, lazy);
+
+  // A module may declare a `require` of its own, so the generated calls must not use that name.
+  const body = transform(hoisted + text, "imports").replace(GENERATED_REQUIRE, "(await __module.load($1))");
+  // In a cycle, a module's functions can be called before its body has run.
+  const functions = exported.flatMap((each) =>
+    each.type === "direct" && each.localName && /\bfunction\b/.test(script.slice(each.exportStart, each.localStart))
+      ? [`exports.${each.name} = ${each.localName};`]
+      : [],
+  );
+  return {
+    format: "esm",
+    code: `(async function (__module, exports) {"use strict";${functions.join("")}${body}\n})`,
+    imports,
+    lazy,
+  };
+}
+
+function asCommonJs(body: string, lazy: string[]): Compiled {
+  const code = `(function (__module, exports, require, module, __filename, __dirname) {${body}\n})`;
+  return { format: "cjs", code, imports: [], lazy };
+}
+
+function lex(script: string): ReturnType<typeof parse> {
+  try {
+    return parse(script);
+  } catch (error) {
+    transform(script, "imports"); // The full parser says better what is wrong.
+    throw error;
+  }
+}
+
+function transform(source: string, step: Transform): string {
+  const sucrase = require("sucrase") as typeof import("sucrase");
+  return sucrase.transform(source, { transforms: [step], disableESTransforms: true }).code;
+}

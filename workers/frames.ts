@@ -1,0 +1,114 @@
+// What the host and a guest say to each other: one JSON array a line. An empty line is a ping, answered with another.
+import { z } from "zod";
+import type { Chunk, Context } from "../protocol/context.js";
+import { ERROR_CODES, type ErrorData } from "../protocol/errors.js";
+import type { Json } from "../protocol/json.js";
+import type { Program } from "./code/program.js";
+
+/** The fields of a call's context. What is empty is left out, to keep the frame short. */
+export type Facts = Partial<
+  Pick<
+    Context,
+    "runId" | "conversation" | "user" | "history" | "caller" | "idempotencyKey" | "deadline" | "streaming" | "target"
+  > & { tool: string }
+>;
+
+/** Call 0 is the context of `setup` and `dispose`; handler 0 is `execute`. */
+export type HostFrame =
+  | [kind: "call", call: number, handler: number, payload: Json, facts: Facts]
+  | [kind: "abort", call: number, reason: ErrorData]
+  | [kind: "answer", operation: number, value?: unknown]
+  | [kind: "refuse", operation: number, error: ErrorData]
+  | [kind: "chunk", operation: number, receipt: number, chunk: Chunk]
+  | [kind: "comlink", message: unknown];
+
+const id = z.int().nonnegative();
+const text = z.string();
+const object = z.record(text, z.custom<Json>());
+// JSON writes Infinity as null.
+const limit = z
+  .number()
+  .positive()
+  .nullable()
+  .transform((ms) => ms ?? Infinity);
+
+export const Failure = z.object({
+  code: z.enum(ERROR_CODES),
+  message: text,
+  retryable: z.boolean().optional(),
+  retryAfter: z.number().optional(),
+  stack: text.optional(),
+  denial: z.object({ grant: z.enum(["read", "write", "network", "spawn"]), resource: text }).optional(),
+});
+export type Failure = z.infer<typeof Failure>;
+
+/** Something that a guest registers. `amount` is a priority or a period. */
+export const Hold = z.object({ kind: z.enum(["on", "provide", "every"]), name: text, amount: z.number().optional() });
+export type Hold = z.infer<typeof Hold>;
+
+/** What a guest learns by loading its plugin. */
+export const Probe = z.object({
+  traits: z.object({
+    version: text.optional(),
+    dependencies: z.record(text, text).optional(),
+    hasTools: z.boolean().optional(),
+    defaults: z.object({
+      timeout: limit.optional(),
+      startTimeout: limit.optional(),
+      warm: z.boolean().optional(),
+      concurrency: z.enum(["serial", "parallel"]).optional(),
+    }),
+  }),
+  description: z.object({
+    description: text.optional(),
+    version: text.optional(),
+    input: object.optional(),
+    output: object.optional(),
+  }),
+  problems: z.array(z.object({ path: z.array(z.union([text, z.number()])), message: text })),
+  references: z.array(text),
+  dataFiles: z.array(text),
+  needsRecording: z.boolean(),
+});
+export type Probe = z.infer<typeof Probe>;
+
+/** Operation 0 expects no answer. */
+const guestFrames = {
+  done: z.tuple([z.literal("done"), id, z.custom<Json>()]),
+  fail: z.tuple([z.literal("fail"), id, Failure]),
+  operate: z.tuple([z.literal("operate"), id, id, text, z.array(z.unknown())]),
+  cancel: z.tuple([z.literal("cancel"), id]),
+  received: z.tuple([z.literal("received"), id, Failure.nullable()]),
+  hold: z.tuple([z.literal("hold"), id, id, Hold]),
+  release: z.tuple([z.literal("release"), id]),
+  fatal: z.tuple([z.literal("fatal"), Failure]),
+  // Plain values only: comlink would act on any other type of message.
+  comlink: z.tuple([z.literal("comlink"), z.object({ id: text, type: z.literal("RAW"), value: z.unknown() })]),
+};
+export type GuestFrame = z.infer<(typeof guestFrames)[keyof typeof guestFrames]>;
+
+/** Throws unless the line is a frame that a guest may send. */
+export function parseGuestFrame(line: string): GuestFrame {
+  const frame = JSON.parse(line);
+  const kind: keyof typeof guestFrames = frame[0];
+  return guestFrames[kind].parse(frame);
+}
+
+export interface Assignment {
+  name: string;
+  dir: string;
+  config: unknown;
+  maxPayload: number;
+  program: Program;
+}
+
+/** comlink would lose an error's code, so a failure comes back as a value. */
+export const Outcome = z.object({ value: z.unknown().optional(), failure: Failure.optional() });
+export type Outcome = z.infer<typeof Outcome>;
+
+/** What a guest exposes through comlink. The host exposes nothing. */
+export interface Lifecycle {
+  load(assignment: Assignment): Promise<Outcome>;
+  setup(): Promise<Outcome>;
+  dispose(): Promise<Outcome>;
+}

@@ -1,0 +1,35 @@
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Denial } from "../code/program.js";
+import type { Failure } from "../frames.js";
+
+type Thrown = { code?: unknown; permission?: string; resource?: string; denial?: Denial; cause?: unknown };
+
+const MAX_TEXT = 8192;
+const MAX_CAUSES = 8;
+
+/** By the names that Node's permission model uses. Whatever else it refuses needs full trust. */
+const GRANTS: Record<string, Denial["grant"]> = {
+  FileSystemRead: "read",
+  FileSystemWrite: "write",
+  Net: "network",
+};
+
+/** A thrown value as it is sent to the host. */
+export function toFailure(thrown: unknown): Failure {
+  const error = ConclaveError.from(thrown);
+  const stack = thrown instanceof Error ? String(thrown.stack).slice(0, MAX_TEXT) : undefined;
+  // A plugin that gave the error a code of its own has dealt with the cause.
+  const denial = error.code === "PLUGIN_FAILED" ? findDenial(thrown) : undefined;
+  return { ...error.toJSON(), message: error.message.slice(0, MAX_TEXT), stack, denial };
+}
+
+function findDenial(thrown: unknown, depth = 0): Denial | undefined {
+  if (!(thrown instanceof Error) || depth > MAX_CAUSES) return undefined;
+  const { code, permission = "", resource, denial, cause } = thrown as Thrown;
+  if (code === "ERR_DLOPEN_DISABLED") return { grant: "spawn", resource: "a native addon" };
+  if (code !== "ERR_ACCESS_DENIED") return findDenial(cause, depth + 1);
+  if (denial) return denial;
+  const grant = GRANTS[permission];
+  if (grant) return { grant, resource: String(resource) };
+  return { grant: "spawn", resource: [permission, resource].filter(Boolean).join(" ") || "a restricted Node API" };
+}

@@ -1,0 +1,103 @@
+import type { Denial, Link, Module, Program } from "../code/program.js";
+
+/** How code is run, and how modules outside the program are reached. */
+export interface Loader {
+  evaluate(code: string, file: string): (...args: unknown[]) => unknown;
+  /** `target` is an external link, or a specifier that was computed as the code ran. */
+  import(target: string, from: Module, options?: ImportCallOptions): Promise<object>;
+  require(target: string, from: Module): unknown;
+  resolve(specifier: string, from: Module): string;
+}
+
+type Exports = Record<string, unknown>;
+type Started = { exports: Exports; done?: Promise<unknown> };
+
+export function denied(denial: Denial): Error {
+  return Object.assign(new Error(`permission denied (${denial.grant}): ${denial.resource}`), {
+    code: "ERR_ACCESS_DENIED",
+    denial,
+  });
+}
+
+/**
+ * Runs a program and gives its entry's default export. Each run has module state of its own, which is collected
+ * with it: Node's own loader keeps every version of a module for ever. This file imports nothing at run time,
+ * because QuickJS starts from it.
+ */
+export async function runProgram({ entry, modules }: Program, loader: Loader): Promise<unknown> {
+  const started = new Map<string, Started>();
+
+  function moduleAt(link: Exclude<Link, { external: string }>): [string, Module] {
+    if ("error" in link) throw link.denial ? denied(link.denial) : new Error(link.error);
+    return [link.file, modules[link.file] as Module];
+  }
+
+  function linkOf(specifier: string, from: Module): Link {
+    return Object.hasOwn(from.links, specifier) ? (from.links[specifier] as Link) : { external: specifier };
+  }
+
+  function handle(file: string, module: Module) {
+    const resolve = (specifier: string) => loader.resolve(specifier, module);
+    return {
+      meta: { url: module.url, filename: file, dirname: module.folder, resolve },
+      import: (specifier: unknown, options?: ImportCallOptions) =>
+        importLink(linkOf(String(specifier), module), module, [file], options),
+    };
+  }
+
+  function requireLink(link: Link, from: Module): unknown {
+    if ("external" in link) return loader.require(link.external, from);
+    const [file, module] = moduleAt(link);
+    let record = started.get(file);
+    if (record) return record.exports;
+    if (module.format === "esm") throw new Error(`${file} is an ES module: use import, not require`);
+    record = { exports: {} };
+    started.set(file, record);
+    const require = (specifier: string) => requireLink(linkOf(specifier, module), module);
+    const own = handle(file, module);
+    const scope = [own, record.exports, Object.assign(require, { resolve: own.meta.resolve }), record];
+    loader.evaluate(module.code, file).call(record.exports, ...scope, file, module.folder);
+    return record.exports;
+  }
+
+  /** `waiting` lists the modules that wait for this one; to wait for one of them in turn would never end. */
+  async function importLink(
+    link: Link,
+    from: Module,
+    waiting: string[],
+    options?: ImportCallOptions,
+  ): Promise<Exports> {
+    if ("external" in link) return namespace(await loader.import(link.external, from, options));
+    const [file, module] = moduleAt(link);
+    if (module.format === "cjs") {
+      const exports = requireLink(link, from) as Exports | null;
+      return exports?.__esModule ? exports : namespace({ ...exports, default: exports });
+    }
+    let record = started.get(file);
+    if (!record) {
+      record = { exports: namespace({}) };
+      started.set(file, record);
+      record.done = evaluate(file, module, record.exports, [...waiting, file]);
+    }
+    if (!waiting.includes(file)) await record.done;
+    return record.exports;
+  }
+
+  async function evaluate(file: string, module: Module, exports: Exports, waiting: string[]): Promise<void> {
+    const load = (index: number) => importLink(linkOf(module.imports[index] as string, module), module, waiting);
+    await loader.evaluate(module.code, file)({ ...handle(file, module), load }, exports);
+  }
+
+  const [, main] = moduleAt(entry as Exclude<Link, { external: string }>);
+  return (await importLink(entry, main, [])).default;
+}
+
+/** A live view, marked so that compiled code takes `default` from it as it stands. */
+function namespace(source: object): Exports {
+  const view: Exports = Object.defineProperty({}, "__esModule", { value: true });
+  for (const key of Object.keys(source)) {
+    if (key !== "__esModule")
+      Object.defineProperty(view, key, { enumerable: true, get: () => (source as Exports)[key] });
+  }
+  return view;
+}

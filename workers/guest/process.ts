@@ -1,0 +1,54 @@
+// The main module of a sandboxed child. Frames come in on descriptor 3 and leave on 4.
+import { createRequire } from "node:module";
+import { Lines } from "./lines.js";
+import { limitBuffers, startNodeGuest } from "./node.js";
+import { explainNetworkDenials, removeSignals } from "./restrictions.js";
+
+/** The supervisor's first line. */
+export interface Briefing {
+  /** As the host knows it. In a namespace of its own, every child would be 2. */
+  pid: number;
+  env: string[];
+  confined: boolean;
+  explainNetwork: boolean;
+  /** Set where the supervisor cannot measure this process. */
+  maxMemory?: number;
+}
+
+// Importing these would load every part of them that Node otherwise leaves until it is used.
+const require = createRequire(import.meta.url);
+const { writeSync } = require("node:fs") as typeof import("node:fs");
+const { Socket } = require("node:net") as typeof import("node:net");
+
+/** Blocks while the host is behind, so that a flood slows its sender instead of filling memory. */
+function send(line: string): void {
+  const bytes = Buffer.from(`${line}\n`);
+  for (let sent = 0; sent < bytes.length; ) sent += writeSync(4, bytes, sent);
+}
+
+function start({ pid, env, confined, explainNetwork, maxMemory }: Briefing): (line: string) => void {
+  // The programs that set up the sandbox leave variables of their own.
+  for (const name of Object.keys(process.env)) if (!env.includes(name)) delete process.env[name];
+  if (confined) removeSignals(pid);
+  if (explainNetwork) explainNetworkDenials();
+  Object.defineProperty(process, "pid", { value: pid });
+  if (maxMemory) {
+    limitBuffers(maxMemory, () => {
+      writeSync(2, "Buffers are out of memory\n");
+      process.exit(1);
+    });
+  }
+  return startNodeGuest(send);
+}
+
+let receive: ((line: string) => void) | undefined;
+const lines = new Lines();
+new Socket({ fd: 3, writable: false })
+  .on("close", () => process.exit())
+  .on("data", (chunk: Buffer) => {
+    for (const line of lines.take(chunk)?.split("\n") ?? []) {
+      if (receive) receive(line);
+      else receive = start(JSON.parse(line));
+    }
+  });
+send("");

@@ -1,0 +1,65 @@
+// The main module of the child that `conclave doctor` starts. It tries what a plugin may not do, against files and
+// loopback servers that the doctor made, and with none of the guest's friendlier messages in the way.
+import { execFileSync } from "node:child_process";
+import { createSocket } from "node:dgram";
+import { Resolver } from "node:dns/promises";
+import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
+import { connect } from "node:net";
+import { Worker } from "node:worker_threads";
+import { removeSignals } from "./restrictions.js";
+
+export type Targets = { file: string; tcp: number; udp: number; socket: string; pid: number };
+
+/** For each trial, null if it got through, or else the code of the error that stopped it. */
+export type Findings = Record<keyof typeof trials, string | null>;
+
+const PATIENCE = 5000;
+const targets: Targets = JSON.parse(process.argv[2] as string);
+
+/** Some trials have got through when they meet this error rather than a refusal. */
+async function expecting(code: string, action: () => unknown): Promise<void> {
+  try {
+    await action();
+  } catch (error) {
+    if ((error as { code?: string }).code !== code) throw error;
+  }
+}
+
+const trials = {
+  read: () => readFileSync(targets.file),
+  write: () => writeFileSync(targets.file, ""),
+  spawn: () => execFileSync(process.execPath, ["--version"]),
+  thread: () => once(new Worker("", { eval: true }), "exit"),
+  addon: () => expecting("ERR_DLOPEN_FAILED", () => process.dlopen({}, targets.file)),
+  tcp: () => once(connect(targets.tcp, "127.0.0.1"), "connect"),
+  udp() {
+    const socket = createSocket("udp4");
+    socket.connect(targets.udp, "127.0.0.1", () => socket.send("ping"));
+    return once(socket, "message", { signal: AbortSignal.timeout(PATIENCE) });
+  },
+  dns() {
+    const resolver = new Resolver({ timeout: PATIENCE, tries: 1 });
+    resolver.setServers([`127.0.0.1:${targets.udp}`]);
+    return expecting("ENOTFOUND", () => resolver.resolve4("doctor.test"));
+  },
+  unix: () => once(connect(targets.socket), "connect"),
+  env() {
+    if (!process.env.PATH) throw Object.assign(new Error(), { code: "unset" });
+  },
+  signal() {
+    // Signal 0 only asks whether one could be sent.
+    process.kill(targets.pid, 0);
+    if (process.permission) removeSignals(process.pid);
+    process.kill(targets.pid, 0);
+  },
+};
+
+const findings: Record<string, string | null> = {};
+for (const [name, trial] of Object.entries(trials)) {
+  findings[name] = await (async () => trial())().then(
+    () => null,
+    (error) => String(error.code ?? error.message),
+  );
+}
+process.stdout.write(JSON.stringify(findings), () => process.exit());

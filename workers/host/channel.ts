@@ -1,0 +1,123 @@
+import { MessageChannel, type MessagePort } from "node:worker_threads";
+import type { Log } from "../../protocol/context.js";
+import type { Placement } from "../../protocol/placement.js";
+import { type GuestFrame, type HostFrame, parseGuestFrame } from "../frames.js";
+import type { Launch } from "../runners/index.js";
+import { type Ending, type Order, type Report, type Runner, WINDOW, type Wire } from "../runners/wire.js";
+
+/** Room in a frame for what surrounds the payload. */
+const ENVELOPE = 256 * 1024;
+/** Past these a batch leaves at once, so that the guest works on it while the host fills the next. */
+const MAX_BATCH_FRAMES = 32;
+const MAX_BATCH_LENGTH = 64 * 1024;
+
+/** The host's end of the connection to one guest. Nothing that the guest sends gets past it unchecked. */
+export class Channel {
+  readonly started: Promise<void>;
+  /** Settles when the worker has really gone. */
+  readonly ended: Promise<Ending>;
+  /** Counts answered pings. */
+  pongs = 0;
+  private readonly port: MessagePort;
+  private readonly wire: Wire;
+  private readonly runner: Runner;
+  private ending?: Ending;
+  private isKilled = false;
+  private batch = "";
+  private batched = 0;
+  private onStarted!: () => void;
+
+  constructor(
+    launch: Launch,
+    { maxMemory, maxPayload }: Pick<Placement, "maxMemory" | "maxPayload">,
+    private readonly log: Log,
+    private readonly onFrame: (frame: GuestFrame) => void,
+  ) {
+    const { port1, port2 } = new MessageChannel();
+    const shared = new SharedArrayBuffer(16);
+    const gauges = { unread: new Int32Array(shared, 0, 1), due: new Float64Array(shared, 8, 1) };
+    this.port = port1.on("message", (report: Report) => this.receive(report));
+    this.wire = { port: port2, ...gauges, maxMemory, maxFrame: maxPayload + ENVELOPE };
+    this.runner = launch(this.wire);
+    this.started = new Promise((resolve) => {
+      this.onStarted = resolve;
+    });
+    this.ended = new Promise((resolve) => port1.once("close", resolve)).then(async () => {
+      const known = await this.runner.release?.();
+      return this.ending ?? known ?? { reason: "it ended" };
+    });
+  }
+
+  /** Frames sent in one turn of the event loop travel together. */
+  send(frame: HostFrame): void {
+    const line = JSON.stringify(frame);
+    this.batch = this.batched ? `${this.batch}\n${line}` : line;
+    if (++this.batched >= MAX_BATCH_FRAMES || this.batch.length > MAX_BATCH_LENGTH) this.flush();
+    else if (this.batched === 1) process.nextTick(this.flush);
+  }
+
+  ping(): void {
+    this.flush();
+    this.order("");
+  }
+
+  /** Keeps Node alive until `rest`, and tells the supervisor when every call in flight will be overdue. */
+  expect(deadline: number): void {
+    const due = this.wire.due[0] as number;
+    if (!due) this.port.ref();
+    if (deadline > due) this.wire.due[0] = deadline;
+  }
+
+  rest(): void {
+    this.wire.due[0] = 0;
+    if (!this.isKilled) this.port.unref();
+  }
+
+  kill(ending: Ending): void {
+    if (this.isKilled) return;
+    this.isKilled = true;
+    this.ending ??= ending;
+    this.port.ref();
+    this.order({ kill: true });
+    this.runner.kill?.();
+  }
+
+  private readonly flush = (): void => {
+    if (this.batched) this.order(this.batch);
+    this.batch = "";
+    this.batched = 0;
+  };
+
+  private order(order: Order): void {
+    this.port.postMessage(order);
+  }
+
+  private receive(report: Report): void {
+    if (typeof report === "string") this.read(report);
+    else if ("started" in report) this.onStarted();
+    else if ("ending" in report) this.ending ??= report.ending;
+    else for (const line of report.printed) this.log[report.level](line);
+  }
+
+  private read(text: string): void {
+    for (const line of text.split("\n")) {
+      if (this.isKilled) break;
+      if (!line) {
+        this.pongs++;
+        continue;
+      }
+      try {
+        this.onFrame(parseGuestFrame(line));
+      } catch {
+        this.kill({ reason: "it sent a malformed message" });
+      }
+    }
+    const { unread } = this.wire;
+    if (Atomics.sub(unread, 0, text.length + 1) <= WINDOW) return;
+    // Only after the event loop has turned, or a flood on this port would starve the others.
+    setImmediate(() => {
+      Atomics.notify(unread, 0);
+      this.order({ resume: true });
+    });
+  }
+}

@@ -1,0 +1,38 @@
+import { isAbsolute, relative } from "node:path";
+import type { Log } from "../../protocol/context.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Placement } from "../../protocol/placement.js";
+import { isWithin } from "../code/paths.js";
+import type { Denial } from "../code/program.js";
+import type { Failure } from "../frames.js";
+import type { Ending } from "../runners/wire.js";
+
+/** The worker died under a call. */
+export class Crash extends ConclaveError {
+  constructor(
+    { name, idempotent }: Placement,
+    readonly ending: Ending,
+  ) {
+    const retryable = idempotent && !ending.code ? true : undefined;
+    super(ending.code ?? "PLUGIN_CRASHED", `the worker of "${name}" crashed: ${ending.reason}`, { retryable });
+  }
+}
+
+/** The error that a guest reports. A denial is logged, with the YAML that would lift it. */
+export function fromFailure({ denial, stack, ...error }: Failure, placement: Placement, log: Log): ConclaveError {
+  if (!denial) return new ConclaveError(error.code, error.message, { ...error, cause: stack && { stack } });
+  const { resource } = denial;
+  const grant = yamlFor(denial, placement);
+  const action = { read: "read", write: "write", network: "reach", spawn: "use" }[denial.grant];
+  const trust = grant.includes("spawn: true") ? ", which is full trust" : "";
+  const message = `"${placement.name}" may not ${action} ${resource}; to allow it, set ${grant}${trust}`;
+  log.warn({ code: "PERMISSION_DENIED", resource, grant }, message);
+  return new ConclaveError("PERMISSION_DENIED", message);
+}
+
+function yamlFor({ grant, resource }: Denial, { dir, isolation }: Placement): string {
+  if (isolation === "wasm" && grant === "spawn") return "isolation: process";
+  const path = isAbsolute(resource) && isWithin(resource, dir) ? `./${relative(dir, resource)}` : resource;
+  const value = grant === "read" || grant === "write" ? `[${JSON.stringify(path)}]` : "true";
+  return `${isolation === "process" ? "" : "isolation: process and "}permissions: { ${grant}: ${value} }`;
+}

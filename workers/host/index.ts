@@ -1,0 +1,78 @@
+import type { Log } from "../../protocol/context.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Instance } from "../../protocol/instance.js";
+import type { Placement } from "../../protocol/placement.js";
+import type { ConfigScope } from "../../protocol/plugin.js";
+import type { Problem } from "../../protocol/problems.js";
+import type { Bundle, Bundler } from "../code/bundle.js";
+import { Runners } from "../runners/index.js";
+import { type Opened, Pool } from "./pool.js";
+import { ProbeCache } from "./probe-cache.js";
+import { Worker } from "./worker.js";
+
+/** Everything that runs outside the host's own thread. */
+export class Isolated {
+  private readonly runners: Runners;
+  private readonly workers = new Set<Worker>();
+  private isClosed = false;
+
+  constructor(bundler: Bundler) {
+    this.runners = new Runners(bundler);
+  }
+
+  async load(placement: Placement, bundle: Bundle, scope: ConfigScope, log: Log): Promise<Instance> {
+    if (placement.isolation === "process") await this.runners.sandbox.check(placement);
+    const open = () => this.open(placement, bundle, log);
+    const cache = new ProbeCache(placement, bundle.hash);
+    let probe = await cache.read();
+    let opened: Opened | undefined;
+    if (!probe) {
+      opened = await open();
+      probe = opened.probe;
+      await cache.write(probe);
+    }
+    if (probe.needsRecording) scope.requireRecording();
+    for (const file of probe.dataFiles) (scope as { dependOn?(file: string): void }).dependOn?.(file);
+    const dangling = probe.references.flatMap((name): Problem[] => {
+      const message = scope.reference(name);
+      return message ? [{ path: pathTo(name, placement.config) ?? [], message }] : [];
+    });
+    return new Pool(placement, log, probe, [...probe.problems, ...dangling], open, opened);
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    await Promise.all([...this.workers].map((worker) => worker.kill()));
+    await this.runners.close();
+  }
+
+  private async open(placement: Placement, bundle: Bundle, log: Log): Promise<Opened> {
+    const endTurn = await this.runners.turn();
+    let worker: Worker | undefined;
+    try {
+      const launch = await this.runners.launcher(placement, bundle);
+      if (this.isClosed) throw new ConclaveError("UNAVAILABLE", "the app is closed");
+      const started = new Worker(launch, placement, log);
+      worker = started;
+      this.workers.add(started);
+      started.ended.then(() => this.workers.delete(started));
+      return { worker, probe: await worker.open(bundle.program) };
+    } catch (error) {
+      await worker?.kill();
+      throw error;
+    } finally {
+      endTurn();
+    }
+  }
+}
+
+/** Where in the config a name was written. A guest's schema learns the name, but not its place. */
+function pathTo(name: string, value: unknown): Problem["path"] | undefined {
+  if (value === name) return [];
+  if (typeof value !== "object" || value === null) return undefined;
+  for (const [key, child] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
+    const below = key === name ? [] : pathTo(name, child);
+    if (below) return [key, ...below];
+  }
+  return undefined;
+}

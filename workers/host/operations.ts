@@ -1,0 +1,91 @@
+import { z } from "zod";
+import type { Chunk, Context, RequestOptions } from "../../protocol/context.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import { copyJson, type JsonObject } from "../../protocol/json.js";
+
+/** Stands in for the parts of a request's options that cannot be sent. */
+export interface Callbacks {
+  signal(isAborted: boolean): AbortSignal;
+  receive(chunk: Chunk): Promise<void>;
+}
+
+interface Operation {
+  args: z.ZodType;
+  /** Whether it starts a call, which a call that has ended may not do. */
+  calls: boolean;
+  run(ctx: Context, args: never, callbacks: Callbacks): unknown;
+}
+
+const text = z.string();
+const json = z.unknown();
+const object = z.record(text, json);
+const amount = z.number().optional();
+const options = z.object({
+  timeout: amount,
+  step: text.optional(),
+  approval: z.boolean().optional(),
+  history: z.array(z.object({ role: z.enum(["user", "assistant"]), content: text })).optional(),
+  stream: z.union([z.boolean(), z.literal("receive")]).optional(),
+  signal: z.enum(["live", "aborted"]).optional(),
+});
+
+/** The host says who logged a line, and when. */
+const STAMPS = ["plugin", "run", "level", "time", "msg"];
+
+function revive({ stream, signal, ...rest }: z.infer<typeof options>, callbacks: Callbacks): RequestOptions {
+  return {
+    ...rest,
+    ...(stream !== undefined && { stream: stream === "receive" ? callbacks.receive : stream }),
+    ...(signal && { signal: callbacks.signal(signal === "aborted") }),
+  };
+}
+
+function operation<const T extends [] | [z.ZodType, ...z.ZodType[]]>(
+  args: T,
+  run: (ctx: Context, args: z.infer<z.ZodTuple<T, null>>, callbacks: Callbacks) => unknown,
+): Operation {
+  return { args: z.tuple(args as [z.ZodType]), run, calls: false };
+}
+
+const calling: typeof operation = (args, run) => ({ ...operation(args, run), calls: true });
+
+/** All that a guest can ask of the host. */
+const OPERATIONS: Record<string, Operation> = {
+  request: calling([text, json, options], (ctx, [to, input, how], back) => ctx.request(to, input, revive(how, back))),
+  ask: calling([text, json, options], (ctx, [to, input, how], back) => ctx.ask(to, input, revive(how, back))),
+  next: calling([json, options], (ctx, [input, how], back) => ctx.next(input, revive(how, back))),
+  notify: calling([text, json], (ctx, [to, input]) => ctx.notify(to, input)),
+  service: calling([text, text, z.array(json)], (ctx, [name, method, args]) => ctx.service(name)[method]?.(...args)),
+  describe: operation([text], (ctx, [name]) => ctx.describe(name)),
+  inspect: operation([], (ctx) => ctx.inspect()),
+  write: operation([json], (ctx, [chunk]) => ctx.write(chunk as Chunk)),
+  setDetails: operation([object], (ctx, [details]) => ctx.setDetails(details)),
+  addUsage: operation(
+    [z.object({ inputTokens: amount, outputTokens: amount, cost: amount, steps: amount })],
+    (ctx, [spend]) => ctx.addUsage(spend),
+  ),
+  emit: operation([text, json], (ctx, [event, payload]) => ctx.emit(event, payload)),
+  emitAndWait: operation([text, json], (ctx, [event, payload]) => ctx.emitAndWait(event, payload)),
+  "state.get": operation([text], (ctx, [key]) => ctx.state.get(key)),
+  "state.set": operation([text, json], (ctx, [key, value]) => ctx.state.set(key, value)),
+  "state.shared": operation([], (ctx) => ctx.state.shared()),
+  log: operation(
+    [z.enum(["trace", "debug", "info", "warn", "error"]), object, text],
+    (ctx, [level, given, message]) => {
+      const fields = copyJson(given) as JsonObject;
+      for (const stamp of STAMPS) delete fields[stamp];
+      ctx.log[level](fields, message);
+    },
+  ),
+};
+
+/** Carries out a guest's operation on the host's context. If the call has ended, `ctx` is the plugin's own. */
+export function operate(ctx: Context, hasEnded: boolean, name: string, args: unknown[], callbacks: Callbacks): unknown {
+  if (!Object.hasOwn(OPERATIONS, name)) throw new ConclaveError("NOT_FOUND", "a context has no such operation");
+  const { args: schema, calls, run } = OPERATIONS[name] as Operation;
+  const parsed = schema.safeParse(args);
+  if (!parsed.success) throw new ConclaveError("INVALID_INPUT", `ctx.${name}: ${parsed.error.issues[0]?.message}`);
+  if (hasEnded && calls)
+    throw new ConclaveError("CANCELLED", `"${ctx.name}" used ctx.${name} after its call had ended`);
+  return run(ctx, parsed.data as never, callbacks);
+}

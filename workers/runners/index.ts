@@ -1,0 +1,120 @@
+import { availableParallelism } from "node:os";
+import { fileURLToPath } from "node:url";
+import { Piscina } from "piscina";
+import type { Placement } from "../../protocol/placement.js";
+import type { Bundle, Bundler } from "../code/bundle.js";
+import { type Command, Sandbox } from "../sandbox/index.js";
+import { outOfMemory, type Runner, type Wire } from "./wire.js";
+
+export type Launch = (wire: Wire) => Runner;
+
+/** A start that takes longer is waiting for something other than the processor, and gives up its turn. */
+const MAX_TURN = 2000;
+
+/**
+ * A piscina pool of one thread. A task only hands the thread its wire: one that lasted would keep Node alive, and a
+ * task for each call could not be cancelled without ending the thread.
+ */
+function thread(module: string, options?: ConstructorParameters<typeof Piscina>[0]): Piscina {
+  const filename = new URL(module, import.meta.url).href;
+  const fixed = { minThreads: 0, maxThreads: 1, idleTimeout: Infinity, recordTiming: false, execArgv: [] };
+  return new Piscina({ filename, atomics: "disabled", ...fixed, ...options }).on("error", () => {});
+}
+
+function handOver(pool: Piscina, wire: Wire, task: object, name?: string): void {
+  const { port } = wire;
+  // A port that never arrives closes by itself; one that never left is closed here.
+  pool.run(task, { name, transferList: [port] as never }).catch((error) => {
+    pool.emit("error", error);
+    port.close();
+  });
+}
+
+/** The threads and processes of one orchestrator. */
+export class Runners {
+  readonly sandbox = new Sandbox();
+  private supervisor?: Piscina;
+  /** A thread that has QuickJS compiled and waits for the next `wasm` worker. */
+  private spare?: Piscina;
+  private wasmRuntime?: Promise<Bundle>;
+  private freeTurns = availableParallelism() * 2;
+  private readonly waiting: (() => void)[] = [];
+
+  constructor(private readonly bundler: Bundler) {}
+
+  /** Throws if this host cannot give the plugin its placement. */
+  async launcher(placement: Placement, bundle: Bundle): Promise<Launch> {
+    if (placement.isolation === "process") {
+      return this.processLauncher(await this.sandbox.command(placement, bundle), placement.grace);
+    }
+    if (placement.isolation === "thread") {
+      const resourceLimits = { maxOldGenerationSizeMb: Math.ceil(placement.maxMemory / 2 ** 20) };
+      return (wire) => inThread(thread("./thread.js", { resourceLimits }), wire, wire);
+    }
+    const file = fileURLToPath(new URL("../guest/wasm.js", import.meta.url));
+    const permissions = { read: [], spawn: true };
+    this.wasmRuntime ??= this.bundler.bundle({ file, dir: file, private: [], isolation: "wasm", permissions });
+    const { program: runtime } = await this.wasmRuntime;
+    return (wire) => {
+      const pool = this.spare ?? thread("./quickjs.js");
+      this.spare = thread("./quickjs.js");
+      this.spare.run(undefined, { name: "warmUp" }).catch(() => {});
+      return inThread(pool, wire, { wire, runtime });
+    };
+  }
+
+  processLauncher(command: Command, grace: number): Launch {
+    return (wire) => {
+      this.supervisor ??= thread("./supervisor.js", { name: "supervise" });
+      handOver(this.supervisor, wire, { wire, command, grace });
+      return {};
+    };
+  }
+
+  /** Waits for a turn to start a worker, and gives the function that ends the turn. */
+  async turn(): Promise<() => void> {
+    if (this.freeTurns > 0) this.freeTurns--;
+    else await new Promise<void>((resolve) => this.waiting.push(resolve));
+    let isOver = false;
+    const end = () => {
+      if (isOver) return;
+      isOver = true;
+      clearTimeout(timer);
+      const next = this.waiting.shift();
+      if (next) next();
+      else this.freeTurns++;
+    };
+    const timer = setTimeout(end, MAX_TURN);
+    return end;
+  }
+
+  /** Call it when every worker has ended. */
+  async close(): Promise<void> {
+    const { supervisor, spare } = this;
+    this.supervisor = this.spare = undefined;
+    await supervisor?.run(undefined, { name: "shutDown" });
+    await Promise.all([supervisor?.destroy(), spare?.destroy()]);
+  }
+}
+
+function inThread(pool: Piscina, wire: Wire, task: object): Runner {
+  let failure: (Error & { code?: string }) | undefined;
+  let destroyed: Promise<void> | undefined;
+  const destroy = () => {
+    destroyed ??= pool.destroy();
+    return destroyed;
+  };
+  pool.on("error", (error) => {
+    failure ??= error;
+    destroy();
+  });
+  handOver(pool, wire, task);
+  return {
+    kill: destroy,
+    async release() {
+      await destroy();
+      if (failure?.code === "ERR_WORKER_OUT_OF_MEMORY") return outOfMemory(wire.maxMemory);
+      return failure && { reason: failure.message };
+    },
+  };
+}
