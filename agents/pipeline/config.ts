@@ -15,6 +15,7 @@ export function stageSchema(scope: ConfigScope) {
         needs: z.union([id, z.array(id)], { error: "must be a stage's id or a list of them" }).optional(),
         input: z.json().optional(),
         when: z.json().optional(),
+        enabled: z.boolean().optional(),
         each: z.union([z.string(), z.literal(true)], { error: "must be the path of a list, or true" }).optional(),
         concurrency: z.int().positive().optional(),
         details: z.boolean().optional(),

@@ -16,11 +16,14 @@ export interface Names {
 }
 
 const PLACEHOLDER = /\{\{\s*([^{}\s][^{}]*?)\s*\}\}/;
+/** Taken for a field's name, `score > 5` would quietly be absent. */
+const EXPRESSION = /[<>=|]|&&|^!/;
 const UNQUOTED_PLACEHOLDER = /^\{ .* \}$/;
 
 /** Reads `stage.field.0`. What is absent is null if the path is `optional` or ends in `?`, and otherwise an error. */
 export function compilePath(text: string, names: Names, place: Place, optional = false): Reader {
   const path = (PLACEHOLDER.exec(text)?.[1] ?? text).trim();
+  if (EXPRESSION.test(path)) names.complain(place, "is not a path; a pipeline evaluates no expressions");
   const lenient = optional || path.endsWith("?");
   const parts = path
     .replace(/\?$/, "")

@@ -1,4 +1,5 @@
 import { attempt, retrySettings, StreamWatch } from "../../plugins/middleware/attempts.js";
+import { reword } from "../../plugins/middleware/reword.js";
 import type { Context, RequestOptions } from "../../protocol/context.js";
 import { ConclaveError, type ErrorCode, type ErrorData, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
@@ -44,7 +45,8 @@ type Parts = {
 type Task = (received: Json, run: Run, values: Values, step: string) => Promise<Json | undefined>;
 
 export function compileWork(id: string, config: StageConfig, parts: Parts): Work {
-  const { each, concurrency = DEFAULT_CONCURRENCY } = config;
+  const { enabled = true, each, concurrency = DEFAULT_CONCURRENCY } = config;
+  if (!enabled) return async () => undefined;
   const task = compileTask(config, parts, each ? parts.itemWhen : parts.when);
   if (!each) return (received, run) => task(received, run, run, id);
 
@@ -63,6 +65,8 @@ export function compileWork(id: string, config: StageConfig, parts: Parts): Work
 function compileTask(config: StageConfig, parts: Parts, when: Reader<boolean> | undefined): Task {
   const { agent, timeout, approval, details, onError = "fail" } = config;
   const retry = typeof config.retry === "number" ? retrySettings.parse({ times: config.retry }) : config.retry;
+  const isWorthRetrying = ({ code, retryable }: ErrorData) =>
+    retry?.on?.includes(code) ?? retryable ?? !FINAL_CODES.has(code);
 
   const call = (to: string, input: Json, ctx: Context, step: string, stream: RequestOptions["stream"]) => {
     const options = { step, timeout, approval, stream, history: parts.hearsHistory ? ctx.history : undefined };
@@ -81,7 +85,7 @@ function compileTask(config: StageConfig, parts: Parts, when: Reader<boolean> | 
       input = parts.input ? parts.input(values) : received;
       const callAgent = () => call(agent, input as Json, ctx, step, watch.stream);
       if (!retry) return await callAgent();
-      return await attempt(callAgent, retry, ctx, watch, (error) => error.retryable ?? !FINAL_CODES.has(error.code));
+      return await attempt(callAgent, retry, ctx, watch, isWorthRetrying);
     } catch (thrown) {
       const error = ConclaveError.from(thrown);
       if (onError === "fail" || isInterruption(error) || watch.hasSpoken || ctx.signal.aborted) throw error;
@@ -132,6 +136,5 @@ async function forEach(
 
 /** Says where an error came from, and keeps its code. */
 export function blame(culprit: string, error: ConclaveError): ConclaveError {
-  if (isInterruption(error)) return error;
-  return new ConclaveError(error.code, `${culprit}: ${error.message}`, { ...error.toJSON(), cause: error });
+  return isInterruption(error) ? error : reword(error, `${culprit}: ${error.message}`);
 }

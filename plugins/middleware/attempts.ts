@@ -34,10 +34,10 @@ export async function wait(ms: number, { signal }: Context): Promise<void> {
 /** Calls until it succeeds, with a doubling, jittered delay. It never waits for a try that would miss the deadline. */
 export async function attempt<T>(
   call: () => Promise<T>,
-  { times, delay, maxDelay, on }: z.output<typeof retrySettings>,
+  { times, delay, maxDelay }: z.output<typeof retrySettings>,
   ctx: Context,
   watch: StreamWatch,
-  isWorthRetrying: (error: ConclaveError) => boolean,
+  isWanted: (error: ConclaveError) => boolean,
 ): Promise<T> {
   for (let retries = 0; ; retries++) {
     try {
@@ -45,8 +45,8 @@ export async function attempt<T>(
     } catch (thrown) {
       const error = ConclaveError.from(thrown);
       const { code, retryAfter = 0 } = error;
-      const isWanted = !isInterruption(error) && (on ? on.includes(code) : isWorthRetrying(error));
-      if (!isWanted || retries >= times || watch.hasSpoken || retryAfter > maxDelay) throw error;
+      if (isInterruption(error) || !isWanted(error)) throw error;
+      if (retries >= times || watch.hasSpoken || retryAfter > maxDelay) throw error;
       const backoff = Math.min(maxDelay, delay * 2 ** retries) * (0.5 + Math.random() / 2);
       const ms = Math.ceil(Math.max(backoff, retryAfter));
       if (Date.now() + ms >= ctx.deadline) throw error;

@@ -1,0 +1,112 @@
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import type { Chunk, Context } from "../../protocol/context.js";
+import type { Json, JsonObject } from "../../protocol/json.js";
+import { definePlugin } from "../../protocol/plugin.js";
+import { period, size } from "../../protocol/schemas.js";
+import { ownerOf, Scope } from "./owner.js";
+
+const Settings = z.strictObject({
+  ttl: period.default(300_000),
+  maxEntries: z.int().positive().default(1000),
+  maxSize: size.default(32 * 2 ** 20),
+  scope: Scope.default("conversation"),
+});
+
+type Answer = { output: Json; details: JsonObject; chunks: Chunk[] };
+
+/** Answers as JSON text, whose size is known, in the order of their last use. */
+class Answers {
+  /** The calls under way, which an identical call waits for. They never reject. */
+  readonly pending = new Map<string, Promise<unknown>>();
+  private readonly entries = new Map<string, { json: string; bytes: number; expires: number }>();
+  private bytes = 0;
+
+  constructor(private readonly settings: z.output<typeof Settings>) {}
+
+  get(key: string): Answer | undefined {
+    const entry = this.entries.get(key);
+    if (!entry || entry.expires <= performance.now()) return undefined;
+    this.entries.delete(key);
+    this.entries.set(key, entry);
+    return JSON.parse(entry.json) as Answer;
+  }
+
+  set(key: string, answer: Answer): void {
+    const { ttl, maxEntries, maxSize } = this.settings;
+    const json = JSON.stringify(answer);
+    const bytes = Buffer.byteLength(json);
+    this.delete(key);
+    if (bytes > maxSize) return;
+    this.entries.set(key, { json, bytes, expires: performance.now() + ttl });
+    this.bytes += bytes;
+    for (const oldest of this.entries.keys()) {
+      if (this.entries.size <= maxEntries && this.bytes <= maxSize) break;
+      this.delete(oldest);
+    }
+  }
+
+  private delete(key: string): void {
+    this.bytes -= this.entries.get(key)?.bytes ?? 0;
+    this.entries.delete(key);
+  }
+}
+
+export default definePlugin({
+  description: "Answers a repeated call from memory",
+  config: Settings,
+  setup(ctx) {
+    // Starting afresh, rather than emptying, also loses the answers of calls that are under way.
+    const self = { answers: new Answers(ctx.config) };
+    const reset = () => {
+      self.answers = new Answers(ctx.config);
+    };
+    ctx.on("data.forgotten", reset);
+    ctx.on("plugin.state", (change) => (change as JsonObject).from === "active" && reset());
+    return self;
+  },
+  async execute(input, ctx) {
+    const key = createHash("sha256")
+      .update(JSON.stringify([ownerOf(ctx, ctx.config.scope), ctx.streaming, ctx.history, input]))
+      .digest("base64");
+    const twin = ctx.self.answers.pending.get(key);
+    if (twin && !(await isRecursive(ctx))) await twin;
+
+    const { answers } = ctx.self;
+    const known = answers.get(key);
+    if (known) {
+      for (const chunk of known.chunks) await ctx.write(chunk);
+      ctx.setDetails({ ...known.details, cached: true });
+      return known.output;
+    }
+    const asking = ask(input, ctx).then((answer) => {
+      answers.set(key, answer);
+      return answer.output;
+    });
+    const done = () => answers.pending.delete(key);
+    answers.pending.set(key, asking.then(done, done));
+    return asking;
+  },
+});
+
+/** A call must not wait for a twin that is waiting for it. */
+async function isRecursive(ctx: Context): Promise<boolean> {
+  const { chain } = await ctx.inspect();
+  return new Set(chain.map(({ plugin }) => plugin)).size < chain.length;
+}
+
+async function ask(input: Json, ctx: Context): Promise<Answer> {
+  const answer: Answer = { output: null, details: {}, chunks: [] };
+  const record = (chunk: Chunk) => {
+    answer.chunks.push(chunk);
+    return ctx.write(chunk);
+  };
+  answer.output = await ctx.next(input, {
+    stream: ctx.streaming && record,
+    details(details) {
+      answer.details = details;
+      ctx.setDetails(details);
+    },
+  });
+  return answer;
+}

@@ -1,0 +1,102 @@
+import { isJsonObject, type Json } from "../../protocol/json.js";
+import type { Rule } from "./patterns.js";
+
+/** How much of the text already sent a stream keeps, for patterns that look behind. */
+const LOOK_BEHIND = 256;
+
+/** From here on a whole number is long enough to be a card's. */
+const LONG_NUMBER = 1e12;
+
+type Span = { start: number; end: number; replace: string };
+
+/** The matches of all rules, in order. Overlapping ones become one, so that no part of either shows. */
+function findSpans(text: string, from: number, rules: Rule[]): Span[] {
+  const found: Span[] = [];
+  for (const { pattern, replace, confirm } of rules) {
+    pattern.lastIndex = from;
+    for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
+      const { index, 0: matched } = match;
+      if (matched && (confirm?.(matched) ?? true)) found.push({ start: index, end: index + matched.length, replace });
+      else pattern.lastIndex = index + ((text.codePointAt(index) ?? 0) > 0xffff ? 2 : 1);
+    }
+  }
+  const spans: Span[] = [];
+  for (const span of found.sort((a, b) => a.start - b.start)) {
+    const last = spans.at(-1);
+    if (last && span.start < last.end) last.end = Math.max(last.end, span.end);
+    else spans.push(span);
+  }
+  return spans;
+}
+
+function replaceSpans(text: string, from: number, to: number, spans: Span[]): string {
+  let result = "";
+  let at = from;
+  for (const { start, end, replace } of spans) {
+    if (start >= to) break;
+    result += text.slice(at, start) + replace;
+    at = end;
+  }
+  return result + text.slice(at, to);
+}
+
+export function redactText(text: string, rules: Rule[]): string {
+  return replaceSpans(text, 0, text.length, findSpans(text, 0, rules));
+}
+
+export function redactJson(value: Json, rules: Rule[]): Json {
+  if (typeof value === "string") return redactText(value, rules);
+  if (typeof value === "number" && Number.isInteger(value) && value >= LONG_NUMBER) {
+    const text = redactText(String(value), rules);
+    return text === String(value) ? value : text;
+  }
+  if (Array.isArray(value)) return value.map((item) => redactJson(item, rules));
+  if (!isJsonObject(value)) return value;
+  // Two keys may redact to the same text; a number keeps both fields.
+  const fields = new Map<string, Json>();
+  for (const [key, field] of Object.entries(value)) {
+    let name = redactText(key, rules);
+    while (fields.has(name)) name += ` ${fields.size + 1}`;
+    fields.set(name, redactJson(field, rules));
+  }
+  return Object.fromEntries(fields);
+}
+
+/** Gives, piece by piece, what `redactText` gives for the whole. It holds back only what may yet start a match. */
+export class StreamRedactor {
+  private text = "";
+  /** How much of `text` has been given out. */
+  private sent = 0;
+
+  constructor(private readonly rules: Rule[]) {}
+
+  push(piece: string): string {
+    const text = this.text + piece;
+    const { sent, rules } = this;
+    let cut = Math.min(...rules.map((rule) => undecidedFrom(text, sent, rule)));
+    if (cut > sent && /[\ud800-\udbff]/.test(text.charAt(cut - 1))) cut--;
+    if (cut === sent) {
+      this.text = text;
+      return "";
+    }
+    const spans = findSpans(text, sent, rules);
+    cut = spans.find(({ start, end }) => start < cut && cut < end)?.start ?? cut;
+    this.sent = Math.min(cut, LOOK_BEHIND);
+    this.text = text.slice(cut - this.sent);
+    return replaceSpans(text, sent, cut, spans);
+  }
+
+  end(): string {
+    const { text, sent, rules } = this;
+    return replaceSpans(text, sent, text.length, findSpans(text, sent, rules));
+  }
+}
+
+/** The first position at which more text could still change whether a rule matches. */
+function undecidedFrom(text: string, sent: number, { alphabet, maxLength }: Rule): number {
+  const earliest = Math.max(sent, text.length - maxLength);
+  if (!alphabet) return earliest;
+  let at = text.length;
+  while (at > earliest && alphabet.test(text.charAt(at - 1))) at--;
+  return at;
+}
