@@ -21,7 +21,7 @@ const SCHEMA = `
     revision INTEGER PRIMARY KEY, path TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (path, key));
   CREATE INDEX IF NOT EXISTS records_in_order ON records (path);
   CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5 (scopes, terms, tokenize = ascii, detail = column, columnsize = 0);
-  INSERT INTO texts (texts, rank) VALUES ('secure-delete', 1);
+  INSERT INTO texts (texts, rank) VALUES ('secure-delete', 1), ('pgsz', 500);
   CREATE TABLE IF NOT EXISTS searchable (revision INTEGER PRIMARY KEY, path TEXT NOT NULL, vector BLOB);
   CREATE INDEX IF NOT EXISTS searchable_by_path ON searchable (path);
   CREATE TRIGGER IF NOT EXISTS record_deleted AFTER DELETE ON records
@@ -92,9 +92,11 @@ function transaction<T>(db: Database.Database, work: () => T): T {
 function prepare(db: Database.Database, file: string): Statements {
   const [format] = db.prepare("PRAGMA user_version").raw().get() as [number];
   checkFormat(format, FORMAT, file);
+  // A commit writes whole pages, so small ones are cheaper. It reaches the operating system before it returns.
+  db.exec(`PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+    PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -16000; PRAGMA secure_delete = ON`);
   // Without recursive triggers, a row that REPLACE removes would stay in the search tables.
-  db.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-    PRAGMA recursive_triggers = ON; PRAGMA secure_delete = ON`);
+  db.exec("PRAGMA recursive_triggers = ON");
   if (!format) transaction(db, () => db.exec(SCHEMA));
   const entries = Object.entries(STATEMENTS).map(([name, text]) => {
     const statement = db.prepare(text);
