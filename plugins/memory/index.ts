@@ -1,3 +1,5 @@
 import type { Catalog } from "../../protocol/plugin.js";
 
-export const memories: Catalog = {};
+export const memories: Catalog = {
+  recall: () => import("./recall.js"),
+};

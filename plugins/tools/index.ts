@@ -1,3 +1,7 @@
 import type { Catalog } from "../../protocol/plugin.js";
 
-export const tools: Catalog = {};
+export const tools: Catalog = {
+  calculator: () => import("./calculator.js"),
+  http: () => import("./http.js"),
+  mcp: () => import("./mcp.js"),
+};

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { start } from "../support.js";
 import { storeConformance } from "./conformance.js";
 import { open } from "./open.mjs";
 import { query, startPglite, startPostgres } from "./postgres-server.js";
@@ -15,6 +16,22 @@ storeConformance(`postgres (${server.kind})`, "shared", () => open(shared));
 processConformance(`postgres (${server.kind})`, fresh);
 
 describe("the postgres store", () => {
+  it("shares long-term memory, with vectors, between two apps", async () => {
+    const { use, ...config } = fresh();
+    const plugins = {
+      recall: { use: "recall", config: { model: "embedder", limit: 1 } },
+      embedder: {
+        use: ({ embed }: any) => ({ vectors: embed.map((text: string) => [Number(/cat|pet/.test(text)), 1]) }),
+      },
+    };
+    const [one, two] = await Promise.all([1, 2].map(() => start({ store: { use, config }, plugins })));
+    const ana = { agent: "recall", user: "ana" };
+    for (const text of ["I have a cat", "I like tea"]) await one!.run({ op: "remember", text }, ana);
+    expect(await two!.run({ op: "search", text: "any pets?" }, ana)).toMatchObject({
+      output: { memories: [{ text: "I have a cat" }] },
+    });
+  });
+
   it("refuses a newer format", async () => {
     const target = fresh();
     await (await open(target)).close();

@@ -1,0 +1,82 @@
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import type { Context } from "../../protocol/context.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { EmbedReply, EmbedRequest } from "../../protocol/model.js";
+import { definePlugin } from "../../protocol/plugin.js";
+import { pluginName } from "../../protocol/schemas.js";
+import { conversationSpace, type Store, userSpace } from "../../protocol/store.js";
+
+type RecallContext = Context<{ model?: string; limit: number }>;
+type Memory = { text: string; score: number };
+
+/** Passages short enough for an embedding model and a prompt, cut after a space or sentence where there is one. */
+const PASSAGE = /.{1,2000}(?:$|(?<=[\s。！？]))|.{1,2000}/gsu;
+const EMBED_BATCH = 32;
+
+function passagesOf(text: string): string[] {
+  return (text.match(PASSAGE) ?? []).map((passage) => passage.trim()).filter(Boolean);
+}
+
+async function embed(texts: string[], ctx: RecallContext): Promise<number[][]> {
+  const { model } = ctx.config;
+  if (!model) return [];
+  const reply = await ctx.request<Partial<EmbedReply> | null>(model, { embed: texts } satisfies EmbedRequest);
+  if (reply?.vectors?.length === texts.length && reply.vectors.every(Array.isArray)) return reply.vectors;
+  throw new ConclaveError(
+    "INVALID_OUTPUT",
+    `"${model}" did not give one vector for each text: is it an embedding model?`,
+  );
+}
+
+async function remember(passages: string[], ctx: RecallContext): Promise<void> {
+  const store = ctx.service<Store>("store");
+  const space = conversationSpace(ctx, ctx.name);
+  for (let start = 0; start < passages.length; start += EMBED_BATCH) {
+    const texts = passages.slice(start, start + EMBED_BATCH);
+    const vectors = await embed(texts, ctx);
+    ctx.signal.throwIfAborted();
+    // Keyed by the text, so that a repeated or resumed call stores it once.
+    const keyOf = (text: string): string => createHash("sha256").update(text).digest("base64url");
+    await Promise.all(
+      texts.map((text, index) => store.put(space, keyOf(text), text, { text, vector: vectors[index] })),
+    );
+  }
+}
+
+async function search(text: string, ctx: RecallContext): Promise<Memory[]> {
+  const [opening] = passagesOf(text);
+  if (!opening) return [];
+  const [vector] = await embed([opening], ctx);
+  // Runs with no user may be anybody's, so only their conversation links them.
+  const space = ctx.user ? userSpace(ctx.user) : conversationSpace(ctx);
+  const ownSegment = conversationSpace(ctx).length;
+  // Repeats and other plugins' records can fill a page of results, so widen it until it has enough.
+  for (let limit = 4 * ctx.config.limit; ; limit *= 4) {
+    const found = await ctx.service<Store>("store").search(space, { text, vector, limit });
+    const memories = new Map<string, Memory>();
+    for (const { space, value, score } of found) {
+      if (space[ownSegment] !== ctx.name || typeof value !== "string" || memories.has(value)) continue;
+      memories.set(value, { text: value, score });
+    }
+    if (memories.size >= ctx.config.limit || found.length < limit) {
+      return [...memories.values()].slice(0, ctx.config.limit);
+    }
+  }
+}
+
+export default definePlugin({
+  description: "Long-term memory of this user: remember a fact, or search what was remembered",
+  config: (scope) => z.strictObject({ model: pluginName(scope).optional(), limit: z.int().min(1).default(5) }),
+  input: z.object({
+    op: z.enum(["search", "remember"]),
+    text: z.string().describe("What to look for, or the fact to keep"),
+  }),
+  async execute({ op, text }, ctx) {
+    const hasOwner = Boolean(ctx.user || ctx.conversation);
+    if (op === "search") return { memories: hasOwner ? await search(text, ctx) : [] };
+    const passages = hasOwner ? passagesOf(text) : [];
+    await remember(passages, ctx);
+    return { remembered: passages.length > 0 };
+  },
+});

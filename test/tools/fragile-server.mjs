@@ -1,0 +1,24 @@
+// An MCP server that shows what happens to it, which the reference server does not.
+import { once } from "node:events";
+import { McpServer } from "@modelcontextprotocol/server";
+import { StdioServerTransport } from "@modelcontextprotocol/server/stdio";
+
+const status = { pid: process.pid, waiting: 0, cancelled: 0 };
+
+export function fragileServer() {
+  const server = new McpServer({ name: "fragile", version: "1.0.0" });
+  server.registerTool("status", {}, () => ({ content: [], structuredContent: status }));
+  server.registerTool("wait", {}, async (ctx) => {
+    status.waiting++;
+    await once(ctx.mcpReq.signal, "abort");
+    status.cancelled++;
+    return { content: [] };
+  });
+  server.registerTool("crash", {}, () => {
+    console.error("out of cheese");
+    process.exit(1);
+  });
+  return server;
+}
+
+if (process.argv[2] === "stdio") await fragileServer().connect(new StdioServerTransport());
