@@ -1,0 +1,81 @@
+import type { Decision } from "../../agents/router/routes.js";
+import { cellText } from "./cases.js";
+import type { Trial } from "./runner.js";
+import { groupBy, score } from "./statistics.js";
+
+/** `coverage` is the share of rows whose confidence is at least `threshold`; `accuracy` is on those rows. */
+export type Cut = { threshold: number; coverage: number; accuracy: number };
+
+export type Routing = {
+  deciders: { by: string; rows: number; accuracy: number }[];
+  /** Most frequent first. */
+  confusions: { expected: string; got: string; rows: number }[];
+  /** The most confident 5%, 10% and so on. */
+  coverage: Cut[];
+  /** The threshold that covers most rows at the accuracy asked for, if any reaches it. */
+  suggested: Cut | null;
+  targetAccuracy: number;
+};
+
+const COVERAGE_STEPS = 20;
+
+function decisionOf({ result }: Trial): Partial<Decision> {
+  return result.details as Partial<Decision>;
+}
+
+/** The label that a router gave. A row that is expected to fall back has a blank label, or the fallback's name. */
+export function labelOf(trial: Trial): string {
+  const { by, agent, label } = decisionOf(trial);
+  const expected = cellText(trial.expected);
+  const wasDeclined = by === "fallback" && !trial.result.details.failed;
+  return wasDeclined && (expected === "" || expected === agent) ? expected : (label ?? agent ?? "");
+}
+
+export function analyseRouting(trials: Trial[], marks: boolean[], targetAccuracy: number): Routing {
+  const rows = trials.map((trial, i) => ({ trial, isRight: marks[i] as boolean }));
+  const deciders = [...groupBy(rows, ({ trial }) => (trial.result.ok ? String(decisionOf(trial).by) : "failed"))].map(
+    ([by, group]) => ({ by, rows: group.length, accuracy: score(group.map(({ isRight }) => isRight)).accuracy }),
+  );
+  const mistakes = rows
+    .filter(({ trial, isRight }) => trial.result.ok && !isRight)
+    .map(({ trial }) => ({ expected: cellText(trial.expected), got: labelOf(trial) }));
+  const confusions = [...groupBy(mistakes, (mistake) => JSON.stringify(mistake)).values()].map((group) => ({
+    ...(group[0] as (typeof mistakes)[number]),
+    rows: group.length,
+  }));
+
+  const cuts = cutsOf(trials);
+  const steps = Array.from({ length: COVERAGE_STEPS }, (_, step) =>
+    cuts.find(({ coverage }) => coverage >= (step + 1) / COVERAGE_STEPS),
+  );
+  const mostFirst = (a: { rows: number }, b: { rows: number }) => b.rows - a.rows;
+  return {
+    deciders: deciders.sort(mostFirst),
+    confusions: confusions.sort(mostFirst),
+    coverage: [...new Set(steps as Cut[])],
+    suggested: cuts.findLast(({ accuracy }) => accuracy >= targetAccuracy) ?? null,
+    targetAccuracy,
+  };
+}
+
+/** What each threshold of four decimals would do, highest first. Rows of equal confidence are never split. */
+function cutsOf(trials: Trial[]): Cut[] {
+  const guesses = trials.map(guessOf).sort((a, b) => b.confidence - a.confidence);
+  let [covered, right] = [0, 0];
+  return [...groupBy(guesses, ({ confidence }) => Math.floor(confidence * 1e4) / 1e4)].map(([threshold, group]) => {
+    covered += group.length;
+    right += group.filter(({ isRight }) => isRight).length;
+    return { threshold, coverage: covered / guesses.length, accuracy: right / covered };
+  });
+}
+
+/** What the router would say without its model and fallback, since `threshold` is what hands a message to those. */
+function guessOf(trial: Trial): { confidence: number; isRight: boolean } {
+  const { by, label = null, confidence = 0, candidates = [] } = decisionOf(trial);
+  const [runnerUp] = candidates;
+  const best = runnerUp && runnerUp.confidence > confidence ? runnerUp : { label, confidence };
+  return {
+    confidence: best.confidence,
+    isRight: (by === "conversation" ? label : best.label) === cellText(trial.expected),
+  };
+}

@@ -1,0 +1,101 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { answerKey, extractor, readAnswer } from "#agents/debate/answer.js";
+
+const key = (reply: any) => readAnswer(reply, true)?.key;
+const shown = (reply: any) => readAnswer(reply, true)?.value;
+
+describe("ways of writing one answer count together", () => {
+  test.each<[string, any[]]>([
+    ["a choice", ["B", "b", "(B)", "B.", "B)", "**B**", "[B]", " (b).\n", "Option B", "（Ｂ）", { answer: "(B)" }]],
+    ["a choice with its text", ["B", "(B) Paris", "B) Paris", "B. Paris", "Option (B) Paris"]],
+    ["a number", [1000, "1000", "1,000", "1000.0", "$1,000.00", "+1000", "1,000.", "１０００", { answer: 1000 }]],
+    ["a negative fraction", [-0.5, "-0.5", "−0.50", "-.5"]],
+    ["words", ["New York", "new  york.", '"New York"', "**New York**", "NEW YORK!"]],
+    ["a truth value", [true, "true", "True."]],
+    ["an accented word", ["caf\u00e9", "cafe\u0301"]],
+    [
+      "an object",
+      [
+        { a: 1, b: [{ c: 2, d: 3 }] },
+        { b: [{ d: 3, c: 2 }], a: 1 },
+      ],
+    ],
+  ])("%s", (_, replies) => {
+    expect(replies.map(key)).toEqual(replies.map(() => answerKey(replies[0])));
+  });
+});
+
+test.each([
+  ["1,5", "15"],
+  ["1.000", "1000"],
+  ["-5", "5"],
+  ["5%", "5"],
+  ["5!", "5"],
+  ["10²", "102"],
+  ["02134", "2134"],
+  ["5 million", "5"],
+  ["12345678901234567890", "12345678901234567891"],
+  ["(0, 1)", "[0, 1]"],
+  ["C++", "C"],
+  ["C#", "C"],
+  ["E. coli", "E. faecalis"],
+  ["J. K. Rowling", "J"],
+  ["The answer is (A) and (C).", "A"],
+  ["The answer is (A), (C).", "A"],
+  ["The answer is not B.", "B"],
+  ["A cat", "A"],
+])("%s and %s stay different answers", (a, b) => {
+  expect(key(a)).not.toBe(key(b));
+});
+
+test.each([
+  ["Option A fails, so the answer is (B).", "B"],
+  ["The answer is (A). No, wait.\nThe answer is (C). Option (A) is a trap.", "C"],
+  ["The answer is B. This follows from the first law.", "B"],
+  ["**Final answer:** 1,250\nI hope this helps.", "1250"],
+  ["**Answer**:\n\nD", "D"],
+  ["The answer is 3.5, because the sides are equal.", "3.5"],
+  ["My answer is St. Louis. It lies on the river.", "St. Louis"],
+  ["Answer: 12\nThe other answer is wrong.", "12"],
+  ["The final answer is $\\boxed{\\frac{1}{2}}$", "\\frac{1}{2}"],
+  ["\\[ \\text{The answer is (D).} \\]", "D"],
+  ["所以答案是：B。理由如下", "B"],
+  ["Ship it on Monday. The risk is small.", "Ship it on Monday. The risk is small."],
+])("the answer in %j is %j", (reply, answer) => {
+  expect(shown(reply)).toBe(answer);
+});
+
+test("null and blank replies abstain, while 0 and false are answers", () => {
+  expect([null, "", " \n", { answer: null }, 0, false].map(shown)).toEqual([...Array(4), 0, false]);
+});
+
+test("a pattern takes its last match, and a reply without one abstains", () => {
+  const extract = extractor("VERDICT=(\\w+)");
+  expect(readAnswer("VERDICT=no, or rather VERDICT=yes", extract)?.value).toBe("yes");
+  expect(readAnswer("yes", extract)).toBeUndefined();
+});
+
+test("with extraction off, a reply is kept whole", () => {
+  expect(readAnswer("An essay. The answer is B.", false)?.value).toBe("An essay. The answer is B.");
+});
+
+test("an answer as shown has the key that it was counted under", () => {
+  const pieces = [..."()[]*$.,!\"' \n-+%0015aB答。", "Option ", "The answer is ", "\\boxed{", "}", "000"];
+  const replies = fc.oneof(fc.string({ unit: fc.constantFrom(...pieces) }), fc.jsonValue());
+  fc.assert(
+    fc.property(replies, (reply: any) => {
+      const answer = readAnswer(reply, true);
+      if (answer) expect(answerKey(answer.value)).toBe(answer.key);
+    }),
+    { seed: 1, numRuns: 20_000 },
+  );
+});
+
+test.each(["(", "*", " ", ".", "0", "1,", "answer ", "Answer: "])(
+  "a megabyte of %j is read without stalling",
+  (unit) => {
+    expect(key(`x${unit.repeat(1e6 / unit.length)}\nAnswer: B`)).toBe("b");
+    expect(key(`x${unit.repeat(1e6 / unit.length)}x`)).toMatch(/x$/);
+  },
+);

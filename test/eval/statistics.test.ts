@@ -1,0 +1,44 @@
+import { expect, test } from "vitest";
+import { fitWeights } from "#cli/eval/logit.js";
+import { difference, score, spread } from "#cli/eval/statistics.js";
+
+const marks = (right: number, wrong: number) => [...Array(right).fill(true), ...Array(wrong).fill(false)];
+
+// The expected values in this file are SciPy's.
+test.each([
+  [8, 2, 0.490162, 0.943318],
+  [0, 10, 0.0, 0.277533],
+  [36, 0, 0.903581, 1.0],
+  [3700, 1300, 0.727661, 0.751971],
+])("%i right and %i wrong have Wilson's interval", (right, wrong, low, high) => {
+  const { interval } = score(marks(right, wrong));
+  expect(interval).toEqual([expect.closeTo(low, 5), expect.closeTo(high, 5)]);
+});
+
+test.each([
+  [9, 1, 0.0214844],
+  [4, 4, 1.0],
+  [0, 3, 0.25],
+  [1050, 950, 0.0268241],
+])("%i gained against %i lost has the exact two-sided p", (gained, lost, p) => {
+  const first = [...marks(gained, lost), true, false];
+  const second = [...marks(gained, lost).map((mark) => !mark), true, false];
+  expect(difference(first, second)).toEqual({ gained, lost, p: expect.closeTo(p, 6) });
+});
+
+test("percentiles are taken in numeric order", () => {
+  expect(spread(Array.from({ length: 100 }, (_, i) => 100 - i))).toEqual({ mean: 50.5, p50: 50, p95: 95, max: 100 });
+});
+
+test("fitted weights are the minimum of the penalised loss, and never negative", () => {
+  const disputes = [
+    ...Array(30).fill([[0], [1, 2], [3]]),
+    ...Array(12).fill([
+      [1, 2],
+      [0, 3],
+    ]),
+    ...Array(20).fill([[0, 1], [2], [3]]),
+    ...Array(5).fill([[2], [0, 1, 3]]),
+  ];
+  expect(fitWeights(disputes, 4)).toEqual([2.2365, 0.3592, 1.0205, 0.0].map((weight) => expect.closeTo(weight, 3)));
+});
