@@ -1,3 +1,6 @@
 import type { Catalog } from "../../protocol/plugin.js";
 
-export const models: Catalog = {};
+export const models: Catalog = {
+  "openai-compatible": () => import("./openai-compatible.js"),
+  "ai-sdk": () => import("./ai-sdk.js"),
+};

@@ -1,0 +1,88 @@
+import type { APICallError } from "@ai-sdk/provider";
+import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
+import type { Generated } from "./generate.js";
+
+/** Who is asked, for messages. `secret` is kept out of them, as some servers echo the key. */
+export type Asked = { plugin: string; modelId: string; secret?: string };
+
+const MAX_QUOTE = 500;
+const CONTEXT_FULL =
+  /context[ _](length|window|size)|(prompt|input) is too long|maximum prompt length|input token count|too many tokens/i;
+const UNKNOWN_MODEL = /model.{0,120}(not[ _](found|exist))|(unknown|invalid|no such) model/i;
+const BAD_KEY = /(invalid|incorrect)[ _]api[ _]key|api key not valid/i;
+const NO_CREDIT = /insufficient_quota/;
+
+/** Gives a provider's error a code, and a message that says what to change. */
+export function explain(thrown: unknown, { plugin, modelId, secret }: Asked): ConclaveError {
+  if (thrown instanceof ConclaveError) return thrown;
+  const error = Object(thrown) as Partial<APICallError>;
+  const { statusCode: status = 0, responseBody = "", responseHeaders } = error;
+  // The SDK reads the message out of bodies that it knows; of others it gives only the status line.
+  const said = (!error.data && responseBody) || ConclaveError.from(thrown).message;
+  const quote = (secret ? said.replaceAll(secret, "[apiKey]") : said).slice(0, MAX_QUOTE);
+  const evidence = `${said.slice(0, 2000)} ${responseBody.slice(0, 2000)}`;
+  const fail = (code: ErrorCode, problem: string, options?: { retryable?: boolean; retryAfter?: number }) =>
+    new ConclaveError(
+      code,
+      `model "${plugin}" ${problem} (${status >= 300 ? `HTTP ${status}: ` : ""}${quote})`,
+      options,
+    );
+
+  if (status === 402 || NO_CREDIT.test(evidence)) {
+    return fail("RATE_LIMITED", "is out of credit; top up the provider account", { retryable: false });
+  }
+  const retryAfter = responseHeaders && readRetryAfter(responseHeaders);
+  if (status === 429) return fail("RATE_LIMITED", "is rate limited", { retryAfter });
+  if (status === 413 || CONTEXT_FULL.test(evidence)) {
+    const fix = "shorten the input, or lower the agent's memory.tokens, memory.turns or maxResultLength";
+    return fail("TOO_LARGE", `has a full context window; ${fix}`);
+  }
+  if (status >= 500 || status === 408) return fail("UNAVAILABLE", "is unavailable", { retryAfter });
+  if (status === 401 || status === 403 || BAD_KEY.test(evidence) || error.name === "AI_LoadAPIKeyError") {
+    return fail("INVALID_CONFIG", "was refused access; check its apiKey, and that the key may use this model");
+  }
+  if (status === 404 || (status >= 400 && UNKNOWN_MODEL.test(evidence))) {
+    return fail(
+      "INVALID_CONFIG",
+      `was not found; check its model ("${modelId}") and its baseUrl, which often ends in /v1`,
+    );
+  }
+  if (status >= 400) return fail("PLUGIN_FAILED", "refused the request");
+  if (status >= 300) return fail("INVALID_CONFIG", `has moved to ${responseHeaders?.location}; change its baseUrl`);
+  if (error.name !== "AI_APICallError") return fail("PLUGIN_FAILED", "failed");
+  return fail(
+    "UNAVAILABLE",
+    `${status ? "sent a broken reply" : "cannot be reached"}; check its baseUrl and its server`,
+  );
+}
+
+/** In milliseconds. `Retry-After` holds seconds or a date. */
+function readRetryAfter(headers: Record<string, string>): number | undefined {
+  const value = headers["retry-after"] ?? "";
+  const waits = [Number(headers["retry-after-ms"] || Number.NaN), Number(value || Number.NaN) * 1000];
+  const wait = [...waits, Date.parse(value) - Date.now()].find(Number.isFinite);
+  return wait === undefined ? undefined : Math.max(0, wait);
+}
+
+/** Throws unless the model finished what it had to say. */
+export function assertComplete({ finishReason, error, content }: Generated, asked: Asked): void {
+  const { unified, raw = unified } = typeof finishReason === "object" ? finishReason : { unified: finishReason };
+  const model = `model "${asked.plugin}"`;
+  if (error !== undefined) {
+    const explained = explain(error, asked);
+    throw explained.code === "PLUGIN_FAILED" ? new ConclaveError("UNAVAILABLE", explained.message) : explained;
+  }
+  if (unified === "stop" || unified === "tool-calls") return;
+  if (unified === "length" || /length|max_tokens/i.test(raw ?? "")) {
+    const fix = "raise maxTokens, or ask for a shorter answer";
+    throw new ConclaveError("INVALID_OUTPUT", `the reply of ${model} was cut off by the token limit; ${fix}`);
+  }
+  if (unified === "content-filter") {
+    const said = content.find((part) => part.type === "text")?.text.slice(0, MAX_QUOTE);
+    throw new ConclaveError("INVALID_OUTPUT", `${model} declined to answer, or was filtered${said ? `: ${said}` : ""}`);
+  }
+  // Servers have words of their own for a normal end, such as "eos", so an unknown one is not a failure.
+  if (!unified || unified === "error" || /error|abort|cancel|timeout|insufficient/i.test(raw ?? "")) {
+    throw new ConclaveError("UNAVAILABLE", `the reply of ${model} broke off before its end${raw ? ` (${raw})` : ""}`);
+  }
+}

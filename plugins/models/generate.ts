@@ -1,0 +1,87 @@
+import type {
+  LanguageModelV3,
+  LanguageModelV3CallOptions,
+  LanguageModelV3Content,
+  LanguageModelV3FinishReason,
+  LanguageModelV3Reasoning,
+  LanguageModelV3Text,
+  LanguageModelV3Usage,
+} from "@ai-sdk/provider";
+import type { Chunk } from "../../protocol/context.js";
+
+/** Version 2 of the provider interface has flat counts and a bare finish reason; 3 and 4 agree. */
+type FlatUsage = { inputTokens?: number; outputTokens?: number; cachedInputTokens?: number };
+
+export type Generated = {
+  content: LanguageModelV3Content[];
+  /** Absent when a stream ended without one. */
+  finishReason?: LanguageModelV3FinishReason | string;
+  usage?: LanguageModelV3Usage | FlatUsage;
+  /** What broke the stream. Usage may follow it, so reading goes on. */
+  error?: unknown;
+};
+
+type Block = LanguageModelV3Text | LanguageModelV3Reasoning;
+
+export type Tokens = { input: number; cached: number; output: number };
+
+/** Undefined when the provider reported nothing. */
+export function countTokens(usage: Generated["usage"]): Tokens | undefined {
+  const { inputTokens, outputTokens } = usage ?? {};
+  const input = typeof inputTokens === "object" ? inputTokens.total : inputTokens;
+  const output = typeof outputTokens === "object" ? outputTokens.total : outputTokens;
+  if (input === undefined && output === undefined) return undefined;
+  const cached = typeof inputTokens === "object" ? inputTokens.cacheRead : (usage as FlatUsage).cachedInputTokens;
+  // xAI leaves reasoning out of its count of output, but not out of the total or the bill.
+  const total = Number((usage as LanguageModelV3Usage).raw?.total_tokens) || 0;
+  return { input: input ?? 0, cached: cached ?? 0, output: Math.max(output ?? 0, total - (input ?? 0)) };
+}
+
+/** Gives what `doGenerate` would, and writes text and reasoning as they arrive. */
+export async function generateStreaming(
+  model: LanguageModelV3,
+  options: LanguageModelV3CallOptions,
+  write: (chunk: Chunk) => Promise<void>,
+): Promise<Generated> {
+  const generated: Generated = { content: [] };
+  const blocks = new Map<string, Block>();
+  const { stream } = await model.doStream(options);
+  for await (const part of stream) {
+    switch (part.type) {
+      case "text-start":
+      case "text-delta":
+      case "text-end":
+      case "reasoning-start":
+      case "reasoning-delta":
+      case "reasoning-end": {
+        const type = part.type.startsWith("text") ? "text" : "reasoning";
+        let block = blocks.get(type + part.id);
+        if (!block || part.type.endsWith("start")) {
+          block = { type, text: "" } as Block;
+          blocks.set(type + part.id, block);
+          generated.content.push(block);
+        }
+        block.providerMetadata = part.providerMetadata ?? block.providerMetadata;
+        if (!("delta" in part) || !part.delta) break;
+        block.text += part.delta;
+        await write({ type, text: part.delta });
+        break;
+      }
+      case "tool-call":
+        generated.content.push(part);
+        break;
+      case "error":
+        generated.error ??= part.error;
+        break;
+      case "finish":
+        generated.usage = part.usage;
+        if (isStated(part.finishReason)) generated.finishReason = part.finishReason;
+    }
+  }
+  return generated;
+}
+
+/** Several providers make up a finish for a stream that merely stopped. */
+function isStated(reason: LanguageModelV3FinishReason | string): boolean {
+  return typeof reason === "string" ? reason !== "unknown" : reason.unified !== "other" || Boolean(reason.raw);
+}
