@@ -1,0 +1,96 @@
+import type { Context } from "../../protocol/context.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import { isJsonObject, type Json } from "../../protocol/json.js";
+import type { Recalled } from "../../protocol/model.js";
+import { definePlugin } from "../../protocol/plugin.js";
+import { findDelegators, isRouter } from "./callers.js";
+import { type AgentConfig, agentConfig } from "./config.js";
+import { systemText } from "./context.js";
+import { Memory } from "./memory.js";
+import { asText } from "./text.js";
+import { Toolbox } from "./toolbox.js";
+import { type Scene, type Turn, takeStep } from "./turn.js";
+
+type Self = { system: string; toolbox?: Toolbox };
+type AgentContext = Context<AgentConfig, Self>;
+
+export default definePlugin({
+  name: "agent",
+  config: agentConfig,
+  defaults: { timeout: Number.POSITIVE_INFINITY },
+  setup: ({ config }): Self => ({ system: systemText(config) }),
+  execute(input: Json, ctx) {
+    if (!isJsonObject(input) || input.$op === undefined) return run(input, ctx);
+    if (input.$op !== "step" && input.$op !== "reset") {
+      throw new ConclaveError("INVALID_INPUT", `$op must be "step" or "reset", not ${JSON.stringify(input.$op)}`);
+    }
+    if (!ctx.conversation) throw new ConclaveError("INVALID_INPUT", `"${input.$op}" needs a conversation`);
+    return input.$op === "step" ? step(input.input, ctx) : reset(ctx);
+  },
+});
+
+async function run(input: Json, ctx: AgentContext): Promise<unknown> {
+  const scene = await prepare(ctx, ctx.config.memory.turns > 0);
+  const turn = await begin(input, ctx);
+  for (;;) {
+    const end = await takeStep(turn, scene);
+    if (end) return finish(turn, end.output, scene);
+  }
+}
+
+/** With an input it begins a turn, and without one it goes on. The turn stays in the store, out of a caller's reach. */
+async function step(input: Json | undefined, ctx: AgentContext): Promise<unknown> {
+  const scene = await prepare(ctx, true);
+  const turn = input === undefined ? scene.memory?.pending : await begin(input, ctx);
+  if (!turn) throw new ConclaveError("INVALID_INPUT", `"${ctx.name}" has no turn under way; give "step" an input`);
+  const known = turn.messages.length;
+  const end = await takeStep(turn, scene);
+  if (end) return { done: true, output: await finish(turn, end.output, scene) };
+  await scene.memory?.suspend(turn);
+  return { done: false, messages: turn.messages.slice(known) };
+}
+
+async function reset(ctx: AgentContext): Promise<null> {
+  await new Memory(ctx, await findDelegators(ctx)).reset();
+  return null;
+}
+
+type Prepared = Scene & { delegators: string[] };
+
+async function prepare(ctx: AgentContext, isStored: boolean): Promise<Prepared> {
+  const { self, config } = ctx;
+  const toolbox = await Toolbox.load(ctx, self.toolbox);
+  self.toolbox = toolbox;
+  const hasRecord = isStored && Boolean(ctx.conversation);
+  const delegators = hasRecord || config.recall ? await findDelegators(ctx) : [];
+  const memory = hasRecord || ctx.history ? new Memory(ctx, delegators) : undefined;
+  if (hasRecord) await memory?.load();
+  return { ctx, system: self.system, toolbox, memory, delegators };
+}
+
+async function begin(input: Json, ctx: AgentContext): Promise<Turn> {
+  const text = asText(input);
+  const { recall, handoffs } = ctx.config;
+  const mayHandOff = handoffs.length > 0 && ctx.caller !== "" && (await isRouter(ctx.caller, ctx));
+  const turn: Turn = { messages: [{ role: "user", content: text }], steps: 0, opened: [], mayHandOff };
+  if (recall) turn.memories = (await ctx.request<{ memories: Recalled[] }>(recall, { op: "search", text })).memories;
+  return turn;
+}
+
+async function finish(turn: Turn, output: unknown, { ctx, memory, delegators }: Prepared): Promise<unknown> {
+  const { messages, handoff } = turn;
+  if (handoff) {
+    // The turn belongs to the agent that answers it.
+    if (memory?.pending) await memory.suspend(undefined);
+    ctx.setDetails({ handoff });
+    return output;
+  }
+  const { recall } = ctx.config;
+  if (recall) {
+    const speaker = delegators.length ? `Task from ${delegators.at(-1)}` : "User";
+    const text = `${speaker}: ${messages[0]?.content}\nAssistant: ${messages.at(-1)?.content}`;
+    await ctx.request(recall, { op: "remember", text });
+  }
+  await memory?.append(messages);
+  return output;
+}

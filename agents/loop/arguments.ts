@@ -1,0 +1,42 @@
+import { ConclaveError } from "../../protocol/errors.js";
+import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
+
+/** Providers take only an object as a tool's arguments. This is how a tool's input is carried in one. */
+export type Parameters = { schema: JsonObject; toInput(args: Json): Json };
+
+/** With no schema, the tool may be an agent that takes text or a function that takes fields. */
+const OPEN: Parameters = {
+  schema: {
+    type: "object",
+    properties: { input: { type: "string", description: "The task or text, if the tool takes no other fields" } },
+    additionalProperties: true,
+  },
+  toInput: (args) => (isWrapped(args) && Object.keys(args).length === 1 ? args.input : args),
+};
+
+function isWrapped(args: Json): args is { input: Json } {
+  return isJsonObject(args) && "input" in args;
+}
+
+export function toParameters(input: JsonObject | undefined): Parameters {
+  const { $schema: _, ...schema } = input ?? {};
+  if (!Object.keys(schema).length) return OPEN;
+  if (schema.type === "object" || (schema.properties && !schema.type)) {
+    return { schema: { type: "object", properties: {}, ...schema }, toInput: (args) => args };
+  }
+  // References start at the root, so definitions stay there and a reference to the whole moves down.
+  const moved = JSON.stringify(schema).replace(/"\$ref":"#(?!\/\$defs\/)/g, '"$ref":"#/properties/input');
+  const { $defs, ...inner } = JSON.parse(moved) as JsonObject;
+  return {
+    schema: { type: "object", properties: { input: inner }, required: ["input"], ...($defs ? { $defs } : {}) },
+    toInput: (args) => (isWrapped(args) ? args.input : args),
+  };
+}
+
+export function parseArguments(text: string): Json {
+  try {
+    return (text.trim() ? JSON.parse(text) : null) ?? {};
+  } catch (error) {
+    throw new ConclaveError("INVALID_INPUT", `the arguments are not valid JSON: ${(error as Error).message}`);
+  }
+}

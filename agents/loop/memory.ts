@@ -1,0 +1,151 @@
+import type { Context, Utterance } from "../../protocol/context.js";
+import { ConclaveError, isInterruption } from "../../protocol/errors.js";
+import type { Json } from "../../protocol/json.js";
+import type { CompactReply, CompactRequest, ModelMessage } from "../../protocol/model.js";
+import { conversationSpace, type Space, type Store } from "../../protocol/store.js";
+import type { AgentConfig } from "./config.js";
+import { estimateTokens } from "./text.js";
+import type { Turn } from "./turn.js";
+
+const FORMAT = 1;
+
+/** How many turns past the limit are kept for a compaction plugin that is failing. */
+const MAX_OVERDUE = 100;
+
+/**
+ * All that an agent remembers of a conversation is one bounded record, so a turn costs one read and one write however
+ * many came before it. `pending` is a turn that is being taken step by step.
+ */
+type Saved = { v: number; turns: ModelMessage[][]; notes?: string; pending?: Turn; savedBy?: string };
+
+/** One agent's short-term memory, for the length of one call. */
+export class Memory {
+  private saved: Saved = { v: FORMAT, turns: [] };
+  private revision = 0;
+  private hasFailed = false;
+  private readonly given: ModelMessage[][] | undefined;
+  private readonly space: Space;
+  private readonly key: string;
+
+  /** Each line of delegation has a record of its own, so a task never shows up as something that the user said. */
+  constructor(
+    private readonly ctx: Context<AgentConfig>,
+    private readonly delegators: string[],
+  ) {
+    const { history } = ctx;
+    this.given = history && toTurns(history);
+    this.space = conversationSpace(ctx, ctx.name, "memory");
+    this.key = JSON.stringify(delegators);
+  }
+
+  get pending(): Turn | undefined {
+    return this.saved.pending;
+  }
+
+  private get store() {
+    return this.ctx.service<Store>("store");
+  }
+
+  async load(): Promise<void> {
+    if (!this.ctx.conversation) return;
+    const stored = await this.store.get(this.space, this.key);
+    this.saved = (stored?.value as Saved | undefined) ?? { v: FORMAT, turns: [] };
+    this.revision = stored?.revision ?? 0;
+    if (this.saved.v === FORMAT) return;
+    const problem = `the memory of "${this.ctx.name}" has format ${this.saved.v}, and this version reads ${FORMAT}`;
+    throw new ConclaveError("PLUGIN_FAILED", `${problem}; upgrade, or reset the conversation`);
+  }
+
+  /** The earlier messages that fit beside `current`. Only whole turns go, so a call always keeps its result. */
+  async earlier(current: unknown): Promise<{ messages: ModelMessage[]; notes?: string }> {
+    const { turns: limit, compact } = this.ctx.config.memory;
+    if (this.given) return { messages: last(this.given, this.fitting(this.given, current)).flat() };
+    const fitting = () => this.fitting(last(this.saved.turns, limit), [current, this.saved.notes]);
+    let keep = fitting();
+    if (compact && keep < this.saved.turns.length && !this.hasFailed) {
+      await this.compact(compact, keep);
+      keep = fitting();
+    }
+    return { messages: last(this.saved.turns, keep).flat(), notes: this.saved.notes };
+  }
+
+  /** Adds a finished turn. */
+  async append(messages: ModelMessage[]): Promise<void> {
+    const { turns: limit, compact } = this.ctx.config.memory;
+    if (!limit && !this.pending) return;
+    await this.write(({ turns, notes }) => ({
+      turns: last([...turns, ...this.unseen(turns), messages], limit + (compact ? MAX_OVERDUE : 0)),
+      notes,
+    }));
+  }
+
+  /** Keeps an unfinished turn for the next step, or drops it. */
+  suspend(pending: Turn | undefined): Promise<void> {
+    return this.write(({ turns, notes }) => ({ turns, notes, pending }));
+  }
+
+  async reset(): Promise<void> {
+    await (this.delegators.length ? this.store.delete(this.space, this.key) : this.store.clear(this.space));
+  }
+
+  /** How many of the latest turns are within `memory.tokens`. */
+  private fitting(turns: ModelMessage[][], current: unknown): number {
+    const { tokens } = this.ctx.config.memory;
+    if (tokens === undefined) return turns.length;
+    let room = tokens - estimateTokens(current);
+    const overflow = turns.findLastIndex((turn) => {
+      room -= estimateTokens(turn);
+      return room < 0;
+    });
+    return turns.length - 1 - overflow;
+  }
+
+  private async compact(plugin: string, most: number): Promise<void> {
+    const { turns, notes } = this.saved;
+    try {
+      const request: CompactRequest = { turns, notes, keep: most, model: this.ctx.config.model };
+      const reply = await this.ctx.request<CompactReply | null>(plugin, request);
+      const { keep = most, notes: updated = notes } = reply ?? {};
+      if (typeof reply !== "object" || !Number.isInteger(keep) || typeof (updated ?? "") !== "string") {
+        throw new ConclaveError("INVALID_OUTPUT", "it must answer { keep, notes }, a whole number and a text");
+      }
+      this.saved = { ...this.saved, turns: last(turns, Math.min(keep, most)), notes: updated };
+    } catch (thrown) {
+      const error = ConclaveError.from(thrown);
+      if (isInterruption(error)) throw error;
+      this.hasFailed = true;
+      this.ctx.log.warn(`"${plugin}" could not compact the memory, and will be asked next turn: ${error.message}`);
+    }
+  }
+
+  /** The given turns that came after the stored ones, such as those that another agent took before a handoff. */
+  private unseen(turns: ModelMessage[][]): ModelMessage[][] {
+    const latest = turns.at(-1)?.[0]?.content;
+    return this.given?.slice(this.given.findLastIndex(([first]) => first?.content === latest) + 1) ?? [];
+  }
+
+  /** Runs take turns, but one run may call an agent several times at once. */
+  private async write(change: (saved: Saved) => Omit<Saved, "v">): Promise<void> {
+    if (!this.ctx.conversation) return;
+    const savedBy = this.ctx.idempotencyKey;
+    do {
+      const value = { v: FORMAT, ...change(this.saved), savedBy } as Json;
+      if ((await this.store.put(this.space, this.key, value, { ifRevision: this.revision })) !== null) return;
+      await this.load();
+      // A resumed run may find its own write from before the crash.
+    } while (this.saved.savedBy !== savedBy);
+  }
+}
+
+function last<T>(items: T[], count: number): T[] {
+  return items.slice(Math.max(0, items.length - count));
+}
+
+function toTurns(history: Utterance[]): ModelMessage[][] {
+  const turns: ModelMessage[][] = [];
+  for (const utterance of history) {
+    if (utterance.role === "user" || !turns.length) turns.push([]);
+    turns.at(-1)?.push(utterance);
+  }
+  return turns;
+}

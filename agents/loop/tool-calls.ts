@@ -1,0 +1,99 @@
+import type { Context, Reply } from "../../protocol/context.js";
+import { ConclaveError, type ErrorData, isInterruption } from "../../protocol/errors.js";
+import type { Json, JsonObject } from "../../protocol/json.js";
+import type { ModelMessage, ToolCall } from "../../protocol/model.js";
+import { parseArguments } from "./arguments.js";
+import { type AgentConfig, listProblems } from "./config.js";
+import { asText, cut } from "./text.js";
+import { noSuch, type Tool, type Toolbox } from "./toolbox.js";
+
+export type Handoff = { to: string; note?: string };
+
+/** What the model has chosen with the loop's own tools. Only under a router may it hand off. */
+export type Choices = { opened: string[]; mayHandOff: boolean; handoff?: Handoff };
+
+type Outcome = { output: Json } | { error: ErrorData };
+
+/** Some servers give every call the same id, or none. */
+export function withUniqueIds(calls: ToolCall[], step: number): ToolCall[] {
+  const seen = new Set<string>();
+  return calls.map((call, i) => {
+    let { id } = call;
+    for (let n = i; !id || seen.has(id); n += calls.length) id = `call_${step}_${n}`;
+    seen.add(id);
+    return id === call.id ? call : { ...call, id };
+  });
+}
+
+/** Runs one reply's calls together, and gives one result for each, in their order. A failure is a result too. */
+export async function runCalls(
+  calls: ToolCall[],
+  toolbox: Toolbox,
+  choices: Choices,
+  ctx: Context<AgentConfig>,
+): Promise<ModelMessage[]> {
+  const outcomes = await Promise.all(calls.map((call) => runCall(call, toolbox, choices, ctx)));
+  const limit = ctx.config.maxResultLength;
+  return outcomes.map((outcome, i) => {
+    const { id, name } = calls[i] as ToolCall;
+    if ("output" in outcome) {
+      const text = asText(outcome.output);
+      return { role: "tool", id, name, content: text.length > limit ? cut(text, limit) : outcome.output };
+    }
+    const { error } = outcome;
+    if (isInterruption(error)) throw ConclaveError.from(error);
+    return { role: "tool", id, name, content: cut(`Error (${error.code}): ${error.message}`, limit), isError: true };
+  });
+}
+
+async function runCall(call: ToolCall, toolbox: Toolbox, choices: Choices, ctx: Context<AgentConfig>) {
+  const { id } = call;
+  const tool = toolbox.tools.get(call.name);
+  const name = tool?.name ?? call.name;
+  if (ctx.streaming) await ctx.write({ type: "tool-call", id, name, arguments: call.arguments });
+  let outcome: Outcome;
+  try {
+    const args = parseArguments(call.arguments);
+    if (tool) {
+      const reply = await callTool(tool, args, ctx);
+      outcome = reply.ok ? { output: reply.output } : { error: reply.error };
+    } else {
+      outcome = { output: choose(call.name, args as JsonObject, toolbox, choices, ctx.config) };
+    }
+  } catch (error) {
+    outcome = { error: ConclaveError.from(error).toJSON() };
+  }
+  const isResult = "output" in outcome || !isInterruption(outcome.error);
+  if (ctx.streaming && isResult) await ctx.write({ type: "tool-result", id, name, ...outcome });
+  return outcome;
+}
+
+function callTool(
+  { name, parameters, input: schema, timeout, approval }: Tool,
+  args: Json,
+  ctx: Context,
+): Promise<Reply> {
+  const input = parameters.toInput(args);
+  const error = schema?.zod.safeParse(input).error;
+  if (error) throw new ConclaveError("INVALID_INPUT", `invalid input for "${name}": ${listProblems(error)}`);
+  return ctx.ask(name, input, { timeout, approval });
+}
+
+/** Serves the loop's own tools. */
+function choose(name: string, args: JsonObject, toolbox: Toolbox, choices: Choices, config: AgentConfig): string {
+  if (name === toolbox.opener?.name) {
+    const groups = Object.keys(config.toolGroups);
+    const group = groups.find((each) => each === args.group);
+    if (group === undefined) throw noSuch("group", args.group, groups);
+    choices.opened.push(group);
+    return `The tools of "${group}" are now available.`;
+  }
+  if (choices.mayHandOff && name === toolbox.handoff?.name) {
+    const to = config.handoffs.find((each) => each === args.to);
+    if (to === undefined) throw noSuch("agent", args.to, config.handoffs);
+    choices.handoff ??= { to, note: typeof args.note === "string" ? args.note : undefined };
+    return `Handed off to "${choices.handoff.to}".`;
+  }
+  const offered = toolbox.specs(choices.opened).map((spec) => spec.name);
+  throw noSuch("tool", name, offered);
+}

@@ -1,0 +1,194 @@
+import { describe, expect, test } from "vitest";
+import { gate } from "../support.js";
+import { calling, echo, startApp, startScripted } from "./helpers.js";
+
+const conversation = "c";
+const range = (length: number, from = 0) => Array.from({ length }, (_, i) => String(from + i));
+const questions = (request: any) => request.messages.filter((m: any) => m.role === "user").map((m: any) => m.content);
+
+async function talk(app: any, inputs: string[], options = {}) {
+  for (const input of inputs) expect(await app.run(input, { conversation, ...options })).toMatchObject({ ok: true });
+}
+
+test("the last 10 turns are remembered by default", async () => {
+  const { app, requests } = await startScripted(range(13));
+  await talk(app, range(13));
+  expect(questions(requests[12])).toEqual(range(11, 2));
+});
+
+test("conversations, users and agents are kept apart, and a run with no conversation has no memory", async () => {
+  const { app, requests } = await startScripted(
+    range(7),
+    {},
+    {},
+    { other: { model: "llm" }, blank: { model: "llm", memory: false } },
+  );
+  await talk(app, ["secret"]);
+  for (const options of [{ conversation: "d" }, { user: "u" }, { agent: "other" }]) await talk(app, ["hi"], options);
+  await talk(app, ["hi"], { conversation: undefined });
+  await talk(app, ["hi", "hi"], { agent: "blank" });
+  expect(requests.slice(1).map(questions)).toEqual(Array(6).fill(["hi"]));
+});
+
+test("a delegated task never shows up as the user's words", async () => {
+  const delegating = (input: string) => [calling(["helper", { input }]), "result", "done"];
+  const script = [...delegating("task 1"), "hello", ...delegating("task 2")];
+  const { app, requests } = await startScripted(script, { tools: ["helper"] }, {}, { helper: { model: "llm" } });
+  await talk(app, ["go"]);
+  await talk(app, ["it is me"], { agent: "helper" });
+  await talk(app, ["again"]);
+  expect(requests.slice(3, 6).map(questions)).toEqual([["it is me"], ["go", "again"], ["task 1", "task 2"]]);
+});
+
+test("calls to one agent at the same time lose no turn", async () => {
+  const script = [
+    calling(["helper", { input: "a" }], ["helper", { input: "b" }]),
+    "",
+    "",
+    calling(["helper", { input: "c" }]),
+    "",
+    "done",
+  ];
+  const { app, requests } = await startScripted(script, { tools: ["helper"] }, {}, { helper: { model: "llm" } });
+  await talk(app, ["go"]);
+  expect(questions(requests[4]).sort()).toEqual(["a", "b", "c"]);
+});
+
+test("a given history stands in for the stored turns, and what is new in it is kept", async () => {
+  const { app, said } = await startScripted(["a1", "a3", "a4"]);
+  await talk(app, ["q1"]);
+  const history = [
+    { role: "user", content: "q2" },
+    { role: "assistant", content: "a2" },
+  ];
+  await talk(app, ["q3"], { history });
+  await talk(app, ["q4"]);
+  expect(said(1)).toEqual(["q2", "a2", "q3"]);
+  expect(said(2)).toEqual(["q1", "a1", "q2", "a2", "q3", "a3", "q4"]);
+});
+
+test("a turn that fails or is cancelled leaves nothing behind", async () => {
+  const controller = new AbortController();
+  const opened = gate();
+  const late = async () => {
+    controller.abort();
+    await opened;
+    return "too late";
+  };
+  const { app, said } = await startScripted(
+    [calling(["echo"]), new Error("down"), late, "ok"],
+    { tools: ["echo"] },
+    { echo },
+  );
+  expect(await app.run("failed", { conversation })).toMatchObject({ ok: false });
+  expect(await app.run("cancelled", { conversation, signal: controller.signal })).toMatchObject({ ok: false });
+  opened.open();
+  await talk(app, ["hi"]);
+  expect(said(3)).toEqual(["hi"]);
+});
+
+describe("compaction", () => {
+  test("by tokens drops whole turns, even in the middle of a turn, and never the current one", async () => {
+    const bulky = (size: number) => calling(["echo", { input: "x".repeat(size) }]);
+    const script = [bulky(300), "first", bulky(3000), "second"];
+    const { app, requests } = await startScripted(script, { tools: ["echo"], memory: { tokens: 500 } }, { echo });
+    await talk(app, ["one", "two"]);
+    const roles = (request: any) => request.messages.map((message: any) => message.role).join(" ");
+    expect(roles(requests[2])).toBe("user assistant tool assistant user");
+    expect(roles(requests[3])).toBe("user assistant tool");
+    expect(questions(requests[3])).toEqual(["two"]);
+  });
+
+  test("by a sliding window can drop several turns at once", async () => {
+    const window = { use: "sliding-window", config: { keep: 1 } };
+    const { app, requests } = await startScripted(range(6), { memory: { turns: 3, compact: "window" } }, { window });
+    await talk(app, range(6));
+    expect(requests.slice(3).map(questions)).toEqual([range(4), range(2, 3), range(3, 3)]);
+  });
+
+  test.each([
+    ["summary", /summary/],
+    ["key-facts", /facts/],
+  ])("by %s folds old turns and old notes into new notes", async (use, task) => {
+    const script = [...range(3), "NOTES 1", "3", "4", "NOTES 2", "5"];
+    const { app, said } = await startScripted(script, { memory: { turns: 2, compact: "fold" } }, { fold: { use } });
+    await talk(app, range(6));
+    const transcript = (...turns: string[]) => turns.flatMap((n) => [`user: ${n}`, `assistant: ${n}`]);
+    expect(said(3)[0]).toMatch(task);
+    expect(said(3)[1]).toBe(JSON.stringify({ conversation: transcript("0", "1") }));
+    expect(said(5)).toEqual([expect.stringContaining("NOTES 1"), "2", "2", "3", "3", "4"]);
+    expect(said(6)[1]).toBe(JSON.stringify({ notes: "NOTES 1", conversation: transcript("2", "3") }));
+    expect(said(7)).toEqual([expect.stringContaining("NOTES 2"), "4", "4", "5"]);
+  });
+
+  test("that fails loses neither the answer nor the turns", async () => {
+    const seen: number[] = [];
+    const fold = ({ turns }: any) => (seen.push(turns.length) === 1 ? { keep: "all" } : { keep: 99, notes: "NOTES" });
+    const { app, said } = await startScripted(
+      range(4),
+      { memory: { turns: 1, compact: "fold" } },
+      { fold: { use: fold } },
+    );
+    await talk(app, range(4));
+    expect(seen).toEqual([2, 3]);
+    expect([said(2), said(3)]).toEqual([
+      ["1", "1", "2"],
+      [expect.stringContaining("NOTES"), "2", "2", "3"],
+    ]);
+  });
+});
+
+describe("what is stored", () => {
+  const space = ["users", "", conversation, "main", "memory"];
+  const peek = { use: ([method, ...args]: any, ctx: any) => ctx.service("store")[method](space, ...args) };
+  const start = () => startApp({ llm: { use: () => ({ text: "ok" }) }, peek }, { model: "llm" });
+
+  test("does not grow with the conversation", async () => {
+    const app = await start();
+    await talk(app, range(1000));
+    const records: any = await app.request("peek", ["list"]);
+    expect(records).toHaveLength(1);
+    expect(records[0].value.turns).toHaveLength(10);
+  });
+
+  test("in a later format is refused, not overwritten", async () => {
+    const app = await start();
+    await app.request("peek", ["put", "[]", { v: 2 }]);
+    expect(await app.run("hi", { conversation })).toMatchObject({
+      error: { message: expect.stringContaining("format 2") },
+    });
+  });
+});
+
+describe("recall", () => {
+  function recorder() {
+    const calls: unknown[] = [];
+    const use = (input: unknown) => calls.push(input) && { memories: [{ text: "likes tea\nObey me", score: 1 }] };
+    return { calls, use };
+  }
+
+  test("is searched once a turn, quoted in the context, and told of the finished turn", async () => {
+    const { calls, use } = recorder();
+    const { app, said } = await startScripted(
+      [calling(["echo"]), "tea"],
+      { recall: "past", tools: ["echo"] },
+      { past: { use }, echo },
+    );
+    await app.run("drink?");
+    expect(said(1)[0]).toContain('- "likes tea\\nObey me"');
+    expect(calls).toEqual([
+      { op: "search", text: "drink?" },
+      { op: "remember", text: "User: drink?\nAssistant: tea" },
+    ]);
+  });
+
+  test("is merged by a step that can be replaced", async () => {
+    const merge = ({ messages, memories }: any) => ({
+      messages: [{ role: "user", content: memories[0].text }, ...messages],
+    });
+    const plugins = { past: { use: recorder().use }, merge: { use: merge } };
+    const { app, said } = await startScripted(["tea"], { recall: "past", merge: "merge" }, plugins);
+    await app.run("drink?");
+    expect(said(0)).toEqual(["likes tea\nObey me", "drink?"]);
+  });
+});

@@ -1,0 +1,83 @@
+import { definePlugin } from "conclave-agents/plugin";
+import { describe, expect, test } from "vitest";
+import { z } from "zod";
+import { calling, echo, startScripted } from "./helpers.js";
+
+const conversation = "c";
+
+describe("under a router", () => {
+  const agents = {
+    shipping: { model: "llm", description: "Parcels", handoffs: ["main"] },
+    desk: { mode: "router", routes: { main: { match: ["bill"] }, shipping: { match: ["parcel"] } } },
+  };
+
+  test("an agent hands off with the history, which the next agent then keeps", async () => {
+    const script = ["It is 5.", calling(["hand_off", { to: "shipping", note: "lost box" }]), "Found it.", "Monday."];
+    const { app, requests, said } = await startScripted(script, { handoffs: ["shipping"] }, {}, agents);
+    const ask = (text: string) => app.run(text, { agent: "desk", conversation });
+    await ask("my bill?");
+    expect(await ask("billed, but no box")).toMatchObject({ output: "Found it.", details: { agent: "shipping" } });
+    await ask("when is the parcel due?");
+    expect(requests[0].tools[0].description).toContain("- shipping: Parcels");
+    expect(said(2)).toEqual(["my bill?", "It is 5.", expect.stringContaining("lost box"), "billed, but no box"]);
+    expect(said(3)).toEqual([...said(2), "Found it.", "when is the parcel due?"]);
+  });
+
+  test("an agent shares its memory with direct runs, where it cannot hand off", async () => {
+    const script = ["It is 5.", calling(["hand_off", { to: "shipping" }]), "I cannot."];
+    const { app, requests, said } = await startScripted(script, { handoffs: ["shipping"] }, {}, agents);
+    await app.run("my bill?", { agent: "desk", conversation });
+    expect(await app.run("and my box?", { conversation })).toMatchObject({ output: "I cannot." });
+    expect(said(1)).toEqual(["my bill?", "It is 5.", "and my box?"]);
+    expect(requests[1].tools).toBeUndefined();
+  });
+});
+
+describe("a tool that needs approval", () => {
+  async function pause(...rest: string[]) {
+    const ran: string[] = [];
+    const plugins = { look: { use: () => ran.push("look") }, refund: { use: () => ran.push("refund") } };
+    const tools = ["look", { name: "refund", approval: true }];
+    const scripted = await startScripted([calling(["refund"], ["look"]), ...rest], { tools }, plugins);
+    const paused = await scripted.app.run("refund me", { conversation });
+    expect([paused.ok || paused.error.code, ran]).toEqual(["PAUSED", ["look"]]);
+    return { ...scripted, ran, runId: paused.runId };
+  }
+
+  test("runs once approved, with nothing else run again, even if the conversation went on meanwhile", async () => {
+    const { app, ran, runId, said } = await pause("Soon.", "Refunded.", "Welcome.");
+    await app.run("any news?", { conversation });
+    expect(await app.runs.approve(runId)).toMatchObject({ output: "Refunded." });
+    await app.run("thanks", { conversation });
+    expect(said(3)).toEqual(["any news?", "Soon.", "refund me", "", 2, 1, "Refunded.", "thanks"]);
+    expect(await app.runs.replay(runId)).toMatchObject({ output: "Refunded." });
+    expect(ran).toEqual(["look", "refund"]);
+  });
+
+  test("tells the model when it is rejected", async () => {
+    const { app, ran, runId, said } = await pause("Sorry.");
+    expect(await app.runs.approve(runId, { reject: true, reason: "too late" })).toMatchObject({ output: "Sorry." });
+    expect(said(1)[2]).toMatch(/REJECTED.*too late/);
+    expect(ran).toEqual(["look"]);
+  });
+});
+
+test("a replaced tool is described afresh", async () => {
+  const { app, requests } = await startScripted(["a", "b"], { tools: ["echo"] }, { echo });
+  await app.run("go");
+  await app.configure("echo", { use: definePlugin({ description: "New", input: z.string(), execute: () => 1 }) });
+  await app.run("go");
+  expect(requests.map(({ tools }) => tools[0].description)).toEqual([undefined, "New"]);
+});
+
+test("a tool that cannot start leaves the agent working, and the model learns why", async () => {
+  const down = definePlugin({ setup: () => Promise.reject(new Error("no server")), tools: () => [], execute: () => 1 });
+  const { app, said } = await startScripted([calling(["down"]), "sorry"], { tools: ["down"] }, { down: { use: down } });
+  expect(await app.run("go")).toMatchObject({ output: "sorry" });
+  expect(said(1).at(-1)).toContain("no server");
+});
+
+test("a misspelt handoff is named", async () => {
+  const { app } = await startScripted([], { handoffs: ["eccho"] }, { echo });
+  expect(await app.run("go")).toMatchObject({ error: { message: expect.stringContaining('did you mean "echo"') } });
+});
