@@ -11,7 +11,7 @@ const pattern = z.string().superRefine((source, ctx) => {
   }
 });
 
-/** Parsing changes nothing but defaults, so a parsed config is a valid one: `eval --fit` edits and reapplies it. */
+/** Parsing only adds defaults, so `eval --fit` can edit a parsed config and apply it again. */
 export function debateConfig(scope: ConfigScope) {
   return z
     .strictObject({

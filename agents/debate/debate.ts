@@ -46,6 +46,8 @@ export default definePlugin({
     let winner = (tally[0] as Standing).answer;
 
     if (typeof decide === "object" && !isAgreed) {
+      // Kept for whoever has to find out why, should the judge fail.
+      ctx.setDetails({ rounds: debate.round, tally, transcript });
       details.rulings = await debate.consult(decide.judge, tally);
       const [first, second] = details.rulings as [Ruling, Ruling];
       details.tie = first.answer === null || first.answer !== second.answer;

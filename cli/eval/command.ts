@@ -13,7 +13,7 @@ import { renderText } from "./terminal.js";
 export type EvalOptions = CommonOptions &
   Settings & { concurrency: number; min?: number; report?: string; json?: boolean };
 
-const ON_PAGE = { rows: 100, characters: 240 };
+const ON_PAGE = { rows: 25, characters: 200 };
 const ON_TERMINAL = { rows: 5, characters: 40 };
 
 export async function runEval(file: string, options: EvalOptions): Promise<void> {

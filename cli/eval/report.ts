@@ -12,6 +12,7 @@ import type { Difference, Score } from "./statistics.js";
 export type Room = { rows: number; characters: number };
 
 const SIGNIFICANT = 0.05;
+const LANDMARKS = [0.5, 0.8, 0.9, 1];
 
 const percent = (share: number) => formatCell(share, "percent");
 const counted = (count: number, noun: string) => `${formatCell(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -26,8 +27,8 @@ export function reportOf(evaluation: Evaluation, file: string, room: Room): Repo
       figures(evaluation),
       ...(debate ? comparison(evaluation, debate) : []),
       ...(router ? routing(router, room) : []),
-      ...mistakes(evaluation, room),
       ...(fit ? weights(fit) : []),
+      ...mistakes(evaluation, room),
     ],
   };
 }
@@ -42,8 +43,12 @@ function figures({ accuracy, interval, correct, failed, calls, callsPerRow, usag
       note: failed ? `${formatCell(failed)} failed, counted as wrong` : "none failed",
     },
     { label: "Calls a row", value: callsPerRow, note: `${formatCell(calls)} in all` },
-    { label: "Tokens", value: inputTokens + outputTokens, note: `${formatCell(outputTokens)} of them output` },
-    { label: "Median time", value: `${formatCell(latency.p50)} ms`, note: `95% within ${formatCell(latency.p95)} ms` },
+    {
+      label: "Tokens",
+      value: inputTokens + outputTokens,
+      note: `${formatCell(inputTokens)} in, ${formatCell(outputTokens)} out`,
+    },
+    { label: "Median ms", value: latency.p50, note: `95% within ${formatCell(latency.p95)}` },
   ];
   if (cost !== undefined) items.push({ label: "Cost", value: cost });
   return { type: "figures", items };
@@ -86,9 +91,10 @@ function weights({ weights, rows, disputes }: Fit): Block[] {
 
 function routing({ deciders, confusions, coverage, suggested, targetAccuracy }: Routing, room: Room): Block[] {
   const advice = suggested
-    ? `Suggested threshold: ${suggested.threshold}. It keeps ${percent(suggested.coverage)} of the rows from the ` +
-      `model and the fallback, and labels ${percent(suggested.accuracy)} of those correctly.`
+    ? `Suggested threshold: ${suggested.threshold}. The router would decide ${percent(suggested.coverage)} ` +
+      `of the rows by itself, ${percent(suggested.accuracy)} of them correctly.`
     : `No threshold reaches an accuracy of ${percent(targetAccuracy)} on these rows.`;
+  const landmarks = new Set(LANDMARKS.flatMap((share) => coverage.find((cut) => cut.coverage >= share) ?? []));
   const blocks: Block[] = [
     { type: "heading", text: "Routing" },
     {
@@ -107,12 +113,19 @@ function routing({ deciders, confusions, coverage, suggested, targetAccuracy }: 
         ? [{ label: `threshold ${suggested.threshold}`, at: [suggested.coverage, suggested.accuracy] }]
         : [],
     },
+    {
+      type: "table",
+      title: "The most confident rows",
+      columns: ["Threshold", { label: "Coverage", format: "percent" }, { label: "Accuracy", format: "percent" }],
+      rows: [...landmarks].map((cut) => [String(cut.threshold), cut.coverage, cut.accuracy]),
+    },
     { type: "text", text: advice },
   ];
-  const bars = confusions
-    .slice(0, Math.min(room.rows, 15))
-    .map(({ expected, got, rows }) => ({ label: `${clip(expected, room)} → ${clip(got, room)}`, value: rows }));
-  if (bars.length) blocks.push({ type: "bar", title: "Most frequent confusions (expected → given)", bars });
+  const rows = confusions
+    .slice(0, room.rows)
+    .map((each) => [clip(each.expected, room), clip(each.got, room), each.rows]);
+  if (rows.length)
+    blocks.push({ type: "table", title: "Most frequent confusions", columns: ["Expected", "Got", "Rows"], rows });
   return blocks;
 }
 

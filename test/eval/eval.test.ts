@@ -1,0 +1,207 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { parse } from "yaml";
+import { cli, project, spawnCli, start } from "../support.js";
+
+const inline = (file: string) => `{ use: ./${file}.mjs, isolation: inline }`;
+const jsonl = (rows: object[]) => rows.map((row) => JSON.stringify(row)).join("\n");
+const solo = (code: string, rows: string) =>
+  project({ "conclave.yaml": `agents:\n  main: ${inline("main")}`, "main.mjs": `export default ${code}`, rows });
+
+async function evaluate(cwd: string, args: string) {
+  const exit = await cli(["eval", "rows", ...args.split(" ")], { cwd });
+  return { ...exit, json: args.includes("--json") && exit.stdout ? JSON.parse(exit.stdout) : undefined };
+}
+
+describe("any agent", () => {
+  const ECHO = `(text, ctx) => {
+    if (text === "boom") throw new Error("it broke");
+    ctx.addUsage({ inputTokens: 3, outputTokens: 2 });
+    return text;
+  }`;
+  const ROWS = 'q,a\nThe answer is (B).,B\n"1,000",1000\nC,D\nboom,boom\nsame,same\n';
+
+  test("is scored by its normalised output, and a failure counts as wrong", async () => {
+    const { code, json } = await evaluate(solo(ECHO, ROWS), "--field q --expect a --json");
+    expect(json).toMatchObject({ total: 5, correct: 3, accuracy: 0.6, failed: 1, calls: 0 });
+    expect(json.usage).toEqual({ inputTokens: 12, outputTokens: 8 });
+    expect(json.mistakes).toMatchObject([
+      { line: 5, error: { code: "PLUGIN_FAILED" } },
+      { line: 4, input: "C", expected: "D", got: "C" },
+    ]);
+    expect(code).toBe(1);
+  });
+
+  test.each([
+    ["--min 60%", 0],
+    ["--min 0.61", 1],
+    ["--min 0.21 --exact", 1],
+    ["--min 60", 2],
+  ])("%s exits with %i", async (args, code) => {
+    expect((await evaluate(solo(ECHO, ROWS), `--field q --expect a ${args}`)).code).toBe(code);
+  });
+
+  test("gets the whole row without the expected column, and an object is compared by its content", async () => {
+    const dir = solo("(row) => row", 'x,y,Want\n1,2,"{""y"":""2"",""x"":""1""}"\n');
+    expect(await evaluate(dir, "--expect want --json")).toMatchObject({ code: 0, json: { correct: 1 } });
+  });
+
+  test("a row that cannot be read counts as a failure, and names its line", async () => {
+    const { json } = await evaluate(solo(ECHO, '{"q":1,"a":1}\n{"q":\n{"q":2}\n'), "--field q --expect a --json");
+    expect(json).toMatchObject({ total: 3, correct: 1, failed: 2, mistakes: [{ line: 2 }, { line: 3 }] });
+  });
+
+  test("no more rows run at once than --concurrency allows", async () => {
+    const code =
+      "async () => { const n = (globalThis.n = (globalThis.n ?? 0) + 1); await 0; globalThis.n--; return n; }";
+    const { json } = await evaluate(solo(code, `q,a\n${"x,0\n".repeat(12)}`), "--expect a --concurrency 3 --json");
+    expect(Math.max(...json.mistakes.map(({ got }: any) => got))).toBe(3);
+  });
+
+  test.each([
+    ["--field q --expect answr", "q,answer\n1,1", /answr.*did you mean "answer"/s],
+    ["--expect a --agent mian", ROWS, /did you mean "main"/],
+    ["--expect a --fit rows", ROWS, /--fit learns the weights of a debate/],
+    ["--expect a --report rows", ROWS, /cannot write the report to rows: it is one of the inputs/],
+    ["--expect a", "q,a\n", /no rows/],
+  ])("%s is refused before any call", async (args, rows, message) => {
+    const { code, stdout, stderr } = await evaluate(solo("() => console.log('called')", rows), args);
+    expect([code, stdout]).toEqual([2, ""]);
+    expect(stderr).toMatch(message);
+  });
+
+  test("Ctrl-C gives no score, rather than one with the rest counted as wrong", async () => {
+    const code = "(_, ctx) => new Promise((done) => { console.error('started'); ctx.onAbort(done); })";
+    const { child, exited, printed } = spawnCli(["eval", "rows", "--expect", "a"], { cwd: solo(code, ROWS) });
+    await printed(/started/);
+    child.kill("SIGINT");
+    expect(await exited).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("no score") });
+  });
+
+  test("rows of one conversation run in order, and nothing is left in the store", async () => {
+    const code = `async (word, ctx) => {
+      const [store, space] = [ctx.service("store"), ["users", "", ctx.conversation, "main"]];
+      const said = ((await store.get(space, "said"))?.value ?? "") + word;
+      await store.put(space, "said", said, { text: "remembered" });
+      return said;
+    }`;
+    const dir = solo(code, "talk,q,a\n1,a,a\n2,x,x\n1,b,ab\n2,y,xy\n1,c,abc\n");
+    const { json } = await evaluate(dir, "--field q --expect a --conversation-field talk --json");
+    expect(json).toMatchObject({ correct: 5, calls: 0 });
+
+    const app = await start(join(dir, "conclave.yaml"), { defaultStore: "sqlite" });
+    const remembered = async () => (await app.store()).search(["users"], { text: "remembered", limit: 9 });
+    expect(await remembered()).toEqual([]);
+    await app.run("a", { conversation: "1", runId: "real" });
+    expect(await remembered()).toHaveLength(1);
+    const { stdout } = await cli(["runs", "--json"], { cwd: dir });
+    expect(stdout.match(/"id":"[^"]*"/g)).toEqual(['"id":"real"']);
+  });
+
+  test("users' text stays text on the terminal and in the report", async () => {
+    const hostile = "<img src=x onerror=alert(1)>\u001b[2J";
+    const dir = solo(ECHO, jsonl([{ q: hostile, a: "</td><h1>big" }]));
+    const { stdout } = await evaluate(dir, "--field q --expect a --report out/report.html");
+    expect(stdout).toContain("<img src=x");
+    expect(stdout).not.toContain("\u001b");
+    const page = readFileSync(join(dir, "out/report.html"), "utf8");
+    expect(page).toContain("img src=x");
+    expect(page).not.toMatch(/<img|<h1>big/);
+  });
+});
+
+describe("a debate", () => {
+  // Two members copy each other and are right on 4 rows in 10; the expert is right on 9.
+  const rows = (from: number) =>
+    Array.from({ length: 100 }, (_, i) => {
+      const echo = i % 10 < 4 ? "A" : "B";
+      return { id: from + i, gold: "A", votes: { one: echo, two: echo, expert: i % 10 === 0 ? "C" : "A" } };
+    });
+  const debate = (settings: string, fitted = rows(100)) =>
+    project({
+      "conclave.yaml": `agents:
+        main: { mode: debate, members: [one, two, expert], ${settings} }
+        one: ${inline("member")}
+        two: ${inline("member")}
+        expert: ${inline("member")}`,
+      "member.mjs": `export default (input, ctx) =>
+        input.round && input.question.id % 2 ? input.question.votes.expert : input.own ?? input.votes[ctx.name]`,
+      rows: jsonl(rows(0)),
+      fitted: jsonl(fitted),
+    });
+
+  test("is set beside each member's first answers and their plain vote", async () => {
+    const { json } = await evaluate(debate("rounds: 2"), "--expect gold --json");
+    expect(json).toMatchObject({ correct: 70, calls: 300 + 70 * 3 });
+    expect(json.debate).toMatchObject({
+      members: [{ name: "one", correct: 40 }, { correct: 40 }, { name: "expert", correct: 90 }],
+      vote: { correct: 40 },
+      versusVote: { gained: 30, lost: 0 },
+      versusBest: { name: "expert", gained: 10, lost: 30 },
+      extraCalls: 0,
+    });
+  });
+
+  test("--fit learns whom to trust, saves calls, and counts the comparison's calls apart", async () => {
+    const { json, stderr } = await evaluate(debate("rounds: 1, decide: majority"), "--expect gold --fit fitted --json");
+    expect(json).toMatchObject({ correct: 90, calls: 100, fit: { rows: 100, disputes: 70, overlap: 0, calls: 300 } });
+    expect(json.debate).toMatchObject({ vote: { correct: 40 }, extraCalls: 200 });
+    expect(stderr).toBe("");
+  });
+
+  test("the printed weights, pasted into the config, give the same score", async () => {
+    const { stdout } = await evaluate(debate("rounds: 1"), "--expect gold --fit fitted");
+    const pasted = JSON.stringify(parse(stdout.slice(stdout.indexOf("# To keep")))).slice(1, -1);
+    const { json } = await evaluate(debate(`rounds: 1, ${pasted}`), "--expect gold --no-compare --json");
+    expect([json.correct, json.calls, json.debate]).toEqual([90, 100, undefined]);
+  });
+
+  test("fitting on scored rows, or on rows without a dispute, is called out", async () => {
+    const { json, stderr } = await evaluate(
+      debate("rounds: 1", rows(0).slice(1, 4)),
+      "--expect gold --fit fitted --json",
+    );
+    expect(json.fit.weights).toEqual({ one: 1, two: 1, expert: 1 });
+    expect(stderr).toMatch(/3 of the 100 scored rows were also fitted on.*same weight/s);
+  });
+});
+
+describe("a router", () => {
+  const router = (rows: string) =>
+    project({
+      "conclave.yaml": `agents:
+        main:
+          mode: router
+          fallback: human
+          routes:
+            billing: { match: ["^/pay"], examples: [refund my payment, the invoice is wrong, I was charged twice] }
+            shipping: { examples: [where is my parcel, the delivery is late, track my package] }
+        billing: ${inline("desk")}
+        shipping: ${inline("desk")}
+        human: ${inline("desk")}`,
+      "desk.mjs": "export default () => 'done'",
+      rows,
+    });
+
+  test("is scored by its label, and a blank label or the fallback's name expects the fallback", async () => {
+    const rows = "text,label\n/pay,billing\nwhere is my parcel,shipping\nrefund my payment,shipping\nzzz,\nqqq,human\n";
+    const { json } = await evaluate(router(rows), "--field text --expect label --json");
+    expect(json).toMatchObject({ total: 5, correct: 4, calls: 5 });
+    expect(json.router.confusions).toEqual([{ expected: "shipping", got: "billing", rows: 1 }]);
+    expect(json.router.deciders).toContainEqual({ by: "fallback", rows: 2, accuracy: 1 });
+  });
+
+  test("the suggested threshold, once set, leaves the classifier the promised rows", async () => {
+    const rows =
+      "text,label\nwhere is my parcel,shipping\nrefund my payment,billing\nis wrong late twice,none\nzzz,none\n";
+    const dir = router(rows);
+    const { suggested } = (await evaluate(dir, "--field text --expect label --json")).json.router;
+    expect(suggested).toMatchObject({ coverage: 0.5, accuracy: 1 });
+    const config = join(dir, "conclave.yaml");
+    const setting = `threshold: ${suggested.threshold}\n          fallback:`;
+    writeFileSync(config, readFileSync(config, "utf8").replace("fallback:", setting));
+    const { deciders } = (await evaluate(dir, "--field text --expect label --json")).json.router;
+    expect(deciders).toContainEqual({ by: "classifier", rows: 2, accuracy: 1 });
+  });
+});
