@@ -1,0 +1,23 @@
+import type { Context } from "conclave-agents/plugin";
+import { orderNumber, readData, type Ticket } from "./ticket.ts";
+
+type Payment = { order: string; kind: "charge" | "refund"; cents: number; date: string };
+
+export default async function billing(ticket: Ticket, ctx: Context): Promise<string> {
+  const id = orderNumber(ticket);
+  if (!id) return "Which order is this about? Its number looks like A-1042.";
+  const payments = (await readData<Payment[]>(ctx, "payments.json")).filter(({ order }) => order === id);
+  if (payments.length === 0) return `I see no payment for order ${id}. Could you check the number?`;
+
+  const entries = payments.map(({ kind, cents, date }) => `a ${kind} of ${dollars(cents)} on ${date}`);
+  const paid = payments.reduce((sum, { kind, cents }) => sum + (kind === "charge" ? cents : -cents), 0);
+  const statement = `Order ${id} has ${new Intl.ListFormat("en").format(entries)}`;
+  // Only a person may send money back.
+  const standing = payments.reduce((count, { kind }) => count + (kind === "charge" ? 1 : -1), 0);
+  if (standing > 1) ctx.setDetails({ handoff: { to: "human", note: `${statement}. Refund the second.` } });
+  return `${statement}. In all you have paid ${dollars(paid)}.`;
+}
+
+function dollars(cents: number): string {
+  return `$${(cents / 100).toFixed(2)}`;
+}
