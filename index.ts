@@ -6,6 +6,7 @@ import { type Builtins, Conclave, type ConclaveOptions } from "./orchestrator/co
 import { memories } from "./plugins/memory/index.js";
 import { middleware } from "./plugins/middleware/index.js";
 import { models } from "./plugins/models/index.js";
+import { fromLanguageModel, isLanguageModel } from "./plugins/models/language-model.js";
 import { natsStores } from "./plugins/nats/index.js";
 import { reporting } from "./plugins/report/index.js";
 import { stores } from "./plugins/stores/index.js";
@@ -19,6 +20,7 @@ export type { TraceNode } from "./orchestrator/durable/trace.js";
 export type { RunOptions } from "./orchestrator/runs.js";
 export type { PluginStatus } from "./orchestrator/status.js";
 export type { RunStream } from "./orchestrator/stream.js";
+export { fromLanguageModel } from "./plugins/models/language-model.js";
 export * from "./protocol/index.js";
 
 const builtins: Builtins = {
@@ -26,7 +28,7 @@ const builtins: Builtins = {
     ...{ ...routing, ...pipelines, ...debates, ...modelAgents },
     ...{ ...models, ...memories, ...stores, ...natsStores, ...tools, ...middleware, ...reporting },
   },
-  adapt: (object) => object as AnyPlugin,
+  adapt: (object) => (isLanguageModel(object) ? fromLanguageModel(object) : (object as AnyPlugin)),
 };
 
 /** Starts an orchestrator from a YAML file, or from the same shape as an object. A faulty config throws INVALID_CONFIG. */

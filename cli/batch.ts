@@ -9,6 +9,7 @@ import { type Conclave, ConclaveError, type Json, type Result } from "../index.j
 import { BATCHES, FORMAT } from "../orchestrator/durable/records.js";
 import { failure } from "../orchestrator/runs.js";
 import { asText, oneLine, styled } from "./print.js";
+import { requireAgent } from "./shared.js";
 
 /** All that is needed to run a batch again. Row n is the recorded run `<id>.<n>`. */
 export type Batch = {
@@ -96,9 +97,7 @@ async function runBatch(
   stop: AbortSignal,
   onStart?: () => Promise<void>,
 ): Promise<void> {
-  await app.describe(batch.agent ?? app.entry).catch((error: ConclaveError) => {
-    if (error.code === "NOT_FOUND") throw error;
-  });
+  await requireAgent(app, batch.agent);
   if (batch.out && (await realpath(batch.out).catch(() => "")) === (await realpath(batch.file).catch(() => "-"))) {
     throw new ConclaveError("INVALID_INPUT", "--out names the batch's own input, which it would overwrite");
   }

@@ -57,6 +57,11 @@ export async function withApp<T>(
   }
 }
 
+/** Naming an agent that does not exist is bad usage, not a failed run. */
+export async function requireAgent(app: Conclave, name = app.entry): Promise<void> {
+  if (!app.plugin(name)) await app.describe(name);
+}
+
 /** For long-running commands: reloads on SIGHUP and, with `watch`, when the config or a plugin's file changes. */
 export async function reloadOnChange(app: Conclave, { watch }: CommonOptions, stop: AbortSignal): Promise<void> {
   const watcher = watch ? (await import("chokidar")).watch(app.files, { ignoreInitial: true }) : undefined;

@@ -41,7 +41,11 @@ export interface ConclaveOptions {
   defaultStore?: string;
 }
 
-export type Builtins = Pick<PlanOptions, "catalog" | "adapt">;
+export interface Builtins extends Pick<PlanOptions, "catalog" | "adapt"> {
+  /** Runs before the first call. What it gives is called after the last. */
+  instrument?(app: Conclave, env: Env): Promise<(() => Promise<void>) | undefined>;
+}
+
 type Change = Record<string, unknown> | null;
 
 /** A running orchestrator. */
@@ -51,6 +55,7 @@ export class Conclave {
   readonly #core: Core;
   readonly #replan: (changes: Map<string, Change>, reread: boolean) => Promise<Plan>;
   #cluster: Cluster | undefined;
+  #stopInstruments: (() => Promise<void>) | undefined;
   #changes = new Map<string, Change>();
   #deploying: Promise<unknown> = Promise.resolve();
   #closing: Promise<void> | undefined;
@@ -82,6 +87,7 @@ export class Conclave {
     const log = createLog(options.logLevel ?? plan.config.logLevel ?? "info", secrets, options.logTo);
     const app = new Conclave(new Core(plan, { catalog: builtins.catalog, log, secrets, groups, lazy }), replan);
     try {
+      app.#stopInstruments = await builtins.instrument?.(app, env);
       if (plan.config.nats) {
         if (plan.problems.length) throw configError(plan.source, plan.problems, secrets);
         app.#cluster = await (await import("./cluster.js")).joinCluster(app.#core);
@@ -155,6 +161,11 @@ export class Conclave {
   plugins(): PluginStatus[] {
     const { plan, registry } = this.#core;
     return [...plan.entries.keys()].flatMap((name) => registry.slots.get(name) ?? []).map(statusOf);
+  }
+
+  plugin(name: string): PluginStatus | undefined {
+    const slot = this.#core.registry.slots.get(name);
+    return slot && statusOf(slot);
   }
 
   /** Shows `observer` every call made in this process. */
@@ -235,6 +246,7 @@ export class Conclave {
       await core.registry.close();
       await core.runs.drain(0);
       await Promise.all([core.workers.close(), attempt(this.#cluster?.close())]);
+      await attempt(this.#stopInstruments?.());
       core.dispatcher.inFlight.close();
     };
     core.isClosed = true;
@@ -250,6 +262,7 @@ export class Conclave {
       if (name !== undefined && change) changes.set(name, change(changes.get(name)));
       const made = await deploy(this.#core, await this.#replan(changes, reread));
       this.#changes = changes;
+      await this.#core.events.emitAndWait({ event: "plugins.changed", payload: made, from: "" });
       await this.#cluster?.sync();
       return made;
     };

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { bindOnRead } from "../protocol/bind.js";
 import { Call, now } from "../protocol/call.js";
 import type {
   Chunk,
@@ -20,6 +21,7 @@ import type {
 } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
 import { copyJson, isJsonObject, type Json, type JsonObject } from "../protocol/json.js";
+import { serviceClient } from "../protocol/service.js";
 import type { Core } from "./core.js";
 import { CORE_EVENTS, type Emission } from "./events.js";
 import { mayCall, requireCall } from "./grants.js";
@@ -225,18 +227,12 @@ export class PluginContext implements Context {
   }
 
   service<T>(name: string): ServiceClient<T> {
-    const invoke = (method: string, args: unknown[]) => {
-      // JSON would turn an omitted argument into null, which skips the method's own default.
-      while (args.length && args.at(-1) === undefined) args.pop();
-      return this.#expect(this.#core.registry.providerOf(name) ?? name, undefined, (call) => {
+    return serviceClient((method, args) =>
+      this.#expect(this.#core.registry.providerOf(name) ?? name, undefined, (call) => {
         call.operation = { kind: "service", name, method };
         this.#send(call, args);
-      });
-    };
-    // Without the exception for `then`, awaiting the client would call the service.
-    const get = (_: object, method: string | symbol) =>
-      typeof method === "string" && method !== "then" ? (...args: unknown[]) => invoke(method, args) : undefined;
-    return new Proxy({}, { get }) as ServiceClient<T>;
+      }),
+    );
   }
 
   every(ms: number, task: () => unknown): Dispose {
@@ -312,3 +308,5 @@ export class PluginContext implements Context {
     }
   }
 }
+
+bindOnRead(PluginContext);

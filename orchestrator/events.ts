@@ -4,7 +4,13 @@ import type { Json } from "../protocol/json.js";
 import type { Core } from "./core.js";
 
 /** The events that only the core may send. */
-export const CORE_EVENTS = new Set(["plugin.state", "message.received", "reply.ready", "data.forgotten"]);
+export const CORE_EVENTS = new Set([
+  "plugin.state",
+  "plugins.changed",
+  "message.received",
+  "reply.ready",
+  "data.forgotten",
+]);
 
 /** One subscription, by the plugin that made it and its place among that plugin's for the event. */
 export interface Subscriber {

@@ -4,6 +4,7 @@ import { ConclaveError } from "../protocol/errors.js";
 import type { Instance } from "../protocol/instance.js";
 import { copyJson, type Json } from "../protocol/json.js";
 import type { Operation } from "../protocol/message.js";
+import { invokeService } from "../protocol/service.js";
 import type { Core } from "./core.js";
 import { Queue } from "./queue.js";
 import type { Version } from "./version.js";
@@ -118,11 +119,5 @@ function operate(
   }
   const service = version.services.get(name);
   if (!service) throw new ConclaveError("NOT_FOUND", `"${ctx.name}" does not provide a service "${name}"`);
-  const args = Array.isArray(payload) ? payload : [];
-  if (typeof service === "function") return service(operation.method, args, ctx);
-  const method = (service as Record<string, unknown>)[operation.method];
-  if (typeof method !== "function" || operation.method in Object.prototype) {
-    throw new ConclaveError("NOT_FOUND", `the service "${name}" has no method "${operation.method}"`);
-  }
-  return method.apply(service, args);
+  return invokeService(name, service, operation.method, Array.isArray(payload) ? payload : [], ctx);
 }

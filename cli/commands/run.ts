@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { type Command, Option } from "commander";
 import { readInput } from "../input.js";
 import { printResult, styled } from "../print.js";
-import { type CommonOptions, command, positiveInteger, withApp } from "../shared.js";
+import { type CommonOptions, command, positiveInteger, requireAgent, withApp } from "../shared.js";
 
 interface Options extends CommonOptions {
   input?: string;
@@ -61,6 +61,7 @@ export function register(program: Command): void {
       if (stray) self.error(`error: --${stray} goes with --batch`);
       const input = await readInput(text, options.input);
       await withApp(options, async (app, signal) => {
+        await requireAgent(app, agent);
         const { runId = randomUUID() } = options;
         // Told before it starts, since a run that is killed cannot say how to resume it.
         if (record ?? app.records) console.error(styled("dim", `run ${runId}`, process.stderr));

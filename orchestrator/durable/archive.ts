@@ -3,13 +3,14 @@ import type { Run } from "../../protocol/call.js";
 import type { Result } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Core } from "../core.js";
-import { failure } from "../runs.js";
+import { failure, type RunOptions } from "../runs.js";
 import { Journal } from "./journal.js";
 import type { ResumeOptions } from "./recorder.js";
 import {
   type Approval,
   approvalsOf,
   asRun,
+  PAUSED,
   RUNS,
   type RunRecord,
   type RunStatus,
@@ -27,6 +28,8 @@ export interface ListRunsOptions {
   /** The `next` of the previous page. */
   after?: number;
   status?: RunStatus;
+  /** Only the runs of these agents. */
+  agents?: string[];
 }
 
 export interface ApproveOptions extends ResumeOptions {
@@ -45,12 +48,17 @@ export class Archive {
   }
 
   /** Those most lately active first. */
-  async list({ limit = 50, after, status }: ListRunsOptions = {}): Promise<{ runs: RunRecord[]; next?: number }> {
+  async list(options: ListRunsOptions = {}): Promise<{ runs: RunRecord[]; next?: number }> {
+    const { limit = 50, after, status, agents } = options;
     const runs: RunRecord[] = [];
-    const page = { after, newestFirst: true, limit: status ? undefined : limit };
-    for await (const stored of scan(await this.#core.store(), RUNS, page)) {
+    const page = { after, newestFirst: true, limit: status ? undefined : agents ? Math.max(limit, 50) : limit };
+    const store = await this.#core.store();
+    for await (const listed of scan(store, status === "paused" ? PAUSED : RUNS, page)) {
+      const stored = status === "paused" ? await store.get(RUNS, listed.key) : listed;
+      if (!stored) continue;
       const record = await this.#core.runs.recorder.current(asRun(stored));
-      if ((!status || record.status === status) && runs.push(record) >= limit) return { runs, next: stored.revision };
+      if (agents && !agents.includes(record.agent)) continue;
+      if ((!status || record.status === status) && runs.push(record) >= limit) return { runs, next: listed.revision };
     }
     return { runs };
   }
@@ -66,6 +74,21 @@ export class Archive {
   /** Those that nobody has decided yet. */
   approvals(id: string): Promise<Approval[]> {
     return this.#core.runs.recorder.pendingApprovals(id);
+  }
+
+  /** Records a run, then runs it in the background of this process. `result` never rejects. */
+  async submit(input: unknown, options: RunOptions & { runId: string }): Promise<{ result: Promise<Result> }> {
+    const { runs } = this.#core;
+    const { runId: id, conversation, user } = options;
+    await runs.track(runs.recorder.enqueue({ id, conversation, user }, input, options));
+    const perform = async () => {
+      const result = await runs.start(input, { ...options, record: true });
+      // One that never got its turn in its conversation would stay queued for ever.
+      const left = result.ok ? undefined : await runs.recorder.read(id);
+      if (left?.record.status === "queued") await runs.recorder.conclude(left.record, left.revision, result);
+      return result;
+    };
+    return { result: runs.track(perform().catch((error) => failure(id, ConclaveError.from(error, "UNAVAILABLE")))) };
   }
 
   /** Goes on with a run that was interrupted, paused, cancelled or failed. No finished step runs again. */

@@ -10,9 +10,10 @@ export const ROOT_KEY = "run";
 
 /**
  * `new` has nothing to read. `resume` answers finished steps from the record and runs the rest. `replay` runs only the
- * coordinators and model agents, answers all else from the record, and writes nothing.
+ * coordinators and model agents, answers all else from the record, and writes nothing. `unpause` resumes a run that
+ * stopped only to wait, and so had dealt with its failures.
  */
-export type JournalMode = "new" | "resume" | "replay";
+export type JournalMode = "new" | "resume" | "unpause" | "replay";
 
 /** How often each distinct call has been made under one parent. A try that failed gives its number back. */
 type Occurrences = Map<string, { next: number; free: number[] }>;
@@ -77,7 +78,7 @@ export class Journal implements StepRecorder {
   private async read(): Promise<Map<string, Step[]>> {
     const steps = await readAll<Step>(await this.core.store(), stepsOf(this.runId));
     const byKey = new Map<string, Step[]>();
-    for (const step of this.mode === "replay" ? steps : withoutOpenFailures(steps)) {
+    for (const step of this.mode === "replay" ? steps : withoutOpenFailures(steps, this.mode === "unpause")) {
       if (!byKey.get(step.key)?.push(step)) byKey.set(step.key, [step]);
     }
     return byKey;
@@ -153,9 +154,9 @@ function answer(call: Call, step: Step): false {
  * A failure stands if the run dealt with it and went on, as by a fallback: trying it again could take another path.
  * One that nothing followed, or that took its caller down with it, is tried again.
  */
-function withoutOpenFailures(steps: Step[]): Step[] {
+function withoutOpenFailures(steps: Step[], wentOn: boolean): Step[] {
   const failedLater = new Set<string>();
-  let succeededLater = false;
+  let succeededLater = wentOn;
   const stands = ({ key, error }: Step): boolean => {
     succeededLater ||= !error;
     if (!error) return true;

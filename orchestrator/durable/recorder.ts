@@ -6,7 +6,7 @@ import type { Core } from "../core.js";
 import type { RunOptions, Runs } from "../runs.js";
 import { Definitions } from "./definition.js";
 import { Journal, type JournalMode } from "./journal.js";
-import { type Approval, approvalsOf, asRun, FORMAT, RUNS, type RunRecord, readAll } from "./records.js";
+import { type Approval, approvalsOf, asRun, FORMAT, PAUSED, RUNS, type RunRecord, readAll } from "./records.js";
 import { Retention } from "./retention.js";
 
 export interface ResumeOptions extends Pick<RunOptions, "signal" | "timeout" | "onChunk" | "traceparent"> {
@@ -70,7 +70,8 @@ export class Recorder {
       result: undefined,
       endedAt: undefined,
     };
-    const result = await this.claim(claimed, revision, record.attempts ? "resume" : "new", options);
+    const mode = record.status === "paused" ? "unpause" : record.attempts ? "resume" : "new";
+    const result = await this.claim(claimed, revision, mode, options);
     if (!result) throw busy;
     return result;
   }
@@ -98,7 +99,12 @@ export class Recorder {
     const code = result.ok ? undefined : result.error.code;
     const status = result.ok ? "done" : code === "PAUSED" ? "paused" : code === "CANCELLED" ? "cancelled" : "failed";
     const ended: RunRecord = { ...record, status, result, owner: undefined, endedAt: Date.now() };
-    return (await (await this.core.store()).put(RUNS, record.id, ended, { ifRevision: revision })) !== null;
+    const store = await this.core.store();
+    if (status === "paused") await store.put(PAUSED, record.id, null);
+    const isWritten = (await store.put(RUNS, record.id, ended, { ifRevision: revision })) !== null;
+    const mayHavePaused = record.attempts > 1 || record.status === "paused";
+    if (isWritten && mayHavePaused && status !== "paused") await store.delete(PAUSED, record.id);
+    return isWritten;
   }
 
   /** Runs it, or gives undefined if somebody else has got there first. */

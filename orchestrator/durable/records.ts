@@ -8,6 +8,8 @@ import type { ListOptions, Space, Store, Stored } from "../../protocol/store.js"
 export const FORMAT = 1;
 
 export const RUNS: Space = ["runs"];
+/** Lists the runs that have paused, so that finding them does not mean reading all. Their records have the last word. */
+export const PAUSED: Space = ["paused"];
 export const BATCHES: Space = ["batches"];
 export const stepsOf = (runId: string): Space => ["run", runId, "steps"];
 export const approvalsOf = (runId: string): Space => ["run", runId, "approvals"];

@@ -1,6 +1,6 @@
 import type { Store } from "../../protocol/store.js";
 import type { Core } from "../core.js";
-import { asRun, BATCHES, RUNS, scan } from "./records.js";
+import { asRun, BATCHES, PAUSED, RUNS, scan } from "./records.js";
 
 const SWEEP_EVERY = 3_600_000;
 /** Deleted even while closing, so that a store that only short commands use still shrinks. */
@@ -8,7 +8,7 @@ const AT_LEAST = 100;
 
 /** The record goes last: if this is cut short, the run is still there to be deleted again. */
 export async function deleteRun(store: Store, id: string): Promise<void> {
-  await store.clear(["run", id]);
+  await Promise.all([store.clear(["run", id]), store.delete(PAUSED, id)]);
   await store.delete(RUNS, id);
 }
 

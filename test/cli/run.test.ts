@@ -1,0 +1,109 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { cli, project, spawnCli } from "../support.js";
+
+const FILES = {
+  "conclave.yaml": "agents:\n  main: { use: ./main.mjs, isolation: inline }",
+  "main.mjs": `export default async (input) => {
+    if (input === "bad") throw new Error("a bad row");
+    if (input === "slow") await new Promise((done) => setTimeout(done, 50));
+    return input;
+  };`,
+};
+const lines = (text: string) =>
+  text
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+
+test("run takes text, a JSON file or a pipe, and keeps stdout for the result", async () => {
+  const cwd = project({ ...FILES, "input.json": '\ufeff{"a":1}' });
+  expect(await cli(["run", "hello"], { cwd })).toMatchObject({ code: 0, stdout: "hello\n" });
+  expect(await cli(["run"], { cwd, input: "piped\n" })).toMatchObject({ code: 0, stdout: "piped\n" });
+  expect(lines((await cli(["run", "--input", "input.json", "--json"], { cwd })).stdout)).toMatchObject([
+    { ok: true, output: { a: 1 } },
+  ]);
+  expect(await cli(["run", "bad"], { cwd })).toMatchObject({
+    code: 1,
+    stdout: "",
+    stderr: expect.stringContaining("PLUGIN_FAILED: a bad row"),
+  });
+});
+
+test("users' text cannot drive the terminal", async () => {
+  expect((await cli(["run", "a\x1b[2Jb"], { cwd: project(FILES) })).stdout).toBe("a\ufffd[2Jb\n");
+});
+
+test.each([
+  [["run", "x", "-c", "none.yaml"], /cannot read none.yaml/],
+  [["run", "x", "--agent", "mian"], /did you mean "main"/],
+  [["run", "x", "--field", "text"], /--field goes with --batch/],
+  [["run", "--input", "main.mjs"], /cannot read main.mjs as JSON/],
+  [["run", "--batch", "rows.csv", "--field", "txet"], /txet/],
+  [["run", "--batch", "rows.csv", "--concurrency", "0"], /above zero/],
+  [["run", "--batch", "rows.csv", "--out", "./rows.csv"], /overwrite/],
+  [["resume", "nothing"], /no recorded run "nothing"/],
+  [["rnu"], /Did you mean run/],
+])("%j is bad usage", async (args, message) => {
+  expect(await cli(args, { cwd: project({ ...FILES, "rows.csv": "text\na\n" }) })).toMatchObject({
+    code: 2,
+    stdout: "",
+    stderr: expect.stringMatching(message),
+  });
+});
+
+test("a batch keeps input order, and a bad row does not stop the others", async () => {
+  const cwd = project({ ...FILES, "rows.jsonl": '{"text":"slow"}\n{"text":"bad"}\n{broken\n{"text":"last"}\n' });
+  const { code, stderr } = await cli(["run", "--batch", "rows.jsonl", "--field", "text", "--out", "out.jsonl"], {
+    cwd,
+  });
+  expect([code, stderr]).toEqual([1, expect.stringContaining("4 rows, 2 failed")]);
+  expect(lines(readFileSync(join(cwd, "out.jsonl"), "utf8"))).toMatchObject([
+    { output: "slow" },
+    { error: { code: "PLUGIN_FAILED" } },
+    { error: { code: "INVALID_INPUT", message: expect.stringContaining("line 3") } },
+    { output: "last" },
+  ]);
+});
+
+test("a batch answers rows from a pipe that is still open", async () => {
+  const { child, printed, exited } = spawnCli(["run", "--batch", "-", "--json"], { cwd: project(FILES) });
+  child.stdin.write('{"n":1}\n');
+  await printed(/"output":\{"n":1\}/);
+  child.stdin.end('{"n":2}\n');
+  expect(lines((await exited).stdout)).toHaveLength(2);
+});
+
+test("a batch ends quietly when its reader goes", async () => {
+  const cwd = project({ ...FILES, "rows.csv": `text\n${"row\n".repeat(500_000)}` });
+  const { child, printed, exited } = spawnCli(["run", "--batch", "rows.csv", "--json"], { cwd });
+  await printed(/"ok":true/);
+  child.stdout.destroy();
+  expect((await exited).stderr).not.toMatch(/EPIPE|500000 rows/);
+});
+
+test("check and plugins tell why a plugin is out of service", async () => {
+  const cwd = project({
+    ...FILES,
+    "broken.mjs": "throw new Error('at load')",
+    "broken.yaml": `${FILES["conclave.yaml"]}\n  broken: { use: ./broken.mjs, permissions: { network: true } }`,
+  });
+  expect(await cli(["check"], { cwd })).toMatchObject({ code: 0, stdout: expect.stringContaining("is valid") });
+  expect(await cli(["check", "-c", "broken.yaml"], { cwd })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("at load"),
+  });
+  expect((await cli(["plugins", "-c", "broken.yaml"], { cwd })).stdout).toMatch(
+    /broken +failed +broken.mjs +process +network +.*at load/,
+  );
+});
+
+test("init refuses to overwrite", async () => {
+  const cwd = project(FILES);
+  expect(await cli(["init"], { cwd })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("already has conclave.yaml"),
+  });
+  expect(readFileSync(join(cwd, "conclave.yaml"), "utf8")).toBe(FILES["conclave.yaml"]);
+});

@@ -1,0 +1,105 @@
+import { describe, expect, test } from "vitest";
+import { gate, start, startProject, until, writeFiles } from "../support.js";
+
+describe.each(["inline", "process"])("with %s plugins", (isolation) => {
+  const yaml = (greeting: string) => `agents:
+  main: { use: ./main.ts, isolation: ${isolation}, config: { greeting: ${greeting} } }
+  counter: { use: ./counter.mjs, isolation: ${isolation}, concurrency: serial }`;
+  const files = {
+    "conclave.yaml": yaml("hello"),
+    "main.ts":
+      'import { name } from "./name.ts"; export default (_: unknown, ctx: any) => `${ctx.config.greeting} ${name}`',
+    "name.ts": 'export const name: string = "one"',
+    "counter.mjs": "let count = 0; export default () => ++count",
+  };
+
+  test("only what changed is replaced, imported files included", async () => {
+    const app = await startProject(files);
+    expect([await app.request("main"), await app.request("counter")]).toEqual(["hello one", 1]);
+    expect(await app.reload()).toEqual({ added: [], replaced: [], removed: [] });
+    writeFiles(app.dir, { "name.ts": 'export const name = "two"' });
+    expect(await app.reload()).toEqual({ added: [], replaced: ["main"], removed: [] });
+    expect(await app.request("main")).toBe("hello two");
+    writeFiles(app.dir, { "conclave.yaml": yaml("hi") });
+    await app.reload();
+    expect([await app.request("main"), await app.request("counter")]).toEqual(["hi two", 2]);
+  });
+
+  test.each([
+    ["name.ts", "export const name = ;"],
+    ["main.ts", "export default { setup() { throw new Error('no') }, execute: () => 'new' }"],
+    ["conclave.yaml", "agents: [unclosed"],
+    ["conclave.yaml", "store: sqlite"],
+  ])("a broken %s (%s) is reported, and the old version keeps serving", async (file, text) => {
+    const app = await startProject(files);
+    await app.request("main");
+    writeFiles(app.dir, { [file]: text });
+    await expect(app.reload()).rejects.toHaveProperty("code");
+    expect(await app.request("main")).toBe("hello one");
+  });
+});
+
+test("calls in flight finish on the old version, which is disposed only then", async () => {
+  const [release, events] = [gate(), [] as string[]];
+  const old = { execute: () => release.then(() => "old"), dispose: () => events.push("disposed") };
+  const app = await start({ agents: { main: { use: old, warm: true } } });
+  const slow = app.request("main");
+  await app.configure("main", { use: () => "new" });
+  expect([await app.request("main"), events]).toEqual(["new", []]);
+  release.open();
+  expect(await slow).toBe("old");
+  await until(() => events.length);
+});
+
+test("a call that outlasts drain is cancelled", async () => {
+  const app = await start({ drain: "20ms", agents: { main: { use: () => new Promise(() => {}), warm: true } } });
+  const stuck = app.run(1);
+  await app.configure("main", { use: () => "new" });
+  expect(await stuck).toMatchObject({ error: { code: "CANCELLED" } });
+});
+
+test("a serial plugin never runs twice at once across a reload, and waiting calls get the new version", async () => {
+  const release = gate();
+  let isNewRunning = false;
+  const app = await start({
+    agents: { main: { use: () => release.then(() => isNewRunning), concurrency: "serial", warm: true } },
+  });
+  const calls = [app.request("main"), app.request("main")];
+  await app.configure("main", { use: () => (isNewRunning = true) && "new", concurrency: "serial" });
+  calls.push(app.request("main"));
+  release.open();
+  expect(await Promise.all(calls)).toEqual([false, "new", "new"]);
+});
+
+test("a plugin that another's config names cannot be removed", async () => {
+  const app = await start({ agents: { main: { mode: "pipeline", stages: ["step"] }, step: () => 1 } });
+  await expect(app.remove("step")).rejects.toThrow('agents.main: there is no plugin or agent "step"');
+  expect(await app.request("main")).toBe(1);
+});
+
+test("200 reloads under steady load lose no call and leave no listener or timer", async () => {
+  const use = {
+    setup(ctx: any) {
+      ctx.every(1000, () => {});
+      ctx.on("ping", () => heard++);
+    },
+    execute: (n: number) => new Promise(setImmediate).then(() => n),
+  };
+  let [heard, isOver, answered] = [0, false, 0];
+  const app = await start({
+    agents: { main: { use, warm: true }, ping: (_: unknown, ctx: any) => ctx.emitAndWait("ping") },
+  });
+  const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === "Timeout").length;
+  const before = timers();
+  const load = Array.from({ length: 8 }, async () => {
+    for (let n = 0; !isOver; n++, answered++) expect(await app.request("main", n)).toBe(n);
+  });
+  for (let round = 0; round < 200; round++) {
+    await app.configure("main", { config: { round } });
+    await new Promise(setImmediate);
+  }
+  isOver = true;
+  await Promise.all(load);
+  await app.request("ping");
+  expect([heard, answered > 200, timers() <= before]).toEqual([1, true, true]);
+});
