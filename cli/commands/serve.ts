@@ -1,3 +1,83 @@
-import type { Command } from "commander";
+import { Console } from "node:console";
+import { once } from "node:events";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { ConclaveError } from "../../protocol/errors.js";
+import { printLine } from "../print.js";
+import { type CommonOptions, command, positiveInteger, reloadOnChange, withApp } from "../shared.js";
 
-export function register(_program: Command): void {}
+interface Options extends CommonOptions {
+  host: string;
+  port: number;
+  token?: string;
+  allowHost?: string[];
+  allowOrigin?: string[];
+  maxBody: string;
+  maxRuns?: number;
+}
+
+export function register(program: Command): void {
+  const serving = (name: string, description: string) =>
+    command(program, name)
+      .description(description)
+      .option("--nats <url>", "overrides the config's nats")
+      .option("--watch", "reload when the config or a plugin's file changes")
+      .option("--max-runs <n>", "runs at a time; more are refused (default: 2000)", positiveInteger);
+
+  serving("serve", "serve the exposed agents over HTTP: REST, OpenAI chat, MCP and a web console")
+    .option("--host <address>", "the address to listen on; beyond loopback it needs a token", "127.0.0.1")
+    .option("--port <n>", "the port; 0 takes any that is free", port, 3000)
+    .addOption(new Option("--token <token>", "clients must send it as a bearer token").env("CONCLAVE_TOKEN"))
+    .option("--allow-host <name...>", "on loopback: further names for this server, as behind a proxy")
+    .option("--allow-origin <origin...>", "web pages that may use the API")
+    .option("--max-body <size>", "the largest request body", "16MB")
+    .action(serveHttp);
+
+  serving("mcp", "serve the exposed agents as MCP tools, over stdio").action(serveMcp);
+}
+
+async function serveHttp(options: Options, self: Command): Promise<void> {
+  const [{ serve }, { size }] = await Promise.all([
+    import("../../server/index.js"),
+    import("../../protocol/schemas.js"),
+  ]);
+  const { data: maxBody, error } = size.safeParse(options.maxBody);
+  if (error) self.error(`error: --max-body ${error.issues[0]?.message}`);
+  const settings = { ...options, maxBody, allowHosts: options.allowHost, allowOrigins: options.allowOrigin };
+  await withApp(options, async (app, stop) => {
+    const server = await serve(app, settings).catch((error) => {
+      if (error.code !== "EADDRINUSE") throw error;
+      throw new ConclaveError("UNAVAILABLE", `port ${options.port} is in use; choose another with --port`);
+    });
+    await reloadOnChange(app, options, stop);
+    await printLine(`Conclave is listening on ${server.url}`);
+    await aborted(stop);
+    app.log.info("draining");
+    await server.close();
+  });
+}
+
+async function serveMcp(options: Options): Promise<void> {
+  // Stdout carries the protocol, which one `console.log` in an inline plugin would break.
+  globalThis.console = new Console(process.stderr);
+  const [{ Gateway }, { mcpOverStdio }] = await Promise.all([
+    import("../../server/gateway.js"),
+    import("../../server/mcp.js"),
+  ]);
+  await withApp(options, async (app, stop) => {
+    const gateway = new Gateway(app, options.maxRuns);
+    await reloadOnChange(app, options, stop);
+    const connection = mcpOverStdio(gateway);
+    await Promise.race([aborted(stop), once(process.stdin, "end")]);
+    await gateway.drain();
+    await connection.close();
+  });
+}
+
+async function aborted(signal: AbortSignal): Promise<void> {
+  if (!signal.aborted) await once(signal, "abort");
+}
+
+function port(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("It must be from 0 to 65535.");
+  return Number(text);
+}

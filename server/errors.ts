@@ -1,0 +1,46 @@
+import type { FastifyReply } from "fastify";
+import { ConclaveError, type ErrorCode, type ErrorData, isRetryable } from "../protocol/errors.js";
+
+/** A refusal whose status does not follow from its code. */
+export class HttpError extends ConclaveError {
+  constructor(
+    readonly statusCode: number,
+    code: ErrorCode,
+    message: string,
+  ) {
+    super(code, message);
+  }
+}
+
+const STATUS: Record<ErrorCode, number> = {
+  PAUSED: 202,
+  INVALID_INPUT: 400,
+  NOT_FOUND: 404,
+  CANCELLED: 409,
+  CONFLICT: 409,
+  TOO_LARGE: 413,
+  BUDGET_EXCEEDED: 422,
+  REJECTED: 422,
+  RATE_LIMITED: 429,
+  HOP_LIMIT: 500,
+  INVALID_CONFIG: 500,
+  INVALID_OUTPUT: 500,
+  PERMISSION_DENIED: 500,
+  PLUGIN_CRASHED: 500,
+  PLUGIN_FAILED: 500,
+  OVERLOADED: 503,
+  UNAVAILABLE: 503,
+  TIMEOUT: 504,
+};
+
+export const statusOf = ({ code }: ErrorData): number => STATUS[code];
+
+/** What a run did not find, such as a route, must not read as a wrong URL. */
+export const statusOfRun = (error: ErrorData): number => (error.code === "NOT_FOUND" ? 422 : statusOf(error));
+
+/** Sets the status, and says whether to try again: OpenAI's clients would otherwise repeat every run that gave a 500. */
+export function fail(reply: FastifyReply, error: ErrorData, status: number): FastifyReply {
+  const mayRetry = isRetryable(error);
+  if (mayRetry) reply.header("retry-after", Math.max(1, Math.ceil((error.retryAfter ?? 0) / 1000)));
+  return reply.code(status).header("x-should-retry", String(mayRetry));
+}

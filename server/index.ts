@@ -1,0 +1,107 @@
+import type { AddressInfo } from "node:net";
+import { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from "fastify";
+import type { Conclave } from "../index.js";
+import { ConclaveError } from "../protocol/errors.js";
+import { fail, HttpError, statusOf } from "./errors.js";
+import { Gateway } from "./gateway.js";
+import { type GuardOptions, guard } from "./guard.js";
+import { mountMcp } from "./mcp-route.js";
+import { metricsRoute } from "./metrics.js";
+import { openAiRoutes } from "./openai.js";
+import { openApi } from "./openapi.js";
+import { mount } from "./route.js";
+import { runRoutes } from "./runs.js";
+import { statusRoutes } from "./status.js";
+
+export interface ServeOptions extends GuardOptions {
+  /** By default, 127.0.0.1. */
+  host?: string;
+  /** By default, 3000. With 0, any that is free. */
+  port?: number;
+  /** The largest request body, in bytes. By default, 16 MB. */
+  maxBody?: number;
+  /** How many runs may be under way at once. By default, 2,000. */
+  maxRuns?: number;
+}
+
+export interface Server {
+  url: string;
+  /** Refuses new runs, lets those under way finish within the config's `drain`, then closes the app and the server. */
+  close(): Promise<void>;
+}
+
+/** How long a client gets to send its request, and to take its last answer when the server closes. */
+const REQUEST_TIMEOUT = 120_000;
+const LINGER = 2000;
+
+/** Puts an app behind HTTP. */
+export async function serve(app: Conclave, options: ServeOptions = {}): Promise<Server> {
+  const { host = "127.0.0.1", port = 3000, maxBody = 16 * 2 ** 20 } = options;
+  const gateway = new Gateway(app, options.maxRuns);
+  const http = createHttp(app, maxBody);
+  guard(http, host, options);
+
+  const routes = [
+    ...runRoutes(gateway),
+    ...openAiRoutes(gateway),
+    ...statusRoutes(gateway),
+    metricsRoute(http, gateway),
+  ];
+  for (const route of routes) mount(http, route);
+  http.get("/openapi.json", async () => openApi(routes, Boolean(options.token)));
+  mountMcp(http, gateway);
+
+  // The default backlog of 511 would make part of a burst of clients wait a second for a second try.
+  await http.listen({ host, port, backlog: 4096 });
+  const address = http.server.address() as AddressInfo;
+  return {
+    url: `http://${host.includes(":") ? `[${host}]` : host}:${address.port}`,
+    async close() {
+      // It listens until the runs have ended, so that probes get an answer and a run can still be cancelled.
+      await gateway.drain();
+      const cutOff = setTimeout(() => http.server.closeAllConnections(), LINGER);
+      await http.close();
+      clearTimeout(cutOff);
+    },
+  };
+}
+
+/** A server that takes JSON alone, and gives every error as `{ error: { code, message } }`. */
+function createHttp(app: Conclave, maxBody: number): FastifyInstance {
+  const explain = ({ statusCode = 500, message }: FastifyError): ConclaveError => {
+    if (statusCode === 413) {
+      return new ConclaveError("TOO_LARGE", `the body is larger than the limit of ${maxBody} bytes (--max-body)`);
+    }
+    if (statusCode === 415)
+      return new HttpError(415, "INVALID_INPUT", "send the body as Content-Type: application/json");
+    if (statusCode < 500) return new HttpError(statusCode, "INVALID_INPUT", message);
+    return new HttpError(500, "UNAVAILABLE", "the server failed; its log says why");
+  };
+  const answer = (thrown: FastifyError, { method, routeOptions }: FastifyRequest, reply: FastifyReply) => {
+    const error = thrown instanceof ConclaveError ? thrown : explain(thrown);
+    const status = error instanceof HttpError ? error.statusCode : statusOf(error);
+    if (status === 500) app.log.error({ err: thrown }, `${method} ${routeOptions.url} failed`);
+    fail(reply, error, status).send({ error: error.toJSON() });
+  };
+
+  const http = fastify({
+    bodyLimit: maxBody,
+    requestTimeout: REQUEST_TIMEOUT,
+    frameworkErrors: answer,
+    routerOptions: { maxParamLength: 8192 },
+  });
+  http.setErrorHandler(answer);
+  http.setNotFoundHandler(async ({ method, url }) => {
+    throw new ConclaveError("NOT_FOUND", `there is no ${method} ${url}; /openapi.json lists what there is`);
+  });
+  // A form or plain text is what a page can post to another origin without asking first.
+  http.removeAllContentTypeParsers();
+  http.addContentTypeParser("application/json", { parseAs: "string" }, async (_: FastifyRequest, text: string) => {
+    try {
+      return text ? JSON.parse(text) : undefined;
+    } catch (error) {
+      throw new ConclaveError("INVALID_INPUT", `the body is not JSON: ${(error as Error).message}`);
+    }
+  });
+  return http;
+}

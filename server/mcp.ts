@@ -1,0 +1,112 @@
+import {
+  type CallToolResult,
+  createMcpHandler,
+  type McpHttpHandler,
+  ProtocolError,
+  ProtocolErrorCode,
+  Server,
+  type ServerContext,
+  type Tool,
+} from "@modelcontextprotocol/server";
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
+import { z } from "zod";
+import type { Chunk, Description, Result } from "../protocol/context.js";
+import { ConclaveError, type ErrorData } from "../protocol/errors.js";
+import { isJsonObject } from "../protocol/json.js";
+import { type Gateway, VERSION } from "./gateway.js";
+import { check } from "./route.js";
+import { Id } from "./schemas.js";
+import { asText } from "./text.js";
+
+/** A tool's arguments are an object, so an agent that takes anything else gets them in this wrapper. */
+const Wrapped = z.strictObject({
+  input: z.unknown().refine((input) => input !== undefined, "is required"),
+  conversation: Id.optional(),
+});
+const ANY_INPUT = { description: "The message or task", anyOf: [{ type: "string" }, { type: "object" }] };
+const CONVERSATION = { type: "string", description: "Calls that share this id continue one conversation" };
+
+export function mcpOverHttp(gateway: Gateway): McpHttpHandler {
+  return createMcpHandler(() => mcpServer(gateway), { onerror: (error) => gateway.app.log.debug(error.message) });
+}
+
+export function mcpOverStdio(gateway: Gateway): { close(): Promise<void> } {
+  return serveStdio(() => mcpServer(gateway), { onerror: (error) => gateway.app.log.warn(error.message) });
+}
+
+/** The SDK's lower level, since the agents change with each reload and check their own input. */
+function mcpServer(gateway: Gateway): Server {
+  const server = new Server({ name: "conclave", version: VERSION }, { capabilities: { tools: {} } });
+  server.setRequestHandler("tools/list", async () => {
+    const named = [...toolNames(gateway.agents())];
+    return {
+      tools: await Promise.all(named.map(async ([name, agent]) => toTool(name, await gateway.describe(agent)))),
+    };
+  });
+  server.setRequestHandler("tools/call", async ({ params }, ctx) => {
+    const agent = toolNames(gateway.agents()).get(params.name);
+    if (!agent) throw new ProtocolError(ProtocolErrorCode.InvalidParams, `there is no tool "${params.name}"`);
+    try {
+      return toResult(await run(gateway, agent, params.arguments ?? {}, ctx));
+    } catch (error) {
+      return toFailure(ConclaveError.from(error));
+    }
+  });
+  return server;
+}
+
+async function run(gateway: Gateway, agent: string, args: object, { mcpReq }: ServerContext): Promise<Result> {
+  const takesObject = (await gateway.describe(agent)).input?.type === "object";
+  const { input, conversation } = takesObject ? { input: args, conversation: undefined } : check(Wrapped, args);
+  const { progressToken, traceparent } = mcpReq._meta ?? {};
+  let progress = 0;
+  const report = ({ type, text }: Chunk) =>
+    type === "text" && progressToken !== undefined
+      ? mcpReq.notify({
+          method: "notifications/progress",
+          params: { progressToken, progress: ++progress, message: text },
+        })
+      : undefined;
+  const ticket = gateway.start(input, {
+    agent,
+    conversation,
+    traceparent: typeof traceparent === "string" ? traceparent : undefined,
+    onChunk: progressToken === undefined ? undefined : report,
+  });
+  if (mcpReq.signal.aborted) ticket.cancel();
+  mcpReq.signal.addEventListener("abort", ticket.cancel);
+  return ticket.result;
+}
+
+/** The agents by tool name. Models accept fewer characters in one than an agent's name may hold. */
+function toolNames(agents: string[]): Map<string, string> {
+  const names = new Map<string, string>();
+  for (const agent of agents) {
+    const base = agent.replace(/[^\w-]/g, "_").slice(0, 60);
+    let name = base;
+    for (let n = 2; names.has(name) || (name !== agent && agents.includes(name)); n++) name = `${base}_${n}`;
+    names.set(name, agent);
+  }
+  return names;
+}
+
+function toTool(name: string, { name: agent, description = `Runs the agent "${agent}"`, input }: Description): Tool {
+  if (input?.type === "object") return { name, description, inputSchema: { ...input, type: "object" } };
+  // Its own id keeps the references inside the agent's schema pointing at that schema.
+  const { $schema: _dialect, ...own } = input ?? {};
+  const inner = JSON.stringify(own).includes('"$ref"') ? { $id: "urn:conclave:input", ...own } : own;
+  const properties = { input: Object.keys(own).length ? inner : ANY_INPUT, conversation: CONVERSATION };
+  return { name, description, inputSchema: { type: "object", properties, required: ["input"] } };
+}
+
+function toResult(result: Result): CallToolResult {
+  const _meta = { "conclave/runId": result.runId };
+  if (!result.ok) return { ...toFailure(result.error), _meta };
+  const { output } = result;
+  const structuredContent = isJsonObject(output) ? output : undefined;
+  return { content: [{ type: "text", text: asText(output) }], structuredContent, _meta };
+}
+
+function toFailure({ code, message }: ErrorData): CallToolResult {
+  return { isError: true, content: [{ type: "text", text: `${code}: ${message}` }] };
+}

@@ -1,0 +1,206 @@
+import { randomUUID } from "node:crypto";
+import type { FastifyReply } from "fastify";
+import { z } from "zod";
+import type { Chunk, Result, Usage, Utterance } from "../protocol/context.js";
+import { ConclaveError, type ErrorData } from "../protocol/errors.js";
+import { fail, statusOfRun } from "./errors.js";
+import type { Gateway, Order, Ticket } from "./gateway.js";
+import { header, type Route, route } from "./route.js";
+import { attach, IDEMPOTENCY, idempotencyKey } from "./runs.js";
+import { Id, named } from "./schemas.js";
+import { EventStream } from "./sse.js";
+import { asText } from "./text.js";
+
+const Part = z.object({ type: z.string(), text: z.string().optional() });
+const Message = z.object({
+  role: z.enum(["system", "developer", "user", "assistant", "tool", "function"]),
+  content: z.union([z.string(), z.array(Part)]).nullish(),
+});
+type Message = z.infer<typeof Message>;
+
+// Not strict: clients send sampling settings and tools of their own, and those are the agent's to choose.
+const ChatRequest = named(
+  "ChatRequest",
+  z.object({
+    model: z.string().describe("The agent"),
+    messages: z.array(Message).min(1),
+    stream: z.boolean().nullish(),
+    stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
+    n: z.literal(1).nullish(),
+    user: z.union([Id, z.literal("")]).nullish(),
+  }),
+);
+
+const ChatCompletion = named(
+  "ChatCompletion",
+  z.object({
+    id: z.string(),
+    object: z.literal("chat.completion"),
+    created: z.int(),
+    model: z.string(),
+    choices: z.array(
+      z.object({
+        index: z.int(),
+        message: z.object({ role: z.literal("assistant"), content: z.string(), refusal: z.null() }),
+        logprobs: z.null(),
+        finish_reason: z.literal("stop"),
+      }),
+    ),
+    usage: z.object({ prompt_tokens: z.number(), completion_tokens: z.number(), total_tokens: z.number() }),
+  }),
+);
+
+const Model = named(
+  "Model",
+  z.object({ id: z.string(), object: z.literal("model"), created: z.int(), owned_by: z.string() }),
+);
+const Models = named("Models", z.object({ object: z.literal("list"), data: z.array(Model) }));
+
+type Head = { id: string; created: number; model: string };
+
+/** The part of OpenAI's API that a chat client needs, with agents as the models. */
+export function openAiRoutes(gateway: Gateway): Route[] {
+  const created = seconds();
+  const model = (id: string) => ({ id, object: "model" as const, created, owned_by: "conclave" });
+
+  return [
+    route({
+      method: "GET",
+      url: "/v1/models",
+      name: "listModels",
+      summary: "List the exposed agents, as OpenAI models",
+      response: Models,
+      handle: async () => ({ object: "list" as const, data: gateway.agents().map(model) }),
+    }),
+    route({
+      method: "GET",
+      url: "/v1/models/:id",
+      name: "getModel",
+      summary: "Read an exposed agent, as an OpenAI model",
+      response: Model,
+      handle: async ({ id }) => model((await gateway.describe(id)).name),
+    }),
+    route({
+      method: "POST",
+      url: "/v1/chat/completions",
+      name: "createChatCompletion",
+      summary: "Run an agent on the last message, with the earlier ones as history",
+      headers: IDEMPOTENCY,
+      body: ChatRequest,
+      response: ChatCompletion,
+      events: "`chat.completion.chunk` objects, then [DONE]",
+      async handle(exchange) {
+        const { body, request, reply } = exchange;
+        const { text, history } = readMessages(body.messages);
+        const input = await inputFor(body.model, text, gateway);
+        const order: Order = {
+          ...{ agent: body.model, history, user: body.user || undefined },
+          ...{ runId: idempotencyKey(exchange), traceparent: header(request, "traceparent") },
+        };
+        const head: Head = { id: `chatcmpl-${randomUUID()}`, created: seconds(), model: body.model };
+        const start = (onChunk?: Order["onChunk"]) => {
+          const ticket = gateway.start(input, { ...order, onChunk });
+          attach(reply, ticket);
+          return ticket;
+        };
+        if (body.stream) return stream(start, head, body.stream_options?.include_usage === true, reply);
+
+        const result = await start().result;
+        if (!result.ok) return refuse(result.error, reply);
+        const message = { role: "assistant" as const, content: asText(result.output), refusal: null };
+        const choices = [{ index: 0, message, logprobs: null, finish_reason: "stop" as const }];
+        return { ...head, object: "chat.completion" as const, choices, usage: tokens(result.usage) };
+      },
+    }),
+  ];
+}
+
+async function stream(
+  start: (onChunk: Order["onChunk"]) => Ticket,
+  head: Head,
+  withUsage: boolean,
+  reply: FastifyReply,
+): Promise<FastifyReply> {
+  const events = new EventStream(reply);
+  const send = (fields: object) => events.send({ ...head, object: "chat.completion.chunk", ...fields });
+  const choose = (delta: object, reason: string | null) =>
+    send({ choices: [{ index: 0, delta, logprobs: null, finish_reason: reason }] });
+  let said = "";
+  const say = (content: string) => {
+    const role = said ? undefined : "assistant";
+    said += content;
+    return choose({ role, content }, null);
+  };
+
+  let last: string | undefined;
+  try {
+    const relay = ({ type, text }: Chunk) => (type === "text" && typeof text === "string" ? say(text) : undefined);
+    const result = await start(relay).result;
+    if (!result.ok) {
+      if (!events.isOpen) return refuse(result.error, reply);
+      events.send({ error: openAiError(result.error, statusOfRun(result.error)) });
+      return reply;
+    }
+    const rest = unsaid(result, said);
+    if (rest || !said) say(rest);
+    choose({}, "stop");
+    if (withUsage) send({ choices: [], usage: tokens(result.usage) });
+    last = "data: [DONE]\n\n";
+    return reply;
+  } finally {
+    events.end(last);
+  }
+}
+
+/** A chat client sees only the stream, so it must hold the answer even if the agent streamed none or part of it. */
+function unsaid({ output }: Result & { ok: true }, said: string): string {
+  if (!said) return asText(output);
+  if (typeof output !== "string" || said.includes(output.trim())) return "";
+  return output.startsWith(said) ? output.slice(said.length) : `\n\n${output}`;
+}
+
+/** System messages are left out: an agent's instructions come from its config, and never from a client. */
+function readMessages(messages: Message[]): { text: string; history: Utterance[] | undefined } {
+  const spoken = messages.flatMap(({ role, content }) =>
+    role === "user" || role === "assistant" ? [{ role, content: textOf(content) }] : [],
+  );
+  const last = spoken.pop();
+  if (last?.role !== "user") throw new ConclaveError("INVALID_INPUT", "messages: the last must be the user's");
+  const history = spoken.filter(({ content }) => content);
+  return { text: last.content, history: history.length ? history : undefined };
+}
+
+function textOf(content: Message["content"]): string {
+  if (!Array.isArray(content)) return content ?? "";
+  const other = content.find(({ type }) => type !== "text" && type !== "refusal");
+  if (other) throw new ConclaveError("INVALID_INPUT", `messages: agents take text, and not "${other.type}"`);
+  return content.flatMap(({ text }) => text ?? []).join("\n");
+}
+
+/** An agent that takes an object gets it from a message that holds its JSON. */
+async function inputFor(agent: string, text: string, gateway: Gateway): Promise<unknown> {
+  if (!/^\s*\{/.test(text) || (await gateway.describe(agent)).input?.type !== "object") return text;
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new ConclaveError("INVALID_INPUT", `"${agent}" takes a JSON object: ${(error as Error).message}`);
+  }
+}
+
+/** A client would take the 202 of a paused run for a completion. */
+function refuse(error: ErrorData, reply: FastifyReply): FastifyReply {
+  const status = error.code === "PAUSED" ? 409 : statusOfRun(error);
+  return fail(reply, error, status).send({ error: openAiError(error, status) });
+}
+
+function openAiError(error: ErrorData, status: number): object {
+  return { ...error, type: status >= 500 ? "server_error" : "invalid_request_error" };
+}
+
+function tokens({ inputTokens, outputTokens }: Usage) {
+  return { prompt_tokens: inputTokens, completion_tokens: outputTokens, total_tokens: inputTokens + outputTokens };
+}
+
+function seconds(): number {
+  return Math.floor(Date.now() / 1000);
+}

@@ -1,0 +1,60 @@
+import { z } from "zod";
+import { VERSION } from "./gateway.js";
+import type { Route } from "./route.js";
+import { components, Failure } from "./schemas.js";
+
+const uri = (id: string): string => `#/components/schemas/${id}`;
+
+export function openApi(routes: Route[], hasToken: boolean): object {
+  const paths: Record<string, Record<string, object>> = {};
+  for (const route of routes) {
+    const path = route.url.replace(":id", "{id}");
+    paths[path] = { ...paths[path], [route.method.toLowerCase()]: operation(route) };
+  }
+  const generated = Object.entries(z.toJSONSchema(components, { io: "input", uri }).schemas);
+  return {
+    openapi: "3.1.0",
+    info: { title: "Conclave", version: VERSION },
+    paths,
+    security: hasToken ? [{ token: [] }] : [],
+    components: {
+      // An `$id` would change what the references inside a schema are relative to.
+      schemas: Object.fromEntries(generated.map(([id, { $id: _id, $schema: _dialect, ...schema }]) => [id, schema])),
+      securitySchemes: { token: { type: "http", scheme: "bearer" } },
+    },
+  };
+}
+
+function operation(route: Route): object {
+  const { name, summary, body, response, accepted, events, isPublic } = route;
+  const text = (description?: string) => ({ schema: { type: "string", description } });
+  const content = response ? json(response) : { "text/plain": text() };
+  return {
+    operationId: name,
+    summary,
+    security: isPublic ? [] : undefined,
+    parameters: parameters(route),
+    requestBody: body && { required: !body.safeParse({}).success, content: json(body) },
+    responses: {
+      200: { description: "Done", content: { ...content, "text/event-stream": events && text(events) } },
+      202: accepted && { description: "Not finished yet", content: json(accepted) },
+      default: { description: "A refusal, or the Result of a run that failed", content: json(Failure) },
+    },
+  };
+}
+
+function parameters({ url, query, headers = {} }: Route): object[] {
+  const schema = { type: "string" };
+  const fields = query && z.toJSONSchema(query, { io: "input" }).properties;
+  return [
+    ...(url.includes(":id") ? [{ name: "id", in: "path", required: true, schema }] : []),
+    ...Object.entries(fields ?? {}).map(([name, field]) => ({ name, in: "query", schema: field })),
+    ...Object.entries(headers).map(([name, description]) => ({ name, in: "header", description, schema })),
+  ];
+}
+
+function json(schema: z.ZodType): object {
+  const id = components.get(schema)?.id;
+  if (!id) throw new Error("a body's schema must be `named`");
+  return { "application/json": { schema: { $ref: uri(id) } } };
+}

@@ -1,0 +1,192 @@
+import type { FastifyReply } from "fastify";
+import { z } from "zod";
+import type { RunRecord } from "../index.js";
+import { ConclaveError } from "../protocol/errors.js";
+import { fail, statusOfRun } from "./errors.js";
+import type { Gateway, Order, Ticket } from "./gateway.js";
+import { check, type Exchange, header, onDisconnect, type Route, route } from "./route.js";
+import * as schemas from "./schemas.js";
+import { EventStream } from "./sse.js";
+import { asText } from "./text.js";
+
+const PREVIEW_LENGTH = 200;
+const Accepted = schemas.named("Accepted", z.union([schemas.Receipt, schemas.Result]));
+const Key = z.object({ "Idempotency-Key": schemas.Id.optional() });
+
+export const IDEMPOTENCY = { "Idempotency-Key": "Becomes the run's id, so that a repeated request is not run twice" };
+
+/** What the operations that wait for a run have in common. */
+const RUNNING = {
+  method: "POST",
+  response: schemas.Result,
+  accepted: schemas.Result,
+  events: "`run` with the runId, a `chunk` for each piece of the answer, then `result`",
+} as const;
+
+export function runRoutes(gateway: Gateway): Route[] {
+  const { runs } = gateway.app;
+  const pending = async (runId: string) => (await runs.approvals(runId)).map((approval) => ({ ...approval, runId }));
+
+  return [
+    route({
+      ...RUNNING,
+      url: "/v1/runs",
+      name: "startRun",
+      summary: "Start a run: wait for it, stream it or queue it",
+      headers: IDEMPOTENCY,
+      body: schemas.StartRun,
+      accepted: Accepted,
+      async handle(exchange) {
+        const { input, mode, ...order } = exchange.body;
+        const key = idempotencyKey(exchange);
+        order.runId ??= key;
+        if (key !== undefined && key !== order.runId) {
+          throw new ConclaveError("INVALID_INPUT", "runId and Idempotency-Key both name the run, and they differ");
+        }
+        if (mode !== "queue") return follow(exchange, (options) => gateway.start(input, { ...order, ...options }));
+        const runId = await gateway.queue(input, { ...order, traceparent: header(exchange.request, "traceparent") });
+        const { status } = await gateway.record(runId);
+        return exchange.reply
+          .code(202)
+          .header("location", `/v1/runs/${inUrl(runId)}`)
+          .send({ runId, status });
+      },
+    }),
+    route({
+      method: "GET",
+      url: "/v1/runs",
+      name: "listRuns",
+      summary: "List recorded runs, the most lately active first",
+      query: schemas.RunFilter,
+      response: schemas.Runs,
+      async handle({ query: { agent, ...filter } }) {
+        const agents = gateway.agents().filter((name) => name === (agent ?? name));
+        const page = await runs.list({ ...filter, agents });
+        return { runs: page.runs.map(summarize), next: page.next };
+      },
+    }),
+    route({
+      method: "GET",
+      url: "/v1/runs/:id",
+      name: "getRun",
+      summary: "Read a run, with its Result and pending approvals",
+      response: schemas.Run,
+      async handle({ id }) {
+        const record = await gateway.record(id);
+        const approvals = record.status === "paused" || record.status === "running" ? await pending(id) : [];
+        return { ...outline(record), input: record.input, result: record.result, approvals };
+      },
+    }),
+    route({
+      method: "GET",
+      url: "/v1/runs/:id/trace",
+      name: "getTrace",
+      summary: "Read a run's calls, as a tree",
+      response: schemas.Trace,
+      handle: async ({ id }) => runs.trace((await gateway.record(id)).id),
+    }),
+    route({
+      method: "POST",
+      url: "/v1/runs/:id/cancel",
+      name: "cancelRun",
+      summary: "Cancel a run that is queued, running or paused",
+      response: schemas.Receipt,
+      async handle({ id }) {
+        await gateway.cancel(id);
+        return { runId: id, status: "cancelled" as const };
+      },
+    }),
+    route({
+      ...RUNNING,
+      url: "/v1/runs/:id/resume",
+      name: "resumeRun",
+      summary: "Go on with a run, without running any finished step again",
+      body: schemas.Resume,
+      async handle(exchange) {
+        const { id } = await gateway.record(exchange.id);
+        return follow(exchange, (options) =>
+          gateway.admit(id, (signal) => runs.resume(id, { ...exchange.body, ...options, signal })),
+        );
+      },
+    }),
+    route({
+      ...RUNNING,
+      url: "/v1/runs/:id/approve",
+      name: "approveRun",
+      summary: "Approve or reject a pending call, and go on with the run",
+      body: schemas.Approve,
+      async handle(exchange) {
+        const { id } = await gateway.record(exchange.id);
+        const { approval, ...decision } = exchange.body;
+        // An approval's id names its run, which need not be the one that was just checked.
+        if (approval !== undefined && !(await pending(id)).some((each) => each.id === approval)) {
+          throw new ConclaveError("NOT_FOUND", `run ${id} has no pending approval "${approval}"`);
+        }
+        return follow(exchange, (options) =>
+          gateway.admit(id, (signal) => runs.approve(approval ?? id, { ...decision, ...options, signal })),
+        );
+      },
+    }),
+    route({
+      method: "GET",
+      url: "/v1/approvals",
+      name: "listApprovals",
+      summary: "List the pending approvals of paused runs; `limit` counts runs",
+      query: schemas.Page,
+      response: schemas.Approvals,
+      async handle({ query }) {
+        const page = await runs.list({ ...query, status: "paused", agents: gateway.agents() });
+        return { approvals: (await Promise.all(page.runs.map(({ id }) => pending(id)))).flat(), next: page.next };
+      },
+    }),
+  ];
+}
+
+export function idempotencyKey({ request }: Exchange): string | undefined {
+  return check(Key, { "Idempotency-Key": header(request, "idempotency-key") })["Idempotency-Key"];
+}
+
+/** Ties a run to the request that waits for it. */
+export function attach(reply: FastifyReply, { runId, cancel }: Ticket): void {
+  reply.header("x-run-id", inUrl(runId));
+  onDisconnect(reply, cancel);
+}
+
+/** Starts a run, and answers with its Result or its events. */
+async function follow(
+  { body, request, reply }: Exchange<{ mode: string }>,
+  start: (options: Order) => Ticket,
+): Promise<FastifyReply> {
+  const traceparent = header(request, "traceparent");
+  if (body.mode !== "stream") {
+    const ticket = start({ traceparent });
+    attach(reply, ticket);
+    const result = await ticket.result;
+    return (result.ok ? reply : fail(reply, result.error, statusOfRun(result.error))).send(result);
+  }
+  const events = new EventStream(reply);
+  try {
+    const ticket = start({ traceparent, onChunk: (chunk) => events.send(chunk, "chunk") });
+    attach(reply, ticket);
+    events.send({ runId: ticket.runId }, "run");
+    events.send(await ticket.result, "result");
+    return reply;
+  } finally {
+    events.end();
+  }
+}
+
+/** Through bytes, since `encodeURIComponent` throws on half a surrogate pair. */
+function inUrl(id: string): string {
+  return encodeURIComponent(Buffer.from(id).toString());
+}
+
+function outline({ id, agent, status, conversation, user, attempts, startedAt, endedAt }: RunRecord) {
+  return { id, agent, status, conversation, user, attempts, startedAt, endedAt };
+}
+
+function summarize(record: RunRecord): schemas.RunSummary {
+  const { input, result } = record;
+  const preview = asText(input).slice(0, PREVIEW_LENGTH);
+  return { ...outline(record), preview, usage: result?.usage };
+}

@@ -1,0 +1,180 @@
+import { z } from "zod";
+import { ErrorData, Utterance } from "../protocol/message.js";
+import { ISOLATIONS } from "../protocol/placement.js";
+import { duration } from "../protocol/schemas.js";
+
+/** The schemas that the OpenAPI document lists by name. */
+export const components = z.registry<{ id: string }>();
+
+export function named<T extends z.ZodType>(id: string, schema: T): T {
+  components.add(schema, { id });
+  return schema;
+}
+
+export const Id = z.string().min(1).max(512);
+const Time = z.number().describe("Milliseconds since the epoch");
+const Fields = z.record(z.string(), z.unknown());
+const names = z.array(z.string());
+
+const Problem = named("Error", ErrorData);
+export const Failure = named("Failure", z.object({ error: Problem }));
+const Usage = named(
+  "Usage",
+  z.object({ inputTokens: z.number(), outputTokens: z.number(), cost: z.number().optional() }),
+);
+
+const outcome = { runId: z.string(), details: Fields, usage: Usage };
+export const Result = named(
+  "Result",
+  z.discriminatedUnion("ok", [
+    z.object({ ...outcome, ok: z.literal(true), output: z.unknown() }),
+    z.object({ ...outcome, ok: z.literal(false), error: Problem }),
+  ]),
+);
+
+const timeout = duration.optional().describe("Milliseconds, or text such as 30s");
+
+export const StartRun = named(
+  "StartRun",
+  z.strictObject({
+    input: z.unknown().refine((input) => input !== undefined, "is required"),
+    agent: z.string().optional().describe("By default, the entry agent"),
+    mode: z.enum(["wait", "stream", "queue"]).default("wait"),
+    runId: Id.optional().describe("Names the run, as the Idempotency-Key header does"),
+    conversation: Id.optional(),
+    user: Id.optional(),
+    history: z.array(Utterance).optional().describe("Earlier messages, in place of the stored conversation"),
+    timeout,
+  }),
+);
+
+export const Resume = named(
+  "Resume",
+  z.strictObject({
+    mode: z.enum(["wait", "stream"]).default("wait"),
+    force: z.boolean().optional().describe("Goes on even though the config or the code has changed"),
+    timeout,
+  }),
+);
+
+export const Approve = named(
+  "Approve",
+  Resume.extend({
+    approval: z.string().optional().describe("Which one, if several are pending"),
+    all: z.boolean().optional().describe("Decides all that are pending"),
+    reject: z.boolean().optional(),
+    reason: z.string().max(10_000).optional(),
+  }),
+);
+
+const Status = z.enum(["queued", "running", "interrupted", "paused", "done", "failed", "cancelled"]);
+
+export const Page = z.strictObject({
+  limit: z.coerce.number().int().min(1).max(500).default(50),
+  after: z.coerce.number().int().optional().describe("The `next` of the previous page"),
+});
+export const RunFilter = Page.extend({ status: Status.optional(), agent: z.string().optional() });
+
+export const Receipt = named("Receipt", z.object({ runId: z.string(), status: Status }));
+
+export const Approval = named(
+  "Approval",
+  z.object({
+    id: z.string(),
+    runId: z.string(),
+    plugin: z.string().describe("What would be called"),
+    label: z.string().optional().describe("The stage or tool"),
+    input: z.unknown(),
+  }),
+);
+export type Approval = z.infer<typeof Approval>;
+
+const run = {
+  id: z.string(),
+  agent: z.string(),
+  status: Status,
+  conversation: z.string().optional(),
+  user: z.string().optional(),
+  attempts: z.int(),
+  startedAt: Time,
+  endedAt: Time.optional(),
+};
+
+export const RunSummary = named(
+  "RunSummary",
+  z.object({ ...run, preview: z.string().describe("The start of the input"), usage: Usage.optional() }),
+);
+export type RunSummary = z.infer<typeof RunSummary>;
+
+export const Run = named(
+  "Run",
+  z.object({ ...run, input: z.unknown(), result: Result.optional(), approvals: z.array(Approval) }),
+);
+export type Run = z.infer<typeof Run>;
+
+const next = z.int().optional().describe("Present if there may be more");
+export const Runs = named("Runs", z.object({ runs: z.array(RunSummary), next }));
+export const Approvals = named("Approvals", z.object({ approvals: z.array(Approval), next }));
+
+export const Trace = z.object({
+  plugin: z.string(),
+  label: z.string().optional(),
+  startedAt: Time,
+  duration: z.number().optional().describe("Milliseconds; absent until it has finished"),
+  input: z.unknown().optional(),
+  output: z.unknown().optional(),
+  error: Problem.optional(),
+  details: Fields.optional(),
+  usage: Usage.optional(),
+  get children() {
+    return z.array(Trace);
+  },
+});
+named("Trace", Trace);
+
+export const Agent = named(
+  "Agent",
+  z.object({
+    name: z.string(),
+    description: z.string().optional(),
+    input: Fields.optional().describe("JSON Schema"),
+    output: Fields.optional().describe("JSON Schema"),
+  }),
+);
+export type Agent = z.infer<typeof Agent>;
+export const Agents = named("Agents", z.object({ agents: z.array(Agent) }));
+
+export const Plugin = named(
+  "Plugin",
+  z.object({
+    name: z.string(),
+    kind: z.enum(["agent", "plugin"]),
+    use: z.string(),
+    version: z.string().optional(),
+    description: z.string().optional(),
+    state: z.string(),
+    reason: z.string().optional().describe("Why it failed, or what it is waiting for"),
+    isolation: z.enum(ISOLATIONS),
+    concurrency: z.enum(["serial", "parallel"]),
+    group: z.string().optional(),
+    permissions: z
+      .object({ read: names, write: names, env: names, call: names, network: z.boolean(), spawn: z.boolean() })
+      .optional()
+      .describe("Absent for trusted code"),
+    expose: z.boolean().describe("Whether clients may call it"),
+    calls: names,
+    middleware: names,
+    stats: z.object({
+      ...{ calls: z.int(), errors: z.int(), running: z.int(), waiting: z.int() },
+      ...{ waitTime: z.number(), runTime: z.number() },
+    }),
+  }),
+);
+export type Plugin = z.infer<typeof Plugin>;
+export const Plugins = named("Plugins", z.object({ entry: z.string(), plugins: z.array(Plugin) }));
+
+export const Worker = named("Worker", z.looseObject({ id: z.string(), groups: names }));
+export type Worker = z.infer<typeof Worker>;
+export const Workers = named("Workers", z.object({ workers: z.array(Worker) }));
+
+export const Health = named("Health", z.object({ status: z.literal("ok") }));

@@ -1,0 +1,47 @@
+import type { OutgoingHttpHeaders } from "node:http";
+import type { FastifyReply } from "fastify";
+
+/** Proxies close a connection that has been silent for long. */
+const HEARTBEAT = 15_000;
+
+/** Server-sent events. Nothing is sent before the first, so until then the request can still get an error status. */
+export class EventStream {
+  private readonly heartbeat: NodeJS.Timeout;
+  private room: Promise<void> | undefined;
+
+  constructor(private readonly reply: FastifyReply) {
+    this.heartbeat = setInterval(() => this.write(":\n\n"), HEARTBEAT);
+  }
+
+  get isOpen(): boolean {
+    return this.reply.raw.headersSent;
+  }
+
+  /** Gives a promise when the client is behind, which holds the writing agent back. */
+  send(data: unknown, event?: string): Promise<void> | undefined {
+    return this.write(`${event ? `event: ${event}\n` : ""}data: ${JSON.stringify(data)}\n\n`);
+  }
+
+  /** Must be called, whether or not anything was sent. */
+  end(last?: string): void {
+    clearInterval(this.heartbeat);
+    if (this.isOpen) this.reply.raw.end(last);
+  }
+
+  private write(text: string): Promise<void> | undefined {
+    const { raw } = this.reply;
+    if (!this.isOpen) {
+      const headers = this.reply.hijack().getHeaders() as OutgoingHttpHeaders;
+      raw.writeHead(200, { ...headers, "content-type": "text/event-stream; charset=utf-8", "x-accel-buffering": "no" });
+    }
+    if (raw.write(text)) return undefined;
+    // If the client leaves instead, its run is cancelled, which wakes the writer.
+    this.room ??= new Promise((resolve) =>
+      raw.once("drain", () => {
+        this.room = undefined;
+        resolve();
+      }),
+    );
+    return this.room;
+  }
+}
