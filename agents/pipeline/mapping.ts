@@ -22,7 +22,7 @@ const UNQUOTED_PLACEHOLDER = /^\{ .* \}$/;
 
 /** Reads `stage.field.0`. What is absent is null if the path is `optional` or ends in `?`, and otherwise an error. */
 export function compilePath(text: string, names: Names, place: Place, optional = false): Reader {
-  const path = (PLACEHOLDER.exec(text)?.[1] ?? text).trim();
+  const path = text.replace(/^\{\{([^{}]*)\}\}$/, "$1").trim();
   if (EXPRESSION.test(path)) names.complain(place, "is not a path; a pipeline evaluates no expressions");
   const lenient = optional || path.endsWith("?");
   const parts = path

@@ -62,7 +62,7 @@ export default definePlugin({
       self.answers = new Answers(ctx.config);
     };
     ctx.on("data.forgotten", reset);
-    ctx.on("plugin.state", (change) => (change as JsonObject).from === "active" && reset());
+    ctx.on("plugins.changed", reset);
     return self;
   },
   async execute(input, ctx) {

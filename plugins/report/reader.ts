@@ -1,21 +1,28 @@
+import { realpath } from "node:fs/promises";
+import { isAbsolute, relative, resolve, sep } from "node:path";
 import { z } from "zod";
 import { readRows } from "../../config/rows.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import { DEFAULT_MAX_PAYLOAD, type JsonObject } from "../../protocol/json.js";
+import { DEFAULT_MAX_PAYLOAD, type Json, type JsonObject } from "../../protocol/json.js";
 import { definePlugin } from "../../protocol/plugin.js";
 import { existingFile } from "../../protocol/schemas.js";
+
+const ROWS_FILE = /\.(csv|tsv|jsonl|ndjson)$/i;
 
 export default definePlugin({
   description: "Gives the rows of a CSV or JSONL file",
   config: (scope) =>
-    z.strictObject({
-      file: existingFile(scope),
-      columns: z.array(z.string()).optional(),
-      onError: z.enum(["fail", "skip"]).default("fail"),
-    }),
-  // It runs with the host's rights, so the input has no say in which file is read.
-  async execute(_input, ctx) {
-    const { file, columns, onError } = ctx.config;
+    z
+      .strictObject({
+        file: existingFile(scope).optional(),
+        dir: z.string().min(1).optional(),
+        columns: z.array(z.string()).optional(),
+        onError: z.enum(["fail", "skip"]).default("fail"),
+      })
+      .refine(({ file, dir }) => !file !== !dir, "needs either file or dir"),
+  async execute(input, ctx) {
+    const { dir = ".", columns, onError } = ctx.config;
+    const file = ctx.config.file ?? (await fileIn(resolve(ctx.dir, dir), input));
     const { signal } = ctx;
     const rows: JsonObject[] = [];
     let size = 0;
@@ -37,3 +44,18 @@ export default definePlugin({
     return rows;
   },
 });
+
+/** This runs with the host's rights, so a name from the input must stay in the folder, also after following links. */
+async function fileIn(dir: string, name: Json): Promise<string> {
+  if (typeof name !== "string") throw new ConclaveError("INVALID_INPUT", "the input must be the name of a file");
+  const confine = (folder: string, file: string) => {
+    const path = relative(folder, file);
+    if (path.split(sep)[0] !== ".." && !isAbsolute(path) && ROWS_FILE.test(path)) return file;
+    throw new ConclaveError("PERMISSION_DENIED", `"${name}" is not a CSV or JSONL file inside ${dir} (config.dir)`);
+  };
+  const named = confine(dir, resolve(dir, name));
+  const [folder, file] = await Promise.all([realpath(dir), realpath(named)]).catch((cause) => {
+    throw new ConclaveError("INVALID_INPUT", `there is no file "${name}" in ${dir}`, { cause });
+  });
+  return confine(folder, file);
+}

@@ -1,0 +1,90 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { NAMED_RULES } from "#plugins/middleware/patterns.js";
+import { redactJson, redactText, StreamRedactor } from "#plugins/middleware/redactor.js";
+
+const named = Object.values(NAMED_RULES);
+const key = `sk-${"a1".repeat(16)}`;
+
+const PRIVATE = {
+  "zoë.o+shop@mail.example.co.uk": "[email]",
+  "+44 (0)20 7946 0958": "[phone]",
+  "(202) 555-0143": "[phone]",
+  "202-555-0143": "[phone]",
+  "4111 1111 1111 1111": "[card]",
+  "4111-1111-1111-1111": "[card]",
+  "3782 822463 10005": "[card]",
+  "5555555555554444": "[card]",
+  "GB82 WEST 1234 5698 7654 32": "[iban]",
+  DE89370400440532013000: "[iban]",
+  [key]: "[secret]",
+  [`eyJ${"h".repeat(12)}.${"p".repeat(30)}.${"s".repeat(40)}`]: "[secret]",
+};
+
+test.each(Object.entries(PRIVATE))("hides %s", (text, mask) => {
+  expect(redactText(`It is ${text}. Thanks`, named)).toBe(`It is ${mask}. Thanks`);
+  expect(redactText(`请用${text}联系`, named)).toBe(`请用${mask}联系`);
+});
+
+test("a card is found beside other numbers", () => {
+  expect(redactText("2026 4111 1111 1111 1111 12/29", named)).toBe("2026 [card] 12/29");
+  expect(redactText("no.4111111111111111", named)).toBe("no.[card]");
+});
+
+test.each([
+  "4111 1111 1111 1112",
+  "order 88213 on 2026-03-02 at 10:15 for 1,299.00",
+  "1767225600000",
+  "0.4111111111111111",
+  "the task-management-system-for-teams",
+  "zod@4.1.0",
+])("leaves %s alone", (text) => {
+  expect(redactText(text, named)).toBe(text);
+});
+
+test("no part of two overlapping matches shows", () => {
+  const rules = [/abc/g, /cde/g].map((pattern) => ({ pattern, replace: "#", maxLength: 3 }));
+  expect(redactText("xabcdex", rules)).toBe("x#x");
+});
+
+test("keys and card numbers are hidden too, and no field is lost", () => {
+  const value = { "a@x.org": [1], "b@x.org": { card: 4111111111111111, at: 1767225600000 } };
+  expect(redactJson(value, named)).toEqual({ "[email]": [1], "[email] 2": { card: "[card]", at: 1767225600000 } });
+});
+
+test("a stream gives what the whole text gives, however it is cut", () => {
+  const own = [/(?<=pin )\d+\b/g, /top secret|^x/g, /😀*/gu].map((pattern) => ({
+    pattern,
+    replace: "#",
+    maxLength: 12,
+  }));
+  const word = fc.constantFrom(...Object.keys(PRIVATE), " ", " ", ".", "x", "12", "pin ", "top secret", "😀", "\n");
+  const property = fc.property(
+    fc.array(word, { maxLength: 30, size: "max" }),
+    fc.array(fc.integer({ min: 1, max: 9 }), { minLength: 1 }),
+    fc.constantFrom(named, own, [...named, ...own]),
+    (words, sizes, rules) => {
+      const text = words.join("");
+      const stream = new StreamRedactor(rules);
+      const pieces: string[] = [];
+      for (let at = 0, i = 0; at < text.length; i++) {
+        const end = at + sizes[i % sizes.length];
+        pieces.push(stream.push(text.slice(at, end)));
+        at = end;
+      }
+      expect(pieces.join("") + stream.end()).toBe(redactText(text, rules));
+      expect(pieces.filter((piece) => /\p{Surrogate}/u.test(piece))).toEqual([]);
+    },
+  );
+  fc.assert(property, { seed: 3, numRuns: 1000 });
+});
+
+test("a stream holds back only the word that is being written", () => {
+  const stream = new StreamRedactor(named);
+  expect(["Write to", " ann@exa", "mple.org or", " call"].map((piece) => stream.push(piece))).toEqual([
+    "Write ",
+    "to ",
+    "[email] ",
+    "or ",
+  ]);
+});

@@ -1,0 +1,43 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { refuse, say, startProvider } from "../models/server.js";
+import { runExample } from "./support.js";
+
+test("the example writes its report with no key", async () => {
+  const { stderr, markdown, dir } = await runExample("tickets.csv");
+  expect(stderr).not.toMatch(/warn/i);
+  expect(markdown).toContain("- Tickets: **48**");
+  expect(markdown).toMatch(/\| late delivery \| 1\d \| █{20} \|/);
+  expect(markdown).toContain("| 2026-03-05 | 10 |");
+  expect(markdown).toContain("| The kettle leaks and there were sparks from the plug | damaged item | safety |");
+  expect(readFileSync(join(dir, "out/report.html"), "utf8").match(/<svg/g)).toHaveLength(2);
+});
+
+test("with a model, unsure tickets are asked about, and the summary is made from figures alone", async () => {
+  const isSummary = ({ body }) => body.messages[0].content.includes("three plain sentences");
+  const { baseUrl, requests } = await startProvider((response, request) =>
+    say(isSummary(request) ? "Deliveries ran <b>late</b>." : "none")(response, request),
+  );
+  const { markdown } = await runExample("tickets.csv", { LLM_BASE_URL: baseUrl, LLM_MODEL: "any" });
+  expect(markdown).toContain("Deliveries ran &lt;b&gt;late&lt;/b&gt;.");
+  expect(requests.map(({ body }) => body.messages.at(-1).content)).toContain("Are you hiring for the summer?");
+  expect(requests.length).toBeLessThan(12);
+  expect(JSON.parse(requests.find(isSummary)!.body.messages.at(-1).content)).toMatchObject({ tickets: 48 });
+  expect(JSON.stringify(requests.find(isSummary)!.body)).not.toContain("kettle");
+});
+
+test("a model that fails costs only the summary", async () => {
+  const { baseUrl } = await startProvider(refuse(401, "bad key"));
+  const { markdown, stderr } = await runExample("tickets.csv", { LLM_BASE_URL: baseUrl, LLM_MODEL: "any" });
+  expect(stderr).toContain("skipping after");
+  expect(markdown).toContain("- Tickets: **48**");
+});
+
+test("an export as a spreadsheet saves it is read, and rows with no text are counted apart", async () => {
+  const rows =
+    "\ufeffID;Date;Text\r\n1;2026-01-01;Where is my order?\r\n2;2026-01-01;\r\n3;2026-01-02;I forgot my password\r\n";
+  const { markdown } = await runExample("mine.csv", {}, { "mine.csv": rows });
+  expect(markdown).toContain("- Tickets: **2** (and 1 with no text)");
+  expect(markdown).toContain("| 2026-01-02 | 1 |");
+});

@@ -1,0 +1,61 @@
+import { existsSync } from "node:fs";
+import fc from "fast-check";
+import { chromium } from "playwright-core";
+import { expect, onTestFinished, test } from "vitest";
+import { renderHtml } from "#plugins/report/html.js";
+import { filledWith } from "./support.js";
+
+const browserPath = [process.env.CHROMIUM, "/usr/bin/chromium", chromium.executablePath()].find(
+  (path) => path && existsSync(path),
+);
+
+test.skipIf(!browserPath)("in a browser, markup in any field is shown as text and nothing else is loaded", async () => {
+  const browser = await chromium.launch({ executablePath: browserPath });
+  onTestFinished(() => browser.close());
+  const page = await browser.newPage();
+  const requests: string[] = [];
+  page.on("request", (request) => requests.push(request.url()));
+  const elementsOf = async (text: string) => {
+    await page.setContent(renderHtml(filledWith(text)));
+    return page.$$eval("*", (all) => all.map((element) => `${element.tagName} ${element.getAttributeNames()}`));
+  };
+  const expected = await elementsOf("plain");
+  for (const text of ['"><img src=x.png>', "</title></svg><script>1</script>", "' onload='1", "&lt;b&gt; <!--"]) {
+    expect(await elementsOf(text)).toEqual(expected);
+    expect(await page.title()).toBe(text);
+    for (const selector of ["h1", "h2", "td", "dt", "svg text.end:not(.quiet)"]) {
+      expect(await page.locator(selector).first().textContent()).toBe(text);
+    }
+  }
+  expect(requests).toEqual([]);
+});
+
+test("charts of any numbers stay inside their picture", () => {
+  const number = fc.oneof(fc.double({ min: -1e15, max: 1e15, noNaN: true }), fc.integer({ min: -3, max: 3 }));
+  const property = fc.property(fc.array(fc.tuple(number, number), { minLength: 1 }), (points) => {
+    const bars = points.map(([value]) => ({ label: "a", value }));
+    const page = renderHtml({
+      title: "T",
+      blocks: [
+        { type: "bar", bars },
+        { type: "line", series: [{ name: "a", points }] },
+      ],
+    });
+    const coordinates = [...page.matchAll(/ (?:c?[xy]|width)="([^"]*)"/g)].map((match) => Number(match[1]));
+    expect(coordinates.length).toBeGreaterThan(0);
+    expect(coordinates.filter((each) => !(each >= 0 && each <= 800))).toEqual([]);
+  });
+  fc.assert(property, { seed: 4, numRuns: 500 });
+});
+
+test("a chart or table with nothing in it says so", () => {
+  const page = renderHtml({
+    title: "T",
+    blocks: [
+      { type: "bar", bars: [] },
+      { type: "line", series: [{ name: "a", points: [] }] },
+      { type: "table", columns: ["a"], rows: [] },
+    ],
+  });
+  expect(page.match(/No data/g)).toHaveLength(3);
+});
