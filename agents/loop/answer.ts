@@ -1,24 +1,23 @@
 import type { Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import { type AgentConfig, listProblems, type Schema } from "./config.js";
-
-/** The output that a model's last text stands for, or what the model should mend. */
-export type Answer = { output: unknown } | { problem: string };
+import type { AgentConfig } from "./config.js";
+import type { Checked, Schema } from "./schema.js";
 
 /** The ways in which a parser says that it is the text which is wrong. */
 const REFUSALS = new Set(["PLUGIN_FAILED", "INVALID_INPUT", "INVALID_OUTPUT"]);
 
-export async function readAnswer(text: string, ctx: Context<AgentConfig>): Promise<Answer> {
+/** The output that a model's last text stands for. */
+export async function readAnswer(text: string, ctx: Context<AgentConfig>): Promise<Checked> {
   const { parser, output } = ctx.config;
   if (!parser) return output ? readJson(text, output) : { output: text };
   const reply = await ctx.ask(parser, text);
-  if (reply.ok) return output ? check(reply.output, output) : { output: reply.output };
+  if (reply.ok) return output?.check(reply.output) ?? { output: reply.output };
   if (REFUSALS.has(reply.error.code)) return { problem: reply.error.message };
   throw ConclaveError.from(reply.error);
 }
 
-function readJson(text: string, schema: Schema): Answer {
+function readJson(text: string, schema: Schema): Checked {
   // Models often put JSON in a code fence, with or without a sentence round it.
   const fenced = text.split(/^```\w*[ \t\r]*$/m);
   let value: Json;
@@ -27,10 +26,5 @@ function readJson(text: string, schema: Schema): Answer {
   } catch (error) {
     return { problem: `it is not valid JSON: ${(error as Error).message}` };
   }
-  return check(value, schema);
-}
-
-function check(value: Json, { zod }: Schema): Answer {
-  const result = zod.safeParse(value);
-  return result.success ? { output: result.data } : { problem: listProblems(result.error) };
+  return schema.check(value);
 }

@@ -23,6 +23,9 @@ export class Memory {
   private saved: Saved = { v: FORMAT, turns: [] };
   private revision = 0;
   private hasFailed = false;
+  /** How many stored turns the model may see, and how many it saw last. */
+  private limit: number;
+  private shown = 0;
   private readonly given: ModelMessage[][] | undefined;
   private readonly space: Space;
   private readonly key: string;
@@ -33,6 +36,7 @@ export class Memory {
     private readonly delegators: string[],
   ) {
     const { history } = ctx;
+    this.limit = ctx.config.memory.turns;
     this.given = history && toTurns(history);
     this.space = conversationSpace(ctx, ctx.name, "memory");
     this.key = JSON.stringify(delegators);
@@ -58,25 +62,32 @@ export class Memory {
 
   /** The earlier messages that fit beside `current`. Only whole turns go, so a call always keeps its result. */
   async earlier(current: unknown): Promise<{ messages: ModelMessage[]; notes?: string }> {
-    const { turns: limit, compact } = this.ctx.config.memory;
+    const { compact } = this.ctx.config.memory;
     if (this.given) return { messages: last(this.given, this.fitting(this.given, current)).flat() };
-    const fitting = () => this.fitting(last(this.saved.turns, limit), [current, this.saved.notes]);
+    const fitting = () => this.fitting(last(this.saved.turns, this.limit), [current, this.saved.notes]);
     let keep = fitting();
     if (compact && keep < this.saved.turns.length && !this.hasFailed) {
       await this.compact(compact, keep);
       keep = fitting();
     }
+    this.shown = keep;
     return { messages: last(this.saved.turns, keep).flat(), notes: this.saved.notes };
+  }
+
+  /** Halves the stored turns that the model sees. False if it saw none. */
+  shrink(): boolean {
+    if (this.shown === 0) return false;
+    this.limit = Math.floor(this.shown / 2);
+    return true;
   }
 
   /** Adds a finished turn. */
   async append(messages: ModelMessage[]): Promise<void> {
     const { turns: limit, compact } = this.ctx.config.memory;
     if (!limit && !this.pending) return;
-    await this.write(({ turns, notes }) => ({
-      turns: last([...turns, ...this.unseen(turns), messages], limit + (compact ? MAX_OVERDUE : 0)),
-      notes,
-    }));
+    // Turns that overflowed the model are not kept to overflow it again.
+    const most = compact ? limit + MAX_OVERDUE : Math.min(limit, this.limit + 1);
+    await this.write(({ turns, notes }) => ({ turns: last([...turns, ...this.unseen(turns), messages], most), notes }));
   }
 
   /** Keeps an unfinished turn for the next step, or drops it. */

@@ -3,7 +3,7 @@ import { ConclaveError, type ErrorData, isInterruption } from "../../protocol/er
 import type { Json, JsonObject } from "../../protocol/json.js";
 import type { ModelMessage, ToolCall } from "../../protocol/model.js";
 import { parseArguments } from "./arguments.js";
-import { type AgentConfig, listProblems } from "./config.js";
+import type { AgentConfig } from "./config.js";
 import { asText, cut } from "./text.js";
 import { noSuch, type Tool, type Toolbox } from "./toolbox.js";
 
@@ -74,8 +74,10 @@ function callTool(
   ctx: Context,
 ): Promise<Reply> {
   const input = parameters.toInput(args);
-  const error = schema?.zod.safeParse(input).error;
-  if (error) throw new ConclaveError("INVALID_INPUT", `invalid input for "${name}": ${listProblems(error)}`);
+  const checked = schema?.check(input);
+  if (checked && "problem" in checked) {
+    throw new ConclaveError("INVALID_INPUT", `invalid input for "${name}": ${checked.problem}`);
+  }
   return ctx.ask(name, input, { timeout, approval });
 }
 

@@ -22,7 +22,8 @@ export type Scene = { ctx: Context<AgentConfig>; system: string; toolbox: Toolbo
 /** Asks the model once and runs the tools that it calls. Gives the output once the turn is over. */
 export async function takeStep(turn: Turn, scene: Scene): Promise<{ output: unknown } | undefined> {
   const { ctx, toolbox } = scene;
-  const { text, reasoning, metadata, toolCalls: requested } = await askModel(turn, scene);
+  const { text, reasoning, metadata, toolCalls: requested } = await askWithinWindow(turn, scene);
+  turn.steps++;
   const toolCalls = requested?.length ? withUniqueIds(requested, turn.steps) : undefined;
   turn.messages.push({ role: "assistant", content: text, reasoning, toolCalls, metadata });
 
@@ -55,6 +56,19 @@ function requireStep(turn: Turn, { name, config }: Context<AgentConfig>): void {
   throw new ConclaveError("BUDGET_EXCEEDED", `"${name}" had no answer after ${turn.steps} steps; raise its maxSteps`);
 }
 
+/** A failed turn pushes no old one out, so a conversation that overflowed the model once would do so for ever. */
+async function askWithinWindow(turn: Turn, scene: Scene): Promise<ModelReply> {
+  for (;;) {
+    try {
+      return await askModel(turn, scene);
+    } catch (thrown) {
+      const { code, retryable } = ConclaveError.from(thrown);
+      if (code !== "TOO_LARGE" || retryable === false || !scene.memory?.shrink()) throw thrown;
+      scene.ctx.log.warn("the model's context window is full, so older turns are left out; set memory.tokens");
+    }
+  }
+}
+
 async function askModel(turn: Turn, { ctx, system, toolbox, memory }: Scene): Promise<ModelReply> {
   const { model, output, parser, temperature, maxTokens } = ctx.config;
   const messages = await assemble(system, turn, memory, ctx);
@@ -72,7 +86,6 @@ async function askModel(turn: Turn, { ctx, system, toolbox, memory }: Scene): Pr
     hasText ||= chunk.type === "text";
     return ctx.write(chunk);
   };
-  turn.steps++;
   ctx.addUsage({ steps: 1 });
   const reply = checkReply(await ctx.request(model, request, isStreamed ? { stream: relay } : undefined), model);
   if (isStreamed && !hasText && reply.text) await ctx.write(reply.text);

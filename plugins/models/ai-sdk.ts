@@ -58,6 +58,6 @@ export default defineModel({
     const create = findFactory(await import(pathToFileURL(config.package).href), config.factory);
     const provider = create({ apiKey, baseURL: baseUrl, headers, ...config.settings });
     const embedding = embeddingModel && (provider.embeddingModel ?? provider.textEmbeddingModel)?.(embeddingModel);
-    return { ...toProvider(model ? provider.languageModel(model) : undefined, embedding || undefined), secret: apiKey };
+    return toProvider(model ? provider.languageModel(model) : undefined, embedding || undefined);
   },
 });

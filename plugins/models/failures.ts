@@ -2,8 +2,8 @@ import type { APICallError } from "@ai-sdk/provider";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
 import type { Generated } from "./generate.js";
 
-/** Who is asked, for messages. `secret` is kept out of them, as some servers echo the key. */
-export type Asked = { plugin: string; modelId: string; secret?: string };
+/** Who is asked, for messages. */
+export type Asked = { plugin: string; modelId: string };
 
 const MAX_QUOTE = 500;
 const CONTEXT_FULL =
@@ -13,13 +13,13 @@ const BAD_KEY = /(invalid|incorrect)[ _]api[ _]key|api key not valid/i;
 const NO_CREDIT = /insufficient_quota/;
 
 /** Gives a provider's error a code, and a message that says what to change. */
-export function explain(thrown: unknown, { plugin, modelId, secret }: Asked): ConclaveError {
+export function explain(thrown: unknown, { plugin, modelId }: Asked): ConclaveError {
   if (thrown instanceof ConclaveError) return thrown;
   const error = Object(thrown) as Partial<APICallError>;
   const { statusCode: status = 0, responseBody = "", responseHeaders } = error;
   // The SDK reads the message out of bodies that it knows; of others it gives only the status line.
   const said = (!error.data && responseBody) || ConclaveError.from(thrown).message;
-  const quote = (secret ? said.replaceAll(secret, "[apiKey]") : said).slice(0, MAX_QUOTE);
+  const quote = said.slice(0, MAX_QUOTE);
   const evidence = `${said.slice(0, 2000)} ${responseBody.slice(0, 2000)}`;
   const fail = (code: ErrorCode, problem: string, options?: { retryable?: boolean; retryAfter?: number }) =>
     new ConclaveError(

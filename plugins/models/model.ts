@@ -14,7 +14,6 @@ import type { ModelSettings } from "./settings.js";
 export interface Provider {
   language?: LanguageModelV3;
   embedding?: EmbeddingModelV3;
-  secret?: string;
   /** Learns from a refused request. True means that the same request is worth sending again. */
   adapt?(error: unknown): boolean;
   warnedOfUsage?: boolean;
@@ -54,7 +53,7 @@ async function answer(request: ModelRequest, ctx: ModelContext): Promise<ModelRe
   if (!model) throw new ConclaveError("INVALID_CONFIG", `"${ctx.name}" can only embed; set its model`);
   if (!request.counted) ctx.addUsage({ steps: 1 });
 
-  const asked = { plugin: ctx.name, modelId: model.modelId, secret: self.secret };
+  const asked = { plugin: ctx.name, modelId: model.modelId };
   const options = toCallOptions(request, config);
   options.abortSignal = ctx.signal;
   let hasWritten = false;
@@ -90,10 +89,10 @@ async function answer(request: ModelRequest, ctx: ModelContext): Promise<ModelRe
 
 /** There is no fallback here: the vectors of two models cannot be compared. */
 async function embed({ embed: texts }: EmbedRequest, ctx: ModelContext): Promise<EmbedReply> {
-  const { embedding: model, secret } = ctx.self;
+  const model = ctx.self.embedding;
   if (!model) throw new ConclaveError("INVALID_CONFIG", `"${ctx.name}" cannot embed; set its embeddingModel`);
   const { prices, providerOptions } = ctx.config;
-  const asked = { plugin: ctx.name, modelId: model.modelId, secret };
+  const asked = { plugin: ctx.name, modelId: model.modelId };
   const batch = (await model.maxEmbeddingsPerCall) ?? texts.length;
   const vectors: number[][] = [];
   while (vectors.length < texts.length) {

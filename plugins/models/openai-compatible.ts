@@ -45,7 +45,6 @@ export default defineModel({
     return {
       language: model ? new OpenAICompatibleChatLanguageModel(model, chat) : undefined,
       embedding: embeddingModel ? new OpenAICompatibleEmbeddingModel(embeddingModel, connection) : undefined,
-      secret: apiKey,
       adapt: (error) => dialect.learn(error),
     };
   },

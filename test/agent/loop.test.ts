@@ -92,7 +92,7 @@ describe("structured output", () => {
       text: "",
       result: { output: { n: 1 } },
     });
-    expect(said(1).at(-1)).toMatch(/could not be used: n: .*expected number/);
+    expect(said(1).at(-1)).toMatch(/could not be used: n: must be integer/);
     await app.run("again", { conversation: "c" });
     expect(said(2).slice(1)).toEqual(["go", '{"n":1}', "again"]);
   });
@@ -100,6 +100,16 @@ describe("structured output", () => {
   test("fails when the repair does", async () => {
     const { app } = await startScripted(["one", "{}"], { output });
     expect(await app.run("go")).toMatchObject({ error: { code: "INVALID_OUTPUT" } });
+  });
+
+  test.each([
+    [{ properties: { n: { minimum: 3 } } }, '{"n":1}', "n: must be >= 3"],
+    [{ type: "object", required: ["n"] }, "{}", "required property 'n'"],
+    [{ $ref: "#/definitions/size", definitions: { size: { enum: ["S"] } } }, '"M"', '(["S"])'],
+    [{ $schema: "http://json-schema.org/draft-07/schema#", format: "date" }, '"soon"', 'format "date"'],
+  ])("is held to all of %j", async (schema, answer, problem) => {
+    const { app } = await startScripted([answer, answer], { output: schema });
+    expect(await app.run("go")).toMatchObject({ error: { message: expect.stringContaining(problem) } });
   });
 
   test("may come from a parser, whose complaint the model gets", async () => {

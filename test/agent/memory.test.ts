@@ -99,6 +99,21 @@ describe("compaction", () => {
     expect(questions(requests[3])).toEqual(["two"]);
   });
 
+  test("follows a full context window, so that a conversation never gets stuck", async () => {
+    const asked: string[][] = [];
+    const llm = (request: any) => {
+      asked.push(questions(request));
+      if (asked.at(-1)!.join("").length > 5) throw { code: "TOO_LARGE", message: "full" };
+      return { text: "ok" };
+    };
+    const app = await startApp({ llm: { use: llm } }, { model: "llm" });
+    await talk(app, range(7));
+    expect(asked.slice(5)).toEqual([range(6), range(3, 3), range(4, 3)]);
+    expect(await app.run("too long by itself", { conversation })).toMatchObject({ error: { code: "TOO_LARGE" } });
+    await talk(app, ["7"]);
+    expect(asked.at(-1)).toEqual(range(5, 3));
+  });
+
   test("by a sliding window can drop several turns at once", async () => {
     const window = { use: "sliding-window", config: { keep: 1 } };
     const { app, requests } = await startScripted(range(6), { memory: { turns: 3, compact: "window" } }, { window });

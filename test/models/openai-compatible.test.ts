@@ -1,4 +1,6 @@
 import { once } from "node:events";
+import { connect } from "node:net";
+import { pipeline } from "node:stream";
 import { describe, expect, test } from "vitest";
 import { drain, echo, startApp } from "../agent/helpers.js";
 import { gate } from "../support.js";
@@ -169,7 +171,7 @@ describe("retries", () => {
 
 describe("failures", () => {
   test.each([
-    ["a bad key", refuse(401, "Incorrect API key: sk-secret-1"), "INVALID_CONFIG", /apiKey.*\[apiKey\]/],
+    ["a bad key", refuse(401, "Incorrect API key: sk-secret-1"), "INVALID_CONFIG", /apiKey.*\[redacted\]/],
     ["an unknown model (404)", refuse(404, "The model `m1` does not exist"), "INVALID_CONFIG", /model \("m1"\)/],
     ["an unknown model (400)", refuse(400, "Model Not Exist"), "INVALID_CONFIG", /model \("m1"\)/],
     ["a full context", refuse(400, "This model's maximum context length is 8192"), "TOO_LARGE", /memory\.tokens/],
@@ -264,6 +266,19 @@ test("a reader that stops reading holds the server back", async () => {
     break;
   }
   expect(sent).toBeLessThan(total / 2);
+});
+
+test("goes through the configured proxy", async () => {
+  const tunnels: string[] = [];
+  const proxy = await startProvider();
+  proxy.server.on("connect", (request, client) => {
+    tunnels.push(request.url!);
+    client.write("HTTP/1.1 200 OK\r\n\r\n");
+    pipeline(client, connect(Number(request.url!.split(":")[1]), "127.0.0.1"), client, () => {});
+  });
+  const { app, baseUrl } = await setUp([say("ok")], { proxy: new URL(proxy.baseUrl).origin });
+  expect(await app.run("hi")).toMatchObject({ output: "ok" });
+  expect(tunnels).toEqual([new URL(baseUrl).host]);
 });
 
 test("embeds in batches, in order, and counts the tokens", async () => {

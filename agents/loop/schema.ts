@@ -1,0 +1,54 @@
+import { createRequire } from "node:module";
+import type { ErrorObject } from "ajv";
+import { z } from "zod";
+import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
+import { formatProblem, type Problem } from "../../protocol/problems.js";
+
+/** A value that may be used, or what the model should mend. */
+export type Checked = { output: unknown } | { problem: string };
+
+/** A schema in both of its roles: for the model to read, and to check what it wrote. */
+export type Schema = { json: JsonObject; check(value: Json): Checked };
+
+const MAX_PROBLEMS = 10;
+const require = createRequire(import.meta.url);
+
+/** JSON Schema, or in code a zod schema. */
+export const schemaSetting = z.custom<object>(isJsonObject, "must be a JSON Schema").transform((value, ctx): Schema => {
+  try {
+    return "_zod" in value ? fromZod(value as z.ZodType) : fromJson(value as JsonObject);
+  } catch (error) {
+    const message = `is not a JSON Schema that can be checked: ${(error as Error).message}`;
+    ctx.issues.push({ code: "custom", message, input: value });
+    return z.NEVER;
+  }
+});
+
+function fromZod(schema: z.ZodType): Schema {
+  return {
+    json: JSON.parse(JSON.stringify(schema.toJSONSchema({ io: "input", unrepresentable: "any" }))),
+    check(value) {
+      const { data, error } = schema.safeParse(value);
+      return error ? refuse(error.issues as Problem[]) : { output: data };
+    },
+  };
+}
+
+/** By Ajv, loaded only now. `z.fromJSONSchema` would let through values that break a schema with no `type`. */
+function fromJson(json: JsonObject): Schema {
+  const { Ajv2020 } = require("ajv/dist/2020.js") as typeof import("ajv/dist/2020.js");
+  const ajv = new Ajv2020({ allErrors: true, strict: false, meta: false, validateSchema: false, logger: false });
+  require("ajv-formats")(ajv);
+  const fits = ajv.compile(json);
+  return { json, check: (value) => (fits(value) ? { output: value } : refuse((fits.errors ?? []).map(toProblem))) };
+}
+
+function toProblem({ instancePath, message, params }: ErrorObject): Problem {
+  const detail = params.allowedValues ?? params.allowedValue ?? params.additionalProperty;
+  const more = detail === undefined ? "" : ` (${JSON.stringify(detail)})`;
+  return { path: instancePath.split("/").slice(1), message: `${message}${more}` };
+}
+
+function refuse(problems: Problem[]): Checked {
+  return { problem: problems.slice(0, MAX_PROBLEMS).map(formatProblem).join("; ") };
+}
