@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import type { Command } from "commander";
-import type { Chunk, Conclave, Result, RunOptions } from "../../index.js";
+import type { Chunk, Conclave, Result } from "../../index.js";
 import { asText, oneLine, printable, printResult, styled } from "../print.js";
 import { type CommonOptions, command, withApp } from "../shared.js";
 
@@ -45,6 +45,7 @@ async function chat(app: Conclave, options: Options, stop: AbortSignal): Promise
     input.setPrompt(prompt);
     if (isOpen) input.prompt();
     const { value } = await lines.next();
+    if (isInteractive && value === undefined) process.stderr.write("\n");
     answering = new AbortController();
     return stop.aborted ? undefined : value;
   };
@@ -59,7 +60,7 @@ async function chat(app: Conclave, options: Options, stop: AbortSignal): Promise
       let result = await app.run(line, { agent, user, conversation, signal: signal(), onChunk });
       screen.endLine();
       // A line of piped input is never taken for an approval.
-      if (isInteractive) result = await decide(result, app, ask, () => ({ signal: signal(), onChunk }));
+      if (isInteractive) result = await decide(result, app, ask, signal);
       await screen.finish(result);
     }
   }
@@ -75,7 +76,7 @@ function announce(agent: string, conversation: string = randomUUID()): string {
 }
 
 /** Asks about each approval that a run is waiting for, and gives how the run then ends. */
-async function decide(result: Result, app: Conclave, ask: Ask, options: () => RunOptions): Promise<Result> {
+async function decide(result: Result, app: Conclave, ask: Ask, signal: () => AbortSignal): Promise<Result> {
   const [approval] = !result.ok && result.error.code === "PAUSED" ? await app.runs.approvals(result.runId) : [];
   if (!approval) return result;
   console.error(
@@ -84,7 +85,8 @@ async function decide(result: Result, app: Conclave, ask: Ask, options: () => Ru
   const reply = await ask("Approve? [y/N] ");
   if (reply === undefined) return result;
   const reject = !/^y(es)?$/i.test(reply.trim());
-  return decide(await app.runs.approve(approval.id, { ...options(), reject }), app, ask, options);
+  // Not streamed, because a resumed run streams again what has been shown.
+  return decide(await app.runs.approve(approval.id, { signal: signal(), reject }), app, ask, signal);
 }
 
 /** One answer as it arrives: its text on stdout, and all else on stderr. */
