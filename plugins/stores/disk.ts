@@ -1,10 +1,10 @@
-import { mkdirSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 
 /** Where stores keep their files by default, beside the config. */
 export const HOME = ".conclave";
 
-/** Runs a step that fails with one of these codes when another process has got there first. */
+/** Runs a step whose failure with one of these codes does no harm, as when another process has got there first. */
 export function unless<T>(codes: string[], step: () => T): T | undefined {
   try {
     return step();
@@ -14,10 +14,16 @@ export function unless<T>(codes: string[], step: () => T): T | undefined {
   }
 }
 
-/** Makes a folder that only its owner can enter. The default folder also keeps itself out of git. */
+/** Makes a folder that only its owner can enter. The default one, whoever made it, is also kept out of git. */
 export function makePrivateFolder(folder: string): void {
-  const first = mkdirSync(folder, { recursive: true, mode: 0o700 });
-  if (first && basename(first) === HOME) writeFileSync(join(first, ".gitignore"), "*\n", { mode: 0o600 });
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  const home = [folder, dirname(folder)].find((path) => basename(path) === HOME);
+  if (!home) return;
+  // Done once, so that a later choice of the owner's stands. A mounted volume may belong to someone else.
+  unless(["EEXIST", "EPERM"], () => {
+    writeFileSync(join(home, ".gitignore"), "*\n", { flag: "wx", mode: 0o600 });
+    chmodSync(home, 0o700);
+  });
 }
 
 /** Removes cleared records from the disk a little later, so that many clears share the cost. */

@@ -49,6 +49,14 @@ function locate({ command, env }: Program): string {
   return folders.map((folder) => resolve(folder, command)).find(isExecutable) ?? command;
 }
 
+function terminate(pid: number): void {
+  try {
+    process.kill(pid);
+  } catch {
+    // It has just exited.
+  }
+}
+
 function describeError(error: unknown): string {
   const { message, cause } = error as Error;
   return cause instanceof Error && cause.message ? `${message}: ${cause.message}` : message;
@@ -99,6 +107,10 @@ export class Session {
     this.ended = true;
     if (transport instanceof StreamableHTTPClientTransport && !ended) {
       await Promise.race([transport.terminateSession().catch(() => {}), sleep(GOODBYE_LIMIT, null, { ref: false })]);
+    }
+    // The SDK gives a server two seconds to leave by itself, which is wasted on one that never answered.
+    if (transport instanceof StdioClientTransport && transport.pid && !this.client.getServerVersion()) {
+      terminate(transport.pid);
     }
     await this.client.close();
   }

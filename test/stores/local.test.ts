@@ -1,4 +1,13 @@
-import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import Database from "libsql";
@@ -37,6 +46,7 @@ for (const use of ["file", "sqlite"]) {
   describe(`the ${use} store, on disk`, () => {
     it("is readable by its owner only, and kept out of git", async () => {
       const target = fresh(use);
+      mkdirSync(target.home, { mode: 0o755 });
       await (await opened(target)).put([], "k", 1);
       for (const path of [target.home, ...pathsIn(target.home)]) expect(statSync(path).mode & 0o077, path).toBe(0);
       expect(readFileSync(join(target.home, ".gitignore"), "utf8")).toBe("*\n");

@@ -1,13 +1,15 @@
 import { fork } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
+import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { createMcpHandler, WebStandardStreamableHTTPServerTransport } from "@modelcontextprotocol/server";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { start } from "../support.js";
+import { project, start } from "../support.js";
 import { fragileServer } from "./fragile-server.mjs";
 
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
@@ -107,6 +109,15 @@ describe("a stdio server", () => {
     expect(same.pid).toBe(after.pid);
     await app.close();
     expect(() => process.kill(after.pid, 0)).toThrow("ESRCH");
+  });
+
+  it("is stopped when it never answers", async () => {
+    const cwd = project();
+    const app = await mount({ command: "sh", args: ["-c", "echo $$ > pid; exec sleep 60"], cwd }, { startTimeout: "1500ms" });
+    await expect(app.request("server.any")).rejects.toMatchObject({ code: "TIMEOUT" });
+    await app.close();
+    const pid = Number(readFileSync(join(cwd, "pid"), "utf8"));
+    expect(() => process.kill(pid, 0)).toThrow("ESRCH");
   });
 
   it.each([
