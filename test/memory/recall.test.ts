@@ -103,3 +103,14 @@ it("writes nothing once its run is cancelled", async () => {
   expect(result).toMatchObject({ error: { code: "CANCELLED" } });
   expect(await search("cat", ana("one"))).toEqual([]);
 });
+
+it("gives an agent what its user said in another conversation", async () => {
+  const app = await start({
+    plugins: { memories: { use: "recall" }, llm: { use: ({ messages }: any) => ({ text: messages[0].content }) } },
+    agents: { main: { model: "llm", instructions: "Help.", recall: "memories" } },
+  });
+  await app.run("I am allergic to peanuts", ana("monday"));
+  const promptFor = async (user: string) => ((await app.run("Any peanut in this?", { user })) as any).output;
+  expect(await promptFor("ana")).toContain("allergic to peanuts");
+  expect(await promptFor("ben")).toBe("Help.");
+});

@@ -84,6 +84,19 @@ describe.each(["stdio", "Streamable HTTP"])("the reference server over %s", (tra
 });
 
 describe("a stdio server", () => {
+  it("gives an agent all its tools", async () => {
+    const llm = ({ messages, tools }: any) => {
+      if (messages.at(-1).role === "tool") return { text: messages.at(-1).content };
+      const { name } = tools.find((tool: any) => /sum/.test(tool.name));
+      return { text: "", toolCalls: [{ id: "1", name, arguments: '{"a":2,"b":40}' }] };
+    };
+    const app = await start({
+      plugins: { server: { use: "mcp", config: reference }, llm: { use: llm } },
+      agents: { main: { model: "llm", tools: ["server"] } },
+    });
+    expect(await app.run("add them")).toMatchObject({ output: expect.stringContaining("42") });
+  });
+
   it("gets the variables in its config and no others", async () => {
     const app = await mount({ ...reference, env: { GRANTED: "yes", PORT: 80 } });
     const env = JSON.parse(await app.request("server.get-env"));
@@ -113,7 +126,10 @@ describe("a stdio server", () => {
 
   it("is stopped when it never answers", async () => {
     const cwd = project();
-    const app = await mount({ command: "sh", args: ["-c", "echo $$ > pid; exec sleep 60"], cwd }, { startTimeout: "1500ms" });
+    const app = await mount(
+      { command: "sh", args: ["-c", "echo $$ > pid; exec sleep 60"], cwd },
+      { startTimeout: "1500ms" },
+    );
     await expect(app.request("server.any")).rejects.toMatchObject({ code: "TIMEOUT" });
     await app.close();
     const pid = Number(readFileSync(join(cwd, "pid"), "utf8"));
