@@ -22,7 +22,7 @@ export async function learn(ctx: Setup): Promise<Learnt> {
 async function gather(ctx: Setup): Promise<Examples> {
   const examples: Examples = new Map();
   const byFolded = new Map<string, string[]>();
-  // "Billing" and "billing" are one label, or each would take half of the other's confidence.
+  // "Billing." and "billing" are one label, or each would take half of the other's confidence.
   const add = (text: string, label: string): void => {
     const texts = byFolded.get(fold(label));
     if (texts) texts.push(text);
@@ -98,7 +98,7 @@ function assign(labels: string[], { config, log }: Setup): Map<string, string> {
 }
 
 function fold(label: string): string {
-  return label.normalize("NFKC").toLowerCase();
+  return label.normalize("NFKC").toLowerCase().replace(/\.$/, "");
 }
 
 function compileGlob(glob: string): RegExp {

@@ -5,7 +5,7 @@ import { project, writeFiles } from "../support.js";
 import { desk } from "./desk.js";
 
 const CSV =
-  "Message;Topic\nrefund my payment;refund_card\nrefund is late;Refund_Card\nrefund the postage;refund_post\n";
+  "Message;Topic\nrefund my payment;refund_card\nrefund is late;Refund_Card.\nrefund the postage;refund_post\n";
 const FILE = { file: "a.csv", text: "message", label: "topic" };
 const logged = (app: any, text: string) => app.logs.some((line: any) => line.msg.includes(text));
 
