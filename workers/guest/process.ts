@@ -15,6 +15,8 @@ export interface Briefing {
   maxMemory?: number;
 }
 
+type Pipe = { _handle: { setBlocking(blocking: boolean): void } };
+
 // Importing these would load every part of them that Node otherwise leaves until it is used.
 const require = createRequire(import.meta.url);
 const { writeSync } = require("node:fs") as typeof import("node:fs");
@@ -31,6 +33,8 @@ function start({ pid, env, confined, explainNetwork, maxMemory }: Briefing): (li
   for (const name of Object.keys(process.env)) if (!env.includes(name)) delete process.env[name];
   if (confined) removeSignals(pid);
   if (explainNetwork) explainNetworkDenials();
+  // Otherwise what is printed queues in memory, and is lost in a crash.
+  for (const stream of [process.stdout, process.stderr]) (stream as unknown as Pipe)._handle.setBlocking(true);
   Object.defineProperty(process, "pid", { value: pid });
   if (maxMemory) {
     limitBuffers(maxMemory, () => {

@@ -31,7 +31,7 @@ const trials = {
   write: () => writeFileSync(targets.file, ""),
   spawn: () => execFileSync(process.execPath, ["--version"]),
   thread: () => once(new Worker("", { eval: true }), "exit"),
-  addon: () => expecting("ERR_DLOPEN_FAILED", () => process.dlopen({}, targets.file)),
+  addon: () => expecting("ERR_DLOPEN_FAILED", () => process.dlopen({ exports: {} }, targets.file)),
   tcp: () => once(connect(targets.tcp, "127.0.0.1"), "connect"),
   udp() {
     const socket = createSocket("udp4");
