@@ -9,8 +9,17 @@ import type { Program } from "./code/program.js";
 export type Facts = Partial<
   Pick<
     Context,
-    "runId" | "conversation" | "user" | "history" | "caller" | "idempotencyKey" | "deadline" | "streaming" | "target"
-  > & { tool: string }
+    | "runId"
+    | "conversation"
+    | "user"
+    | "history"
+    | "caller"
+    | "idempotencyKey"
+    | "deadline"
+    | "streaming"
+    | "target"
+    | "tool"
+  >
 >;
 
 /** Call 0 is the context of `setup` and `dispose`; handler 0 is `execute`. */

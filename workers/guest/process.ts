@@ -1,10 +1,10 @@
-// The main module of a sandboxed child. Frames come in on descriptor 3 and leave on 4.
+// The main module of a sandboxed child. Frames come in on descriptor 3 and leave on 4; 5 leads to the supervisor.
 import { createRequire } from "node:module";
 import { Lines } from "./lines.js";
 import { limitBuffers, startNodeGuest } from "./node.js";
 import { explainNetworkDenials, removeSignals } from "./restrictions.js";
 
-/** The supervisor's first line. */
+/** What the supervisor says first. */
 export interface Briefing {
   /** As the host knows it. In a namespace of its own, every child would be 2. */
   pid: number;
@@ -24,8 +24,11 @@ const { Socket } = require("node:net") as typeof import("node:net");
 
 /** Blocks while the host is behind, so that a flood slows its sender instead of filling memory. */
 function send(line: string): void {
-  const bytes = Buffer.from(`${line}\n`);
-  for (let sent = 0; sent < bytes.length; ) sent += writeSync(4, bytes, sent);
+  const text = `${line}\n`;
+  // A blocking write takes all of it, unless a signal comes between.
+  let sent = writeSync(4, text);
+  if (sent === Buffer.byteLength(text)) return;
+  for (const bytes = Buffer.from(text); sent < bytes.length; ) sent += writeSync(4, bytes, sent);
 }
 
 function start({ pid, env, confined, explainNetwork, maxMemory }: Briefing): (line: string) => void {
@@ -33,8 +36,6 @@ function start({ pid, env, confined, explainNetwork, maxMemory }: Briefing): (li
   for (const name of Object.keys(process.env)) if (!env.includes(name)) delete process.env[name];
   if (confined) removeSignals(pid);
   if (explainNetwork) explainNetworkDenials();
-  // Otherwise what is printed queues in memory, and is lost in a crash.
-  for (const stream of [process.stdout, process.stderr]) (stream as unknown as Pipe)._handle.setBlocking(true);
   Object.defineProperty(process, "pid", { value: pid });
   if (maxMemory) {
     limitBuffers(maxMemory, () => {
@@ -45,14 +46,17 @@ function start({ pid, env, confined, explainNetwork, maxMemory }: Briefing): (li
   return startNodeGuest(send);
 }
 
-let receive: ((line: string) => void) | undefined;
-const lines = new Lines();
-new Socket({ fd: 3, writable: false })
-  .on("close", () => process.exit())
-  .on("data", (chunk: Buffer) => {
-    for (const line of lines.take(chunk)?.split("\n") ?? []) {
-      if (receive) receive(line);
-      else receive = start(JSON.parse(line));
-    }
+// What is written without blocking queues in memory, and is lost in a crash.
+const output = new Socket({ fd: 4, readable: false });
+for (const stream of [process.stdout, process.stderr, output]) (stream as unknown as Pipe)._handle.setBlocking(true);
+
+const supervisor = new Socket({ fd: 5 }).on("close", () => process.exit());
+supervisor.write("\n");
+supervisor.once("data", (briefing) => {
+  supervisor.on("data", () => supervisor.write("\n"));
+  const receive = start(JSON.parse(String(briefing)));
+  const lines = new Lines();
+  new Socket({ fd: 3, writable: false }).on("data", (chunk: Buffer) => {
+    for (const line of lines.take(chunk)?.split("\n") ?? []) receive(line);
   });
-send("");
+});

@@ -3,7 +3,7 @@ import type { Log } from "../../protocol/context.js";
 import type { Placement } from "../../protocol/placement.js";
 import { type GuestFrame, type HostFrame, parseGuestFrame } from "../frames.js";
 import type { Launch } from "../runners/index.js";
-import { type Ending, type Order, type Report, type Runner, WINDOW, type Wire } from "../runners/wire.js";
+import { type Ending, type Peer, type Report, type Runner, WINDOW, type Wire } from "../runners/wire.js";
 
 /** Room in a frame for what surrounds the payload. */
 const ENVELOPE = 256 * 1024;
@@ -12,20 +12,18 @@ const MAX_BATCH_FRAMES = 32;
 const MAX_BATCH_LENGTH = 64 * 1024;
 
 /** The host's end of the connection to one guest. Nothing that the guest sends gets past it unchecked. */
-export class Channel {
-  readonly started: Promise<void>;
+export class Channel implements Peer {
   /** Settles when the worker has really gone. */
   readonly ended: Promise<Ending>;
   /** Counts answered pings. */
   pongs = 0;
-  private readonly port: MessagePort;
+  readonly port: MessagePort;
   private readonly wire: Wire;
   private readonly runner: Runner;
-  private ending?: Ending;
-  private isKilled = false;
+  private killedFor?: Ending;
+  private reported?: Ending;
   private batch = "";
   private batched = 0;
-  private onStarted!: () => void;
 
   constructor(
     launch: Launch,
@@ -38,13 +36,10 @@ export class Channel {
     const gauges = { unread: new Int32Array(shared, 0, 1), due: new Float64Array(shared, 8, 1) };
     this.port = port1.on("message", (report: Report) => this.receive(report));
     this.wire = { port: port2, ...gauges, maxMemory, maxFrame: maxPayload + ENVELOPE };
-    this.runner = launch(this.wire);
-    this.started = new Promise((resolve) => {
-      this.onStarted = resolve;
-    });
+    this.runner = launch(this.wire, this);
     this.ended = new Promise((resolve) => port1.once("close", resolve)).then(async () => {
-      const known = await this.runner.release?.();
-      return this.ending ?? known ?? { reason: "it ended" };
+      const known = await this.runner.release();
+      return this.killedFor ?? this.reported ?? known ?? { reason: "it ended" };
     });
   }
 
@@ -58,7 +53,7 @@ export class Channel {
 
   ping(): void {
     this.flush();
-    this.order("");
+    this.runner.send("");
   }
 
   /** Keeps Node alive until `rest`, and tells the supervisor when every call in flight will be overdue. */
@@ -70,38 +65,38 @@ export class Channel {
 
   rest(): void {
     this.wire.due[0] = 0;
-    if (!this.isKilled) this.port.unref();
+    if (!this.killedFor) this.port.unref();
   }
 
   kill(ending: Ending): void {
-    if (this.isKilled) return;
-    this.isKilled = true;
-    this.ending ??= ending;
+    if (this.killedFor) return;
+    this.killedFor = ending;
     this.port.ref();
-    this.order({ kill: true });
-    this.runner.kill?.();
+    this.runner.kill();
   }
 
   private readonly flush = (): void => {
-    if (this.batched) this.order(this.batch);
+    if (this.batched) this.runner.send(this.batch);
     this.batch = "";
     this.batched = 0;
   };
 
-  private order(order: Order): void {
-    this.port.postMessage(order);
-  }
-
   private receive(report: Report): void {
-    if (typeof report === "string") this.read(report);
-    else if ("started" in report) this.onStarted();
-    else if ("ending" in report) this.ending ??= report.ending;
-    else for (const line of report.printed) this.log[report.level](line);
+    if (typeof report === "string") {
+      this.read(report);
+      const { unread } = this.wire;
+      // Only after the event loop has turned, or a flood on this port would starve the others.
+      if (Atomics.sub(unread, 0, report.length + 1) > WINDOW) setImmediate(() => Atomics.notify(unread, 0));
+    } else if ("ending" in report) {
+      this.reported ??= report.ending;
+    } else {
+      for (const line of report.printed) this.log[report.level](line);
+    }
   }
 
-  private read(text: string): void {
+  read(text: string): void {
     for (const line of text.split("\n")) {
-      if (this.isKilled) break;
+      if (this.killedFor) break;
       if (!line) {
         this.pongs++;
         continue;
@@ -112,12 +107,5 @@ export class Channel {
         this.kill({ reason: "it sent a malformed message" });
       }
     }
-    const { unread } = this.wire;
-    if (Atomics.sub(unread, 0, text.length + 1) <= WINDOW) return;
-    // Only after the event loop has turned, or a flood on this port would starve the others.
-    setImmediate(() => {
-      Atomics.notify(unread, 0);
-      this.order({ resume: true });
-    });
   }
 }

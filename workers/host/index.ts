@@ -32,7 +32,7 @@ export class Isolated {
       await cache.write(probe);
     }
     if (probe.needsRecording) scope.requireRecording();
-    for (const file of probe.dataFiles) (scope as { dependOn?(file: string): void }).dependOn?.(file);
+    for (const file of probe.dataFiles) scope.dependOn?.(file);
     const dangling = probe.references.flatMap((name): Problem[] => {
       const message = scope.reference(name);
       return message ? [{ path: pathTo(name, placement.config) ?? [], message }] : [];

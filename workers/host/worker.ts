@@ -68,10 +68,9 @@ export class Worker {
 
   async open(program: Program): Promise<Probe> {
     const { name, dir, config, maxPayload, startTimeout } = this.placement;
-    const loaded = await this.step("loading", startTimeout, async (guest) => {
-      await this.channel.started;
-      return guest.load({ name, dir, config, maxPayload, program });
-    });
+    const loaded = await this.step("loading", startTimeout, (guest) =>
+      guest.load({ name, dir, config, maxPayload, program }),
+    );
     const probe = Probe.safeParse(loaded);
     if (probe.success) return probe.data;
     const [issue] = probe.error.issues;
@@ -287,7 +286,7 @@ export class Worker {
   }
 }
 
-function factsOf(ctx: Context & Pick<Facts, "tool">): Facts {
+function factsOf(ctx: Context): Facts {
   const { runId, conversation, user, history, idempotencyKey, deadline, target, tool } = ctx;
   return {
     runId,

@@ -1,4 +1,4 @@
-import { type Ending, forward, type Order, oversized, report, WINDOW, type Wire } from "./wire.js";
+import { type Ending, oversized, report, WINDOW, type Wire } from "./wire.js";
 
 /** Ends this thread, and tells the host why. */
 export function quit(wire: Wire, ending: Ending): never {
@@ -10,13 +10,13 @@ export function quit(wire: Wire, ending: Ending): never {
 export function connect(wire: Wire, startGuest: (send: (line: string) => void) => (line: string) => void): void {
   const receive = startGuest((line) => {
     if (line.length > wire.maxFrame) quit(wire, oversized(wire.maxFrame));
-    if (forward(wire, line)) return;
+    Atomics.add(wire.unread, 0, line.length + 1);
+    report(wire, line);
     for (let unread = Atomics.load(wire.unread, 0); unread > WINDOW; unread = Atomics.load(wire.unread, 0)) {
       Atomics.wait(wire.unread, 0, unread);
     }
   });
-  wire.port.on("message", (order: Order) => {
-    if (typeof order === "string") for (const line of order.split("\n")) receive(line);
+  wire.port.on("message", (text: string) => {
+    for (const line of text.split("\n")) receive(line);
   });
-  report(wire, { started: true });
 }

@@ -3,10 +3,13 @@ import { fileURLToPath } from "node:url";
 import { Piscina } from "piscina";
 import type { Placement } from "../../protocol/placement.js";
 import type { Bundle, Bundler } from "../code/bundle.js";
-import { type Command, Sandbox } from "../sandbox/index.js";
-import { outOfMemory, type Runner, type Wire } from "./wire.js";
+import { Sandbox } from "../sandbox/index.js";
+import { childSockets } from "./process.js";
+import { outOfMemory, type Peer, type Runner, type Wire } from "./wire.js";
 
-export type Launch = (wire: Wire) => Runner;
+export type Launch = (wire: Wire, peer: Peer) => Runner;
+
+type Job = [module: string, exported: string, argument: object];
 
 /** A start that takes longer is waiting for something other than the processor, and gives up its turn. */
 const MAX_TURN = 2000;
@@ -15,16 +18,16 @@ const MAX_TURN = 2000;
  * A piscina pool of one thread. A task only hands the thread its wire: one that lasted would keep Node alive, and a
  * task for each call could not be cancelled without ending the thread.
  */
-function thread(module: string, options?: ConstructorParameters<typeof Piscina>[0]): Piscina {
-  const filename = new URL(module, import.meta.url).href;
+function thread(options?: ConstructorParameters<typeof Piscina>[0]): Piscina {
+  const filename = new URL("./entry.cjs", import.meta.url).href;
   const fixed = { minThreads: 0, maxThreads: 1, idleTimeout: Infinity, recordTiming: false, execArgv: [] };
   return new Piscina({ filename, atomics: "disabled", ...fixed, ...options }).on("error", () => {});
 }
 
-function handOver(pool: Piscina, wire: Wire, task: object, name?: string): void {
+function handOver(pool: Piscina, wire: Wire, job: Job): void {
   const { port } = wire;
   // A port that never arrives closes by itself; one that never left is closed here.
-  pool.run(task, { name, transferList: [port] as never }).catch((error) => {
+  pool.run(job, { transferList: [port] as never }).catch((error) => {
     pool.emit("error", error);
     port.close();
   });
@@ -45,29 +48,31 @@ export class Runners {
   /** Throws if this host cannot give the plugin its placement. */
   async launcher(placement: Placement, bundle: Bundle): Promise<Launch> {
     if (placement.isolation === "process") {
-      return this.processLauncher(await this.sandbox.command(placement, bundle), placement.grace);
+      const command = await this.sandbox.command(placement, bundle);
+      return (wire, peer) => {
+        const { rendezvous, runner } = childSockets(peer, wire.maxFrame);
+        this.supervisor ??= thread();
+        handOver(this.supervisor, wire, [
+          "./supervisor.js",
+          "supervise",
+          { wire, command, rendezvous, grace: placement.grace },
+        ]);
+        return runner;
+      };
     }
     if (placement.isolation === "thread") {
       const resourceLimits = { maxOldGenerationSizeMb: Math.ceil(placement.maxMemory / 2 ** 20) };
-      return (wire) => inThread(thread("./thread.js", { resourceLimits }), wire, wire);
+      return (wire, peer) => inThread(thread({ resourceLimits }), wire, peer, ["./thread.js", "run", wire]);
     }
     const file = fileURLToPath(new URL("../guest/wasm.js", import.meta.url));
     const permissions = { read: [], spawn: true };
     this.wasmRuntime ??= this.bundler.bundle({ file, dir: file, private: [], isolation: "wasm", permissions });
     const { program: runtime } = await this.wasmRuntime;
-    return (wire) => {
-      const pool = this.spare ?? thread("./quickjs.js");
-      this.spare = thread("./quickjs.js");
-      this.spare.run(undefined, { name: "warmUp" }).catch(() => {});
-      return inThread(pool, wire, { wire, runtime });
-    };
-  }
-
-  processLauncher(command: Command, grace: number): Launch {
-    return (wire) => {
-      this.supervisor ??= thread("./supervisor.js", { name: "supervise" });
-      handOver(this.supervisor, wire, { wire, command, grace });
-      return {};
+    return (wire, peer) => {
+      const pool = this.spare ?? thread();
+      this.spare = thread();
+      this.spare.run(["./quickjs.js", "warmUp"]).catch(() => {});
+      return inThread(pool, wire, peer, ["./quickjs.js", "run", { wire, runtime }]);
     };
   }
 
@@ -92,12 +97,12 @@ export class Runners {
   async close(): Promise<void> {
     const { supervisor, spare } = this;
     this.supervisor = this.spare = undefined;
-    await supervisor?.run(undefined, { name: "shutDown" });
+    await supervisor?.run(["./supervisor.js", "shutDown"]);
     await Promise.all([supervisor?.destroy(), spare?.destroy()]);
   }
 }
 
-function inThread(pool: Piscina, wire: Wire, task: object): Runner {
+function inThread(pool: Piscina, wire: Wire, peer: Peer, job: Job): Runner {
   let failure: (Error & { code?: string }) | undefined;
   let destroyed: Promise<void> | undefined;
   const destroy = () => {
@@ -108,8 +113,9 @@ function inThread(pool: Piscina, wire: Wire, task: object): Runner {
     failure ??= error;
     destroy();
   });
-  handOver(pool, wire, task);
+  handOver(pool, wire, job);
   return {
+    send: (text) => peer.port.postMessage(text),
     kill: destroy,
     async release() {
       await destroy();

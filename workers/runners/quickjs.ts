@@ -34,7 +34,7 @@ export async function warmUp(): Promise<void> {
   await engine;
 }
 
-export default async function run({ wire, runtime }: Task): Promise<void> {
+export async function run({ wire, runtime }: Task): Promise<void> {
   const maximum = Math.min(MIN_PAGES + Math.ceil(wire.maxMemory / PAGE), MAX_PAGES);
   const wasmMemory = new WebAssembly.Memory({ initial: MIN_PAGES, maximum });
   // The engine asks for more than it needs, then for less. Only if its last request failed is the memory full.

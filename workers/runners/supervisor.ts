@@ -1,37 +1,47 @@
-// Runs in a piscina worker. It starts children, carries their frames, and kills one that oversteps, even while the
-// host's event loop is busy.
+// Runs in a piscina worker. It starts children, watches them, and kills one that oversteps, even while the host's
+// event loop is busy.
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import type { Socket } from "node:net";
-import { Lines } from "../guest/lines.js";
+import { connect, type Socket } from "node:net";
+import { promisify } from "node:util";
 import type { Briefing } from "../guest/process.js";
 import type { Command } from "../sandbox/index.js";
-import { type Ending, forward, type Order, outOfMemory, oversized, printer, report, type Wire } from "./wire.js";
+import type { Rendezvous } from "./process.js";
+import { type Ending, outOfMemory, printer, report, type Wire } from "./wire.js";
 
-export type Task = { wire: Wire; command: Command; grace: number };
+export type Task = { wire: Wire; command: Command; rendezvous: Rendezvous; grace: number };
 
 const TICK = 25;
 /** A child with no call in flight is measured on one tick in so many. */
 const IDLE_TICKS = 20;
 /** What Node takes beside the plugin's heap and Buffers: itself, the young generation, garbage not yet collected. */
 const OVERHEAD = 96 * 2 ** 20;
-const MAX_UNSENT = 2 ** 30;
 
 const children = new Set<Child>();
 let reaper: ChildProcess | undefined;
 let ticker: NodeJS.Timeout | undefined;
 let ticks = 0;
 
-export function supervise(task: Task): void {
+export async function supervise(task: Task): Promise<void> {
   if (!reaper && process.platform !== "win32") {
     // However the host dies, this pipe closes, and the shell kills the process groups that it was last told of.
     const script = 'while read -r line; do groups=$line; done; [ -z "$groups" ] || kill -s KILL -- $groups';
     reaper = spawn("/bin/sh", ["-c", script], { stdio: ["pipe", "ignore", "ignore"], detached: true, env: {} });
     reaper.on("error", () => {}).stdin?.on("error", () => {});
   }
-  children.add(new Child(task));
-  census();
+  const { address, passwords } = task.rendezvous;
+  const sockets = passwords.map(() => connect(address).on("error", () => {}));
+  try {
+    await Promise.all(sockets.map((socket, index) => promisify(socket.write).call(socket, passwords[index] as string)));
+    children.add(new Child(task, sockets));
+    census();
+  } catch (error) {
+    report(task.wire, { ending: { reason: `it could not be started: ${(error as Error).message}` } });
+    task.wire.port.close();
+  } finally {
+    for (const socket of sockets) socket.destroy();
+  }
 }
 
 /** Called when no child is left. The thread must wait for the reaper, or it would stay a zombie. */
@@ -58,9 +68,8 @@ function census(): void {
 class Child {
   readonly process: ChildProcess;
   private readonly wire: Wire;
-  private readonly input: Socket;
-  private readonly output: Socket;
-  private readonly lines = new Lines();
+  /** Carries the briefing, then pings. */
+  private readonly line: Socket;
   /** Node's own, below the programs that confine it. Known once it has started. */
   private pid?: number;
   private ending?: Ending;
@@ -68,20 +77,29 @@ class Child {
   private pingedAt = 0;
   private hasExited = false;
 
-  constructor(private readonly task: Task) {
+  constructor(
+    private readonly task: Task,
+    sockets: Socket[],
+  ) {
     const { wire, command } = task;
     this.wire = wire;
     this.process = spawn(command.file, command.args, {
       cwd: command.cwd,
       env: command.env,
-      stdio: ["ignore", "pipe", "pipe", "pipe", "pipe"],
+      stdio: ["ignore", "pipe", "pipe", ...sockets, "pipe"],
       // Its own process group: Ctrl-C is for the host to handle, and what the child starts dies with it.
       detached: process.platform !== "win32",
       windowsHide: true,
     });
-    const [, stdout, stderr, input, output] = this.process.stdio as unknown as [null, Socket, Socket, Socket, Socket];
-    this.input = input.on("error", () => {}).resume();
-    this.output = output.on("error", () => {}).on("data", (chunk: Buffer) => this.read(chunk));
+    // Unheard, the error of a spawn that ran out of descriptors would end this thread.
+    this.process.on("error", ({ message }) => this.kill({ reason: message }));
+    const [, stdout, stderr, , , line] = this.process.stdio as unknown as [null, Socket, Socket, null, null, Socket];
+    this.line = line
+      .on("error", () => {})
+      .on("data", () => {
+        if (!this.pid) this.brief();
+        this.pingedAt = 0;
+      });
 
     const print = printer(wire);
     stdout.on("data", (chunk: Buffer) => print("info", chunk));
@@ -89,13 +107,8 @@ class Child {
       this.lastError = (this.lastError + chunk.toString()).slice(-8192);
       print("warn", chunk);
     });
-    wire.port.on("message", (order: Order) => {
-      if (typeof order === "string") input.write(`${order}\n`);
-      else if ("kill" in order) this.kill();
-      else output.resume();
-    });
+    wire.port.once("message", () => this.kill());
     this.process
-      .on("error", ({ message }) => this.kill({ reason: message }))
       .on("exit", () => {
         this.hasExited = true;
         signal(-(this.process.pid as number));
@@ -116,30 +129,15 @@ class Child {
     const due = this.wire.due[0] as number;
     if ((due || ticks % IDLE_TICKS === 0) && (memoryOf(this.pid) ?? 0) > maxMemory + OVERHEAD) {
       this.kill(outOfMemory(maxMemory));
-    } else if (this.input.writableLength > MAX_UNSENT) {
-      this.kill({ reason: "it stopped reading what it was sent" });
-    } else if (!due || Date.now() < due || this.output.isPaused()) {
+    } else if (!due || Date.now() < due) {
       this.pingedAt = 0;
     } else if (!this.pingedAt) {
       // Every call is past its deadline. Either the host is too busy to read the replies, or the child is stuck.
       this.pingedAt = Date.now();
-      this.input.write("\n");
-    } else if (Date.now() > this.pingedAt + this.task.grace) {
+      this.line.write("\n");
+    } else if (Date.now() > this.pingedAt + this.task.grace && !isAsleep(this.pid)) {
       this.kill({ reason: "it was stuck past the deadline of its calls" });
     }
-  }
-
-  private read(chunk: Buffer): void {
-    if (this.ending) return;
-    if (this.lines.held + chunk.length > this.wire.maxFrame) {
-      this.kill(oversized(this.wire.maxFrame));
-      return;
-    }
-    const text = this.lines.take(chunk);
-    if (text === undefined) return;
-    if (!this.pid) this.brief();
-    if (this.pingedAt && text.split("\n").includes("")) this.pingedAt = 0;
-    if (!forward(this.wire, text) && !this.hasExited) this.output.pause();
   }
 
   private brief(): void {
@@ -149,14 +147,12 @@ class Child {
     this.pid = inner ?? outer;
     const maxMemory = inner ? undefined : this.wire.maxMemory;
     const briefing: Briefing = { pid: this.pid, env: Object.keys(env), confined, explainNetwork, maxMemory };
-    this.input.write(`${JSON.stringify(briefing)}\n`);
-    report(this.wire, { started: true });
+    this.line.write(`${JSON.stringify(briefing)}\n`);
   }
 
   private kill(ending: Ending = { reason: "it was stopped" }): void {
     this.ending ??= ending;
     if (this.hasExited || !this.process.pid) return;
-    this.output.resume();
     // Node first, so that the programs around it collect it and leave no orphan for an init that may not reap.
     signal(this.pid ?? this.process.pid);
     setTimeout(() => this.process.kill("SIGKILL"), 1000).unref();
@@ -194,6 +190,11 @@ function innermost(pid: number): number | undefined {
   const listed = readProc(`${pid}/task/${pid}/children`);
   if (listed === undefined) return undefined;
   return listed ? innermost(Number.parseInt(listed, 10)) : pid;
+}
+
+/** One that sleeps may only be waiting for the host to read its reply, so it is left for the host to judge. */
+function isAsleep(pid: number): boolean {
+  return /^State:\s*S/m.test(readProc(`${pid}/status`) ?? "");
 }
 
 /** Bytes that the process has written to, which leaves out the code that it shares with other workers. */

@@ -3,7 +3,7 @@ import { limitBuffers, startNodeGuest } from "../guest/node.js";
 import { connect, quit } from "./connect.js";
 import { outOfMemory, printer, report, type Wire } from "./wire.js";
 
-export default function run(wire: Wire): void {
+export function run(wire: Wire): void {
   const print = printer(wire);
   for (const [stream, level] of [
     [process.stdout, "info"],

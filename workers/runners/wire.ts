@@ -3,11 +3,8 @@ import type { MessagePort } from "node:worker_threads";
 /** Why a worker ended. A worker killed from `outside` is not to blame for it. */
 export type Ending = { reason: string; code?: "TOO_LARGE"; outside?: boolean };
 
-/** From a runner to the host. A string is one or more of the guest's lines. The port closes when the worker is gone. */
-export type Report = string | { started: true } | { printed: string[]; level: "info" | "warn" } | { ending: Ending };
-
-/** From the host to a runner. A string is one or more lines for the guest. */
-export type Order = string | { kill: true } | { resume: true };
+/** From a runner to the host. A string is a line from a guest in that thread. The port closes when the worker is gone. */
+export type Report = string | { printed: string[]; level: "info" | "warn" } | { ending: Ending };
 
 /** A runner's end of its connection to the host. */
 export interface Wire {
@@ -20,14 +17,23 @@ export interface Wire {
   maxFrame: number;
 }
 
-/** What a runner needs beyond the orders on its wire. A thread that is stuck reads none. */
+/** The host's handle on a worker. */
 export interface Runner {
-  kill?(): void;
+  /** One or more lines for the guest. */
+  send(text: string): void;
+  kill(): void;
   /** Frees what is left once the port has closed. It may know better than the port why that was. */
-  release?(): Promise<Ending | undefined>;
+  release(): Promise<Ending | undefined>;
 }
 
-/** A guest is held up while the host has this much of it to read. */
+/** The host's end of the connection, as a runner sees it. */
+export interface Peer {
+  readonly port: MessagePort;
+  read(text: string): void;
+  kill(ending: Ending): void;
+}
+
+/** A guest in a thread is held up while the host has this much of it to read. */
 export const WINDOW = 256 * 1024;
 
 export function outOfMemory(maxMemory: number): Ending {
@@ -40,13 +46,6 @@ export function oversized(maxFrame: number): Ending {
 
 export function report({ port }: Wire, message: Report): void {
   port.postMessage(message);
-}
-
-/** Passes a guest's lines on, and says whether the host can take more. */
-export function forward(wire: Wire, text: string): boolean {
-  const unread = Atomics.add(wire.unread, 0, text.length + 1) + text.length + 1;
-  report(wire, text);
-  return unread <= WINDOW;
 }
 
 const LINES_PER_SECOND = 1000;
