@@ -31,9 +31,7 @@ export async function fit(
   const names = [...new Set(config.members)];
   const disputes = trials.map((trial) => disputeOf(trial, names, mark)).filter((dispute) => dispute !== undefined);
   const learnt = fitWeights(disputes, names.length).map((weight) => Number(weight.toFixed(3)));
-  // With nothing to tell the members apart, all zeros would make every vote a tie.
-  const isInformed = learnt.some((weight) => weight > 0);
-  const ranked = names.map((name, i) => [name, isInformed ? (learnt[i] as number) : 1] as const);
+  const ranked = names.map((name, i) => [name, learnt[i] as number] as const);
   const weights = Object.fromEntries(ranked.sort((a, b) => b[1] - a[1]));
 
   const settings = { decide: "weighted", earlyStop: true, weights };

@@ -3,8 +3,8 @@ import { sum } from "./statistics.js";
 /** A question on which the members disagreed: for each answer the members who gave it, the right answer first. */
 export type Dispute = number[][];
 
-/** Pulls each weight towards 0, which keeps it finite for a member who is never wrong. */
-const PENALTY = 1;
+/** Each weight is pulled towards the same value, so a few rows move the debate only a little from a plain vote. */
+const PRIOR = { weight: 0.5, strength: 4 };
 const TOLERANCE = 1e-5;
 const MAX_SWEEPS = 500;
 
@@ -25,7 +25,7 @@ export function fitWeights(disputes: Dispute[], members: number): number[] {
     backing.forEach((seats, member) => {
       const weight = weights[member] as number;
       const { slope, curvature } = derivatives(scores, seats);
-      const newton = -(slope + PENALTY * weight) / (curvature + PENALTY);
+      const newton = -(slope + PRIOR.strength * (weight - PRIOR.weight)) / (curvature + PRIOR.strength);
       // Where the loss is nearly flat a full step would overshoot.
       const step = Math.max(-weight, -0.5, Math.min(0.5, newton));
       weights[member] = weight + step;

@@ -9,8 +9,8 @@ export type Problem = { words: string[]; quantities: [Quantity, Quantity] };
 export type Opinion = { scores: Partial<Record<Operation, number>>; reason: string };
 
 type Reply = { answer: number; confidence: number; reason: string };
-/** The question in the first round; after that, the question with what everyone said. A model replies in text. */
-export type Input = string | { question: string; others: (Reply | string)[] };
+/** Text, or a row with a `question`. After round 1 it comes with the others' replies; a model's is text. */
+export type Input = string | { question: Input; others?: (Reply | string)[] };
 
 const NUMBER = /\d+(?:,\d{3})*(?:\.\d+)?/g;
 const QUANTITY = new RegExp(`(${NUMBER.source})\\s*([a-z]*)`, "g");
@@ -23,7 +23,8 @@ export function wordsOf(text: string): string[] {
 
 /** Gives null, which abstains, unless the question has exactly two numbers. */
 export function solve(input: Input, method: (problem: Problem) => Opinion): Reply | null {
-  const { question, others } = typeof input === "string" ? { question: input, others: [] } : input;
+  const question = textOf(input);
+  const others = (typeof input === "object" && input?.others) || [];
   const [first, second, third] = [...question.toLowerCase().matchAll(QUANTITY)].map(([, digits = "", unit = ""]) => ({
     amount: toNumber(digits),
     unit,
@@ -45,12 +46,16 @@ export function solve(input: Input, method: (problem: Problem) => Opinion): Repl
 
   const best = options.reduce((a, b) => (b.belief > a.belief ? b : a));
   const total = options.reduce((sum, { belief }) => sum + belief, 0);
-  const wasPersuaded = options.some(({ own }) => own > best.own);
+  const wasPersuaded = best !== options.reduce((a, b) => (b.own > a.own ? b : a));
   return {
     answer: best.answer,
     confidence: Number((best.belief / total).toFixed(2)),
-    reason: `${best.working}: ${wasPersuaded ? "the others are surer than I was" : reason}`,
+    reason: `${best.working}: ${wasPersuaded ? "the others persuaded me" : reason}`,
   };
+}
+
+function textOf(input: Input | undefined): string {
+  return typeof input === "object" ? textOf(input?.question) : String(input);
 }
 
 function backing(reply: Reply | string, answer: number): number {

@@ -16,7 +16,7 @@ async function inExample(args: string[], env: Record<string, string> = {}) {
 }
 
 test("with no key, the members are each fallible, and the panel does better than any of them", async () => {
-  const { total, correct, debate } = await inExample("eval questions.csv --field question --expect answer".split(" "));
+  const { total, correct, debate } = await inExample("eval questions.csv --expect answer".split(" "));
   expect(debate.members).toHaveLength(3);
   for (const member of debate.members) {
     expect(member.correct).toBeGreaterThan(total / 2);

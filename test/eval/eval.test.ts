@@ -162,7 +162,7 @@ describe("a debate", () => {
       debate("rounds: 1", rows(0).slice(1, 4)),
       "--expect gold --fit fitted --json",
     );
-    expect(json.fit.weights).toEqual({ one: 1, two: 1, expert: 1 });
+    expect(json.fit.weights).toEqual({ one: 0.5, two: 0.5, expert: 0.5 });
     expect(stderr).toMatch(/3 of the 100 scored rows were also fitted on.*same weight/s);
   });
 });

@@ -40,5 +40,5 @@ test("fitted weights are the minimum of the penalised loss, and never negative",
     ...Array(20).fill([[0, 1], [2], [3]]),
     ...Array(5).fill([[2], [0, 1, 3]]),
   ];
-  expect(fitWeights(disputes, 4)).toEqual([2.2365, 0.3592, 1.0205, 0.0].map((weight) => expect.closeTo(weight, 3)));
+  expect(fitWeights(disputes, 4)).toEqual([1.7015, 0.45, 0.5538, 0.0].map((weight) => expect.closeTo(weight, 3)));
 });

@@ -1,0 +1,19 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { CLI, project, ROOT } from "../support.js";
+
+test("the manual's commands reach 73.5% on MMLU-Pro with at most 3 calls a question", () => {
+  const manual = readFileSync(join(ROOT, "docs/evaluation.md"), "utf8");
+  const [, commands] = /### On MMLU-Pro.*?```sh\n(.*?)```/s.exec(manual)!;
+  const env = { ...process.env, NODE: process.execPath, CLI, DATA: join(ROOT, "../shared/data/mmlu-pro") };
+  const script = `conclave() { "$NODE" "$CLI" "$@" --json; }\n${commands}`;
+  const stdout = execFileSync("sh", ["-ec", script], { cwd: project(), env, encoding: "utf8" });
+  const { total, accuracy, calls, fit, debate } = JSON.parse(stdout);
+
+  expect([total, fit.rows, fit.overlap]).toEqual([5060, 5060, 0]);
+  expect(accuracy).toBeGreaterThanOrEqual(0.735);
+  expect(calls / total).toBeLessThanOrEqual(3);
+  expect(debate.versusBest.gained).toBeGreaterThan(debate.versusBest.lost);
+});
