@@ -10,6 +10,7 @@ import { fromLanguageModel, isLanguageModel } from "./plugins/models/language-mo
 import { natsStores } from "./plugins/nats/index.js";
 import { reporting } from "./plugins/report/index.js";
 import { stores } from "./plugins/stores/index.js";
+import { startTracing } from "./plugins/telemetry/index.js";
 import { tools } from "./plugins/tools/index.js";
 import type { AnyPlugin } from "./protocol/plugin.js";
 
@@ -29,6 +30,7 @@ const builtins: Builtins = {
     ...{ ...models, ...memories, ...stores, ...natsStores, ...tools, ...middleware, ...reporting },
   },
   adapt: (object) => (isLanguageModel(object) ? fromLanguageModel(object) : (object as AnyPlugin)),
+  instrument: startTracing,
 };
 
 /** Starts an orchestrator from a YAML file, or from the same shape as an object. A faulty config throws INVALID_CONFIG. */

@@ -53,7 +53,7 @@ export async function startBatch(
   const { agent, conversation, user } = batch;
   const attempt: Attempt = (input, runId) => app.run(input, { agent, conversation, user, runId, record, signal: stop });
   await runBatch(app, batch, attempt, stop, isResumable ? remember : undefined);
-  if (stop.aborted && isResumable) console.error(`To finish it: conclave resume ${id}`);
+  if (stop.aborted && stop.reason !== "SIGPIPE" && isResumable) console.error(`To finish it: conclave resume ${id}`);
 }
 
 export async function findBatch(app: Conclave, id: string): Promise<SavedBatch | undefined> {

@@ -18,7 +18,7 @@ import { expand, makePlan, type Plan, type PlanOptions } from "./plan.js";
 import type { RunOptions } from "./runs.js";
 import { type PluginStatus, statusOf } from "./status.js";
 import { RunStream } from "./stream.js";
-import { forgetMemories } from "./turns.js";
+import { forgetMemories, type Subject } from "./forget.js";
 
 export interface ConclaveOptions {
   /** For a config given as an object: what its paths are relative to. By default, the working directory. */
@@ -178,7 +178,7 @@ export class Conclave {
   }
 
   /** Deletes the memories and recorded runs of a user, of a conversation, or of one user in one conversation. */
-  async forget({ user, conversation }: { user?: string; conversation?: string }): Promise<void> {
+  async forget({ user, conversation }: Subject): Promise<void> {
     if (user === "" || conversation === "" || (user ?? conversation) === undefined) {
       throw new ConclaveError("INVALID_INPUT", "name a user or a conversation to forget");
     }

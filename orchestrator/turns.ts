@@ -1,15 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Run } from "../protocol/call.js";
 import { ConclaveError } from "../protocol/errors.js";
-import { conversationSpace, type Store, userSpace } from "../protocol/store.js";
+import type { Store } from "../protocol/store.js";
 import type { Core } from "./core.js";
 import type { Owners } from "./durable/owners.js";
+import { noteSpeaker } from "./forget.js";
 
 const LOCKS = ["turns"];
 const POLL = { first: 5, longest: 200 };
-
-/** Lists the users who have spoken in a conversation, so that it can be forgotten by its id alone. */
-const speakers = (conversation: string): string[] => ["speakers", conversation];
 
 /** Makes the runs of one conversation take turns: by a line in this process, and by a lock in a store that others share. */
 export class Turns {
@@ -38,8 +36,7 @@ export class Turns {
       const store = await this.core.store();
       const unlock = (await store.reach()) === "process" ? undefined : await this.lock(store, key, patience);
       try {
-        if (run.user !== undefined)
-          await store.put(speakers(run.conversation as string), run.user, null, { ifRevision: 0 });
+        if (run.user !== undefined) await noteSpeaker(store, run.user, run.conversation as string);
         return await work();
       } finally {
         await unlock?.().catch((error) => this.core.log.error({ err: error }, "could not release a conversation"));
@@ -93,18 +90,5 @@ class Patience {
       if (signal.aborted) cancel();
       promise.then(() => end());
     });
-  }
-}
-
-/** Deletes what is stored about a user, about a conversation, or about one user's part in one. */
-export async function forgetMemories(
-  store: Store,
-  { user, conversation }: Pick<Run, "user" | "conversation">,
-): Promise<void> {
-  if (conversation === undefined) return store.clear(userSpace(user));
-  const users = user === undefined ? ["", ...(await store.list(speakers(conversation))).map(({ key }) => key)] : [user];
-  for (const each of users) {
-    await store.clear(conversationSpace({ user: each, conversation }));
-    await store.delete(speakers(conversation), each);
   }
 }

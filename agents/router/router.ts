@@ -9,6 +9,7 @@ import { Delivery } from "./delivery.js";
 import { type Decision, Routes } from "./routes.js";
 
 export default definePlugin<Json, Json, RouterConfig, Routes>({
+  name: "router",
   description: "Sends each message to the agent that should answer it",
   defaults: { timeout: Infinity, startTimeout: 600_000, warm: true },
   config: routerConfig,

@@ -10,7 +10,7 @@ import { type CommonOptions, command, withApp } from "../shared.js";
 const FIRST_COMMANDS: Record<string, string> = {
   support: "run --batch tickets.csv --field text",
   report: "run tickets.csv",
-  debate: "eval questions.jsonl --field question --expect answer",
+  debate: "eval questions.csv --field question --expect answer",
 };
 
 export function register(program: Command): void {

@@ -60,15 +60,15 @@ test("a call that outlasts drain is cancelled", async () => {
 
 test("a serial plugin never runs twice at once across a reload, and waiting calls get the new version", async () => {
   const release = gate();
-  let isNewRunning = false;
+  let newCalls = 0;
   const app = await start({
-    agents: { main: { use: () => release.then(() => isNewRunning), concurrency: "serial", warm: true } },
+    agents: { main: { use: () => release.then(() => newCalls), concurrency: "serial", warm: true } },
   });
   const calls = [app.request("main"), app.request("main")];
-  await app.configure("main", { use: () => (isNewRunning = true) && "new", concurrency: "serial" });
+  await app.configure("main", { use: () => ++newCalls && "new", concurrency: "serial" });
   calls.push(app.request("main"));
   release.open();
-  expect(await Promise.all(calls)).toEqual([false, "new", "new"]);
+  expect(await Promise.all(calls)).toEqual([0, "new", "new"]);
 });
 
 test("a plugin that another's config names cannot be removed", async () => {

@@ -288,6 +288,7 @@ describe("from the library", () => {
     await app.forget({ conversation: "c" });
     await app.forget({ user: "u" });
     const store = await app.store();
+    expect(await store.list(["speakers", "d"])).toMatchObject([{ key: "v" }]);
     expect(
       await Promise.all(
         pairs.map(async ([user, conversation]) => (await store.get(space(user, conversation), "k")) !== null),
