@@ -1,0 +1,24 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { fileURLToPath } from "node:url";
+
+export const local = (path) => fileURLToPath(new URL(path, import.meta.url));
+
+/** Starts a program, and resolves once it has printed a match for `ready`. */
+export function startProgram(command, args, ready) {
+  const child = spawn(command, args, { stdio: ["ignore", "pipe", "pipe"] });
+  const exited = once(child, "exit");
+  const stop = () => child.kill() && exited;
+  process.once("exit", () => child.kill("SIGKILL"));
+  return new Promise((resolve, reject) => {
+    let output = "";
+    const read = (text) => {
+      output += text;
+      const match = output.match(ready);
+      if (match) resolve({ match, stop });
+    };
+    child.stdout.on("data", read);
+    child.stderr.on("data", read);
+    exited.then(() => reject(new Error(`${command} ended before it was ready:\n${output}`)), reject);
+  });
+}

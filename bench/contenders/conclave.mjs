@@ -1,0 +1,77 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { createConclave } from "../../dist/index.js";
+import { local, startProgram } from "../children.mjs";
+import { add, DESKS, increment, languageModel, MEMBERS, opinion, reply, TOOL, wait } from "../work.mjs";
+
+async function start(config, dir) {
+  const app = await createConclave(config, { dir });
+  const run = async (input) => {
+    const result = await app.run(input);
+    return result.ok ? result.output : result;
+  };
+  return Object.assign(run, { close: () => app.close() });
+}
+
+const named = (names, make) => Object.fromEntries(names.map((name, i) => [name, make(name, i)]));
+
+function pipeline(length, { dir }, more = {}, step = async (value) => increment(value)) {
+  const stages = Array.from({ length }, (_, i) => `step${i}`);
+  return start({ ...more, plugins: named(stages, () => step), agents: { main: { mode: "pipeline", stages } } }, dir);
+}
+
+export const pipeline10 = (settings) => pipeline(10, settings);
+export const pipeline100 = (settings) => pipeline(100, settings);
+export const durable = (settings) => pipeline(10, settings, { store: "sqlite" });
+export const waiting = (settings) => pipeline(1, settings, {}, wait);
+
+export function router({ dir }) {
+  const routes = named(DESKS, (desk) => ({ match: [`^/${desk}`] }));
+  return start(
+    {
+      plugins: named(DESKS, (desk) => async (text) => reply(desk, text)),
+      agents: { main: { mode: "router", routes } },
+    },
+    dir,
+  );
+}
+
+export function debate({ dir }) {
+  const members = MEMBERS.map((member) => `member${member}`);
+  const plugins = named(members, (_, member) => async (input) => opinion(member, input.round ?? 1));
+  return start({ plugins, agents: { main: { mode: "debate", members, rounds: 2 } } }, dir);
+}
+
+function agent(model, dir) {
+  const tool = {
+    description: TOOL.description,
+    input: z.object({ a: z.number(), b: z.number() }),
+    execute: async (sum) => add(sum),
+  };
+  return start(
+    { plugins: { model, [TOOL.name]: tool }, agents: { main: { model: "model", tools: [TOOL.name] } } },
+    dir,
+  );
+}
+
+export const toolLoop = ({ dir }) => agent({ use: languageModel }, dir);
+export const toolLoopHttp = ({ dir, modelUrl }) =>
+  agent({ use: "openai-compatible", config: { baseUrl: modelUrl, model: "scripted" } }, dir);
+
+export const sandbox = ({ dir }) => start({ agents: { main: { use: local("children/echo.mjs") } } }, dir);
+
+/** The worker runs the plugin in its own process, as Moleculer's does. */
+export async function nats({ dir, natsUrl }) {
+  const file = join(dir, "conclave.yaml");
+  const main = { use: local("children/echo.mjs"), isolation: "inline", group: "bench" };
+  writeFileSync(file, JSON.stringify({ nats: natsUrl, record: false, agents: { main } }));
+  const worker = await startProgram(
+    process.execPath,
+    [local("../dist/cli/main.js"), "worker", "--group", "bench", "-c", file],
+    /ready/,
+  );
+  const run = await start(file);
+  const { close } = run;
+  return Object.assign(run, { close: () => close().then(worker.stop) });
+}

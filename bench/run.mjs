@@ -1,0 +1,117 @@
+// Runs Conclave and its peers in turns, checks every output, and prints ratios of medians.
+// Usage: npm run bench [-- WORK...], where WORK is a key of GROUPS.
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { cpus, tmpdir } from "node:os";
+import { join } from "node:path";
+import { local, startProgram } from "./children.mjs";
+import { installAlone } from "./footprint.mjs";
+
+const ROUNDS = 5;
+const DURATION = 500;
+const WARM_UP = 1500;
+
+const FRAMEWORKS = ["mastra", "openai-agents", "langgraph"];
+const UNITS = { rate: "/s", p50: " µs", kilobytes: " KB", milliseconds: " ms", megabytes: " MB" };
+const rate = (concurrency, must) => ({ label: `${concurrency} at a time`, concurrency, metric: "rate", must });
+const orchestration = (title) => ({ title, peers: FRAMEWORKS, rows: [rate(1, 5), rate(64, 5)] });
+
+/** `must` is the least ratio that counts as reached. Above 1 is always in Conclave's favour. */
+const GROUPS = {
+  router: orchestration("route to 1 of 3"),
+  pipeline10: orchestration("pipeline of 10"),
+  pipeline100: orchestration("pipeline of 100"),
+  debate: orchestration("debate of 3, 2 rounds"),
+  toolLoop: { title: "tool loop, in process", peers: ["ai-sdk", "openai-agents"], rows: [rate(1, 2), rate(64, 2)] },
+  toolLoopHttp: { title: "tool loop over HTTP", peers: ["ai-sdk"], rows: [rate(64, 2)] },
+  sandbox: {
+    title: "sandboxed call",
+    peers: ["tinypool", "workerpool", "mcp"],
+    rows: [rate(64, 1.5), { label: "p50, 1 at a time", concurrency: 1, metric: "p50", must: 0.5 }],
+  },
+  nats: { title: "call over NATS", peers: ["moleculer"], rows: [rate(64, 1.25)] },
+  durable: { title: "pipeline of 10 on SQLite", peers: ["langgraph", "mastra"], rows: [rate(1, 2), rate(64, 2)] },
+  waiting: {
+    title: "waiting run",
+    peers: ["mastra", "langgraph"],
+    rows: [{ label: "heap", metric: "kilobytes", must: 2 }],
+  },
+  footprint: {
+    title: "package",
+    peers: FRAMEWORKS,
+    rows: [
+      { label: "import time", metric: "milliseconds", must: 2 },
+      { label: "installed size", metric: "megabytes", must: 1 },
+    ],
+  },
+};
+
+const SERVERS = {
+  async toolLoopHttp() {
+    const { match, stop } = await startProgram(process.execPath, [local("children/model-server.mjs")], /http:\S+/);
+    return { modelUrl: match[0], stop };
+  },
+  async nats(dir) {
+    const args = ["-a", "127.0.0.1", "-p", "-1", "-js", "-sd", dir];
+    const { match, stop } = await startProgram("nats-server", args, /client connections on (\S+).*Server is ready/s);
+    return { natsUrl: `nats://${match[1]}`, stop };
+  },
+};
+
+async function startContender(name, work, settings) {
+  if (work === "footprint") return { measure: installAlone(name, settings.dir), stop() {} };
+  mkdirSync(settings.dir);
+  const env = { ...process.env, NODE_ENV: "production", MASTRA_TELEMETRY_DISABLED: "1", LANGSMITH_TRACING: "false" };
+  const execArgv = ["--expose-gc", ...process.execArgv];
+  const child = fork(local("contender.mjs"), [name, work, JSON.stringify(settings)], { env, execArgv });
+  const exited = once(child, "exit");
+  const died = exited.then(() => Promise.reject(new Error(`${name} failed on ${work}`)));
+  const answer = async () => (await Promise.race([once(child, "message"), died]))[0];
+  await answer();
+  return { measure: (request) => child.send(request) && answer(), stop: () => child.disconnect() ?? exited };
+}
+
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+const figure = (value) => Number(value.toPrecision(3)).toLocaleString("en");
+
+async function compare(work, scratch) {
+  const { title, peers, rows } = GROUPS[work];
+  const { stop, ...urls } = (await SERVERS[work]?.(join(scratch, "server"))) ?? {};
+  const names = ["conclave", ...peers];
+  const contenders = [];
+  for (const name of names)
+    contenders.push(await startContender(name, work, { ...urls, dir: join(scratch, `${work}-${name}`) }));
+
+  for (const { label, concurrency, metric, must } of rows) {
+    const samples = names.map(() => []);
+    for (const { measure } of contenders) await measure({ concurrency, duration: WARM_UP });
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const [i, { measure }] of contenders.entries())
+        samples[i].push((await measure({ concurrency, duration: DURATION }))[metric]);
+    }
+    const [ours, ...theirs] = samples.map(median);
+    const ratio = metric === "rate" ? ours / Math.max(...theirs) : Math.min(...theirs) / ours;
+    const others = theirs.map((value, i) => `${peers[i]} ${figure(value)}`).join("; ");
+    const verdict = `${must}x${ratio >= must ? "" : ", **missed**"}`;
+    console.log(
+      `| ${title}, ${label} | ${figure(ours)}${UNITS[metric]} | ${others} | **${ratio.toFixed(ratio < 3 ? 2 : 1)}x** | ${verdict} |`,
+    );
+  }
+  for (const contender of contenders) await contender.stop();
+  await stop?.();
+}
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(GROUPS);
+const unknown = chosen.find((work) => !(work in GROUPS));
+if (unknown) throw new Error(`there is no work "${unknown}"; choose from ${Object.keys(GROUPS).join(", ")}`);
+if (Number.parseInt(process.versions.node, 10) < 22) throw new Error("the peers need Node 22.13 or newer");
+
+console.log(`Node ${process.versions.node}, ${cpus().length} cores of ${cpus()[0].model}\n`);
+console.log("| work | Conclave | peers | ratio to the best | target |\n| --- | --- | --- | --- | --- |");
+const scratch = mkdtempSync(join(tmpdir(), "conclave-bench-"));
+try {
+  for (const work of chosen) await compare(work, scratch);
+} finally {
+  rmSync(scratch, { recursive: true, force: true });
+}

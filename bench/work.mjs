@@ -1,0 +1,64 @@
+// What every contender computes. Each step takes no time, so what is measured is the framework.
+
+export const DESKS = ["billing", "orders", "tech"];
+export const MEMBERS = [0, 1, 2];
+
+export const deskOf = (text) => DESKS.find((desk) => text.startsWith(`/${desk}`));
+export const reply = (desk, text) => `${desk}: ${text}`;
+export const increment = ({ n }) => ({ n: n + 1 });
+
+/** The members split three ways at first, so that nobody can stop early, and two agree in the second round. */
+export const opinion = (member, round) => (round === 1 ? ["a", "b", "c"] : ["a", "d", "d"])[member];
+export const majority = (answers) => answers.find((answer, i) => answers.indexOf(answer) !== i);
+
+export const TOOL = { name: "add", description: "Adds two numbers" };
+export const add = ({ a, b }) => a + b;
+export const toolArguments = (question) => JSON.stringify({ a: Number(question), b: 1 });
+export const conclusion = (sum) => `The sum is ${sum}`;
+
+/** An AI SDK model that asks for the tool, and then answers with its result. */
+export const languageModel = {
+  specificationVersion: "v3",
+  provider: "bench",
+  modelId: "scripted",
+  supportedUrls: {},
+  async doGenerate({ prompt }) {
+    const [part] = prompt.at(-1).content;
+    const isResult = part.type === "tool-result";
+    const call = { type: "tool-call", toolCallId: "1", toolName: TOOL.name, input: toolArguments(part.text) };
+    return {
+      content: [isResult ? { type: "text", text: conclusion(part.output.value) } : call],
+      finishReason: { unified: isResult ? "stop" : "tool-calls" },
+      usage: { inputTokens: { total: 10 }, outputTokens: { total: 5 } },
+      warnings: [],
+    };
+  },
+};
+
+const PADDING = "x".repeat(180);
+const counting = (stages) => ({ input: (n) => ({ n }), expected: (n) => ({ n: n + stages }) });
+const summing = { input: String, expected: (n) => conclusion(n + 1) };
+const echoing = { input: (n) => ({ n, text: PADDING }), expected: (n) => ({ n, text: PADDING }) };
+const ticket = (n) => `/${DESKS[n % 3]} ticket ${n}`;
+
+/** The input of run number n, and the output that it must give. */
+export const WORK = {
+  router: { input: ticket, expected: (n) => reply(DESKS[n % 3], ticket(n)) },
+  pipeline10: counting(10),
+  pipeline100: counting(100),
+  debate: { input: (n) => `question ${n}`, expected: () => "d" },
+  toolLoop: summing,
+  toolLoopHttp: summing,
+  sandbox: echoing,
+  nats: echoing,
+  durable: counting(10),
+  waiting: counting(1),
+};
+
+/** For `waiting`: a step that holds its run until the heap has been measured. */
+export const hold = { arrived: 0, released: undefined };
+export async function wait(value) {
+  hold.arrived++;
+  await hold.released;
+  return increment(value);
+}
