@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Json } from "../../protocol/json.js";
 import { definePlugin } from "../../protocol/plugin.js";
-import { stageSchema } from "./config.js";
+import { type StageConfig, stageSchema } from "./config.js";
 import { plan } from "./plan.js";
 import { Scheduler } from "./scheduler.js";
 
@@ -14,10 +14,22 @@ export default definePlugin({
         stages: z.array(stageSchema(scope)).min(1, "must list at least one stage"),
         output: z.json().optional(),
       })
-      .superRefine((config, ctx) => {
-        plan(config, (path, message) => ctx.addIssue({ code: "custom", path, message }));
-      }),
+      .superRefine(
+        ({ stages, output }, ctx) => {
+          // A stage that did not parse keeps its name, so that the rest of the graph is checked all the same.
+          const faults = ctx.issues.filter((issue) => !issue.continue && issue.code !== "unrecognized_keys");
+          const broken = new Set(faults.map(({ path }) => path?.[1]));
+          const usable = stages.map((stage, i) => (broken.has(i) ? nameOf(stage) : stage));
+          plan({ stages: usable, output }, (path, message) => ctx.addIssue({ code: "custom", path, message }));
+        },
+        { when: ({ value }) => Array.isArray(Object(value).stages) },
+      ),
   setup: (ctx) => plan(ctx.config, () => {}),
   execute: (input, ctx) =>
     new Promise<Json>((resolve, reject) => new Scheduler(ctx.self, input, ctx, resolve, reject).begin()),
 });
+
+function nameOf(stage: unknown): StageConfig {
+  const { id, agent } = Object(stage) as Partial<StageConfig>;
+  return { agent: String(id ?? agent), needs: [] };
+}

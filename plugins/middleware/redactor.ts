@@ -4,6 +4,9 @@ import type { Rule } from "./patterns.js";
 /** How much of the text already sent a stream keeps, for patterns that look behind. */
 const LOOK_BEHIND = 256;
 
+/** Past this much held text, a stream searches only as the text grows by a quarter, which keeps its work linear. */
+const LONG_HOLD = 512;
+
 /** From here on a whole number is long enough to be a card's. */
 const LONG_NUMBER = 1e12;
 
@@ -67,22 +70,22 @@ export class StreamRedactor {
   private text = "";
   /** How much of `text` has been given out. */
   private sent = 0;
+  private nextSearch = 0;
 
   constructor(private readonly rules: Rule[]) {}
 
   push(piece: string): string {
-    const text = this.text + piece;
-    const { sent, rules } = this;
+    this.text += piece;
+    const { text, sent, rules } = this;
+    if (text.length < this.nextSearch) return "";
     let cut = Math.min(...rules.map((rule) => undecidedFrom(text, sent, rule)));
     if (cut > sent && /[\ud800-\udbff]/.test(text.charAt(cut - 1))) cut--;
-    if (cut === sent) {
-      this.text = text;
-      return "";
-    }
-    const spans = findSpans(text, sent, rules);
+    const spans = cut > sent ? findSpans(text, sent, rules) : [];
     cut = spans.find(({ start, end }) => start < cut && cut < end)?.start ?? cut;
     this.sent = Math.min(cut, LOOK_BEHIND);
     this.text = text.slice(cut - this.sent);
+    const held = text.length - cut;
+    this.nextSearch = held > LONG_HOLD ? this.text.length + held / 4 : 0;
     return replaceSpans(text, sent, cut, spans);
   }
 

@@ -79,6 +79,16 @@ test("a stream gives what the whole text gives, however it is cut", () => {
   fc.assert(property, { seed: 3, numRuns: 1000 });
 });
 
+test("a long unbroken token is searched a few times, not once for each chunk", () => {
+  let searches = 0;
+  const counting = { pattern: /^a/g, replace: "", maxLength: 1, confirm: () => ++searches < 0 };
+  const stream = new StreamRedactor([{ pattern: /a+/g, replace: "#", maxLength: 8 }, counting]);
+  const pieces = ["a".repeat(600), ...Array(20_000).fill("a"), "!"];
+  expect(pieces.map((piece) => stream.push(piece)).join("") + stream.end()).toBe("#!");
+  expect(searches).toBeGreaterThan(0);
+  expect(searches).toBeLessThan(50);
+});
+
 test("a stream holds back only the word that is being written", () => {
   const stream = new StreamRedactor(named);
   expect(["Write to", " ann@exa", "mple.org or", " call"].map((piece) => stream.push(piece))).toEqual([

@@ -42,9 +42,24 @@ test.each([
 });
 
 test("problems of several kinds are told at once", async () => {
-  const stages = ["ecko", stage("b", { needs: "zzz", retyr: 1 }), stage("c", { timeout: "soon" })];
+  const stages = [
+    "ecko",
+    stage("b", { needs: "zzz", retyr: 1 }),
+    stage("c", { timeout: "soon" }),
+    null,
+    stage("e", { needs: 7 }),
+    stage("f", { needs: "e" }),
+  ];
   const { message } = await pipeline(stages, { echo }).catch((error) => error);
-  for (const place of ["stages.0:", "stages.1.needs:", "stages.1.retyr:", "stages.2.timeout:"]) {
+  for (const place of [
+    "stages.0:",
+    "stages.1.needs:",
+    "stages.1.retyr:",
+    "stages.2.timeout:",
+    "stages.3:",
+    "stages.4.needs:",
+  ]) {
     expect(message).toContain(place);
   }
+  expect(message).not.toContain("stages.5");
 });
