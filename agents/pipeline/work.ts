@@ -7,6 +7,7 @@ import type { StageConfig } from "./config.js";
 import { kindOf, type Reader, type Values } from "./mapping.js";
 
 const DEFAULT_CONCURRENCY = 8;
+const DEFAULT_RETRY = retrySettings.parse({});
 
 /** Asking again would get the same answer. */
 const FINAL_CODES = new Set<ErrorCode>([
@@ -64,7 +65,7 @@ export function compileWork(id: string, config: StageConfig, parts: Parts): Work
 
 function compileTask(config: StageConfig, parts: Parts, when: Reader<boolean> | undefined): Task {
   const { agent, timeout, approval, details, onError = "fail" } = config;
-  const retry = typeof config.retry === "number" ? retrySettings.parse({ times: config.retry }) : config.retry;
+  const retry = typeof config.retry === "number" ? { ...DEFAULT_RETRY, times: config.retry } : config.retry;
   const isWorthRetrying = ({ code, retryable }: ErrorData) =>
     retry?.on?.includes(code) ?? retryable ?? !FINAL_CODES.has(code);
 

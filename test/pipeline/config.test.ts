@@ -30,6 +30,8 @@ test.each([
   [[stage("a", { when: "input.score > 5" })], "stages.0.when: is not a path"],
   [[stage("a", { input: "{{ input.name | upper }}" })], "stages.0.input: is not a path"],
   [[stage("a", { when: "{{ input.a }} == {{ input.b }}" })], "stages.0.when: is not a path"],
+  [[stage("a", { retry: -1 })], "stages.0.retry:"],
+  [[stage("a", { retry: 1.5 })], "stages.0.retry:"],
   [[stage("a", { when: 3 })], "stages.0.when: must be a path, or a map"],
   [[stage("a", { concurrency: 2 })], "stages.0.concurrency: applies only to a stage that has each"],
   [[stage("a", { onError: "skp" })], 'stages.0.onError: must be one of fail, skip; did you mean "skip"?'],
