@@ -2,6 +2,7 @@ import type { AddressInfo } from "node:net";
 import { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from "fastify";
 import type { Conclave } from "../index.js";
 import { ConclaveError } from "../protocol/errors.js";
+import { mountConsole } from "./assets.js";
 import { fail, HttpError, statusOf } from "./errors.js";
 import { Gateway } from "./gateway.js";
 import { type GuardOptions, guard } from "./guard.js";
@@ -50,6 +51,7 @@ export async function serve(app: Conclave, options: ServeOptions = {}): Promise<
   for (const route of routes) mount(http, route);
   http.get("/openapi.json", async () => openApi(routes, Boolean(options.token)));
   mountMcp(http, gateway);
+  mountConsole(http);
 
   // The default backlog of 511 would make part of a burst of clients wait a second for a second try.
   await http.listen({ host, port, backlog: 4096 });
