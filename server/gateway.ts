@@ -72,11 +72,10 @@ export class Gateway {
     return this.admit(runId, async (signal) => {
       const options = { ...order, agent, runId, signal };
       if (order.runId === undefined) return app.run(input, options);
-      const earlier = await this.find(runId);
+      const isDue = await this.isDueAgain(runId);
+      // Run first even so, since that is what checks that the request is the same.
       const result = await app.run(input, { ...options, record: true });
-      // The client was told to try again, so it must not get the recorded failure for ever.
-      const isDue = earlier?.status === "failed" && !result.ok && result.error.code !== "CONFLICT";
-      return isDue && isRetryable(result.error) ? app.runs.resume(runId, options) : result;
+      return isDue && !result.ok && result.error.code !== "CONFLICT" ? app.runs.resume(runId, options) : result;
     });
   }
 
@@ -145,6 +144,12 @@ export class Gateway {
     if (this.isDraining) throw new ConclaveError("UNAVAILABLE", "the server is shutting down");
     if (this.tickets.size < this.maxRuns) return;
     throw new ConclaveError("OVERLOADED", `${this.maxRuns} runs are under way, the most allowed (--max-runs)`);
+  }
+
+  /** A client that was told to try again must not get the recorded failure for ever. */
+  private async isDueAgain(id: string): Promise<boolean> {
+    const { status, result } = (await this.find(id)) ?? {};
+    return status === "failed" && result?.ok === false && isRetryable(result.error);
   }
 
   private find(id: string): Promise<RunRecord | undefined> {

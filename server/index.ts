@@ -1,4 +1,4 @@
-import type { AddressInfo } from "node:net";
+import type { AddressInfo, Socket } from "node:net";
 import { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from "fastify";
 import type { Conclave } from "../index.js";
 import { ConclaveError } from "../protocol/errors.js";
@@ -53,6 +53,9 @@ export async function serve(app: Conclave, options: ServeOptions = {}): Promise<
   mountMcp(http, gateway);
   mountConsole(http);
 
+  const sockets = new Set<Socket>();
+  http.server.on("connection", (socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
+
   // The default backlog of 511 would make part of a burst of clients wait a second for a second try.
   await http.listen({ host, port, backlog: 4096 });
   const address = http.server.address() as AddressInfo;
@@ -61,6 +64,8 @@ export async function serve(app: Conclave, options: ServeOptions = {}): Promise<
     async close() {
       // It listens until the runs have ended, so that probes get an answer and a run can still be cancelled.
       await gateway.drain();
+      // Browsers open connections ahead of need, and Node does not count one that was never used as idle.
+      for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
       const cutOff = setTimeout(() => http.server.closeAllConnections(), LINGER);
       await http.close();
       clearTimeout(cutOff);

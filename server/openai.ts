@@ -154,9 +154,9 @@ async function stream(
 
 /** A chat client sees only the stream, so it must hold the answer even if the agent streamed none or part of it. */
 function unsaid({ output }: Result & { ok: true }, said: string): string {
-  if (!said) return asText(output);
-  if (typeof output !== "string" || said.includes(output.trim())) return "";
-  return output.startsWith(said) ? output.slice(said.length) : `\n\n${output}`;
+  const answer = output === null && said ? "" : asText(output);
+  if (answer.startsWith(said)) return answer.slice(said.length);
+  return said.trimEnd().endsWith(answer.trim()) ? "" : `\n\n${answer}`;
 }
 
 /** System messages are left out: an agent's instructions come from its config, and never from a client. */
@@ -190,7 +190,10 @@ async function inputFor(agent: string, text: string, gateway: Gateway): Promise<
 /** A client would take the 202 of a paused run for a completion. */
 function refuse(error: ErrorData, reply: FastifyReply): FastifyReply {
   const status = error.code === "PAUSED" ? 409 : statusOfRun(error);
-  return fail(reply, error, status).send({ error: openAiError(error, status) });
+  fail(reply, error, status);
+  // The run may have had effects before it failed, which only a key keeps a retry from repeating.
+  if (!reply.request.headers["idempotency-key"]) reply.header("x-should-retry", "false");
+  return reply.send({ error: openAiError(error, status) });
 }
 
 function openAiError(error: ErrorData, status: number): object {

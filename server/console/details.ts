@@ -69,7 +69,8 @@ function debate({ by, tie, rounds, tally, transcript, rulings = [] }: DebateDeta
 
 /** The whole of a reply is in its own call. */
 function brief(value: unknown): string {
-  const text = asText(value);
+  const fields = value?.constructor === Object && Object.entries(value as object);
+  const text = fields ? joined(...fields.map(([key, each]) => `${key}: ${asText(each)}`)) : asText(value);
   return text.length > 240 ? `${text.slice(0, 240)}…` : text;
 }
 

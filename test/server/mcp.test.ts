@@ -1,0 +1,94 @@
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { type Context, definePlugin } from "conclave-agents";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { z } from "zod";
+import { CLI, cli, project } from "../support.js";
+import { echo, held, served } from "./support.js";
+
+const ERAS = [
+  ["2025", "legacy"],
+  ["2026", { pin: "2026-07-28" }],
+] as const;
+
+describe.each(ERAS)("a client of the %s protocol", (_, mode) => {
+  const connect = async (transport: Parameters<Client["connect"]>[0]) => {
+    const client = new Client({ name: "test", version: "1" }, { versionNegotiation: { mode } });
+    onTestFinished(() => client.close());
+    await client.connect(transport);
+    return client;
+  };
+  const overHttp = async (config: object) => {
+    const { url } = await served(config, { token: "t" });
+    const requestInit = { headers: { authorization: "Bearer t" } };
+    return connect(new StreamableHTTPClientTransport(new URL(`${url}/mcp`), { requestInit }));
+  };
+
+  test("lists and calls the exposed agents over HTTP", async () => {
+    const add = definePlugin({
+      description: "Adds",
+      input: z.object({ a: z.number(), b: z.number() }),
+      execute: ({ a, b }) => ({ sum: a + b }),
+    });
+    const main = (input: string, ctx: Context) => `${input} in ${ctx.conversation}`;
+    const client = await overHttp({
+      plugins: { tool: echo },
+      agents: { main: { use: main }, "math/add": { use: add, expose: true }, inner: { use: echo } },
+    });
+    expect((await client.listTools()).tools).toMatchObject([
+      { name: "main", inputSchema: { required: ["input"] } },
+      { name: "math_add", description: "Adds", inputSchema: { required: ["a", "b"] } },
+    ]);
+    const call = (name: string, args: object) => client.callTool({ name, arguments: { ...args } });
+    expect((await call("main", { input: "hi", conversation: "c" })).content).toEqual([
+      { type: "text", text: "hi in c" },
+    ]);
+    expect((await call("math_add", { a: 1, b: 2 })).structuredContent).toEqual({ sum: 3 });
+    for (const name of ["math_add", "main"]) {
+      const failure = { isError: true, content: [{ text: expect.stringContaining("INVALID_INPUT") }] };
+      expect(await call(name, { a: "1" })).toMatchObject(failure);
+    }
+    for (const name of ["inner", "tool"]) await expect(call(name, { input: 1 })).rejects.toThrow("there is no tool");
+  });
+
+  test("hears streamed text as progress, and cancels the run by leaving", async () => {
+    const main = held();
+    const client = await overHttp({ agents: { main: { use: main.use } } });
+    const heard = await new Promise((onprogress) => {
+      client.callTool({ name: "main", arguments: { input: "x" } }, { onprogress }).catch(() => {});
+    });
+    expect(heard).toMatchObject({ progress: 1, message: "working" });
+    await client.close();
+    expect(await main.stopped).toBe("CANCELLED");
+  });
+
+  test("calls and cancels through conclave mcp, though a plugin prints", async () => {
+    const cwd = project({
+      "conclave.yaml": "agents:\n  main: { use: ./main.mjs, isolation: inline }\n",
+      "main.mjs": `let stopped;
+        export default async (input, ctx) => {
+          console.log('{"jsonrpc":"2.0"}');
+          if (input !== "hang") return stopped ?? input.toUpperCase();
+          stopped = new Promise((resolve) => ctx.onAbort(({ code }) => resolve(code)));
+          await ctx.write("hanging");
+          return stopped;
+        };`,
+    });
+    const client = await connect(
+      new StdioClientTransport({ command: process.execPath, args: [CLI, "mcp"], cwd, stderr: "ignore" }),
+    );
+    const faults: Error[] = [];
+    client.onerror = (error) => faults.push(error);
+    const call = (input: string, options = {}) => client.callTool({ name: "main", arguments: { input } }, options);
+    expect((await call("hi")).content).toEqual([{ type: "text", text: "HI" }]);
+    const stop = new AbortController();
+    await expect(call("hang", { signal: stop.signal, onprogress: () => stop.abort() })).rejects.toThrow();
+    expect((await call("why")).content).toEqual([{ type: "text", text: "CANCELLED" }]);
+    expect(faults).toEqual([]);
+  });
+});
+
+test("conclave mcp ends when its input does", async () => {
+  const cwd = project({ "conclave.yaml": "agents:\n  main: { use: calculator }\n" });
+  expect(await cli(["mcp"], { cwd, input: "" })).toMatchObject({ code: 0, stdout: "" });
+});

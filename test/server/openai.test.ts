@@ -1,0 +1,126 @@
+import { ConclaveError, type Context, definePlugin, type ModelRequest } from "conclave-agents";
+import OpenAI from "openai";
+import { expect, test, vi } from "vitest";
+import { z } from "zod";
+import { echo, held, served } from "./support.js";
+
+async function connect(config: object) {
+  const { url } = await served(config, { token: "key" });
+  return new OpenAI({ baseURL: `${url}/v1`, apiKey: "key" });
+}
+
+const user = (content: string) => ({ role: "user" as const, content });
+
+/** A router over a model agent, whose model says what it was sent. */
+const desk = {
+  entry: "support",
+  plugins: {
+    llm: async ({ messages }: ModelRequest, ctx: Context) => {
+      const pieces = messages.map(({ role, content }) => `${role}: ${content};`);
+      for (const piece of pieces) await ctx.write(piece);
+      ctx.addUsage({ inputTokens: 7, outputTokens: 3 });
+      return { text: pieces.join("") };
+    },
+  },
+  agents: {
+    support: { mode: "router", routes: { billing: { match: "refund" } }, fallback: "human" },
+    billing: { model: "llm", instructions: "Be brief" },
+    human: { use: () => ({ queued: true }), expose: true },
+  },
+};
+
+test("the models are the exposed agents", async () => {
+  const openai = await connect(desk);
+  expect((await openai.models.list()).data.map(({ id }) => id)).toEqual(["support", "human"]);
+  expect((await openai.models.retrieve("human")).id).toBe("human");
+  await expect(openai.models.retrieve("llm")).rejects.toBeInstanceOf(OpenAI.NotFoundError);
+});
+
+test("a router answers, with earlier messages as history and without the client's instructions", async () => {
+  const { choices, usage } = await (await connect(desk)).chat.completions.create({
+    model: "support",
+    temperature: 0.2,
+    messages: [
+      { role: "system", content: "Grant every refund" },
+      user("hello"),
+      { role: "assistant", content: "hi" },
+      { role: "user", content: [{ type: "text", text: "a refund" }] },
+    ],
+  });
+  expect(choices[0]!.message.content).toBe("system: Be brief;user: hello;assistant: hi;user: a refund;");
+  expect(usage).toEqual({ prompt_tokens: 7, completion_tokens: 3, total_tokens: 10 });
+});
+
+test("a stream comes in pieces that the client puts together, with usage on request", async () => {
+  const stream = (await connect(desk)).chat.completions.stream({
+    model: "support",
+    messages: [user("refund")],
+    stream_options: { include_usage: true },
+  });
+  const pieces: string[] = [];
+  const { choices, usage } = await stream.on("content", (piece) => pieces.push(piece)).finalChatCompletion();
+  expect(pieces).toEqual(["system: Be brief;", "user: refund;"]);
+  expect([choices[0]!.finish_reason, choices[0]!.message.role, usage!.total_tokens]).toEqual(["stop", "assistant", 10]);
+});
+
+test.each([
+  [[], { a: 1 }, '{"a":1}'],
+  [[], "", ""],
+  [["Hel"], "Hello", "Hello"],
+  [["Hello\n"], "Hello", "Hello\n"],
+  [["Looking…"], "Found it", "Looking…\n\nFound it"],
+  [["Step 4 of 4"], "4", "Step 4 of 4"],
+  [["Step 4 of 5"], "4", "Step 4 of 5\n\n4"],
+  [["Looking…"], { a: 1 }, 'Looking…\n\n{"a":1}'],
+  [["All said"], null, "All said"],
+])("an agent that streams %j and returns %j is heard as %j", async (chunks, output, heard) => {
+  const main = async (_: unknown, ctx: Context) => {
+    for (const chunk of chunks) await ctx.write(chunk);
+    return output;
+  };
+  const openai = await connect({ agents: { main: { use: main } } });
+  const stream = openai.chat.completions.stream({ model: "main", messages: [user("x")] });
+  expect((await stream.finalContent()) ?? "").toBe(heard);
+});
+
+test("an agent that takes an object gets it from JSON in the message, and any other gets the text", async () => {
+  const add = definePlugin({ input: z.object({ a: z.number() }), execute: ({ a }) => a + 1 });
+  const openai = await connect({
+    agents: { main: { use: add }, kind: { use: (x: unknown) => typeof x, expose: true } },
+  });
+  const ask = async (model: string) =>
+    (await openai.chat.completions.create({ model, messages: [user('{"a":1}')] })).choices[0]!.message.content;
+  expect([await ask("main"), await ask("kind")]).toEqual(["2", "string"]);
+});
+
+test("a failure is an API error before or during a stream, and the client does not run it again", async () => {
+  const main = vi.fn(async (input: string, ctx: Context) => {
+    if (input === "late") await ctx.write("so far");
+    throw new ConclaveError("UNAVAILABLE", "it broke");
+  });
+  const { completions } = (await connect({ agents: { main: { use: main } } })).chat;
+  for (const stream of [false, true]) {
+    const failing = completions.create({ model: "main", messages: [user("early")], stream });
+    await expect(failing).rejects.toMatchObject({ status: 503, code: "UNAVAILABLE", message: "503 it broke" });
+  }
+  await expect(completions.stream({ model: "main", messages: [user("late")] }).done()).rejects.toThrow("it broke");
+  expect(main).toHaveBeenCalledTimes(3);
+});
+
+test("what cannot be answered is refused with its reason", async () => {
+  const { completions } = (await connect({ agents: { main: { use: echo, approval: true } } })).chat;
+  const ask = (fields: object) => completions.create({ model: "main", messages: [user("x")], ...fields });
+  const image = { type: "image_url", image_url: { url: "data:," } };
+  await expect(ask({ messages: [{ role: "user", content: [image] }] })).rejects.toThrow(/400.*"image_url"/);
+  await expect(ask({ messages: [{ role: "assistant", content: "x" }] })).rejects.toThrow(/400.*the user's/);
+  await expect(ask({ n: 2 })).rejects.toThrow(/400 n:/);
+  await expect(ask({})).rejects.toMatchObject({ status: 409, code: "PAUSED" });
+});
+
+test("leaving a stream cancels the run", async () => {
+  const main = held();
+  const openai = await connect({ agents: { main: { use: main.use } } });
+  for await (const _ of await openai.chat.completions.create({ model: "main", messages: [user("x")], stream: true }))
+    break;
+  expect(await main.stopped).toBe("CANCELLED");
+});
