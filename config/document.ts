@@ -35,6 +35,7 @@ export async function readSource(path: string, env: Env, secrets: Secrets): Prom
   const document = yaml.parseDocument(text, {
     lineCounter: lines,
     prettyErrors: false,
+    logLevel: "error",
     merge: true,
     uniqueKeys: false,
   });

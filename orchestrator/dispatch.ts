@@ -89,7 +89,7 @@ export class Dispatcher {
       stats.calls++;
       stats.waitTime += runningAt - call.startedAt;
       stats.runTime += call.endedAt - runningAt;
-      if (call.error) stats.errors++;
+      if (call.error && call.error.code !== "PAUSED") stats.errors++;
     }
     if (call.error || slot?.version.logsCalls) this.log(call, slot);
   }

@@ -1,5 +1,5 @@
-import { cp, readdir } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { cp, readdir, readFile, writeFile } from "node:fs/promises";
+import { basename, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Argument, type Command } from "commander";
 import type { PluginStatus } from "../../index.js";
@@ -98,6 +98,9 @@ async function scaffold(example: string, dir: string): Promise<void> {
     );
   for (const name of wanted)
     await cp(join(source, name), join(dir, name), { recursive: true, filter: (path) => !isLeftOver(path) });
+  const config = join(dir, "conclave.yaml");
+  const schema = relative(dir, fileURLToPath(new URL("../../../conclave.schema.json", import.meta.url)));
+  await writeFile(config, `# yaml-language-server: $schema=${schema}\n${await readFile(config, "utf8")}`);
   await printLine(
     `Wrote ${wanted.join(", ")}.\nNext: ${dir === "." ? "" : `cd ${dir} && `}npx conclave ${FIRST_COMMANDS[example]}`,
   );

@@ -1,4 +1,4 @@
-import type { Run } from "../../protocol/call.js";
+import { now, type Run } from "../../protocol/call.js";
 import type { Result } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
@@ -98,7 +98,7 @@ export class Recorder {
   async conclude(record: RunRecord, revision: number, result: Result): Promise<boolean> {
     const code = result.ok ? undefined : result.error.code;
     const status = result.ok ? "done" : code === "PAUSED" ? "paused" : code === "CANCELLED" ? "cancelled" : "failed";
-    const ended: RunRecord = { ...record, status, result, owner: undefined, endedAt: Date.now() };
+    const ended: RunRecord = { ...record, status, result, owner: undefined, endedAt: Math.ceil(now()) };
     const store = await this.core.store();
     if (status === "paused") await store.put(PAUSED, record.id, null);
     const isWritten = (await store.put(RUNS, record.id, ended, { ifRevision: revision })) !== null;
@@ -143,7 +143,7 @@ export class Recorder {
       input: copyJson(input, "INVALID_INPUT", this.core.limits.payload),
       attempts: 0,
       crashes: 0,
-      startedAt: Date.now(),
+      startedAt: Math.floor(now()),
     };
   }
 

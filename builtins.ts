@@ -1,0 +1,27 @@
+import { debates } from "./agents/debate/index.js";
+import { modelAgents } from "./agents/loop/index.js";
+import { pipelines } from "./agents/pipeline/index.js";
+import { routing } from "./agents/router/index.js";
+import type { Builtins } from "./orchestrator/conclave.js";
+import { memories } from "./plugins/memory/index.js";
+import { middleware } from "./plugins/middleware/index.js";
+import { models } from "./plugins/models/index.js";
+import { fromLanguageModel, isLanguageModel } from "./plugins/models/language-model.js";
+import { natsStores } from "./plugins/nats/index.js";
+import { reporting } from "./plugins/report/index.js";
+import { stores } from "./plugins/stores/index.js";
+import { startTracing } from "./plugins/telemetry/index.js";
+import { tools } from "./plugins/tools/index.js";
+import type { AnyPlugin, Catalog } from "./protocol/plugin.js";
+
+export const catalog: Catalog = {
+  ...{ ...routing, ...pipelines, ...debates, ...modelAgents },
+  ...{ ...models, ...memories, ...stores, ...natsStores, ...tools, ...middleware, ...reporting },
+};
+
+/** All that the orchestrator is handed, since it knows no plugin of its own. */
+export const builtins: Builtins = {
+  catalog,
+  adapt: (object) => (isLanguageModel(object) ? fromLanguageModel(object) : (object as AnyPlugin)),
+  instrument: startTracing,
+};

@@ -1,0 +1,87 @@
+// Installs the package outside the checkout, from a tarball and from git, and uses it as a newcomer would.
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+
+const ROOT = fileURLToPath(new URL("..", import.meta.url));
+const { devDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+const run = (cwd, command, ...args) =>
+  execFileSync(command, args, { cwd, encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] });
+
+const CONSUMER = `import { createConclave, definePlugin, type Result } from "conclave-agents";
+import { scriptedModel } from "conclave-agents/testing";
+import { z } from "zod";
+
+const greet = definePlugin({
+  input: z.object({ name: z.string() }),
+  output: z.string(),
+  config: z.object({ greeting: z.string().default("Hello") }),
+  setup: () => ({ count: 0 }),
+  execute: ({ name }, ctx) => \`\${ctx.config.greeting.trim()}, \${name.trim()} \${++ctx.self.count}\`,
+});
+// @ts-expect-error: the output schema wants a string
+definePlugin({ output: z.string(), execute: () => 1 });
+// @ts-expect-error: the input has no such field
+definePlugin({ input: z.object({ name: z.string() }), execute: (input) => input.age });
+
+const app = await createConclave({ plugins: { model: scriptedModel([]) }, agents: { main: greet } });
+const result: Result = await app.run({ name: "world" });
+console.log(result.ok ? result.output : result.error.code);
+await app.close();
+`;
+
+async function checkConsole(command, cwd) {
+  const server = spawn(command, ["serve", "--port", "0"], { cwd, stdio: ["ignore", "pipe", "inherit"] });
+  try {
+    const [url] = String(await once(server.stdout, "data", { signal: AbortSignal.timeout(60_000) })).match(
+      /http:\/\/[\d.:]+/,
+    );
+    const page = await fetch(url);
+    const [, script] = (await page.text()).match(/<script[^>]+src="([^"]+)"/);
+    assert.equal((await fetch(new URL(script, page.url))).status, 200);
+  } finally {
+    server.kill();
+    await once(server, "exit");
+  }
+}
+
+async function check(dir, source) {
+  mkdirSync(dir);
+  writeFileSync(join(dir, "package.json"), '{ "type": "module" }');
+  const tools = ["typescript", "@types/node"].map((name) => `${name}@${devDependencies[name]}`);
+  run(dir, "npm", "install", "--loglevel=error", source, "zod@4", ...tools);
+  const conclave = join(dir, "node_modules/.bin/conclave");
+
+  const outputs = {};
+  for (const example of ["support", "report", "debate"]) {
+    const [, next] = run(dir, conclave, "init", example, "--dir", example).match(/npx conclave (.*)/);
+    outputs[example] = run(join(dir, example), conclave, ...next.split(" "));
+    const [, schema] = readFileSync(join(dir, example, "conclave.yaml"), "utf8").match(/\$schema=(.*)/);
+    assert.ok(existsSync(join(dir, example, schema)), `${schema} is missing`);
+  }
+  assert.match(outputs.support, /ran: process\)\n {2}Order A-1042/);
+  assert.match(readFileSync(join(dir, "report/out/report.html"), "utf8"), /<svg/);
+  assert.match(outputs.debate, /accuracy/i);
+  await checkConsole(conclave, join(dir, "support"));
+
+  writeFileSync(join(dir, "consumer.ts"), CONSUMER);
+  const options = ["--strict", "--module", "nodenext", "--target", "es2023", "--types", "node"];
+  execFileSync(join(dir, "node_modules/.bin/tsc"), [...options, "consumer.ts"], { cwd: dir, stdio: "inherit" });
+  assert.equal(run(dir, process.execPath, "consumer.js"), "Hello, world 1\n");
+  console.log(`works when installed from ${source.split(":")[0] === "git+file" ? "git" : "a tarball"}`);
+}
+
+const scratch = mkdtempSync(join(tmpdir(), "conclave-package-"));
+try {
+  await check(
+    join(scratch, "tarball"),
+    join(scratch, run(ROOT, "npm", "pack", "--silent", "--pack-destination", scratch).trim()),
+  );
+  await check(join(scratch, "git"), `git+${pathToFileURL(ROOT)}`);
+} finally {
+  rmSync(scratch, { recursive: true, force: true });
+}
