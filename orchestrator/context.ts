@@ -80,7 +80,7 @@ export class PluginContext implements Context {
   get idempotencyKey(): string {
     const call = this.#call?.layer?.outer ?? this.#call;
     if (!call) return "";
-    call.key ??= String(++this.#core.unrecordedSteps);
+    call.key ??= randomUUID();
     return `${call.run.id}:${call.key}`;
   }
   get state(): RunState {
@@ -102,11 +102,9 @@ export class PluginContext implements Context {
   }
 
   async inspect(): Promise<{ chain: Hop[]; usage: Usage; runUsage: Usage }> {
-    const calls: Call[] = [];
-    for (let call = this.#call; call; call = call.parent) if (!call.layer) calls.unshift(call);
-    const chain = calls.map(({ to, startedAt }) => ({ plugin: to, startedAt, elapsed: now() - startedAt }));
     const none = { inputTokens: 0, outputTokens: 0 };
-    return { chain, usage: this.#call?.usage ?? none, runUsage: calls[0]?.usage ?? none };
+    const { chain = [], usage = none, runUsage = none } = this.#call ?? {};
+    return { chain: chain.map((hop) => ({ ...hop, elapsed: now() - hop.startedAt })), usage, runUsage };
   }
 
   onAbort(listener: (reason: ConclaveError) => void): void {
@@ -223,6 +221,7 @@ export class PluginContext implements Context {
     }
     const { services } = this.#version;
     services.set(name, service);
+    this.#core.remote?.changed();
     return this.#version.own(() => services.get(name) === service && services.delete(name));
   }
 

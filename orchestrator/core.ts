@@ -14,11 +14,13 @@ import { Registry } from "./registry.js";
 import { Runs } from "./runs.js";
 
 /** The plugins that other processes host. */
-export interface Remote extends Transport {
+export interface Remote extends Pick<Transport, "send"> {
   describe(name: string): Promise<Description>;
   /** Their subscriptions. Call `events.invalidate` when these change. */
   subscribers(): [event: string, Subscriber][];
   providerOf(service: string): string | undefined;
+  /** Told when a subscription or a service of this process may have come or gone. */
+  changed(): void;
 }
 
 export interface CoreOptions {
@@ -47,8 +49,6 @@ export class Core {
   /** Whether runs are journalled, unless one says otherwise. */
   records = false;
   isClosed = false;
-  /** Numbers the idempotency keys of calls that no journal names. */
-  unrecordedSteps = 0;
 
   constructor(
     public plan: Plan,

@@ -38,6 +38,7 @@ export class Events {
   /** To be called when any subscription comes or goes, here or on another machine. */
   invalidate(): void {
     this.index = undefined;
+    this.core.remote?.changed();
   }
 
   /** The subscriptions of the plugins that this process hosts, by event. */

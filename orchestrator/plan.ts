@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import type { ZodType } from "zod";
 import { type Source, shown } from "../config/document.js";
+import { NatsSettings } from "../config/nats.js";
 import { Config, Name, Settings } from "../config/schema.js";
 import { isJsonObject } from "../protocol/json.js";
 import type { Isolation, Permissions } from "../protocol/placement.js";
@@ -80,7 +81,7 @@ class Planner {
   ) {
     this.problems = [...source.problems];
     this.config = this.check(Config, source.value, []);
-    if (options.nats) this.config.nats = { ...(this.config.nats ?? Config.shape.nats.parse({})), url: options.nats };
+    if (options.nats) this.config.nats = { ...(this.config.nats ?? NatsSettings.parse({})), url: options.nats };
     if (!this.config.nats?.url) this.config.nats = undefined;
     this.discovered = discover(source.dir, this.config.discover, this.problems);
   }
@@ -126,7 +127,9 @@ class Planner {
       if (name === STORE) this.report(at, `the name "${STORE}" is kept for the top-level store setting`);
       for (const { message } of checkSettings(Name, name).problems) this.report(at, message);
     }
-    const store = expand(config.store || (config.nats ? "nats" : options.defaultStore));
+    let store = expand(config.store || (config.nats ? "nats" : options.defaultStore));
+    const { runs: _runs, ...connection } = config.nats ?? {};
+    if (store.use === "nats") store = { ...store, config: { ...connection, ...(store.config as object) } };
     written.set(STORE, { fields: { warm: false, ...store }, at: [STORE] });
   }
 

@@ -41,7 +41,7 @@ export class Queue {
     this.last = waiter;
     this.waiting++;
     call.queue = this;
-    call.onSettle(() => call.queue && this.remove(waiter));
+    call.onSettle(() => call.queue === this && this.remove(waiter));
   }
 
   leave(): void {

@@ -131,20 +131,24 @@ export class Registry {
     await this.stopInOrder(versions, (version) => version.destroy());
   }
 
+  /** Asks a plugin for its tools, wherever it runs. */
+  listTools(name: string): Promise<Description[]> {
+    return new Promise((resolve, reject) => {
+      const call = new Call({ id: randomUUID() }, undefined, "", name, ({ error, output }) =>
+        error ? reject(error) : resolve(output as Description[]),
+      );
+      call.operation = { kind: "service", name: toolsService(name), method: "list" };
+      this.core.dispatcher.send(call, []);
+    });
+  }
+
   private withTools(version: Version): Promise<Description> {
-    const listed =
-      this.toolLists.get(version) ??
-      new Promise<Description>((resolve, reject) => {
-        const { name } = version.entry;
-        const call = new Call({ id: randomUUID() }, undefined, "", name, ({ error, output }) => {
-          if (!error) return resolve({ ...version.describe(), tools: output as Description[] });
-          queueMicrotask(() => this.toolLists.delete(version));
-          reject(error);
-        });
-        call.operation = { kind: "service", name: toolsService(name), method: "list" };
-        this.core.dispatcher.send(call, []);
-      });
-    this.toolLists.set(version, listed);
+    let listed = this.toolLists.get(version);
+    if (!listed) {
+      listed = this.listTools(version.entry.name).then((tools) => ({ ...version.describe(), tools }));
+      listed.catch(() => this.toolLists.delete(version));
+      this.toolLists.set(version, listed);
+    }
     return listed;
   }
 

@@ -142,7 +142,7 @@ export class Runs {
     for (const { stop } of this.stops) stop.abort(reason);
   }
 
-  private refusal({ id, conversation, user }: Run): ConclaveError | undefined {
+  refusal({ id, conversation, user }: Run): ConclaveError | undefined {
     if (this.core.isClosed) return closed();
     const faulty = !isId(id) ? "runId" : !isId(conversation) ? "conversation" : !isId(user) ? "user" : undefined;
     return faulty && new ConclaveError("INVALID_INPUT", `${faulty} must be text of 1 to ${MAX_ID_LENGTH} characters`);

@@ -31,6 +31,9 @@ export interface Upstream {
   path: string[];
   /** The serial plugins among them, which wait for this call. */
   holding: string[];
+  /** When each of them started, and what the run had used when this call was sent. */
+  startedAt: number[];
+  usage: Usage | undefined;
   onSpend(spend: Spend): void;
 }
 
@@ -118,6 +121,24 @@ export class Call {
   get path(): string[] {
     const above = this.parent?.path ?? this.upstream?.path ?? [];
     return this.layer ? above : [...above, this.to];
+  }
+
+  /** The calls from the start of the run to this one, with when each started. */
+  get chain(): { plugin: string; startedAt: number }[] {
+    const { parent, upstream, to, startedAt } = this;
+    const remote = (plugin: string, i: number) => ({ plugin, startedAt: upstream?.startedAt[i] ?? startedAt });
+    const above = parent?.chain ?? upstream?.path.map(remote) ?? [];
+    return this.layer ? above : [...above, { plugin: to, startedAt }];
+  }
+
+  /** What the whole run has used, as far as this process knows. */
+  get runUsage(): Usage {
+    if (this.parent) return this.parent.runUsage;
+    const [own, before] = [this.usage, this.upstream?.usage];
+    if (!before) return own;
+    const cost = (own.cost ?? 0) + (before.cost ?? 0);
+    const inputTokens = own.inputTokens + before.inputTokens;
+    return { inputTokens, outputTokens: own.outputTokens + before.outputTokens, ...(cost && { cost }) };
   }
 
   /** The serial plugins that cannot go on until this call is answered. */

@@ -1,6 +1,6 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Core } from "../core.js";
-import type { Plan } from "../plan.js";
+import { type Plan, STORE } from "../plan.js";
 import type { Version } from "../version.js";
 import { digest, type RunRecord, readAll, type Step, stepsOf } from "./records.js";
 
@@ -51,6 +51,8 @@ export class Definitions {
     for (const name of involved) {
       for (const reference of this.core.registry.slots.get(name)?.version.references ?? []) involved.add(reference);
     }
+    // Workers may reach one store by different addresses.
+    involved.delete(STORE);
     return [...involved].filter((name) => {
       const [was, is] = [before[name], now[name]];
       return was?.[0] !== is?.[0] || Boolean(was?.[1] && is?.[1] && was[1] !== is[1]);

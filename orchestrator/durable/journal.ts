@@ -26,7 +26,7 @@ export class Journal implements StepRecorder {
   constructor(
     private readonly core: Core,
     private readonly runId: string,
-    private readonly mode: JournalMode,
+    readonly mode: JournalMode,
   ) {}
 
   step(call: Call, payload: Json, proceed: () => void): void {

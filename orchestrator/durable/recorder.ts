@@ -14,6 +14,11 @@ export interface ResumeOptions extends Pick<RunOptions, "signal" | "timeout" | "
   force?: boolean;
 }
 
+interface ClaimOptions extends ResumeOptions {
+  /** For the work queue: the record to keep in place of this end, if the run is to be tried again. */
+  requeue?(result: Result, record: RunRecord): RunRecord | undefined;
+}
+
 /** Keeps the record of each run. Writing `running` into it, by compare-and-set, is what entitles a process to run it. */
 export class Recorder {
   readonly definitions: Definitions;
@@ -54,9 +59,10 @@ export class Recorder {
   }
 
   /** Goes on with a run from its journal. Throws CONFLICT, marked retryable, while a live process has it. */
-  async resume(id: string, options: ResumeOptions): Promise<Result> {
+  async resume(id: string, options: ClaimOptions): Promise<Result> {
     const { record, revision } = await this.read(id);
-    if (record.status === "done" && record.result) return record.result;
+    // The work queue never reopens a run that has ended, whatever the end.
+    if (record.result && (record.status === "done" || options.requeue)) return record.result;
     const busy = new ConclaveError("CONFLICT", `run ${id} is already running`, { retryable: true });
     if (record.status === "running") throw busy;
     if (!options.force) await this.definitions.requireUnchanged(record);
@@ -64,7 +70,7 @@ export class Recorder {
       ...record,
       status: "running",
       attempts: record.attempts + 1,
-      crashes: record.status === "interrupted" ? record.crashes + 1 : 0,
+      crashes: record.result ? 0 : record.crashes + Number(record.status === "interrupted"),
       owner: await this.runs.owners.join(),
       definition: await this.definitions.current(),
       result: undefined,
@@ -112,7 +118,7 @@ export class Recorder {
     record: RunRecord,
     ifRevision: number,
     mode: JournalMode,
-    options: ResumeOptions,
+    options: ClaimOptions,
   ): Promise<Result | undefined> {
     const { id, agent, conversation, user, history, budget } = record;
     if (this.mine.has(id)) return undefined;
@@ -126,7 +132,12 @@ export class Recorder {
       if (!result.ok && result.error.code === "PAUSED") {
         result.details = { ...result.details, approvals: await this.pendingApprovals(id) };
       }
-      if (await this.conclude(record, revision, result)) return result;
+      const again = options.requeue?.(result, record);
+      const store = await this.core.store();
+      if (
+        await (again ? store.put(RUNS, id, again, { ifRevision: revision }) : this.conclude(record, revision, result))
+      )
+        return result;
       throw new ConclaveError("CONFLICT", `run ${id} was taken over or deleted while it ran here`);
     } finally {
       this.mine.delete(id);

@@ -30,7 +30,7 @@ export type RunRecord = {
   /** Names the config and code that it began with. */
   definition?: string;
   owner?: string;
-  /** How often it has been started, and how many of those in a row ended with the death of their process. */
+  /** How often it has been started, and how many of those in a row ended with the death of their process or were requeued. */
   attempts: number;
   crashes: number;
   startedAt: number;
