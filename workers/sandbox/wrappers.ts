@@ -45,8 +45,8 @@ const unshare: Wrapper = ({ mounts, links, cwd, network }) => {
     `mount -n -a -T ${root}/.mounts`,
     // The shell stays as process 1, which would ignore the signals that Node sends to itself.
     // Its own remarks on how Node ended are not the plugin's output.
-    "exec 5>&2 2>/dev/null",
-    `(exec unshare --root=${root} --wd=${quote(cwd)} "$@" 2>&5 5>&-)`,
+    "exec 9>&2 2>/dev/null",
+    `(exec unshare --root=${root} --wd=${quote(cwd)} "$@" 2>&9 9>&-)`,
     "exit $?",
   ];
   const namespaces = ["--map-root-user", "--mount", "--pid", "--ipc", ...(network ? [] : ["--net"])];
