@@ -1,19 +1,154 @@
 import type { Result } from "../protocol/context.js";
-import { ConclaveError } from "../protocol/errors.js";
+import { openConnection } from "../protocol/nats/connection.js";
+import { Link } from "../protocol/nats/link.js";
+import type { Offer } from "../protocol/nats/notices.js";
+import { Roster } from "../protocol/nats/roster.js";
+import { NatsTransport } from "../protocol/nats/transport.js";
+import { hostOf } from "./cluster/host.js";
+import { Hosting } from "./cluster/hosting.js";
+import { requireSharedHistory } from "./cluster/reach.js";
+import { RemotePlugins } from "./cluster/remote.js";
+import type { RunQueue } from "./cluster/run-queue.js";
+import type { RunWorker } from "./cluster/run-worker.js";
 import type { Core } from "./core.js";
 import type { RunOptions } from "./runs.js";
 
+/** How long workers get to answer a roll call. */
+const ROLL_CALL = 300;
+
+export interface WorkerInfo {
+  id: string;
+  host?: string;
+  pid?: number;
+  startedAt?: number;
+  groups: string[];
+  plugins: Offer[];
+  draining: boolean;
+  /** Whether it takes submitted runs. */
+  takesRuns: boolean;
+}
+
+export type SubmitOptions = Pick<RunOptions, "agent" | "conversation" | "user" | "history" | "runId" | "budget">;
+
+export interface Submitted {
+  runId: string;
+  /** Waits until the run has ended or paused. `signal` ends the wait, not the run. */
+  result(options?: { signal?: AbortSignal }): Promise<Result>;
+}
+
 /** This process's part in a deployment that spans several: `app.cluster`. */
-export interface Cluster {
+export class Cluster {
+  readonly #core: Core;
+  readonly #link: Link;
+  readonly #roster: Roster;
+  readonly #transport: NatsTransport;
+  readonly #hosting: Hosting;
+  #queue: Promise<RunQueue> | undefined;
+  #working: Promise<RunWorker | undefined> | undefined;
+  #hasSynced = false;
+
+  constructor(core: Core, link: Link) {
+    this.#core = core;
+    this.#link = link;
+    this.#roster = new Roster(link);
+    this.#transport = new NatsTransport(link, this.#roster, hostOf(core));
+    this.#hosting = new Hosting(core, link, this.#transport);
+    core.remote = new RemotePlugins(core, this.#roster, this.#transport, () => this.#hosting.changed());
+  }
+
+  /** This process's name among the workers. */
+  get id(): string {
+    return this.#link.id;
+  }
+
+  /** Whether the server is within reach now. */
+  get connected(): boolean {
+    return this.#link.isUp;
+  }
+
+  /** Totals since the start. `invalid` counts the messages that were dropped. */
+  get stats(): { invalid: number; reconnects: number } {
+    return { invalid: this.#link.invalid, reconnects: this.#link.reconnects };
+  }
+
+  /** The workers of this namespace that answer now. */
+  async workers(): Promise<WorkerInfo[]> {
+    await this.#roster.gather(() => false, ROLL_CALL);
+    return [...this.#roster.members.values()].map(({ id, host, pid, startedAt, groups, plugins, ...rest }) => {
+      const { draining = false, takesRuns = false } = rest;
+      return structuredClone({ id, host, pid, startedAt, groups, plugins, draining, takesRuns });
+    });
+  }
+
+  /** Puts a run on the work queue. Once this resolves, some worker will finish it. */
+  async submit(input: unknown, options: SubmitOptions = {}): Promise<Submitted> {
+    return (await this.#runQueue()).submit(input, options);
+  }
+
+  /** Takes submitted runs from now on, and says whether it can. A process that hosts a group does so unasked. */
+  async work(): Promise<boolean> {
+    const start = async () => {
+      const { RunWorker } = await import("./cluster/run-worker.js");
+      const queue = await this.#runQueue();
+      const worker = new RunWorker(this.#core, queue, await queue.consumer());
+      this.#hosting.announce({ takesRuns: true });
+      return worker;
+    };
+    this.#working ??= start().catch((error) => {
+      this.#core.log.warn(`this worker takes no submitted runs: ${error.message}`);
+      return undefined;
+    });
+    return (await this.#working) !== undefined;
+  }
+
   /** Called after the first deploy and after each reload, when the plugins to serve may have changed. */
-  sync(): Promise<void>;
-  submit(input: unknown, options: RunOptions): Promise<{ runId: string; result(): Promise<Result> }>;
+  async sync(): Promise<void> {
+    const core = this.#core;
+    const isFirst = !this.#hasSynced;
+    this.#hasSynced = true;
+    // A reload has been made by now, and cannot be refused.
+    await requireSharedHistory(core).catch((error) =>
+      isFirst ? Promise.reject(error) : core.log.error(error.message),
+    );
+    this.#hosting.sync();
+    await this.#link.settle();
+    if (isFirst && core.groups.length) await this.work();
+  }
+
+  /** Learns who is there before the first plugin is set up, so that an early event finds its subscribers. */
+  async greet(): Promise<void> {
+    const core = this.#core;
+    const remote = [...core.plan.entries.values()].filter((entry) => entry.enabled && core.isRemote(entry, core.plan));
+    await this.#roster.gather(() => remote.every(({ name }) => this.#roster.offer(name)), ROLL_CALL);
+  }
+
   /** Stops taking new work. */
-  drain(): Promise<void>;
-  close(): Promise<void>;
+  async drain(): Promise<void> {
+    await Promise.all([this.#hosting.drain(), this.#working?.then((worker) => worker?.stop())]);
+  }
+
+  async close(): Promise<void> {
+    await this.#hosting.leave(await this.#transport.finish());
+    await this.#link.close();
+  }
+
+  #runQueue(): Promise<RunQueue> {
+    this.#queue ??= import("./cluster/run-queue.js")
+      .then(({ RunQueue }) => RunQueue.open(this.#core, this.#link))
+      .catch((error) => {
+        this.#queue = undefined;
+        throw error;
+      });
+    return this.#queue;
+  }
 }
 
 /** Connects, and sets `core.remote`. Called before the first deploy. */
-export async function joinCluster(_core: Core): Promise<Cluster> {
-  throw new ConclaveError("UNAVAILABLE", "NATS is not available");
+export async function joinCluster(core: Core): Promise<Cluster> {
+  const { config, source } = core.plan;
+  const settings = config.nats as NonNullable<typeof config.nats>;
+  const nc = await openConnection(settings, source.dir, ["conclave", ...core.groups].join(" "));
+  const cluster = new Cluster(core, new Link(nc, settings, core.log, () => core.limits.payload));
+  await cluster.greet();
+  return cluster;
 }

@@ -28,36 +28,74 @@ export const Operation = z.discriminatedUnion("kind", [
 ]);
 export type Operation = z.infer<typeof Operation>;
 
-const envelope = { v: z.literal(PROTOCOL_VERSION), id: z.string().min(1), from: z.string(), to: z.string() };
+/** One token of a subject. */
+export const NodeId = z.string().regex(/^[\w-]{1,64}$/);
+
+const names = z.array(z.string()).max(1000);
+const count = z.int().nonnegative();
+const state = z.record(z.string(), jsonObject).describe("The run's scratch space, by plugin");
+
+const envelope = {
+  v: z.literal(PROTOCOL_VERSION),
+  id: z.string().min(1).max(256),
+  from: z.string().default(""),
+  to: z.string().default(""),
+  payload: json.optional(),
+  sender: NodeId.optional().describe("The process that sent it, if that has an inbox"),
+  body: z
+    .object({ id: count, bytes: count })
+    .optional()
+    .describe("Stands in for a message too large for the server, which is fetched from `sender`"),
+};
 
 const outbound = {
   ...envelope,
-  payload: json.optional(),
   operation: Operation.optional(),
   runId: z.string().optional(),
   conversation: z.string().optional(),
   user: z.string().optional(),
   traceparent: z.string().optional(),
-  /** Milliseconds left until the deadline, since two machines' clocks differ. */
-  timeout: amount.optional(),
-  path: z.array(z.string()).optional(),
+  timeout: amount.optional().describe("Milliseconds left until the deadline, since two machines' clocks differ"),
+  path: names.optional().describe("The plugins that led to this call"),
 };
 
-export const Request = z.object({ ...outbound, kind: z.literal("request"), history: z.array(Utterance).optional() });
+const seq = count.optional().describe("Its place among the messages that answer one request");
+
+export const Request = z.object({
+  ...outbound,
+  kind: z.literal("request"),
+  history: z.array(Utterance).optional(),
+  stream: z.boolean().optional().describe("The sender wants chunks"),
+  detached: z.boolean().optional().describe("Nobody waits for the output"),
+  holding: names.optional().describe("The serial plugins that wait for this call"),
+  elapsed: z.array(amount).optional().describe("Milliseconds since each plugin in `path` was called"),
+  runUsage: z.object({ inputTokens: amount, outputTokens: amount, cost: amount.optional() }).optional(),
+  budget: z.object({ steps: amount, tokens: amount, cost: amount }).partial().optional().describe("What is left"),
+  key: z.string().optional().describe("With `runId`, the same on every attempt of this step"),
+  journal: z.enum(["new", "resume", "unpause", "replay"]).optional().describe("How to record the calls below it"),
+  state: state.optional(),
+});
 export type Request = z.infer<typeof Request>;
 
-/** With `replyTo`, it is about that request: a cancellation, or a chunk of its answer. */
-export const Notify = z.object({ ...outbound, kind: z.literal("notify"), replyTo: z.string().optional() });
+/** Without a `topic`, a call that gets no answer. With one, a notice between processes; see nats/notices.ts. */
+export const Notify = z.object({
+  ...outbound,
+  kind: z.literal("notify"),
+  topic: z.string().optional(),
+  replyTo: z.string().optional(),
+  seq,
+});
 export type Notify = z.infer<typeof Notify>;
 
 export const Response = z.object({
   ...envelope,
   kind: z.literal("response"),
   replyTo: z.string(),
-  payload: json.optional(),
+  seq,
   error: ErrorData.optional(),
   details: jsonObject.optional(),
-  usage: Spend.optional(),
+  usage: Spend.optional().describe("What no `usage` notice has told"),
+  state: state.optional(),
 });
 export type Response = z.infer<typeof Response>;
 

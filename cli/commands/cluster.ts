@@ -1,3 +1,110 @@
+import { once } from "node:events";
+import { hostname } from "node:os";
 import type { Command } from "commander";
+import type { Conclave } from "../../index.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import { didYouMean } from "../../protocol/suggest.js";
+import { readInput } from "../input.js";
+import { printable, printLine, printResult, styled, table } from "../print.js";
+import { type CommonOptions, command, reloadOnChange, withApp } from "../shared.js";
 
-export function register(_program: Command): void {}
+interface WorkerOptions extends CommonOptions {
+  group?: string[];
+}
+
+interface WorkersOptions extends CommonOptions {
+  json?: boolean;
+  check?: boolean;
+}
+
+interface SubmitOptions extends CommonOptions {
+  input?: string;
+  agent?: string;
+  conversation?: string;
+  user?: string;
+  runId?: string;
+  wait?: boolean;
+  json?: boolean;
+}
+
+function clusterOf(app: Conclave): NonNullable<Conclave["cluster"]> {
+  if (app.cluster) return app.cluster;
+  throw new ConclaveError("INVALID_CONFIG", "this command needs NATS: set nats in the config, or pass --nats URL");
+}
+
+async function work(app: Conclave, options: WorkerOptions, stop: AbortSignal): Promise<void> {
+  const cluster = clusterOf(app);
+  const { group: groups = [] } = options;
+  const plugins = app.plugins();
+  const known = plugins.flatMap(({ group }) => group ?? []);
+  const stray = groups.find((group) => !known.includes(group));
+  if (stray !== undefined) {
+    throw new ConclaveError("INVALID_CONFIG", `no plugin has the group "${stray}"${didYouMean(stray, known)}`);
+  }
+  const hosted = plugins.filter(({ group, state }) => group && groups.includes(group) && state !== "disabled");
+  const takesRuns = await cluster.work();
+  if (!takesRuns && groups.length === 0) {
+    throw new ConclaveError("INVALID_CONFIG", "this worker would have nothing to do: name a --group");
+  }
+  await reloadOnChange(app, options, stop);
+  const duties = [...hosted.map(({ name }) => name), ...(takesRuns ? ["submitted runs"] : [])];
+  await printLine(printable(`worker ${cluster.id} ready: ${duties.join(", ")}`));
+  if (!stop.aborted) await once(stop, "abort");
+  app.log.info("draining");
+}
+
+async function list(app: Conclave, { json, check }: WorkersOptions): Promise<void> {
+  const workers = await clusterOf(app).workers();
+  if (check && !workers.some(({ host, draining }) => host === hostname() && !draining)) process.exitCode = 1;
+  if (json) return printLine(JSON.stringify(workers));
+  if (workers.length === 0) return console.error("no worker answers");
+  const rows = workers.map(({ id, host = "", pid = "", groups, plugins, draining, takesRuns }) => [
+    ...[id, host, String(pid), draining ? "draining" : "ready", takesRuns ? "yes" : "no", groups.join(", ")],
+    plugins.map(({ name }) => name).join(", "),
+  ]);
+  await printLine(table(["worker", "host", "pid", "state", "runs", "groups", "plugins"], rows));
+}
+
+export function register(program: Command): void {
+  const clustered = (usage: string) => command(program, usage).option("--nats <url>", "overrides the config's nats");
+
+  clustered("worker")
+    .description("serve a group's plugins over NATS, and take submitted runs")
+    .option("--group <name...>", "the groups to host; with none, it only takes submitted runs")
+    .option("--watch", "reload when the config or a plugin's file changes")
+    .action((options: WorkerOptions) =>
+      withApp(options, (app, stop) => work(app, options, stop), { groups: options.group }),
+    );
+
+  clustered("workers")
+    .description("list the workers that answer")
+    .option("--json", "print them as JSON, with their plugins' schemas")
+    .option("--check", "exit with 1 unless a worker on this host is ready, as a health check")
+    .action((options: WorkersOptions) => withApp(options, (app) => list(app, options), { lazy: true }));
+
+  clustered("submit [text]")
+    .description("put a run on the work queue, and print its id")
+    .option("--input <file>", "take the input from a JSON file; - is stdin")
+    .option("--agent <name>", "the agent to run, in place of the config's entry")
+    .option("--conversation <id>", "continue this conversation")
+    .option("--user <id>", "whose run it is")
+    .option("--run-id <id>", "name the run; an id that is submitted twice runs once")
+    .option("--wait", "wait for the run, and print its outcome")
+    .option("--json", "print JSON: the id, or with --wait the Result")
+    .action(async (text: string | undefined, options: SubmitOptions) => {
+      const { agent, conversation, user, wait, json } = options;
+      const input = await readInput(text, options.input);
+      const submit = async (app: Conclave, signal: AbortSignal) => {
+        const { runId, result } = await clusterOf(app).submit(input, {
+          agent,
+          conversation,
+          user,
+          runId: options.runId,
+        });
+        if (!wait) return printLine(json ? JSON.stringify({ runId }) : printable(runId));
+        console.error(styled("dim", printable(`run ${runId}`), process.stderr));
+        await printResult(await result({ signal }), json);
+      };
+      await withApp(options, submit, { lazy: true });
+    });
+}

@@ -1,3 +1,5 @@
 import type { Catalog } from "../../protocol/plugin.js";
 
-export const natsStores: Catalog = {};
+export const natsStores: Catalog = {
+  nats: () => import("./store.js"),
+};

@@ -1,0 +1,61 @@
+import type { Call } from "../../protocol/call.js";
+import type { Description } from "../../protocol/context.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Json } from "../../protocol/json.js";
+import type { Offer } from "../../protocol/nats/notices.js";
+import type { Roster } from "../../protocol/nats/roster.js";
+import type { NatsTransport } from "../../protocol/nats/transport.js";
+import type { Core, Remote } from "../core.js";
+import type { Subscriber } from "../events.js";
+
+/** How long a plugin that nobody has announced is waited for. */
+const PATIENCE = 500;
+
+/** The plugins that other processes host, as their workers have announced them. */
+export class RemotePlugins implements Remote {
+  constructor(
+    private readonly core: Core,
+    private readonly roster: Roster,
+    private readonly transport: NatsTransport,
+    readonly changed: () => void,
+  ) {
+    roster.on("change", () => core.events.invalidate());
+  }
+
+  send(call: Call, payload: Json): void {
+    const { version } = this.core.dispatcher.slot(call.to);
+    if (version.entry.enabled) this.transport.send(call, payload);
+    else call.reject(new ConclaveError("UNAVAILABLE", `"${call.to}" is disabled`, { retryable: false }));
+  }
+
+  async describe(name: string): Promise<Description> {
+    if (!this.roster.offer(name)) await this.roster.gather(() => this.roster.offer(name) !== undefined, PATIENCE);
+    const offer = this.roster.offer(name);
+    if (!offer) throw this.transport.unserved(name);
+    const { kind, version, input, output, hasTools } = offer;
+    const { description = offer.description } = this.core.dispatcher.slot(name).version.entry;
+    const own = structuredClone({ name, kind, description, version, input, output });
+    return hasTools ? { ...own, tools: await this.core.registry.listTools(name) } : own;
+  }
+
+  subscribers(): [event: string, Subscriber][] {
+    const all = this.offers().flatMap(({ name: plugin, subscriptions = [] }) =>
+      subscriptions.map(({ event, ...rest }): [string, Subscriber] => [event, { plugin, ...rest }]),
+    );
+    // Each replica announces the same ones, and an event is for one replica.
+    const key = ([event, { plugin, subscription }]: [string, Subscriber]) => `${plugin} ${subscription} ${event}`;
+    return [...new Map(all.map((each) => [key(each), each])).values()];
+  }
+
+  providerOf(service: string): string | undefined {
+    return this.offers().find(({ services }) => services?.includes(service))?.name;
+  }
+
+  /** Only what this config gives to workers: a stranger's announcement adds no plugin. */
+  private offers(): Offer[] {
+    const { slots } = this.core.registry;
+    return [...this.roster.members.values()]
+      .flatMap(({ plugins, draining }) => (draining ? [] : plugins))
+      .filter(({ name }) => slots.get(name)?.isRemote && slots.get(name)?.version.entry.enabled);
+  }
+}

@@ -1,0 +1,107 @@
+import { randomUUID } from "node:crypto";
+import { AckPolicy, type Consumer, RetentionPolicy } from "@nats-io/jetstream";
+import { nanos } from "@nats-io/transport-node";
+import { z } from "zod";
+import type { Result } from "../../protocol/context.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import { PROTOCOL_VERSION } from "../../protocol/message.js";
+import { JetStream } from "../../protocol/nats/jetstream.js";
+import type { Link } from "../../protocol/nats/link.js";
+import { QUEUE_GROUP, token } from "../../protocol/nats/subjects.js";
+import type { SubmitOptions, Submitted } from "../cluster.js";
+import type { Core } from "../core.js";
+import { STORE } from "../plan.js";
+import { failure } from "../runs.js";
+
+/** Silence after which the server offers a run to another worker. */
+export const ACK_WAIT = 4000;
+/** For a word of its end that was lost, or a run that was ended by other means than the queue. */
+const POLL = 2000;
+
+/** The queue holds only the id. All else is in the run's record, which has the last word. */
+export const Ticket = z.object({ v: z.literal(PROTOCOL_VERSION), runId: z.string() });
+
+/** The work queue of submitted runs. */
+export class RunQueue {
+  private constructor(
+    private readonly core: Core,
+    readonly link: Link,
+    private readonly js: JetStream,
+    private readonly stream: string,
+  ) {}
+
+  static async open(core: Core, link: Link): Promise<RunQueue> {
+    const reach = await (await core.store()).reach();
+    if (reach !== "shared") {
+      const problem = `store: ${core.plan.entries.get(STORE)?.use} is private to one ${reach}`;
+      throw new ConclaveError("INVALID_CONFIG", `${problem}, and submitted runs need the nats or postgres store`);
+    }
+    const js = await JetStream.on(link.nc, link.settings);
+    const { name } = await js.stream("runs", { subjects: [link.subjects.runs], retention: RetentionPolicy.Workqueue });
+    return new RunQueue(core, link, js, name);
+  }
+
+  /** The one consumer that all workers pull from. */
+  consumer(): Promise<Consumer> {
+    const { js, stream } = this;
+    const config = { ack_policy: AckPolicy.Explicit, ack_wait: nanos(ACK_WAIT), max_ack_pending: -1 };
+    return js.insist(async () => {
+      const known = await js.client.consumers.get(stream, QUEUE_GROUP).catch((error) => {
+        if (error.name !== "ConsumerNotFoundError") throw error;
+      });
+      if (known) return known;
+      await js.manager.consumers.add(stream, { ...config, durable_name: QUEUE_GROUP });
+      return js.client.consumers.get(stream, QUEUE_GROUP);
+    });
+  }
+
+  async submit(input: unknown, options: SubmitOptions): Promise<Submitted> {
+    const { core, js, link } = this;
+    const { runId = randomUUID(), conversation, user, agent = core.entry } = options;
+    const run = { id: runId, conversation, user };
+    const refusal = core.runs.refusal(run);
+    if (refusal) throw refusal;
+    if (!core.registry.slots.has(agent)) await core.registry.describe(agent);
+    const enqueue = async () => {
+      const { status, startedAt } = await core.runs.recorder.enqueue(run, input, options);
+      if (status !== "queued" && status !== "interrupted") return;
+      // Also for an id that has been seen, whose first submitter may have died before it got this far.
+      const ticket = JSON.stringify({ v: PROTOCOL_VERSION, runId });
+      const msgID = `${token(runId)} ${startedAt} ${status}`;
+      await js.insist(() => js.client.publish(link.subjects.runs, ticket, { msgID }));
+    };
+    await core.runs.track(enqueue());
+    return { runId, result: ({ signal } = {}) => this.result(runId, signal) };
+  }
+
+  announceEnd(runId: string): void {
+    this.link.publish(this.link.subjects.ended(runId), "");
+  }
+
+  private async result(runId: string, signal: AbortSignal | undefined): Promise<Result> {
+    const { core, link } = this;
+    let wake = () => {};
+    const look = () => wake();
+    const timer = setInterval(look, POLL);
+    const ends = link.nc.isClosed() ? undefined : link.nc.subscribe(link.subjects.ended(runId), { callback: look });
+    signal?.addEventListener("abort", look);
+    try {
+      await link.settle();
+      while (!signal?.aborted && !core.isClosed) {
+        const news = new Promise<void>((resolve) => {
+          wake = resolve;
+        });
+        const { result } = (await core.runs.recorder.read(runId)).record;
+        if (result) return result;
+        await news;
+      }
+      return failure(runId, new ConclaveError("CANCELLED", `stopped waiting for run ${runId}, which goes on`));
+    } catch (error) {
+      return failure(runId, ConclaveError.from(error, "UNAVAILABLE"));
+    } finally {
+      clearInterval(timer);
+      ends?.unsubscribe();
+      signal?.removeEventListener("abort", look);
+    }
+  }
+}

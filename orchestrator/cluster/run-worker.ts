@@ -1,0 +1,148 @@
+import { EventEmitter, once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Consumer, ConsumerMessages, JsMsg } from "@nats-io/jetstream";
+import type { NatsSettings } from "../../config/nats.js";
+import type { Result } from "../../protocol/context.js";
+import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
+import { parseJson } from "../../protocol/nats/link.js";
+import type { Core } from "../core.js";
+import type { RunRecord } from "../durable/records.js";
+import { failure } from "../runs.js";
+import { ACK_WAIT, type RunQueue, Ticket } from "./run-queue.js";
+
+const PULL_EXPIRES = 2000;
+const PAUSE = { first: 1000, longest: 30_000 };
+/** Failed tries after which a run has the worker to itself, so that it takes no other run down with it. */
+const SUSPECT = 2;
+/** Faults of the moment or of the machine, and not of the run. */
+const PASSING: ErrorCode[] = ["UNAVAILABLE", "OVERLOADED", "PLUGIN_CRASHED"];
+
+/** Takes submitted runs from the queue. A ticket is acknowledged only once its run's record says that it has ended. */
+export class RunWorker {
+  private readonly settings: NatsSettings["runs"];
+  private readonly held = new Set<JsMsg>();
+  /** Emits `change` whenever one of the counts here goes down. */
+  private readonly places = new EventEmitter().setMaxListeners(0);
+  private running = 0;
+  /** Runs that must be alone, waiting or running. */
+  private loners = 0;
+  private pull: ConsumerMessages | undefined;
+  private isStopped = false;
+
+  constructor(
+    private readonly core: Core,
+    private readonly queue: RunQueue,
+    consumer: Consumer,
+  ) {
+    this.settings = (core.plan.config.nats as NatsSettings).runs;
+    void this.pullFrom(consumer);
+  }
+
+  /** The runs that are under way go on. */
+  stop(): void {
+    this.isStopped = true;
+    this.pull?.stop();
+    this.places.emit("change");
+  }
+
+  private async pullFrom(consumer: Consumer): Promise<void> {
+    const room = () => (this.loners ? 0 : this.settings.concurrency - this.held.size);
+    while (await this.until(() => room() > 0)) {
+      try {
+        this.pull = await consumer.fetch({ max_messages: room(), expires: PULL_EXPIRES });
+        if (this.isStopped) this.pull.stop();
+        for await (const ticket of this.pull) void this.core.runs.track(this.take(ticket));
+      } catch (error) {
+        this.core.log.debug({ err: error }, "could not pull from the work queue");
+        await sleep(PAUSE.first / 4, null, { ref: false });
+      }
+    }
+  }
+
+  /** Says false if the worker stopped first. */
+  private async until(condition: () => boolean): Promise<boolean> {
+    while (!this.isStopped && !condition()) await once(this.places, "change");
+    return !this.isStopped;
+  }
+
+  private async take(ticket: JsMsg): Promise<void> {
+    const { core, queue } = this;
+    const runId = Ticket.safeParse(parseJson(ticket.string())).data?.runId;
+    if (runId === undefined) {
+      queue.link.drop(ticket.subject);
+      return ticket.ack();
+    }
+    const keepAlive = setInterval(() => ticket.working(), ACK_WAIT / 4);
+    this.held.add(ticket);
+    const delay = await this.advance(runId, ticket.info.deliveryCount).catch((error) => {
+      if (error.code === "NOT_FOUND") return undefined;
+      core.log.warn({ run: runId }, `a submitted run goes back on the queue: ${error.message}`);
+      return PAUSE.first;
+    });
+    clearInterval(keepAlive);
+    if (delay !== undefined) ticket.nak(delay);
+    else {
+      ticket.ack();
+      queue.announceEnd(runId);
+    }
+    this.held.delete(ticket);
+    this.places.emit("change");
+  }
+
+  /** Takes a run as far as it will go. Gives the delay before it is offered again, unless it has ended. */
+  private async advance(runId: string, deliveries: number): Promise<number | undefined> {
+    const { runs } = this.core;
+    const { record, revision } = await runs.recorder.read(runId);
+    if (record.status === "running") return PAUSE.first;
+    if (record.status !== "queued" && record.status !== "interrupted") return undefined;
+    const setAside = async (code: ErrorCode, reason: string) => {
+      const error = new ConclaveError(code, `run ${runId} was set aside: ${reason}`);
+      this.core.log.error({ run: runId, code }, error.message);
+      return (await runs.recorder.conclude(record, revision, failure(runId, error))) ? undefined : PAUSE.first;
+    };
+    const tries = record.crashes + Number(record.status === "interrupted");
+    if (record.status === "interrupted" && tries >= this.settings.attempts) {
+      return setAside("PLUGIN_CRASHED", `it was tried ${tries} times (nats.runs.attempts), and its worker died`);
+    }
+
+    const result = await this.inTurn(tries >= SUSPECT, () =>
+      runs.supervise(record, {}, (signal) =>
+        runs.recorder.resume(runId, { signal, requeue: (...end) => this.requeue(...end) }),
+      ),
+    );
+    if (result?.ok) return undefined;
+    const after = await runs.recorder.read(runId);
+    if (after.record.result) return undefined;
+    if (!result || this.isStopped) return 0;
+    // Its definition has changed. During a rolling restart another worker may still have the old one.
+    const isRefused = result.error.code === "CONFLICT" && !result.error.retryable && after.revision === revision;
+    if (isRefused && deliveries > this.settings.attempts) return setAside("CONFLICT", result.error.message);
+    return Math.min(PAUSE.longest, PAUSE.first * 2 ** Math.max(0, after.record.crashes - 1));
+  }
+
+  /** The record to keep in place of an end that is no fault of the run's. */
+  private requeue(result: Result, record: RunRecord): RunRecord | undefined {
+    if (result.ok) return undefined;
+    const queued: RunRecord = { ...record, status: "queued", owner: undefined };
+    const isCutOff = this.core.isClosed || !this.core.runs.owners.isSelf(record.owner);
+    if (isCutOff && result.error.code === "CANCELLED") return queued;
+    const crashes = record.crashes + 1;
+    return PASSING.includes(result.error.code) && crashes < this.settings.attempts ? { ...queued, crashes } : undefined;
+  }
+
+  /** Gives undefined if the worker stopped first. */
+  private async inTurn(isAlone: boolean, work: () => Promise<Result>): Promise<Result | undefined> {
+    const isFree = () => (isAlone ? this.running : this.loners) === 0;
+    this.loners += Number(isAlone);
+    try {
+      // Checked again, as several may have been woken at once.
+      do if (!(await this.until(isFree))) return undefined;
+      while (!isFree());
+      this.running++;
+      return await work().finally(() => this.running--);
+    } finally {
+      this.loners -= Number(isAlone);
+      this.places.emit("change");
+    }
+  }
+}

@@ -1,0 +1,53 @@
+import type { Entry } from "../stores/entry.js";
+import type { Records } from "./records.js";
+
+/** After this many records, the rest of a scan that wants all is shared between several readers. */
+const [ALONE, READERS] = [16, 8];
+
+/** Up to `limit` records whose revision is in [from, before), oldest first. */
+async function walk(records: Records, filter: string, from: number, before: number, limit: number): Promise<Entry[]> {
+  const found: Entry[] = [];
+  for (let seq = from; found.length < limit && seq < before; ) {
+    const message = await records.next(filter, seq);
+    if (!message || message.seq >= before) break;
+    const entry = await records.read(message);
+    if (entry) found.push(entry);
+    seq = message.seq + 1;
+  }
+  return found;
+}
+
+export async function oldestFirst(records: Records, filter: string, after: number, limit: number): Promise<Entry[]> {
+  const isAll = limit >= Number.MAX_SAFE_INTEGER;
+  let found = await walk(records, filter, after + 1, Infinity, isAll ? ALONE : limit);
+  if (isAll && found.length === ALONE) {
+    const from = (found.at(-1) as Entry).revision + 1;
+    const end = Math.max(from, (await records.lastSequence()) + 1);
+    const edge = (i: number) => from + Math.floor(((end - from) * i) / READERS);
+    const shares = Array.from({ length: READERS }, (_, i) => walk(records, filter, edge(i), edge(i + 1), Infinity));
+    // The end comes last, as a record that is rewritten meanwhile moves there.
+    found = [found, ...(await Promise.all(shares)), await walk(records, filter, end, Infinity, Infinity)].flat();
+  }
+  // Such a record may also be met twice. A short page would mean the last page, so it is filled up.
+  const latest = new Map(found.map((entry) => [JSON.stringify([entry.space, entry.key]), entry]));
+  if (latest.size === found.length) return found;
+  const unique = [...latest.values()].sort((a, b) => a.revision - b.revision);
+  if (found.length < limit) return unique;
+  return [...unique, ...(await oldestFirst(records, filter, (found.at(-1) as Entry).revision, limit - unique.length))];
+}
+
+/** A stream can be read only forwards, so this halves the range and looks in the later half first. */
+export async function newestFirst(records: Records, filter: string, before: number, limit: number): Promise<Entry[]> {
+  const found: Entry[] = [];
+  const collect = async (from: number, end: number): Promise<void> => {
+    const first = from < end && found.length < limit ? await records.next(filter, from) : null;
+    if (!first || first.seq >= end) return;
+    const middle = Math.ceil((first.seq + end) / 2);
+    await collect(middle, end);
+    await collect(first.seq + 1, middle);
+    const entry = found.length < limit ? await records.read(first) : null;
+    if (entry) found.push(entry);
+  };
+  await collect(1, Math.min(before, (await records.lastSequence()) + 1));
+  return found;
+}

@@ -1,0 +1,105 @@
+import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import { Call, now, type Run } from "../call.js";
+import type { Budget, Spend } from "../context.js";
+import type { Json } from "../json.js";
+import { PROTOCOL_VERSION, type Request, type Response } from "../message.js";
+import type { Host, JournalMode } from "./host.js";
+
+const some = (names: string[]): string[] | undefined => (names.length ? names : undefined);
+
+export function requestOf(call: Call, payload: Json, id: string, sender: string, journal?: JournalMode): Request {
+  const { run, deadline } = call;
+  const above = call.hops > 1 ? call.chain.slice(0, -1) : undefined;
+  return {
+    v: PROTOCOL_VERSION,
+    id,
+    kind: "request",
+    from: call.from,
+    to: call.to,
+    sender,
+    runId: run.id,
+    conversation: run.conversation,
+    user: run.user,
+    operation: call.operation,
+    traceparent: call.traceparent,
+    timeout: deadline === Number.POSITIVE_INFINITY ? undefined : Math.max(0, Math.ceil(deadline - now())),
+    path: above?.map(({ plugin }) => plugin),
+    elapsed: above?.map(({ startedAt }) => Math.max(0, Math.round(now() - startedAt))),
+    runUsage: above && call.runUsage,
+    holding: some(call.holding),
+    history: call.history,
+    stream: call.sink && true,
+    detached: call.detached || undefined,
+    budget: budgetLeft(call),
+    key: call.key,
+    journal,
+    state: run.state,
+    payload,
+  };
+}
+
+/** The first call of this process's part of a run. */
+export function callOf(request: Request, host: Host, onSpend: (spend: Spend) => void, deliver: () => void): Call {
+  const { runId: id = randomUUID(), conversation, user, state, journal, path = [], holding = [] } = request;
+  const run: Run = { id, conversation, user, state, isReplay: journal === "replay" };
+  if (journal) run.journal = host.journal(id, journal);
+  const call = new Call(run, undefined, request.from, request.to, deliver);
+  const startedAt = request.elapsed?.map((elapsed) => call.startedAt - elapsed) ?? [];
+  call.upstream = { path, holding, startedAt, usage: request.runUsage, onSpend };
+  call.hops = path.length + 1;
+  call.operation = request.operation;
+  call.traceparent = request.traceparent;
+  call.history = request.history;
+  call.detached = request.detached === true;
+  call.budget = request.budget;
+  call.key = request.key;
+  if (request.timeout !== undefined) call.limit(request.timeout);
+  return call;
+}
+
+export function responseOf(call: Call, request: Request, seq: number): Response {
+  const { error } = call;
+  return {
+    v: PROTOCOL_VERSION,
+    id: request.id,
+    kind: "response",
+    from: request.to,
+    to: request.from,
+    replyTo: request.id,
+    seq,
+    error: error?.toJSON(),
+    details: call.details,
+    usage: request.sender ? undefined : call.spent,
+    state: writtenSince(request.state, call.run.state),
+    payload: error ? undefined : call.output,
+  };
+}
+
+/** The tightest of the budgets above a call, less what each has spent, so that the far side stops at the same step. */
+function budgetLeft(call: Call): Budget | undefined {
+  let left: Budget | undefined;
+  for (let above: Call | undefined = call; above; above = above.parent) {
+    const { budget, spent } = above;
+    if (!budget) continue;
+    const used = { steps: spent?.steps, tokens: spent && spent.inputTokens + spent.outputTokens, cost: spent?.cost };
+    left ??= {};
+    for (const key of ["steps", "tokens", "cost"] as const) {
+      const rest = Math.max(0, (budget[key] ?? Number.POSITIVE_INFINITY) - (used[key] ?? 0));
+      if (rest < (left[key] ?? Number.POSITIVE_INFINITY)) left[key] = rest;
+    }
+  }
+  return left;
+}
+
+/** Only what changed goes back, or it would undo what a parallel call has written meanwhile. */
+function writtenSince(before: Run["state"], after: Run["state"]): Run["state"] {
+  if (before === after) return undefined;
+  const written = Object.entries(after ?? {})
+    .filter(([plugin, own]) => own !== before?.[plugin])
+    .map(([plugin, own]) => {
+      const changed = Object.entries(own).filter(([key, value]) => !isDeepStrictEqual(value, before?.[plugin]?.[key]));
+      return [plugin, Object.fromEntries(changed)];
+    });
+  return Object.fromEntries(written);
+}

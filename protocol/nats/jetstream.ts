@@ -1,0 +1,90 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  JetStreamApiError,
+  type JetStreamClient,
+  type JetStreamManager,
+  jetstream,
+  jetstreamManager,
+  StorageType,
+  type StreamConfig,
+} from "@nats-io/jetstream";
+import { errors, type NatsConnection } from "@nats-io/transport-node";
+import { ConclaveError } from "../errors.js";
+import type { ConnectionSettings } from "./connection.js";
+
+const REQUEST_TIMEOUT = 3000;
+const RETRY = { first: 20, longest: 500 };
+
+/** The server's `err_code`s. */
+export const API_ERRORS = {
+  streamNotFound: 10059,
+  wrongLastSequence: [10071, 10164],
+  /** No leader yet, or the stream's servers are away. */
+  passing: [10008, 10118],
+};
+
+export function apiErrorCode(error: unknown): number {
+  return error instanceof JetStreamApiError ? error.code : 0;
+}
+
+/** JetStream on one connection, for work that must outlast a restart of the server or an election in a cluster. */
+export class JetStream {
+  /** The server's limit on one message. */
+  readonly maxPayload: number;
+
+  private constructor(
+    readonly nc: NatsConnection,
+    private readonly settings: ConnectionSettings,
+    readonly client: JetStreamClient,
+    readonly manager: JetStreamManager,
+  ) {
+    this.maxPayload = nc.info?.max_payload ?? 2 ** 20;
+  }
+
+  static async on(nc: NatsConnection, settings: ConnectionSettings): Promise<JetStream> {
+    if (nc.info && !nc.info.jetstream && !nc.info.cluster) {
+      const ways = "start it with --jetstream, or set another store";
+      throw new ConclaveError("UNAVAILABLE", `the NATS server has no JetStream; ${ways}`, { retryable: false });
+    }
+    const options = { timeout: REQUEST_TIMEOUT, checkAPI: false };
+    return new JetStream(nc, settings, jetstream(nc, options), await jetstreamManager(nc, options));
+  }
+
+  /** Repeats a request until the server answers it, for `maxOutage` at most. It must be safe to repeat. */
+  async insist<T>(request: () => Promise<T>): Promise<T> {
+    const deadline = Date.now() + this.settings.maxOutage;
+    for (let pause = RETRY.first; ; pause = Math.min(RETRY.longest, pause * 2)) {
+      try {
+        return await request();
+      } catch (error) {
+        if (!isPassing(error) || this.nc.isClosed()) throw error;
+        if (Date.now() > deadline) {
+          const message = `JetStream has not answered for ${this.settings.maxOutage} ms (nats.maxOutage)`;
+          throw new ConclaveError("UNAVAILABLE", message, { retryable: false, cause: error });
+        }
+      }
+      await sleep(pause);
+    }
+  }
+
+  /** Makes this namespace's stream for a purpose, unless it is there. One that is keeps its settings. */
+  stream(purpose: string, config: Partial<StreamConfig>): Promise<StreamConfig> {
+    const { namespace, replicas } = this.settings;
+    const name = `conclave_${namespace}_${purpose}`;
+    return this.insist(async () => {
+      const num_replicas = replicas ?? (this.nc.info?.cluster ? 3 : 1);
+      const info = await this.manager.streams.info(name).catch((error) => {
+        if (apiErrorCode(error) !== API_ERRORS.streamNotFound) throw error;
+        return this.manager.streams.add({ ...config, name, num_replicas, storage: StorageType.File });
+      });
+      return info.config;
+    });
+  }
+}
+
+function isPassing(error: unknown): boolean {
+  // The client calls any request that nobody is subscribed to "not enabled", as while a server is starting.
+  const isUnheard = (error as Error).name === "JetStreamNotEnabled";
+  const isCutOff = error instanceof errors.TimeoutError || error instanceof errors.RequestError;
+  return isUnheard || isCutOff || API_ERRORS.passing.includes(apiErrorCode(error));
+}

@@ -1,0 +1,205 @@
+import type { Msg, Subscription } from "@nats-io/transport-node";
+import { ConclaveError } from "../errors.js";
+import type { Request } from "../message.js";
+import type { Handler } from "../transport.js";
+import type { Host } from "./host.js";
+import { Incoming } from "./incoming.js";
+import type { Inbound, Link } from "./link.js";
+import { type Notice, type PayloadOf, TICK } from "./notices.js";
+import { QUEUE_GROUP } from "./subjects.js";
+
+/** Ticks without a word from a caller, after which the server is asked whether it is still there. */
+const SUSPICION = 6;
+
+/** The calls of one other process, by their ids. */
+type Caller = { calls: Map<string, Incoming>; inbox: string; silence: number };
+
+/** This process as one of the replicas of a plugin. */
+export class Replica {
+  private readonly callers = new Map<string, Caller>();
+  /** Calls that had to wait when they came, oldest first. */
+  private readonly waiting = new Set<Incoming>();
+  /** Other replicas that have calls waiting, and for how many more ticks that is believed. */
+  private readonly backlogs = new Map<string, number>();
+  private readonly everyReplica: string;
+  private readonly notices: Subscription;
+  private queue: Subscription | undefined;
+  private arrivals = 0;
+  private isDraining = false;
+
+  constructor(
+    private readonly name: string,
+    private readonly handler: Handler,
+    private readonly link: Link,
+    private readonly host: Host,
+  ) {
+    this.everyReplica = link.subjects.each(name);
+    this.notices = link.listen(this.everyReplica, (message) => this.hear(message));
+    this.resume();
+  }
+
+  /** Whether it has no call, and no answer that its sender may still ask for. */
+  get isIdle(): boolean {
+    return this.callers.size === 0;
+  }
+
+  get isServing(): boolean {
+    return this.queue !== undefined;
+  }
+
+  resume(): void {
+    const { link } = this;
+    const accept = (message: Inbound, via: Msg) => message.to === this.name && this.accept(message, via);
+    this.isDraining = false;
+    this.queue ??= link.listen(link.subjects.call(this.name), accept, { queue: QUEUE_GROUP });
+  }
+
+  /** Leaves the queue group. What was on its way here is still taken. */
+  async drain(hasPeers: boolean): Promise<void> {
+    const { queue } = this;
+    this.queue = undefined;
+    if (this.link.isUp) await queue?.drain().catch(() => {});
+    else queue?.unsubscribe();
+    this.isDraining = !this.queue;
+    if (hasPeers) this.giveAway(Infinity, undefined);
+  }
+
+  close(): void {
+    this.notices.unsubscribe();
+  }
+
+  /** Takes a request, or a notify that is a call. */
+  accept(message: Inbound, via: Msg): boolean {
+    if (message.kind === "response" || (message.kind === "notify" && message.topic !== undefined)) return false;
+    const request: Request =
+      message.kind === "request" ? message : { ...message, kind: "request", detached: true, sender: undefined };
+    if (request.body && !request.sender) return false;
+    const caller = request.sender === undefined ? undefined : this.caller(request.sender);
+    if (caller?.calls.has(request.id)) return false;
+    const replyTo = caller?.inbox ?? (message.kind === "request" ? via.reply : undefined);
+    const incoming = new Incoming(this.link, request, replyTo, ++this.arrivals, this.onOver);
+    caller?.calls.set(request.id, incoming);
+    if (this.isDraining && caller) incoming.redirect(undefined);
+    else if (!request.body) this.start(incoming, request);
+    else {
+      this.link
+        .unpack(request, () => !incoming.isOver)
+        .then((whole) => incoming.isOver || this.start(incoming, whole))
+        .catch((error) => incoming.fail(ConclaveError.from(error)));
+    }
+    return true;
+  }
+
+  /** Takes a notice from a caller or from another replica. */
+  hear(message: Inbound): boolean {
+    const { sender } = message;
+    if (message.kind !== "notify" || message.topic === undefined || !sender) return false;
+    // Calls that arrive while a large check is fetched are newer than it.
+    const { arrivals } = this;
+    const isKnown = ["check", "cancel", "ack", "resend", "backlog", "steal"].includes(message.topic);
+    if (isKnown) this.link.open(message, (whole) => this.heed(sender, whole, arrivals));
+    return isKnown;
+  }
+
+  tick(): void {
+    const { link } = this;
+    for (const [node, ticks] of this.backlogs) ticks ? this.backlogs.set(node, ticks - 1) : this.backlogs.delete(node);
+    for (const incoming of this.waiting) if (!incoming.isMovable) this.waiting.delete(incoming);
+    if (this.waiting.size) link.tell(this.everyReplica, "backlog", null, { to: this.name });
+    for (const [node, caller] of this.callers) {
+      if (++caller.silence < SUSPICION) continue;
+      void link.isGone(node).then((isGone) => isGone && caller.silence >= SUSPICION && this.orphan(caller));
+      // By now a caller that was only cut off has given up too.
+      if (caller.silence < SUSPICION + (2 * link.settings.maxOutage) / TICK) continue;
+      for (const incoming of caller.calls.values()) if (!incoming.call?.detached || incoming.isOver) incoming.discard();
+      this.callers.delete(node);
+    }
+  }
+
+  /** The callers may be back later than this process. */
+  reconnected(): void {
+    for (const caller of this.callers.values()) caller.silence = 0;
+  }
+
+  private caller(node: string): Caller {
+    let caller = this.callers.get(node);
+    if (!caller) {
+      caller = { calls: new Map(), inbox: this.link.subjects.inbox(node), silence: 0 };
+      this.callers.set(node, caller);
+    }
+    caller.silence = 0;
+    return caller;
+  }
+
+  private start(incoming: Incoming, request: Request): void {
+    this.handler(incoming.begin(request, this.host), request.payload ?? null);
+    if (!incoming.isMovable) return;
+    if (this.waiting.size === 0) this.link.tell(this.everyReplica, "backlog", null, { to: this.name });
+    this.waiting.add(incoming);
+  }
+
+  private heed(sender: string, message: Notice, arrivals: number): void {
+    const calls = this.callers.get(sender)?.calls;
+    const incoming = calls?.get(message.replyTo ?? "");
+    if (message.topic === "check") this.check(sender, message.payload, arrivals);
+    else if (message.topic === "ack") incoming?.confirm(message.payload);
+    else if (message.topic === "resend") incoming?.resend(message.payload);
+    else if (message.topic === "steal") this.giveAway(message.payload, sender);
+    else if (message.topic === "cancel") {
+      incoming?.discard(new ConclaveError(message.payload.code, message.payload.message));
+    } else if (sender !== this.link.id) {
+      this.backlogs.set(sender, 2);
+      this.steal();
+    }
+  }
+
+  /** Forgets the calls that the sender no longer lists, and tells it how far the others have got. */
+  private check(sender: string, { round, calls: open }: PayloadOf<"check">, arrivals: number): void {
+    const { calls, inbox } = this.caller(sender);
+    const held: [string, number][] = [];
+    for (const [id, incoming] of calls) {
+      if (Object.hasOwn(open, id) && !incoming.isGivenUp) {
+        incoming.confirm(open[id] as number);
+        held.push([id, incoming.sent]);
+      } else if (incoming.arrival <= arrivals && !Object.hasOwn(open, id)) {
+        incoming.discard();
+        calls.delete(id);
+      }
+    }
+    if (calls.size === 0) this.callers.delete(sender);
+    this.link.tell(inbox, "status", { round, calls: Object.fromEntries(held) }, { to: this.name });
+  }
+
+  /** Its answers are kept, so that a caller that does come back learns that the calls have run. */
+  private orphan({ calls }: Caller): void {
+    const reason = `the call to "${this.name}" was stopped, as its sender had lost its connection`;
+    for (const incoming of calls.values()) {
+      if (incoming.isOver || incoming.call?.detached) continue;
+      incoming.fail(new ConclaveError("UNAVAILABLE", reason, { retryable: false }));
+    }
+  }
+
+  private readonly onOver = (incoming: Incoming): void => {
+    this.waiting.delete(incoming);
+    // Its place is free only once the call has settled.
+    if (this.backlogs.size) setImmediate(() => this.steal());
+  };
+
+  private steal(): void {
+    const room = this.queue ? this.host.room(this.name) : 0;
+    const nodes = [...this.backlogs.keys()];
+    const node = nodes[Math.floor(Math.random() * nodes.length)];
+    if (room > 0 && node) this.link.tell(this.link.subjects.inbox(node), "steal", room, { to: this.name });
+  }
+
+  private giveAway(count: number, node: string | undefined): void {
+    let given = 0;
+    for (const incoming of this.waiting) {
+      if (given >= count) return;
+      this.waiting.delete(incoming);
+      if (!incoming.isMovable) continue;
+      incoming.redirect(node);
+      given++;
+    }
+  }
+}

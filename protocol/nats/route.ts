@@ -1,0 +1,245 @@
+import { randomUUID } from "node:crypto";
+import { type Call, now } from "../call.js";
+import { ConclaveError } from "../errors.js";
+import type { Json } from "../json.js";
+import type { Packed } from "./bodies.js";
+import { requestOf } from "./envelope.js";
+import type { Host } from "./host.js";
+import { type Link, MAX_BATCH } from "./link.js";
+import { type PayloadOf, TICK } from "./notices.js";
+import { Outgoing } from "./outgoing.js";
+import type { Member, Roster } from "./roster.js";
+
+/** A call that takes down one replica after another must not get them all. */
+const MAX_LOSSES = 2;
+/** A burst is cut into at least this many messages for each replica, as the server shares out messages, not calls. */
+const SPREAD = 8;
+/** For a worker that has not said what its own is. */
+const DEFAULT_TIMEOUT = 60_000;
+
+/** What the routes of one process share. */
+export interface Routing {
+  link: Link;
+  roster: Roster;
+  host: Host;
+  /** Every attempt that is under way, by its id. */
+  attempts: Map<string, Outgoing>;
+  lastId: number;
+  /** How often this process or a worker has had to connect again, and when that last was. */
+  breaks: number;
+  brokenAt: number;
+  /** The routes that have something to send. */
+  due: Set<Route>;
+}
+
+/**
+ * The calls of this process to one remote plugin. Nothing acknowledges a request. Instead, each tick, all replicas are
+ * asked which of the open calls they have; that finds the holder of a slow call, and any message that was lost.
+ */
+export class Route {
+  private readonly open = new Set<Outgoing>();
+  private unsent: Outgoing[] = [];
+  private round = 0;
+  /** The last check that each replica has answered. */
+  private readonly answered = new Map<string, number>();
+  /** Replicas keep their answers until a check leaves them out, so one more is due after the last call. */
+  private isCheckDue = false;
+  private readonly subject: string;
+  private readonly everyReplica: string;
+
+  constructor(
+    private readonly name: string,
+    private readonly shared: Routing,
+  ) {
+    this.subject = shared.link.subjects.call(name);
+    this.everyReplica = shared.link.subjects.each(name);
+  }
+
+  send(call: Call, payload: Json, losses = 0, target?: string): void {
+    const { shared } = this;
+    const attempt = new Outgoing(String(++shared.lastId), call, payload, losses, target);
+    shared.attempts.set(attempt.id, attempt);
+    this.open.add(attempt);
+    this.unsent.push(attempt);
+    shared.due.add(this);
+    shared.link.flushSoon();
+    call.onSettle(({ error }) => {
+      if (error && attempt.isAwaited) shared.link.tell(this.everyReplica, "cancel", error.toJSON(), attempt.about);
+      this.forget(attempt);
+    });
+  }
+
+  /** Sends a call anew, under another id. */
+  again(attempt: Outgoing, losses = attempt.losses, target?: string): void {
+    if (this.forget(attempt)) this.send(attempt.call, attempt.payload, losses, target);
+  }
+
+  flush(): void {
+    const { link, roster } = this.shared;
+    const { unsent } = this;
+    const replicas = roster.replicas(this.name);
+    const isHaunted = roster.isHaunted(this.name);
+    const queued: Outgoing[] = [];
+    this.unsent = [];
+    for (const attempt of unsent) {
+      if (isHaunted) attempt.target ??= anyOf(replicas);
+      if (isHaunted && !attempt.target) attempt.call.reject(this.unserved());
+      if (attempt.call.settled || !this.pack(attempt)) continue;
+      if (attempt.target) this.publish(link.subjects.inbox(attempt.target), [attempt], 1);
+      else queued.push(attempt);
+    }
+    const takesArrays = replicas.length > 0 && replicas.every(({ checks }) => checks);
+    const share = replicas.length > 1 ? Math.floor(queued.length / (SPREAD * replicas.length)) : MAX_BATCH;
+    this.publish(this.subject, queued, takesArrays ? Math.min(share, MAX_BATCH) : 1);
+  }
+
+  /** The server had nobody to give it to. */
+  unheard(attempt: Outgoing): void {
+    const { roster, brokenAt } = this.shared;
+    // A replica that is known may be on its way back, from this server's restart or from another's.
+    const patience = Math.max(attempt.call.startedAt + TICK / 2, brokenAt + 6 * TICK);
+    const isExpected = attempt.target || (now() < patience && anyOf(roster.replicas(this.name)));
+    this.withdraw(attempt);
+    if (isExpected) setTimeout(() => this.again(attempt), TICK / 5);
+    else attempt.call.reject(this.unserved());
+  }
+
+  check(): void {
+    if (!this.isCheckDue) return;
+    const { link, roster } = this.shared;
+    const { timeout = DEFAULT_TIMEOUT } = roster.offer(this.name) ?? {};
+    const overdue = now() - (timeout ?? Infinity) - 2 * TICK;
+    const calls: Record<string, number> = {};
+    for (const { id, call, packed, taken } of this.open) {
+      // The worker applies the plugin's own default. This is for one that cannot.
+      if (call.deadline === Infinity && call.startedAt < overdue) {
+        call.abort(new ConclaveError("TIMEOUT", `"${this.name}" did not answer within ${timeout} ms`));
+      } else if (packed) calls[id] = taken;
+    }
+    this.isCheckDue = this.open.size > 0;
+    link.tell(this.everyReplica, "check", { round: ++this.round, calls }, { to: this.name });
+  }
+
+  status(node: string, { round, calls }: PayloadOf<"status">): void {
+    const { link } = this.shared;
+    this.answered.set(node, round);
+    for (const attempt of this.open) {
+      if (!attempt.isAwaited || attempt.round >= round) continue;
+      const sent = calls[attempt.id];
+      if (sent !== undefined) {
+        attempt.holder = node;
+        if (sent > attempt.received) link.tell(link.subjects.inbox(node), "resend", attempt.received, attempt.about);
+      } else if (attempt.holder === node) this.lose(attempt, `its worker ${node} gave it up`);
+    }
+    this.review();
+  }
+
+  left({ id, host, pid }: Member, clean: boolean): void {
+    const death = `its worker ${id}${host ? ` (${host}, pid ${pid})` : ""} died`;
+    this.answered.delete(id);
+    for (const attempt of this.open) {
+      if (!attempt.isAwaited) continue;
+      if (attempt.holder === id) this.lose(attempt, death);
+      else if (!clean && (attempt.target ?? id) === id) attempt.suspect = death;
+    }
+    this.review();
+  }
+
+  /** Ends every call, as the server has been away for too long. */
+  abandon(reason: string): void {
+    this.unsent = [];
+    for (const { call, packed, isAnswered } of this.open) {
+      const retryable = packed && !this.isIdempotent ? false : undefined;
+      const error = new ConclaveError("UNAVAILABLE", `cannot reach ${this.title}: ${reason}`, { retryable });
+      if (!isAnswered) call.reject(error);
+    }
+  }
+
+  unserved(): ConclaveError {
+    const start = `conclave worker --group ${this.shared.host.entry(this.name)?.group}`;
+    return new ConclaveError("UNAVAILABLE", `no worker serves ${this.title}; start one: ${start}`);
+  }
+
+  private get title(): string {
+    return `"${this.name}" of the group "${this.shared.host.entry(this.name)?.group}"`;
+  }
+
+  private get isIdempotent(): boolean {
+    return this.shared.host.entry(this.name)?.idempotent === true;
+  }
+
+  /** Deals with the calls that every living replica has said it does not have. */
+  private review(): void {
+    const replicas = this.shared.roster.replicas(this.name);
+    const agreed = Math.min(...replicas.map(({ id }) => this.answered.get(id) ?? 0));
+    for (const attempt of this.open) {
+      if (!attempt.isAwaited || attempt.holder || attempt.round >= agreed) continue;
+      if (attempt.suspect) this.lose(attempt, attempt.suspect);
+      // A worker that has not announced itself may have it, or one that has yet to answer its first check.
+      else if (replicas.length === 0 || attempt.round + 1 >= agreed) continue;
+      else if (attempt.breaks !== this.shared.breaks) this.again(attempt);
+      else this.lose(attempt, "no worker that is alive has it");
+    }
+  }
+
+  /** The call may or may not have run. */
+  private lose(attempt: Outgoing, reason: string): void {
+    const { call, losses, hasStreamed } = attempt;
+    const { isIdempotent } = this;
+    // For one that is only stalled.
+    const cancellation = { code: "CANCELLED", message: "its sender took it for lost" } as const;
+    this.shared.link.tell(this.everyReplica, "cancel", cancellation, attempt.about);
+    if (isIdempotent && !hasStreamed && losses < MAX_LOSSES) return void this.again(attempt, losses + 1);
+    const why = !isIdempotent
+      ? "it is not idempotent"
+      : hasStreamed
+        ? "it had begun to stream"
+        : "it has been repeated twice already";
+    const message = `a call to ${this.title} was lost: ${reason}. It may have run, and is not repeated, as ${why}`;
+    this.forget(attempt);
+    call.reject(new ConclaveError("PLUGIN_CRASHED", message));
+  }
+
+  private pack(attempt: Outgoing): boolean {
+    const { link, host, breaks } = this.shared;
+    const { call, payload, id } = attempt;
+    try {
+      const mode = host.journalMode(call.run);
+      const journal = mode === "new" && attempt.losses ? "resume" : mode;
+      if (this.isIdempotent) call.key ??= randomUUID();
+      attempt.packed = link.bodies.pack(requestOf(call, payload, id, link.id, journal));
+    } catch (error) {
+      call.reject(ConclaveError.from(error, "INVALID_INPUT"));
+      return false;
+    }
+    attempt.round = this.round;
+    attempt.breaks = breaks;
+    this.isCheckDue = true;
+    return true;
+  }
+
+  private withdraw(attempt: Outgoing): void {
+    if (attempt.packed) this.shared.link.bodies.release(attempt.packed);
+    attempt.packed = undefined;
+  }
+
+  private publish(subject: string, attempts: Outgoing[], most: number): void {
+    const { link } = this.shared;
+    const texts = attempts.map(({ packed }) => (packed as Packed).text);
+    for (const [text, from, to] of link.batches(texts, most)) {
+      const ids = attempts.slice(from, to).map(({ id }) => id);
+      link.publish(subject, text, link.subjects.inbox(link.id, ids.join("_")));
+    }
+  }
+
+  private forget(attempt: Outgoing): boolean {
+    this.withdraw(attempt);
+    this.shared.attempts.delete(attempt.id);
+    return this.open.delete(attempt);
+  }
+}
+
+function anyOf(replicas: Member[]): string | undefined {
+  const willing = replicas.filter(({ draining, checks }) => checks && !draining);
+  return willing[Math.floor(Math.random() * willing.length)]?.id;
+}

@@ -1,0 +1,49 @@
+import { hash } from "node:crypto";
+
+export const QUEUE_GROUP = "workers";
+
+/** Any text as one token of a subject. Short, plain text stands for itself; all else is `~` and a hash. */
+export function token(text: string): string {
+  // As JSON, since UTF-8 would make all lone surrogates the same.
+  return /^[\w-]{1,64}$/.test(text) ? text : `~${hash("sha256", JSON.stringify(text), "hex").slice(0, 32)}`;
+}
+
+/** The subjects of one namespace; docs/protocol.md says what travels on each. */
+export class Subjects {
+  readonly root: string;
+  readonly presence: string;
+  readonly roll: string;
+  readonly runs: string;
+  readonly store: string;
+
+  constructor(namespace: string) {
+    this.root = `conclave.${namespace}`;
+    this.presence = `${this.root}.presence`;
+    this.roll = `${this.root}.roll`;
+    this.runs = `${this.root}.runs`;
+    this.store = `${this.root}.store`;
+  }
+
+  /** Reaches one replica of a plugin. */
+  call(name: string): string {
+    return `${this.root}.call.${token(name)}`;
+  }
+
+  /** Reaches all of them. */
+  each(name: string): string {
+    return `${this.root}.each.${token(name)}`;
+  }
+
+  /** As a reply subject, the last token lists the requests that it was sent with. */
+  inbox(node: string, requests = "_"): string {
+    return `${this.root}.node.${node}.${requests}`;
+  }
+
+  body(node: string): string {
+    return `${this.root}.body.${node}`;
+  }
+
+  ended(runId: string): string {
+    return `${this.root}.ended.${token(runId)}`;
+  }
+}

@@ -1,0 +1,102 @@
+import { afterAll, describe, expect, it } from "vitest";
+import { cli, start, until, writeFiles } from "../support.js";
+import { startNats } from "./server.js";
+import { deployment, step } from "./support.js";
+
+const server = await startNats();
+afterAll(() => server.stop());
+
+function line({ runs = {}, b = {}, top = {} } = {}) {
+  const agents = { main: { mode: "pipeline", stages: ["a", "b", "c"] }, a: step(), b: step(b), c: step() };
+  const made = deployment({ nats: { ...server.fresh(), runs }, agents, ...top });
+  return { ...made, names: () => made.log().map(({ name }) => name) };
+}
+
+describe("a submitted run", () => {
+  it("waits for a worker, and runs once however often its id is submitted", async () => {
+    const { dir: cwd, worker, names } = line();
+    const submit = (input: string, ...flags: string[]) =>
+      cli(["submit", "--input", "-", "--run-id", "one", ...flags], { cwd, input });
+    expect(await Promise.all([submit("{}"), submit("{}")])).toMatchObject(Array(2).fill({ code: 0, stdout: "one\n" }));
+    const { pid } = await worker();
+    const { stdout } = await submit("{}", "--wait", "--json");
+    expect(JSON.parse(stdout)).toMatchObject({ runId: "one", ok: true, output: { by: { a: pid, c: pid } } });
+    expect(names()).toEqual(["a", "b", "c"]);
+    expect((await submit("[]")).stderr).toContain("already used for a different request");
+    expect(await submit("{}", "--agent", "mian")).toMatchObject({ code: 2 });
+  });
+
+  it.each(["SIGKILL", "SIGTERM"] as const)("is finished by another worker after a %s", async (signal) => {
+    const { dir, worker, front, started, names, log } = line({ top: { drain: "50ms" } });
+    const [first, app] = await Promise.all([worker(), front()]);
+    const result = (await app.cluster!.submit({ b: { hold: "go" } })).result();
+    await started(2);
+    first.child.kill(signal);
+    await first.exited;
+    writeFiles(dir, { go: "" });
+    const { pid } = await worker();
+    expect(await result).toMatchObject({ output: { by: { a: first.pid, b: pid, c: pid } } });
+    expect(names()).toEqual(["a", "b", "b", "c"]);
+    expect(log()[2]!.key).toBe(log()[1]!.key);
+  });
+
+  it("goes on when a stage's group comes up late", async () => {
+    const { worker, front, names } = line({ b: { group: "g" } });
+    const [, app] = await Promise.all([worker(), front()]);
+    const { runId, result } = await app.cluster!.submit({});
+    await until(async () => (await app.runs.get(runId)).crashes);
+    await worker("g");
+    expect(await result()).toMatchObject({ ok: true });
+    expect(names()).toEqual(["a", "b", "c"]);
+  });
+
+  it("is set aside if it keeps killing workers, and the run beside it is not", async () => {
+    const { dir, worker, front, log } = line({ runs: { attempts: 3 } });
+    const app = await front();
+    const bystander = await app.cluster!.submit({ a: { hold: "go" } });
+    const killer = await app.cluster!.submit({ b: { die: true } });
+    for (let deaths = 0; deaths < 3; deaths++) {
+      if (deaths === 2) writeFiles(dir, { go: "" });
+      await (await worker()).exited;
+    }
+    await worker();
+    expect(await killer.result()).toMatchObject({
+      error: { code: "PLUGIN_CRASHED", message: expect.stringMatching(/set aside: it was tried 3 times/) },
+    });
+    expect(await bystander.result()).toMatchObject({ ok: true });
+    expect(log().filter(({ run, name }) => run === killer.runId && name === "b")).toHaveLength(3);
+    expect((await app.runs.list({ status: "failed" })).runs).toMatchObject([{ id: killer.runId }]);
+  });
+});
+
+describe("a recorded run whose coordinator is on a worker", () => {
+  it("journals the steps below it, pauses for approval, and replays without running them", async () => {
+    const ran: string[] = [];
+    const stage = (name: string) => (input: unknown) => ran.push(name) && `${input} ${name}`;
+    const agents = {
+      main: { mode: "pipeline", stages: ["draft", "send"], group: "g" },
+      draft: stage("draft"),
+      send: { use: stage("send"), approval: true },
+    };
+    const config = { nats: server.fresh(), agents };
+    await start(config, { groups: ["g"] });
+    const app = await start(config);
+    const { runId, result } = await app.cluster!.submit("x");
+    expect(await result()).toMatchObject({ error: { code: "PAUSED" } });
+    expect(await app.runs.approve(runId)).toMatchObject({ output: "x draft send" });
+    expect(await app.runs.replay(runId)).toMatchObject({ output: "x draft send" });
+    expect(ran).toEqual(["draft", "send"]);
+    expect((await app.runs.trace(runId)).children).toHaveLength(2);
+  });
+
+  it("shows every replica the same conversation", async () => {
+    const count = ({ messages }: any) => ({ text: String(messages.filter(({ role }: any) => role === "user").length) });
+    const config = { nats: server.fresh(), plugins: { count }, agents: { main: { model: "count", group: "g" } } };
+    const app = await start(config);
+    for (const turns of ["1", "2"]) {
+      const worker = await start(config, { groups: ["g"] });
+      expect(await app.request("main", "hello", { conversation: "c" })).toBe(turns);
+      await worker.close();
+    }
+  });
+});

@@ -1,0 +1,69 @@
+import { jetstreamManager } from "@nats-io/jetstream";
+import { connect } from "@nats-io/transport-node";
+import { afterAll, describe, expect, it, onTestFinished } from "vitest";
+import { openNatsStore } from "#plugins/nats/store.js";
+import { storeConformance } from "../stores/conformance.js";
+import { startNats } from "./server.js";
+
+const server = await startNats();
+afterAll(() => server.stop());
+
+const shared = { ...server.fresh(), maxOutage: 30_000 };
+storeConformance("nats", "shared", () => openNatsStore(shared));
+
+describe("the nats store", () => {
+  async function open(at = server) {
+    const settings = { ...at.fresh(), maxOutage: 30_000 };
+    const [store, nc] = [await openNatsStore(settings), await connect({ servers: at.url })];
+    onTestFinished(() => void Promise.all([store.close(), nc.close()]));
+    const { streams } = await jetstreamManager(nc);
+    return { store, settings, streams, stream: `conclave_${settings.namespace}_store` };
+  }
+
+  it("leaves no part of a large record behind when it is replaced, refused or deleted", async () => {
+    const { store, streams, stream } = await open();
+    const large = "x".repeat(1_500_000);
+    await store.put([], "replaced", large);
+    await store.put([], "replaced", 1);
+    expect(await store.put([], "replaced", large, { ifRevision: 0 })).toBeNull();
+    await store.put([], "deleted", large);
+    await store.delete([], "deleted");
+    expect((await streams.info(stream)).state.messages).toBe(1);
+  });
+
+  it("pages through a space that is scattered among others", async () => {
+    const { store } = await open();
+    const wanted = [...Array(400).keys()].filter((n) => n % 7 === 0 || (n > 100 && n < 140));
+    for (let n = 0; n < 400; n++) await store.put([wanted.includes(n) ? "a" : "b"], `k${n}`, n);
+    const values = (records: any[]) => records.map(({ value }) => value);
+    expect(values(await store.list(["a"]))).toEqual(wanted);
+    const backwards: any[] = [];
+    while (backwards.length < wanted.length) {
+      backwards.push(...(await store.list(["a"], { newestFirst: true, limit: 25, after: backwards.at(-1)?.revision })));
+    }
+    expect(values(backwards)).toEqual(wanted.toReversed());
+  });
+
+  it("refuses a newer format", async () => {
+    const { settings, streams, stream } = await open();
+    await streams.update(stream, { description: "Conclave store, format 2" });
+    await expect(openNatsStore(settings)).rejects.toThrow(/store format 2.*upgrade Conclave/);
+  });
+
+  it("counts every update once across a kill of the server", async () => {
+    const own = await startNats();
+    onTestFinished(() => own.stop());
+    const { store } = await open(own);
+    let restarted: Promise<void> | undefined;
+    const count = async (key: string) => {
+      for (let n = 0, revision = 0; n < 100; n++) {
+        if (n === 30) restarted ??= own.kill().then(own.start);
+        revision = (await store.put(["counters"], key, n + 1, { ifRevision: revision }))!;
+        expect(revision).toBeGreaterThan(0);
+      }
+    };
+    await Promise.all([..."abcdefgh"].map(count));
+    await restarted;
+    expect((await store.list(["counters"])).map(({ value }) => value)).toEqual(Array(8).fill(100));
+  });
+});
