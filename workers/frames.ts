@@ -90,6 +90,8 @@ const guestFrames = {
   received: z.tuple([z.literal("received"), id, Failure.nullable()]),
   hold: z.tuple([z.literal("hold"), id, id, Hold]),
   release: z.tuple([z.literal("release"), id]),
+  /** It is about to end, and this is the last call that it began. */
+  leaving: z.tuple([z.literal("leaving"), id]),
   fatal: z.tuple([z.literal("fatal"), Failure]),
   // Plain values only: comlink would act on any other type of message.
   comlink: z.tuple([z.literal("comlink"), z.object({ id: text, type: z.literal("RAW"), value: z.unknown() })]),

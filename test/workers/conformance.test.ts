@@ -191,12 +191,12 @@ describe.each(["inline", "thread", "process", "wasm"])("a plugin placed %s", (is
     const files = {
       "syntax.ts": "export default (a: number => 1;",
       "throws.js": 'throw new Error("at the top"); export default () => 1;',
-      "missing.js": 'import "./absent.js"; export default () => 1;',
+      "missing.js": 'import "./absent"; export default () => 1;',
       "empty.js": "export const x = 1;",
       "setup.js": 'export default { setup() { throw new Error("no setup"); }, execute() {} };',
     };
     const { run } = await startPlugins(files, Object.fromEntries(Object.keys(files).map((f) => [f, placed(`./${f}`)])));
-    const causes = [/syntax\.ts.*\(1:/, /at the top/, /absent\.js/, /default export/, /no setup/];
+    const causes = [/syntax\.ts.*\(1:/, /at the top/, /absent: there is no such file/, /default export/, /no setup/];
     for (const [index, name] of Object.keys(files).entries()) {
       expect((await run(name)).error).toMatchObject({
         code: "PLUGIN_FAILED",

@@ -6,6 +6,7 @@ const FAULTY = actions(
   `id: () => id, pid: () => process.pid, hold: (ctx) => ctx.request("gate").then(() => id),
    reject() { Promise.reject(new Error("stray")); return sleep(60000); },
    later() { setTimeout(() => { throw new Error("stray"); }); return sleep(60000); },
+   parting() { Promise.reject(new Error("stray")); return id; },
    exit: () => process.exit(3), kill: () => process.kill(process.pid, "SIGKILL"),
    loop() { for (;;); }, async spin() { for (;;) await null; },
    deaf(ctx) { ctx.notify("gate"); return sleep(60000); },
@@ -55,12 +56,9 @@ describe.each(ALL)("a fault in a %s worker", (isolation) => {
     const bystander = (await run("other", "id")).output;
     for (const [action, , code, message] of FAULTS.filter(([, placements]) => placements.includes(isolation))) {
       const before = (await run("p", "id")).output;
-      const killings = () => logs.filter(({ msg }) => /killing a worker|crashed/.test(msg)).length;
-      const killed = killings();
       const result = run("p", action, code === "TIMEOUT" ? { timeout: 150 } : {});
       expect((await run("other", "id")).output).toBe(bystander);
       expect((await result).error, String(action)).toEqual({ code, message: expect.stringMatching(message) });
-      await until(() => killings() > killed);
       const after = await run("p", "id");
       expect(after, String(action)).toMatchObject({ ok: true });
       expect(after.output).not.toBe(before);
@@ -98,6 +96,22 @@ test("a call that ignores its abort costs its worker, but only once the calls be
   open();
   expect((await beside).ok).toBe(true);
   await until(() => !isAlive(pid));
+});
+
+test("the call after an endless loop does not wait for the grace period", async () => {
+  const { run } = await faulty({ grace: "10m" });
+  const stuck = (await run("p", "pid")).output;
+  await run("p", "loop", { timeout: 100 });
+  expect((await run("p", "pid")).output).toBeGreaterThan(0);
+  process.kill(stuck, "SIGKILL");
+});
+
+test.each(NODE)("calls that a dying %s worker had not begun go to the next", async (isolation) => {
+  const { run } = await faulty({ isolation });
+  const first = await run("p", "parting");
+  const results = await Promise.all(["id", "exit", "id"].map((action) => run("p", action)));
+  expect(results.map(({ ok }) => ok)).toEqual([true, false, true]);
+  expect(new Set([first, results[0], results[2]].map(({ output }) => output)).size).toBe(3);
 });
 
 test("a stuck child is killed while the host's own loop is blocked", async () => {

@@ -90,6 +90,7 @@ class Walk {
     let link: Link = { file };
     this.visited.set(file, link);
     try {
+      if (!isFile(file)) throw new Error("there is no such file");
       const text = readFileSync(file, "utf8");
       this.hash.update(JSON.stringify([file, text]));
       const { lazy, ...compiled } = await this.compile(file, text);
@@ -117,6 +118,7 @@ class Walk {
     const isMissing = !isOwn && !this.packages.add(specifier, dirname(from));
     const borrows = isMissing && /^zod(\/|$)/.test(specifier) && this.packages.add(specifier, dirname(HERE));
     const file = realPath(locate(specifier, borrows ? HERE : from, format));
+    if (isWithin(file, this.home) && !isFile(file)) return this.visit(file);
     if (!this.mayImport(file)) return { error: `may not import ${file}`, denial: { grant: "read", resource: file } };
 
     // Node loads packages itself. QuickJS has no files, so there they travel with the plugin.

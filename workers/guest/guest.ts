@@ -30,6 +30,7 @@ export class Guest {
   private readonly handlers = new Map<number, Handler>([[0, (input, ctx) => this.instance.execute(input, ctx)]]);
   private readonly pending = new Map<number, Pending>();
   private lastId = 0;
+  private lastCall = 0;
   private toComlink?: (event: { data: unknown }) => void;
 
   constructor(private readonly platform: Platform) {
@@ -51,8 +52,13 @@ export class Guest {
     else this.platform.send("");
   }
 
-  /** Tells the host why this worker is about to end. */
-  lastWords(thrown: unknown): void {
+  /** Tells the host that this worker is about to end, so that the calls it has not begun go to another. */
+  leave(): void {
+    this.send(["leaving", this.lastCall]);
+  }
+
+  crash(thrown: unknown): void {
+    this.leave();
     this.send(["fatal", toFailure(thrown)]);
   }
 
@@ -133,6 +139,7 @@ export class Guest {
   private async call(id: number, handler: number, payload: Json, facts: Facts): Promise<void> {
     const ctx = new GuestContext(this, id, facts);
     this.calls.set(id, ctx);
+    this.lastCall = id;
     try {
       const output = await this.handlers.get(handler)?.(payload, ctx);
       this.send(["done", id, this.copy(output, "INVALID_OUTPUT")]);

@@ -1,6 +1,6 @@
 import { createRequire, isBuiltin } from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { runInThisContext } from "node:vm";
+import { compileFunction } from "node:vm";
 import { CONTRACT, type Module } from "../code/program.js";
 import type { Loader } from "./linker.js";
 
@@ -17,7 +17,8 @@ function resolve(specifier: string, from: Module): string {
 
 export const nodeLoader: Loader = {
   resolve,
-  evaluate: (code, filename) => runInThisContext(code, { filename }),
+  // Not a script: Node 20 would keep the source of every version that was ever loaded.
+  evaluate: (code, filename) => compileFunction(`return ${code}`, [], { filename })(),
   import(target, from, options) {
     const url = resolve(target, from);
     return import(url, url.endsWith(".json") ? { with: { type: "json" } } : options);

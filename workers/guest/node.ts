@@ -12,9 +12,10 @@ const CHECK_EVERY_BYTES = 16 * 2 ** 20;
 export function startNodeGuest(send: (line: string) => void): (line: string) => void {
   const guest = new Guest({ loader: nodeLoader, expose, send });
   process.on("uncaughtException", (error) => {
-    guest.lastWords(error);
+    guest.crash(error);
     process.exit(1);
   });
+  process.on("exit", () => guest.leave());
   const receive = (line: string) => guest.receive(line);
   // A turn for each line lets a call's promises settle, and its reply leave, before the next call can block.
   return (line) => setImmediate(receive, line);

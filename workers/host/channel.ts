@@ -4,6 +4,7 @@ import type { Placement } from "../../protocol/placement.js";
 import { type GuestFrame, type HostFrame, parseGuestFrame } from "../frames.js";
 import type { Launch } from "../runners/index.js";
 import { type Ending, type Peer, type Report, type Runner, WINDOW, type Wire } from "../runners/wire.js";
+import { Pulse } from "./pulse.js";
 
 /** Room in a frame for what surrounds the payload. */
 const ENVELOPE = 256 * 1024;
@@ -15,8 +16,10 @@ const MAX_BATCH_LENGTH = 64 * 1024;
 export class Channel implements Peer {
   /** Settles when the worker has really gone. */
   readonly ended: Promise<Ending>;
-  /** Counts answered pings. */
-  pongs = 0;
+  readonly pulse = new Pulse(() => {
+    this.flush();
+    this.runner.send("");
+  });
   readonly port: MessagePort;
   private readonly wire: Wire;
   private readonly runner: Runner;
@@ -49,11 +52,6 @@ export class Channel implements Peer {
     this.batch = this.batched ? `${this.batch}\n${line}` : line;
     if (++this.batched >= MAX_BATCH_FRAMES || this.batch.length > MAX_BATCH_LENGTH) this.flush();
     else if (this.batched === 1) process.nextTick(this.flush);
-  }
-
-  ping(): void {
-    this.flush();
-    this.runner.send("");
   }
 
   /** Keeps Node alive until `rest`, and tells the supervisor when every call in flight will be overdue. */
@@ -90,7 +88,7 @@ export class Channel implements Peer {
     } else if ("ending" in report) {
       this.reported ??= report.ending;
     } else {
-      for (const line of report.printed) this.log[report.level](line);
+      this.log[report.level](report.printed);
     }
   }
 
@@ -98,7 +96,7 @@ export class Channel implements Peer {
     for (const line of text.split("\n")) {
       if (this.killedFor) break;
       if (!line) {
-        this.pongs++;
+        this.pulse.pong();
         continue;
       }
       try {

@@ -14,7 +14,7 @@ interface Holding {
 
 type Invoke = (handlers: Handlers, payload: Json, ctx: Context) => Promise<unknown>;
 
-const MAX_HOLDINGS = 10_000;
+const MAX_HOLDINGS = 1000;
 const MAX_OVERLAPPING_TICKS = 16;
 
 /**

@@ -30,7 +30,7 @@ export class Pool implements Instance {
   private readonly seats = new Set<Seat>();
   private readonly backoff: Backoff;
   private readonly size: number;
-  private readonly isKept: boolean;
+  private readonly isSerial: boolean;
   private readonly isWarm: boolean;
   private readonly lingering?: NodeJS.Timeout;
   private own!: Context;
@@ -49,9 +49,9 @@ export class Pool implements Instance {
   ) {
     this.traits = probe.traits;
     const { concurrency = probe.traits.defaults.concurrency, warm = probe.traits.defaults.warm } = placement;
-    this.size = concurrency === "serial" ? 1 : placement.workers;
+    this.isSerial = concurrency === "serial";
+    this.size = this.isSerial ? 1 : placement.workers;
     this.isWarm = warm === true;
-    this.isKept = this.isWarm || concurrency === "serial";
     this.backoff = new Backoff(placement.name);
     if (spare) this.lingering = setTimeout(() => this.takeSpare()?.worker.kill(), LINGER).unref();
   }
@@ -105,14 +105,15 @@ export class Pool implements Instance {
 
   private attempt(handlers: Handlers | undefined, payload: Json, ctx: Context): Promise<Json> {
     const worker = this.choose(handlers)?.worker;
-    return worker?.state === "ready" ? this.send(worker, handlers, payload, ctx) : this.wait(handlers, payload, ctx);
+    const isFit = worker?.state === "ready" && (this.isSerial || !worker.pulse.doubt);
+    return isFit ? this.send(worker, handlers, payload, ctx) : this.wait(handlers, payload, ctx);
   }
 
   private send(worker: Worker, handlers: Handlers | undefined, payload: Json, ctx: Context): Promise<Json> {
     const handler = handlers ? handlers.get(worker) : 0;
     if (handler === undefined)
       return Promise.reject(new ConclaveError("UNAVAILABLE", "the worker that served this has gone"));
-    return worker.call(handler, payload, ctx);
+    return worker.call(handler, payload, ctx, () => this.attempt(handlers, payload, ctx));
   }
 
   /** Holds a call until a worker is ready. Until then none of it has run, so it outlives a worker that is killed. */
@@ -130,13 +131,14 @@ export class Pool implements Instance {
       }
       seat.waiting++;
       try {
-        await Promise.race([aborted, seat.ready]);
+        await Promise.race([aborted, seat.ready.then(() => seat.worker?.pulse.doubt)]);
       } catch (error) {
         if (!wasKilled(error)) throw error;
       } finally {
         seat.waiting--;
       }
-      if (seat.worker?.state === "ready") return this.send(seat.worker, handlers, payload, ctx);
+      const { worker } = seat;
+      if (worker?.state === "ready" && this.takesCalls(worker)) return this.send(worker, handlers, payload, ctx);
     }
   }
 
@@ -147,7 +149,7 @@ export class Pool implements Instance {
     let taken = 0;
     for (const seat of this.seats) {
       const { worker } = seat;
-      if (worker?.state === "retired" || worker?.state === "ended") continue;
+      if (worker && !this.takesCalls(worker)) continue;
       taken++;
       // A seat that cannot serve the handler is the last resort.
       const penalty = handlers && !(worker && handlers.has(worker)) ? Number.MAX_SAFE_INTEGER : 0;
@@ -156,6 +158,11 @@ export class Pool implements Instance {
     }
     const wantsMore = handlers ? !best : least > 0;
     return wantsMore && taken < this.size && !this.backoff.wait && !this.isDisposed ? this.addSeat() : best;
+  }
+
+  /** A second worker cannot stand in for a serial one, which has the state. */
+  private takesCalls({ state, pulse }: Worker): boolean {
+    return (state === "starting" || state === "ready") && (this.isSerial || !pulse.isBlocked);
   }
 
   private async startFirst(): Promise<void> {
@@ -198,8 +205,7 @@ export class Pool implements Instance {
       if (isIdle) worker.stop().catch((err) => this.log.error({ err }, "dispose failed"));
     };
     // A quiet stretch is seen within twice its length, and a call costs no timer.
-    const idleCheck =
-      this.isKept || idleTimeout === Infinity ? undefined : setInterval(stopIfIdle, idleTimeout).unref();
+    const idleCheck = this.isWarm || this.isSerial ? undefined : setInterval(stopIfIdle, idleTimeout).unref();
     worker.onEnd = (crash) => {
       clearInterval(idleCheck);
       if (worker.served || Date.now() > readyAt + STABLE_AFTER) this.backoff.recovered();

@@ -1,16 +1,17 @@
-import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
-import type { Chunk, Context, Log } from "../../protocol/context.js";
+import type { Context, Log } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Placement } from "../../protocol/placement.js";
 import type { Program } from "../code/program.js";
-import { type Facts, type Failure, type GuestFrame, type Hold, Probe } from "../frames.js";
+import { type Facts, type GuestFrame, type Hold, Probe } from "../frames.js";
+import { allowance } from "../runners/allowance.js";
 import type { Launch } from "../runners/index.js";
 import type { Ending } from "../runners/wire.js";
 import { Channel } from "./channel.js";
 import { Control } from "./control.js";
+import { Errands } from "./errands.js";
 import { Crash, fromFailure } from "./failure.js";
-import { type Callbacks, operate } from "./operations.js";
+import { type Pulse, wait } from "./pulse.js";
 
 /** Whoever keeps a worker's subscriptions, services and timers. */
 export interface Keeper {
@@ -18,16 +19,24 @@ export interface Keeper {
   release(worker: Worker, handler: number): void;
 }
 
-interface Call {
+/** What a guest's operations act on: a call, or the plugin's own context. */
+interface Scope {
   ctx: Context;
-  resolve(output: Json): void;
+  /** What an operation that the guest does not wait for would have thrown there. It fails the call. */
+  fault?: ConclaveError;
+  mayLog?: () => boolean;
+}
+
+interface Call extends Scope {
+  /** Gives the call to another worker. */
+  again(): Promise<Json>;
+  resolve(output: Json | Promise<Json>): void;
   reject(error: ConclaveError): void;
   isAborted: boolean;
   hasStreamed: boolean;
-  /** What an operation that the guest does not wait for would have thrown there. It fails the call. */
-  fault: ConclaveError | undefined;
 }
 
+const LOGS_PER_SECOND = 10_000;
 const STOPPED: Ending = { reason: "it was stopped" };
 
 /** One thread, process or QuickJS engine with a plugin in it, from its start to its end. */
@@ -38,19 +47,21 @@ export class Worker {
   readonly ended: Promise<void>;
   /** Runs before its calls hear of its end. There is no crash if it was asked to go. */
   onEnd?: (crash: Crash | undefined) => void;
-  /** Calls answered so far. */
+  /** Calls answered so far, not counting its own timers. */
   served = 0;
+  readonly pulse: Pulse;
   private readonly channel: Channel;
   private readonly control: Control;
   private readonly calls = new Map<number, Call>();
-  private readonly controllers = new Map<number, AbortController>();
-  private readonly receipts = new Map<number, (failure: Failure | null) => void>();
-  private own?: Pick<Call, "ctx" | "fault">;
+  private readonly errands: Errands;
+  private own?: Scope;
   private keeper?: Keeper;
   private denial?: ConclaveError;
   private stopping?: Promise<void>;
   private wasDismissed = false;
   private lastId = 0;
+  /** The last call that it began, if it said so as it died. */
+  private lastBegun = Infinity;
 
   constructor(
     launch: Launch,
@@ -59,6 +70,11 @@ export class Worker {
   ) {
     this.channel = new Channel(launch, placement, log, (frame) => this.handle(frame));
     this.control = new Control((message) => this.channel.send(["comlink", message]));
+    this.pulse = this.channel.pulse;
+    this.errands = new Errands(
+      (frame) => this.channel.send(frame),
+      (failure) => fromFailure(failure, placement, log),
+    );
     this.ended = this.channel.ended.then((ending) => this.end(ending));
   }
 
@@ -78,7 +94,7 @@ export class Worker {
   }
 
   async setUp(ctx: Context, keeper: Keeper, limit: number): Promise<void> {
-    this.own = { ctx, fault: undefined };
+    this.own = { ctx };
     this.keeper = keeper;
     await this.step("setup", limit, (guest) => guest.setup());
     if (this.own.fault) throw this.own.fault;
@@ -86,10 +102,10 @@ export class Worker {
   }
 
   /** Settles when the guest's code has stopped, or has been killed. */
-  call(handler: number, payload: Json, ctx: Context): Promise<Json> {
+  call(handler: number, payload: Json, ctx: Context, again: Call["again"]): Promise<Json> {
     return new Promise((resolve, reject) => {
       const id = ++this.lastId;
-      this.calls.set(id, { ctx, resolve, reject, isAborted: false, hasStreamed: false, fault: undefined });
+      this.calls.set(id, { ctx, again, resolve, reject, isAborted: false, hasStreamed: false });
       this.channel.expect(ctx.deadline);
       this.channel.send(["call", id, handler, payload, factsOf(ctx)]);
       // A timer's task runs in the plugin's own context, where listeners would pile up.
@@ -104,7 +120,9 @@ export class Worker {
       this.state = "retired";
       try {
         if (this.own && !this.control.isBusy) {
-          this.killUnlessResponsive();
+          this.pulse.answersWithin(this.placement.grace).then((isAlive) => {
+            if (!isAlive) this.kill({ reason: "it was stuck" });
+          });
           await this.step("dispose", this.placement.startTimeout, (guest) => guest.dispose());
         }
       } finally {
@@ -141,28 +159,16 @@ export class Worker {
     }
   }
 
-  /** Waits out the grace period, and says whether the guest's event loop turned in it. */
-  private async isResponsive(): Promise<boolean> {
-    const { pongs } = this.channel;
-    this.channel.ping();
-    await delay(this.placement.grace, undefined, { ref: false });
-    // If the host was the busy one, the answer is waiting to be read.
-    await nextTurn();
-    return this.channel.pongs !== pongs;
-  }
-
-  private async killUnlessResponsive(): Promise<void> {
-    if (!(await this.isResponsive())) this.kill({ reason: "it was stuck" });
-  }
-
   private async abort(id: number, reason: ConclaveError): Promise<void> {
     const call = this.calls.get(id);
     if (!call) return;
     call.isAborted = true;
     this.channel.send(["abort", id, reason.toJSON()]);
+    this.pulse.check();
+    const { grace } = this.placement;
     // While the worker still turns, the other calls in it may finish before it is killed.
     for (let canWait = true; canWait; ) {
-      const isResponsive = await this.isResponsive();
+      const [isResponsive] = await Promise.all([this.pulse.answersWithin(grace), wait(grace)]);
       if (!this.calls.has(id)) return;
       this.state = "retired";
       canWait = isResponsive && this.hasLiveCalls();
@@ -187,22 +193,25 @@ export class Worker {
       case "fail":
         return this.finish(frame);
       case "operate":
-        return this.operate(frame[1], frame[2], frame[3], frame[4]);
+        return this.attempt(frame[1], () => this.operate(frame[1], frame[2], frame[3], frame[4]));
       case "cancel":
-        return this.controllers.get(frame[1])?.abort();
+        return this.errands.cancel(frame[1]);
       case "received":
-        return this.receipts.get(frame[1])?.(frame[2]);
+        return this.errands.received(frame[1], frame[2]);
       case "hold":
         return this.attempt(frame[1], () => this.keeper?.hold(this, frame[2], frame[3]));
       case "release":
         return this.keeper?.release(this, frame[1]);
       case "comlink":
         return this.control.receive(frame[1]);
+      case "leaving":
+        this.lastBegun = frame[1];
+        if (this.state === "ready") this.state = "retired";
+        return;
       case "fatal": {
         const [, failure] = frame;
         if (failure.denial) this.denial = fromFailure(failure, this.placement, this.log);
         else this.log.error({ stack: failure.stack }, `uncaught error: ${failure.message}`);
-        if (this.state !== "starting") this.state = "retired";
         return this.channel.kill({ reason: `uncaught error: ${failure.message}` });
       }
     }
@@ -212,7 +221,7 @@ export class Worker {
     const call = this.calls.get(frame[1]);
     if (!call) throw new Error("no such call");
     this.calls.delete(frame[1]);
-    this.served++;
+    if (call.ctx !== this.own?.ctx) this.served++;
     if (call.fault) call.reject(call.fault);
     else if (frame[0] === "done") call.resolve(frame[2]);
     else call.reject(fromFailure(frame[2], this.placement, call.ctx.log));
@@ -223,7 +232,6 @@ export class Worker {
     else this.stop().catch((err) => this.log.error({ err }, "dispose failed"));
   }
 
-  /** For what the guest does not wait for. */
   private attempt(callId: number, action: () => unknown): void {
     try {
       action();
@@ -234,41 +242,16 @@ export class Worker {
     }
   }
 
-  private async operate(callId: number, id: number, name: string, args: unknown[]): Promise<void> {
+  private operate(callId: number, id: number, name: string, args: unknown[]): void {
     const call = this.calls.get(callId);
-    const run = () => {
-      if (!this.own) throw new ConclaveError("PLUGIN_FAILED", "there is no context before setup");
-      if (call?.ctx.streaming && /^(write|next|request|ask)$/.test(name)) call.hasStreamed = true;
-      return operate((call ?? this.own).ctx, !call && callId !== 0, name, args, this.callbacks(id));
-    };
-    try {
-      if (id === 0) return this.attempt(callId, () => Promise.resolve(run()).catch(() => {}));
-      const value = await run();
-      this.channel.send(value === undefined ? ["answer", id] : ["answer", id, value]);
-    } catch (error) {
-      this.channel.send(["refuse", id, ConclaveError.from(error).toJSON()]);
-    } finally {
-      this.controllers.delete(id);
+    const scope = call ?? this.own;
+    if (!scope) throw new ConclaveError("PLUGIN_FAILED", "there is no context before setup");
+    if (name === "log") {
+      scope.mayLog ??= allowance(LOGS_PER_SECOND, (notice) => this.log.warn(notice));
+      if (!scope.mayLog()) return;
     }
-  }
-
-  private callbacks(id: number): Callbacks {
-    return {
-      signal: (isAborted) => {
-        const controller = new AbortController();
-        if (isAborted) controller.abort();
-        this.controllers.set(id, controller);
-        return controller.signal;
-      },
-      receive: async (chunk: Chunk) => {
-        if (this.state === "ended") return;
-        const receipt = ++this.lastId;
-        this.channel.send(["chunk", id, receipt, chunk]);
-        const failure = await new Promise<Failure | null>((resolve) => this.receipts.set(receipt, resolve));
-        this.receipts.delete(receipt);
-        if (failure) throw fromFailure(failure, this.placement, this.log);
-      },
-    };
+    if (call?.ctx.streaming && /^(write|next|request|ask)$/.test(name)) call.hasStreamed = true;
+    this.errands.start(id, scope.ctx, !call && callId !== 0, name, args);
   }
 
   private end(ending: Ending): void {
@@ -278,11 +261,12 @@ export class Worker {
     this.control.close(this.denial ?? crash);
     // To run a call again would repeat what its caller has already been sent.
     const final = new ConclaveError(crash.code, crash.message);
-    for (const call of this.calls.values())
-      call.reject(this.denial ?? (call.hasStreamed || call.isAborted ? final : crash));
+    for (const [id, call] of this.calls) {
+      if (id > this.lastBegun && !call.isAborted) call.resolve(call.again());
+      else call.reject(this.denial ?? (call.hasStreamed || call.isAborted ? final : crash));
+    }
     this.calls.clear();
-    for (const controller of this.controllers.values()) controller.abort();
-    for (const receive of this.receipts.values()) receive(null);
+    this.errands.close();
   }
 }
 

@@ -1,10 +1,11 @@
 import type { MessagePort } from "node:worker_threads";
+import { allowance } from "./allowance.js";
 
 /** Why a worker ended. A worker killed from `outside` is not to blame for it. */
 export type Ending = { reason: string; code?: "TOO_LARGE"; outside?: boolean };
 
 /** From a runner to the host. A string is a line from a guest in that thread. The port closes when the worker is gone. */
-export type Report = string | { printed: string[]; level: "info" | "warn" } | { ending: Ending };
+export type Report = string | { printed: string; level: "info" | "warn" } | { ending: Ending };
 
 /** A runner's end of its connection to the host. */
 export interface Wire {
@@ -53,15 +54,13 @@ const MAX_LINE = 4096;
 
 /** Makes log lines of what a worker prints, and drops what is too much. */
 export function printer(wire: Wire): (level: "info" | "warn", text: string | Uint8Array) => void {
-  let left = 0;
-  let until = 0;
+  const mayPrint = allowance(LINES_PER_SECOND, (notice) => report(wire, { level: "warn", printed: notice }));
   return (level, text) => {
-    if (Date.now() > until) [left, until] = [LINES_PER_SECOND, Date.now() + 1000];
-    if (left < 0) return;
-    const lines = Buffer.from(text).toString().split(/\r?\n/).filter(Boolean);
-    report(wire, { level, printed: lines.slice(0, left).map((line) => line.slice(0, MAX_LINE)) });
-    left -= lines.length;
-    if (left < 0)
-      report(wire, { level: "warn", printed: [`output past ${LINES_PER_SECOND} lines a second is dropped`] });
+    for (const [line] of Buffer.from(text)
+      .toString()
+      .matchAll(/[^\r\n]+/g)) {
+      if (!mayPrint()) return;
+      report(wire, { level, printed: line.slice(0, MAX_LINE) });
+    }
   };
 }
