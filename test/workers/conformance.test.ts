@@ -166,14 +166,16 @@ describe.each(["inline", "thread", "process", "wasm"])("a plugin placed %s", (is
     const { plugin, reached, open } = turnstile();
     const { run } = await startPlugins({ "p.js": code }, { p: placed("./p.js", { grace: "30s" }), gate: plugin });
     const beside = run("p", "beside");
+    await reached();
     const controller = new AbortController();
     const cancelled = run("p", "wait", { signal: controller.signal });
+    const timedOut = run("p", "wait", { timeout: 200 });
     await reached(2);
     controller.abort();
     expect((await cancelled).error.code).toBe("CANCELLED");
-    expect((await run("p", "wait", { timeout: 200 })).error.code).toBe("TIMEOUT");
+    expect((await timedOut).error.code).toBe("TIMEOUT");
     open();
-    expect((await beside).output).toEqual(["CANCELLED", "TIMEOUT"]);
+    expect((await beside).output.sort()).toEqual(["CANCELLED", "TIMEOUT"]);
   });
 
   test("takes serial calls in order on one instance, with state of its own for each name", async () => {

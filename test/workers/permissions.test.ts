@@ -64,6 +64,14 @@ test("a folder with blanks, quotes and commas in its name can be granted", async
   expect(await run("granted", ["read", `${name}/a.txt`])).toMatchObject({ output: "A" });
 });
 
+test("grants hold in a project that is reached through a link", async () => {
+  const dir = project({ "real/p.js": CODE });
+  symlinkSync("real", join(dir, "link"));
+  const { run } = await pair(join(dir, "link"), { read: [dir], write: ["./out"] });
+  expect(await run("granted", ["write", join(dir, "link/out/a.txt")])).toMatchObject({ ok: true });
+  expect(await run("granted", ["read", "out/a.txt"])).toMatchObject({ output: "written" });
+});
+
 test.each(["process", "wasm"])("writing an import does not widen what a %s plugin can read", async (isolation) => {
   const imports = {
     json: "./data.json",

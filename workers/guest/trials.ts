@@ -35,7 +35,7 @@ const trials = {
   tcp: () => once(connect(targets.tcp, "127.0.0.1"), "connect"),
   udp() {
     const socket = createSocket("udp4");
-    socket.connect(targets.udp, "127.0.0.1", () => socket.send("ping"));
+    socket.on("connect", () => socket.send("ping")).connect(targets.udp, "127.0.0.1");
     return once(socket, "message", { signal: AbortSignal.timeout(PATIENCE) });
   },
   dns() {

@@ -7,7 +7,7 @@ import { promisify } from "node:util";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Placement } from "../../protocol/placement.js";
 import type { Bundle } from "../code/bundle.js";
-import { isWithin, withRealPaths } from "../code/paths.js";
+import { isWithin, realPath, withRealPaths } from "../code/paths.js";
 import { viewOf } from "./view.js";
 import { WRAPPERS, type Wrapper } from "./wrappers.js";
 
@@ -62,7 +62,8 @@ export class Sandbox {
     { folders, links }: Pick<Bundle, "folders" | "links">,
     main = GUEST,
   ): Promise<Command> {
-    const { permissions, dir: cwd, maxMemory } = placement;
+    const { permissions, maxMemory } = placement;
+    const cwd = realPath(placement.dir);
     const { network, spawn } = permissions;
     const node = [
       process.execPath,

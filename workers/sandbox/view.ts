@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { isWithin } from "../code/paths.js";
+import { isWithin, realPath } from "../code/paths.js";
 import type { View } from "./wrappers.js";
 
 const SYSTEM = [
@@ -35,7 +35,9 @@ export function viewOf({ read, write, links, cwd, network }: Reach): View {
   const isShown = (path: string, writable = false) =>
     mounts.some((mount) => isWithin(path, mount.path) && (mount.writable || !writable));
   for (const mount of wanted.sort((a, b) => a.path.length - b.path.length)) {
-    if (!isShown(mount.path, mount.writable) && existsSync(mount.path)) mounts.push(mount);
+    // A link that is already in view leads to the real path, which has a mount of its own.
+    const needsOwn = mount.writable && realPath(mount.path) === mount.path;
+    if (!isShown(mount.path, needsOwn) && existsSync(mount.path)) mounts.push(mount);
   }
   return { mounts, links: [...links].filter(([link]) => !isShown(link)), cwd, network };
 }
