@@ -8,7 +8,7 @@ import type { Context } from "../../../protocol/context.js";
 import { type Examples, type Trained, train } from "./train.js";
 
 /** Raise this with any change to the features, the training or `Trained`. */
-const FORMAT = 1;
+const FORMAT = 2;
 /** Models kept for one router name, as several configs in a folder may use the same one. */
 const KEPT = 3;
 

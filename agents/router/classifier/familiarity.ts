@@ -26,7 +26,10 @@ export function cuesOf(words: string[]): Cues {
     // One character is about half a word, and occurs in unrelated words by chance.
     const [before, after] = [hashes[i - 1], hashes[i + 1]];
     const forms = [before && pair(before, root), after && pair(root, after)].filter(Boolean) as number[];
-    return { weight: 0.5, root, partly: 0.15, forms };
+    if (forms.length > 0) return { weight: 0.5, root, partly: 0.15, forms };
+    // Many examples hold nearly every common character, so one that stands alone is known by the words round it.
+    const [left, right] = [hashOf(words[i - 1] ?? ""), hashOf(words[i + 1] ?? "")];
+    return { weight: 0.5, root, partly: 0.5, forms: [pair(left, root), pair(root, right)] };
   });
   const spoken = topical.length > 0 ? [] : words.filter((word) => word !== "?").map((word) => hashOf(word));
   const phrases = spoken.length > 0 ? [0, ...spoken].map((hash, i) => pair(hash, spoken[i] ?? 0)) : [];
@@ -49,8 +52,10 @@ export function knownShare({ topical }: Cues, knows: Knows): number {
   let known = 0;
   let all = 0;
   for (const { weight, root, partly, forms } of topical) {
-    all += weight;
-    if (knows(root)) known += forms.length === 0 || forms.some(knows) ? weight : weight * partly;
+    const isKnown = knows(root);
+    // An unknown character says as much as an unknown word.
+    all += isKnown ? weight : 1;
+    if (isKnown) known += forms.some(knows) ? weight : weight * partly;
   }
   return known && known / Math.min(all, known + MOST_UNKNOWN);
 }
