@@ -10,10 +10,12 @@ export async function* jsonRows(lines: Lines, columns: string[]): AsyncIterable<
   // Bad rows are held back until a good one shows that the fault is theirs and not the whole file's.
   let readable = false;
   for await (const piece of lines) {
-    for (const text of piece) {
+    for (const written of piece) {
       line++;
-      if (!text.trim()) continue;
-      if (!readable && /^\s*(\[\s*(\{.*)?|\{\s*)$/.test(text)) {
+      // This also takes off the byte order mark of each file where several have been joined.
+      const text = written.trim();
+      if (!text) continue;
+      if (!readable && /^(\[\s*(\{.*)?|\{)$/.test(text)) {
         throw new Error("it is one JSON document, not one object on each line; `jq -c '.[]'` converts an array");
       }
       const row = parseRow(text, line, columns);

@@ -1,4 +1,6 @@
-import { isJsonObject, type Json } from "../../protocol/json.js";
+import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
+import { withoutThoughts } from "../loop/text.js";
+import { labelledChoice } from "./choice.js";
 
 /** What a reply comes down to. Two answers with the same `key` count as one; `value` is how it is shown. */
 export type Answer = { key: string; value: Json };
@@ -9,12 +11,16 @@ export type Extract = boolean | RegExp;
 const ONE_WORD = /^[A-Za-z0-9]+$/;
 const NUMBER = /^([+-]?)(\$?)([1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.(\d+))?(%?)$/;
 const ANNOUNCEMENT =
-  /(?:(?:^|\b(?:the|my|final|correct|right|best) )answer is\b:?|\banswer\*{0,2} ?:|答案[是为為:：][:：]?)[\s*]*(?:\.{3} )?|\\boxed\{/gim;
-const SENTENCE_END = /(?<!\b(?:[A-Z]|Mrs?|Ms|Dr|St|Mt|vs))[.!?]\**\s|[\n。]|,? (?:because|since)\b/;
-/** "(B) Paris", "B) Paris" and "B. Paris", but not "E. coli", "J. K. Rowling" or "(A) and (C)". */
-const LABELLED_CHOICE =
-  /^(?:\(([A-Z])\)|([A-Z])[):]|([A-J])\.(?= (?![a-z]|[A-Z]\.)))[.,:*]* (?!(?:and|or) \(?[A-Z]\b|\([A-Z]\))/;
-const NAMED_CHOICE = /^(?:option|choice) (?=\(?[a-z]\)?(?:$|[.:] )|\([a-z]\) )/i;
+  /(?:(?:^|\b(?:the|my|final|correct|right|best) )answer is\b:?|\b(?:correct|right|best) (?:option|choice) is(?= [(*]*[a-z](?:[.)*]|$))|\banswer\*{0,2} ?:|^[#* ]{0,8}final answer\**$|答案[是为為:：][:：]?)[\s*]*(?:\.{3} )?|\\boxed\{/gim;
+/** "The answer is unchanged" speaks of an answer given before. */
+const REMARK = /(?:right|wrong|(?:in)?correct|unchanged|the same|not)\b/iy;
+/** After an initial or a title, only a word that opens sentences shows that one has ended. */
+const SENTENCE_END =
+  /(?<!\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|Gen|Rev|Sen|St|Mt|Ft|vs|e\.g|i\.e))[.!?]\**\s|\.\**\s(?=(?:The|This|That|These|It|Its|There|However|But|Because|Since|I|We)\s)|[\n。]|,? (?:because|since)\b/;
+/** How a model writes an object, when it has no `output` schema. */
+const JSON_TEXT = /^(?:```(?:json)?\s*)?(\{.*\})\s*(?:```)?$/s;
+const NAMED_CHOICE = /^(?:option|choice) \(?([a-z])(?:\)?(?:$|[.:] )|\) )/i;
+const INLINE_MATH = /^\\\(((?:(?!\\\)).)+)\\\)$/;
 const WRAPPERS = ["()", "[]", "**", "``", '""', "''", "“”", "$$"];
 /** No choice or number is this long, so longer text is spared the search for one. */
 const MAX_SHORT_ANSWER = 1000;
@@ -23,20 +29,35 @@ export function extractor(setting: boolean | string): Extract {
   return typeof setting === "string" ? new RegExp(setting, "gm") : setting;
 }
 
-/** The answer in a member's reply, or nothing if it abstains. An object may give it under `answer`. */
-export function readAnswer(reply: Json, extract: Extract): Answer | undefined {
+/**
+ * The answer in a member's reply, or nothing if it abstains. An object may give it under `answer`. The question tells
+ * a lettered choice from a name with an initial.
+ */
+export function readAnswer(reply: Json, extract: Extract, question: Json = null): Answer | undefined {
   if (extract === false) return reply === null || reply === "" ? undefined : { key: answerKey(reply), value: reply };
   const stated = isJsonObject(reply) && reply.answer !== undefined ? reply.answer : reply;
   if (stated === null) return undefined;
   if (typeof stated !== "string") return { key: answerKey(stated), value: stated };
   if (extract === true && ONE_WORD.test(stated)) return { key: stated.toLowerCase(), value: stated };
-  const answer = normalise(extract === true ? announced(stated) : matched(stated, extract));
+  const said = withoutThoughts(stated);
+  const object = extract === true ? asObject(said) : undefined;
+  if (object?.answer !== undefined) return readAnswer(object, extract, question);
+  const answer = normalise(extract === true ? announced(said) : matched(said, extract), question);
   return answer.key ? answer : undefined;
 }
 
+function asObject(text: string): JsonObject | undefined {
+  const json = JSON_TEXT.exec(text)?.[1];
+  try {
+    return json === undefined ? undefined : JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+}
+
 /** The form in which a bare answer is compared: "(B)" is "b." and "1,000" is 1000. */
-export function answerKey(value: Json): string {
-  if (typeof value === "string") return normalise(value).key;
+export function answerKey(value: Json, question: Json = null): string {
+  if (typeof value === "string") return normalise(value, question).key;
   return typeof value === "object" ? canonicalJson(value) : String(value);
 }
 
@@ -47,20 +68,19 @@ export function canonicalJson(value: Json): string {
   );
 }
 
-function lastMatch(text: string, pattern: RegExp): RegExpExecArray | undefined {
-  let last: RegExpExecArray | undefined;
-  for (const match of text.matchAll(pattern)) last = match;
-  return last;
-}
-
 function matched(text: string, pattern: RegExp): string {
-  const match = lastMatch(text, pattern);
+  const match = [...text.matchAll(pattern)].at(-1);
   return (match && (match.length > 1 ? match.slice(1).find(Boolean) : match[0])) ?? "";
 }
 
 /** What follows the last "the answer is", "Answer:" or `\boxed`; failing that, the whole text. */
 function announced(text: string): string {
-  const match = lastMatch(text, ANNOUNCEMENT);
+  const matches = [...text.matchAll(ANNOUNCEMENT)];
+  const isRemark = ({ index, 0: words }: RegExpExecArray): boolean => {
+    REMARK.lastIndex = index + words.length;
+    return /\bis\b/i.test(words) && REMARK.test(text);
+  };
+  const match = matches.findLast((each) => !isRemark(each)) ?? matches.at(-1);
   if (!match) return text;
   const rest = upToClosingBrace(text.slice(match.index + match[0].length));
   if (match[0].endsWith("{")) return rest.replace(/^\\text(?:bf)?\{([^{}]*)\}$/, "$1");
@@ -77,14 +97,13 @@ function upToClosingBrace(text: string): string {
   return text;
 }
 
-function normalise(written: string): Answer {
+function normalise(written: string, question: Json): Answer {
   const text = written.trim();
   // NFC, because NFKC would turn 10² into 102. Full-width ASCII, as CJK keyboards type it, is folded by itself.
   let bare = text.normalize("NFC").replace(/[！-～]/g, (wide) => wide.normalize("NFKC"));
   if (bare.length <= MAX_SHORT_ANSWER) {
-    bare = unwrap(unwrap(bare).replace(NAMED_CHOICE, ""));
-    const choice = bare.includes("\n") ? null : LABELLED_CHOICE.exec(bare);
-    if (choice) bare = choice[1] ?? choice[2] ?? (choice[3] as string);
+    bare = unwrap(unwrap(bare).replace(NAMED_CHOICE, "($1) ").trim());
+    bare = labelledChoice(bare, question) ?? bare;
     const number = asNumber(bare);
     if (number) return number;
   }
@@ -97,6 +116,8 @@ function normalise(written: string): Answer {
 function unwrap(text: string): string {
   const [first, last, inner] = [text.charAt(0), text.charAt(text.length - 1), text.slice(1, -1)];
   if (text.length < 2) return text;
+  const math = INLINE_MATH.exec(text)?.[1]?.trim();
+  if (math) return unwrap(math);
   if (last === "." || last === "。" || /^(?:[A-Za-z]\)|.*\p{L}!)$/u.test(text)) return unwrap(text.slice(0, -1).trim());
   // "(0, 1)" and "[0, 1]" are different intervals, and "(a) or (b)" is not enclosed.
   const isEnclosed = "([".includes(first) ? !/[,()[\]]/.test(inner) : first === "*" || !inner.includes(last);

@@ -98,7 +98,7 @@ class Debate {
       if (!outcome.ok && isInterruption(outcome.error)) throw ConclaveError.from(outcome.error);
       const { member } = seats[this.vote.asked] as Seat;
       const reply = outcome.ok ? outcome.output : null;
-      const answer = readAnswer(reply, extract);
+      const answer = readAnswer(reply, extract, this.question);
       const turn: Turn = { round: this.round, member, reply, answer: answer ? answer.value : null };
       if (!outcome.ok) turn.error = outcome.error;
       this.vote.cast(answer);

@@ -23,15 +23,15 @@ export async function askJudge(ctx: Context, judge: string, question: Json, forw
 
   return replies.map((reply, i) => {
     const output = reply.ok ? reply.output : null;
-    return { reply: output, answer: chosen(output, orders[i] as Candidate[])?.answer ?? null };
+    return { reply: output, answer: chosen(output, orders[i] as Candidate[], question)?.answer ?? null };
   });
 }
 
-/** A judge may name a candidate by its id or repeat its answer. */
-function chosen(reply: Json, candidates: Candidate[]): Candidate | undefined {
-  const named = readAnswer(reply, true)?.key;
-  const place = /^candidate (\d+)\b/.exec(named ?? "")?.[1];
-  if (place) return candidates[Number(place) - 1];
-  const withKey = (key?: string) => candidates.find(({ answer }) => answerKey(answer) === key);
+/** A judge may name a candidate by its id or repeat its answer. Prose that goes through the candidates chooses none. */
+function chosen(reply: Json, candidates: Candidate[], question: Json): Candidate | undefined {
+  const named = readAnswer(reply, true, question)?.key ?? "";
+  const [, place, rest = ""] = /^candidate (\d+)\b(.*)/.exec(named) ?? [];
+  if (place && (/^(?:,| [(–—-])/.test(rest) || !rest.includes("candidate "))) return candidates[Number(place) - 1];
+  const withKey = (key: string) => candidates.find(({ answer }) => answerKey(answer) === key);
   return withKey(answerKey(reply)) ?? withKey(named);
 }

@@ -1,4 +1,5 @@
 import type { Json } from "../../protocol/json.js";
+import { asText } from "../loop/text.js";
 
 /** A long question is sampled, since the hash only has to vary. */
 const MAX_SAMPLES = 256;
@@ -7,7 +8,7 @@ export type Shuffle = <T>(items: T[]) => T[];
 
 /** Shuffles lists in place. The orders depend on the seed and the question alone, so a resumed run repeats them. */
 export function shuffler(seed: number, question: Json): Shuffle {
-  const text = typeof question === "string" ? question : JSON.stringify(question);
+  const text = asText(question);
   const stride = Math.ceil(text.length / MAX_SAMPLES);
   let state = mix(seed);
   for (let i = 0; i < text.length; i += stride) state = Math.imul(state ^ text.charCodeAt(i), 0x01000193);

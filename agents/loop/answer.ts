@@ -3,6 +3,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { AgentConfig } from "./config.js";
 import type { Checked, Schema } from "./schema.js";
+import { withoutThoughts } from "./text.js";
 
 /** The ways in which a parser says that it is the text which is wrong. */
 const REFUSALS = new Set(["PLUGIN_FAILED", "INVALID_INPUT", "INVALID_OUTPUT"]);
@@ -10,7 +11,8 @@ const REFUSALS = new Set(["PLUGIN_FAILED", "INVALID_INPUT", "INVALID_OUTPUT"]);
 /** The output that a model's last text stands for. */
 export async function readAnswer(text: string, ctx: Context<AgentConfig>): Promise<Checked> {
   const { parser, output } = ctx.config;
-  if (!parser) return output ? readJson(text, output) : { output: text };
+  if (!parser)
+    return output ? readJson(/^\s*<think>/.test(text) ? withoutThoughts(text) : text, output) : { output: text };
   const reply = await ctx.ask(parser, text);
   if (reply.ok) return output?.check(reply.output) ?? { output: reply.output };
   if (REFUSALS.has(reply.error.code)) return { problem: reply.error.message };

@@ -4,15 +4,25 @@ export function asText(value: Json): string {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
+/** The start of a text. Half of a surrogate pair would make some providers refuse the whole request. */
+export function headOf(text: string, limit: number): string {
+  return text.slice(0, limit).replace(/[\ud800-\udbff]$/, "");
+}
+
 /** Cuts a long text, and says so where the model will read it. */
 export function cut(text: string, limit: number): string {
   if (text.length <= limit) return text;
-  // Half of a surrogate pair makes some providers refuse the whole request.
-  const head = text.slice(0, limit).replace(/[\ud800-\udbff]$/, "");
+  const head = headOf(text, limit);
   return `${head}\n[cut: ${text.length - head.length} of ${text.length} characters are not shown]`;
 }
 
 /** A cautious guess that needs no tokenizer: three bytes of English, or one Chinese character, for a token. */
 export function estimateTokens(value: unknown): number {
   return Math.ceil(Buffer.byteLength(JSON.stringify(value)) / 3);
+}
+
+/** Some servers leave a model's reasoning in its text, before the answer. */
+export function withoutThoughts(text: string): string {
+  const end = text.lastIndexOf("</think>");
+  return (end < 0 ? text : text.slice(end + "</think>".length)).trim();
 }

@@ -11,6 +11,11 @@ export function compileRule(pattern: string): RegExp {
   return new RegExp(pattern, /\\[pu]\{|[\u{10000}-\u{10ffff}]/iu.test(pattern) ? "iu" : "i");
 }
 
+/** "Billing." and "billing" are one label, or each would take half of the other's confidence. */
+export function foldLabel(label: string): string {
+  return label.normalize("NFKC").toLowerCase().replace(/\.$/, "");
+}
+
 const text = z.string().trim().min(1, "must not be empty");
 const label = z.preprocess((value) => (typeof value === "number" ? String(value) : value), text);
 

@@ -2,6 +2,7 @@ import type { Utterance } from "../../protocol/context.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import { isJsonObject } from "../../protocol/json.js";
 import type { ModelRequest } from "../../protocol/model.js";
+import { headOf, withoutThoughts } from "../loop/text.js";
 import type { Talk } from "./conversation.js";
 import { type Decision, decide, type Holder, type Reading, type RouterContext } from "./routes.js";
 
@@ -72,18 +73,18 @@ function instructions(text: string, choices: Choice[], holder: Holder | undefine
 }
 
 function withHistory(text: string, history: Utterance[] = []): string {
-  const message = text.slice(0, MAX_MESSAGE);
+  const message = headOf(text, MAX_MESSAGE);
   const earlier = history.slice(-4).map(({ role, content }) => `${role}: ${quote(content)}\n`);
   return earlier.length === 0 ? message : `Earlier:\n${earlier.join("")}\nThe message to sort:\n${message}`;
 }
 
 function quote(text: string): string {
-  return JSON.stringify(text.slice(0, MAX_QUOTE));
+  return JSON.stringify(headOf(text, MAX_QUOTE));
 }
 
 /** Accepts one choice in any wrapping, such as `['billing']`, `**Billing.**` or `{"route": "billing"}`. */
 function recognise(reply: string, choices: Choice[]): Choice | undefined {
-  const answer = (reply.split("</think>").at(-1) as string).trim();
+  const answer = withoutThoughts(reply);
   const exact = choices.find(({ label }) => label === answer);
   if (exact) return exact;
   const unfenced = answer.replace(/^```\w*\n/, "");

@@ -2,6 +2,7 @@ import type { Utterance } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import { conversationSpace, type Store } from "../../protocol/store.js";
+import { asText, headOf } from "../loop/text.js";
 import type { Holder, RouterContext } from "./routes.js";
 
 /** What a router knows of the conversation before this message. */
@@ -49,10 +50,10 @@ export async function remember(
 ): Promise<void> {
   const turn: Utterance[] = [
     { role: "user", content: text },
-    { role: "assistant", content: typeof output === "string" ? output : JSON.stringify(output) },
+    { role: "assistant", content: asText(output) },
   ];
   const history = [...(talk.history ?? []), ...turn].slice(-KEPT).map(({ role, content }) => {
-    return { role, content: content.length > MAX_UTTERANCE ? `${content.slice(0, MAX_UTTERANCE - 6)} [cut]` : content };
+    return { role, content: content.length > MAX_UTTERANCE ? `${headOf(content, MAX_UTTERANCE - 6)} [cut]` : content };
   });
   await store(ctx).put(conversationSpace(ctx, ctx.name), KEY, { v: FORMAT, holder, history } satisfies Saved);
 }

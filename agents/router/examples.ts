@@ -6,7 +6,7 @@ import { didYouMean } from "../../protocol/suggest.js";
 import { cachedModel } from "./classifier/cache.js";
 import { Classifier } from "./classifier/classifier.js";
 import type { Examples } from "./classifier/train.js";
-import type { RouterConfig } from "./config.js";
+import { foldLabel, type RouterConfig } from "./config.js";
 
 type Setup = Context<RouterConfig>;
 
@@ -22,11 +22,10 @@ export async function learn(ctx: Setup): Promise<Learnt> {
 async function gather(ctx: Setup): Promise<Examples> {
   const examples: Examples = new Map();
   const byFolded = new Map<string, string[]>();
-  // "Billing." and "billing" are one label, or each would take half of the other's confidence.
   const add = (text: string, label: string): void => {
-    const texts = byFolded.get(fold(label));
+    const texts = byFolded.get(foldLabel(label));
     if (texts) texts.push(text);
-    else byFolded.set(fold(label), examples.set(label, [text]).get(label) as string[]);
+    else byFolded.set(foldLabel(label), examples.set(label, [text]).get(label) as string[]);
   };
   for (const [name, route] of Object.entries(ctx.config.routes)) {
     for (const text of route.examples ?? []) add(text, name);
@@ -77,13 +76,13 @@ function assign(labels: string[], { config, log }: Setup): Map<string, string> {
   const agents = new Map<string, string>();
   const unclaimed: string[] = [];
   for (const label of labels) {
-    const matching = claims.filter(({ pattern }) => pattern.test(fold(label)));
-    const claim = matching.find(({ glob }) => fold(glob) === fold(label)) ?? matching[0];
+    const matching = claims.filter(({ pattern }) => pattern.test(foldLabel(label)));
+    const claim = matching.find(({ glob }) => foldLabel(glob) === foldLabel(label)) ?? matching[0];
     if (!claim) unclaimed.push(label);
     agents.set(label, claim?.agent ?? config.fallback ?? "");
   }
   for (const { agent, glob, pattern } of claims) {
-    if (glob === agent || labels.some((label) => pattern.test(fold(label)))) continue;
+    if (glob === agent || labels.some((label) => pattern.test(foldLabel(label)))) continue;
     log.warn(`route "${agent}" takes "${glob}", but no example has such a label${didYouMean(glob, labels)}`);
   }
   if (unclaimed.length === 0) return agents;
@@ -97,11 +96,7 @@ function assign(labels: string[], { config, log }: Setup): Map<string, string> {
   return agents;
 }
 
-function fold(label: string): string {
-  return label.normalize("NFKC").toLowerCase().replace(/\.$/, "");
-}
-
 function compileGlob(glob: string): RegExp {
-  const escaped = fold(glob).replace(/[.+^${}()|[\]\\]/g, "\\$&");
+  const escaped = foldLabel(glob).replace(/[.+^${}()|[\]\\]/g, "\\$&");
   return new RegExp(`^${escaped.replaceAll("?", ".").replace(/\*+/g, ".*")}$`, "su");
 }

@@ -48,7 +48,7 @@ export async function compare(
       if (turn || problem) continue;
       extraCalls++;
       const reply = await runner.run(member, input);
-      answers[index] = reply.ok ? readAnswer(reply.output, extract) : undefined;
+      answers[index] = reply.ok ? readAnswer(reply.output, extract, input) : undefined;
     }
     return answers;
   });
@@ -56,7 +56,7 @@ export async function compare(
   const markAll = (pick: (answers: (Answer | undefined)[]) => Json | undefined) =>
     ballots.map((answers, row) => {
       const answer = pick(answers);
-      return answer !== undefined && mark(answer, (trials[row] as Trial).expected);
+      return answer !== undefined && mark(answer, trials[row] as Trial);
     });
   const equalSeats = rankSeats(config.members);
   const voteMarks = markAll((answers) => {

@@ -4,11 +4,11 @@ import type { Usage } from "../../protocol/context.js";
 import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { ConfigScope } from "../../protocol/plugin.js";
-import { type Columns, cellText, readCases } from "./cases.js";
+import { type Columns, readCases } from "./cases.js";
 import { type Comparison, compare } from "./debate.js";
 import { type Fit, fit } from "./fit.js";
 import { markExactly, markLoosely } from "./marking.js";
-import { analyseRouting, labelOf, type Routing } from "./router.js";
+import { analyseRouting, isExpected, labelOf, type Routing } from "./router.js";
 import type { Runner, Trial } from "./runner.js";
 import { type Score, type Spread, score, spread, sum } from "./statistics.js";
 
@@ -62,7 +62,7 @@ export async function evaluate(runner: Runner, file: string, settings: Settings)
   const isRouter = use === "router";
   const marks = trials.map((trial) => {
     if (!trial.result.ok) return false;
-    return isRouter ? labelOf(trial) === cellText(trial.expected) : mark(trial.result.output, trial.expected);
+    return isRouter ? isExpected(labelOf(trial), trial) : mark(trial.result.output, trial);
   });
   // Failures come first: they are what has to be mended before the score means much.
   const failures = trials.filter(({ result }) => !result.ok);

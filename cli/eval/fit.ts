@@ -42,10 +42,10 @@ export async function fit(
   return { weights, yaml: stringify(settings), rows: fitted.length, disputes: disputes.length, overlap, calls };
 }
 
-function disputeOf({ result, expected }: Trial, names: string[], mark: Marker): Dispute | undefined {
-  const turns = turnsOf(result).filter(({ answer }) => answer !== null);
+function disputeOf(trial: Trial, names: string[], mark: Marker): Dispute | undefined {
+  const turns = turnsOf(trial.result).filter(({ answer }) => answer !== null);
   const camps = [...groupBy(turns, (turn) => answerOf(turn)?.key).values()];
-  const right = camps.find(([turn]) => turn && mark(turn.answer, expected));
+  const right = camps.find(([turn]) => turn && mark(turn.answer, trial));
   if (!right || camps.length < 2) return undefined;
   const rightFirst = [right, ...camps.filter((camp) => camp !== right)];
   return rightFirst.map((camp) => camp.map(({ member }) => names.indexOf(member)));

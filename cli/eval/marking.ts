@@ -1,21 +1,22 @@
 import { answerKey, canonicalJson, readAnswer } from "../../agents/debate/answer.js";
 import type { Json } from "../../protocol/json.js";
-import { cellText } from "./cases.js";
+import { type Case, cellText } from "./cases.js";
 
 /** Whether an output is the expected one. A blank expectation is met by no answer. */
-export type Marker = (output: Json, expected: Json) => boolean;
+export type Marker = (output: Json, row: Pick<Case, "input" | "expected">) => boolean;
 
-export const markExactly: Marker = (output, expected) => {
+export const markExactly: Marker = (output, { expected }) => {
   if (isStructured(output)) return canonicalJson(output) === canonicalJson(parsed(expected));
   return cellText(output) === cellText(expected);
 };
 
 /** Reads the output as a debate reads a reply, so "The answer is (B)." meets "B" and "1,000" meets 1000. */
-export const markLoosely: Marker = (output, expected) => {
-  if (markExactly(output, expected)) return true;
-  const answer = readAnswer(output, true) ?? { key: "", value: null };
+export const markLoosely: Marker = (output, row) => {
+  if (markExactly(output, row)) return true;
+  const { input, expected } = row;
+  const answer = readAnswer(output, true, input) ?? { key: "", value: null };
   const wanted = isStructured(answer.value) ? parsed(expected) : expected;
-  return answer.key === answerKey(wanted ?? "");
+  return answer.key === answerKey(wanted ?? "", input);
 };
 
 function isStructured(value: Json): boolean {

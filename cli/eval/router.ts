@@ -1,3 +1,4 @@
+import { foldLabel } from "../../agents/router/config.js";
 import type { Decision } from "../../agents/router/routes.js";
 import { cellText } from "./cases.js";
 import type { Trial } from "./runner.js";
@@ -23,12 +24,16 @@ function decisionOf({ result }: Trial): Partial<Decision> {
   return result.details as Partial<Decision>;
 }
 
+export function isExpected(label: string | null | undefined, { expected }: Trial): boolean {
+  return typeof label === "string" && foldLabel(label) === foldLabel(cellText(expected));
+}
+
 /** The label that a router gave. A row that is expected to fall back has a blank label, or the fallback's name. */
 export function labelOf(trial: Trial): string {
   const { by, agent, label } = decisionOf(trial);
   const expected = cellText(trial.expected);
   const wasDeclined = by === "fallback" && !trial.result.details.failed;
-  return wasDeclined && (expected === "" || expected === agent) ? expected : (label ?? agent ?? "");
+  return wasDeclined && (expected === "" || isExpected(agent, trial)) ? expected : (label ?? agent ?? "");
 }
 
 export function analyseRouting(trials: Trial[], marks: boolean[], targetAccuracy: number): Routing {
@@ -76,6 +81,6 @@ function guessOf(trial: Trial): { confidence: number; isRight: boolean } {
   const best = runnerUp && runnerUp.confidence > confidence ? runnerUp : { label, confidence };
   return {
     confidence: best.confidence,
-    isRight: (by === "conversation" ? label : best.label) === cellText(trial.expected),
+    isRight: isExpected(by === "conversation" ? label : best.label, trial),
   };
 }

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Conclave } from "../../index.js";
-import { failure } from "../../orchestrator/runs.js";
 import { forgetMemories } from "../../orchestrator/forget.js";
+import { failure } from "../../orchestrator/runs.js";
 import type { Result } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";

@@ -86,6 +86,11 @@ describe("structured output", () => {
     },
   );
 
+  test("is read after reasoning that the server left in the text", async () => {
+    const { app } = await startScripted(['<think>One, I think.</think>\n{"n": 1}'], { output });
+    expect(await app.run("go")).toMatchObject({ output: { n: 1 } });
+  });
+
   test("is repaired once, unseen by the reader and by later turns", async () => {
     const { app, said } = await startScripted(['{"n":"one"}', '{"n":1}', '{"n":2}'], { output });
     expect(await drain(app.stream("go", { conversation: "c" }))).toMatchObject({

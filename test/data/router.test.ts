@@ -1,5 +1,6 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { readRows } from "#config/rows.js";
 import { cli, project, ROOT, start } from "../support.js";
 
@@ -41,12 +42,55 @@ test("BANKING77, through a desk in a child process: 92% right, and 98% of the su
   expect(share(scored, ({ by }) => by === "fallback")).toBeLessThan(0.02);
 }, 180_000);
 
-test("a bank's router lets requests about other things fall back", async () => {
-  const app = await start(routerFor("banking77/train.csv", "category"), { dir: project() });
-  const requests = (await rowsOf("bfcl/BFCL_v4_parallel.json")).map(({ question }) => question[0][0].content);
-  const results = await Promise.all(requests.map((text) => app.run(text)));
-  expect(share(results, ({ details }) => details.by === "fallback")).toBeGreaterThanOrEqual(0.9);
-}, 180_000);
+describe("off-topic messages fall back", () => {
+  /** Prints the shares that docs/routing.md gives. */
+  async function measure(name: string, examples: any[], messages: { off: string[]; on: string[] }) {
+    const { agents } = routerFor("", "");
+    const app = await start({ agents: { ...agents, main: { ...agents.main, examples } } }, { dir: project() });
+    const fallen = async (texts: string[]) => {
+      const results = [];
+      for (const text of texts) results.push(await app.run(text));
+      return share(results, ({ details }) => details.by === "fallback");
+    };
+    const shares = { off: await fallen(messages.off), on: await fallen(messages.on) };
+    console.log(name, `${messages.off.length} off-topic`, shares);
+    return shares;
+  }
+  const banking = async (file: string) =>
+    (await rowsOf(`banking77/${file}.csv`)).map(({ text, category }) => ({ text, label: category }));
+  const exam = async () => (await rowsOf("mmlu-pro/sample300-with-text.jsonl")).map(({ question }) => question);
+  const textsOf = (rows: any[]) => rows.map(({ text }) => text);
+
+  test("exam questions, among 77 labels of a bank", async () => {
+    const on = textsOf(await banking("test"));
+    expect((await measure("77 labels", await banking("train"), { off: await exam(), on })).off).toBeGreaterThan(0.9);
+  }, 180_000);
+
+  test("exam questions, among 3 labels of 5 examples", async () => {
+    const labels = ["card_arrival", "exchange_rate", "request_refund"];
+    const train = await banking("train");
+    const examples = labels.flatMap((each) => train.filter(({ label }) => label === each).slice(0, 5));
+    const on = textsOf((await banking("test")).filter(({ label }) => labels.includes(label)));
+    expect((await measure("3 labels", examples, { off: await exam(), on })).off).toBeGreaterThan(0.9);
+  });
+
+  test("less often, a bank's messages whose labels were left out", async () => {
+    const train = await banking("train");
+    const omitted = [...new Set(train.map(({ label }) => label))].sort().filter((_, i) => i % 7 === 0);
+    const isKept = ({ label }: any) => !omitted.includes(label);
+    const rows = await banking("test");
+    const messages = { off: textsOf(rows.filter((row) => !isKept(row))), on: textsOf(rows.filter(isKept)) };
+    const { off, on } = await measure("66 labels", train.filter(isKept), messages);
+    expect(off).toBeGreaterThan(5 * on);
+  }, 180_000);
+
+  test("everyday Chinese, among 5 labels of a travel guide", async () => {
+    const examples = (await rowsOf("crosswoz-zh/train.jsonl")).map(({ text, label }) => ({ text, label }));
+    const off = readFileSync(join(ROOT, "test/data/off-topic-zh.txt"), "utf8").trim().split("\n");
+    const on = textsOf(await rowsOf("crosswoz-zh/test.jsonl"));
+    expect((await measure("Chinese", examples, { off, on })).off).toBeGreaterThan(0.8);
+  }, 180_000);
+});
 
 test("CrossWOZ: 93% right turn by turn, and better in conversations", async () => {
   const app = await start(routerFor("crosswoz-zh/train.jsonl", "label"), { dir: project() });

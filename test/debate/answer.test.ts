@@ -8,7 +8,7 @@ const shown = (reply: any) => readAnswer(reply, true)?.value;
 describe("ways of writing one answer count together", () => {
   test.each<[string, any[]]>([
     ["a choice", ["B", "b", "(B)", "B.", "B)", "**B**", "[B]", " (b).\n", "Option B", "（Ｂ）", { answer: "(B)" }]],
-    ["a choice with its text", ["B", "(B) Paris", "B) Paris", "B. Paris", "Option (B) Paris"]],
+    ["a choice with its text", ["B", "(B) Paris", "B) Paris", "B. 42", "Option (B) Paris", "Option B. Paris"]],
     ["a number", [1000, "1000", "1,000", "1000.0", "$1,000.00", "+1000", "1,000.", "１０００", { answer: 1000 }]],
     ["a negative fraction", [-0.5, "-0.5", "−0.50", "-.5"]],
     ["words", ["New York", "new  york.", '"New York"', "**New York**", "NEW YORK!"]],
@@ -41,6 +41,10 @@ test.each([
   ["C#", "C"],
   ["E. coli", "E. faecalis"],
   ["J. K. Rowling", "J"],
+  ["J. Smith", "J. Doe"],
+  ["The answer is A. Lincoln.", "A"],
+  ["The answer is Prof. Jones", "The answer is Prof. Green"],
+  ["A) Paris\nB) Lyon", "A"],
   ["The answer is (A) and (C).", "A"],
   ["The answer is (A), (C).", "A"],
   ["The answer is not B.", "B"],
@@ -61,9 +65,35 @@ test.each([
   ["The final answer is $\\boxed{\\frac{1}{2}}$", "\\frac{1}{2}"],
   ["\\[ \\text{The answer is (D).} \\]", "D"],
   ["所以答案是：B。理由如下", "B"],
+  ["The answer is J. Smith. He signed it.", "J. Smith"],
+  ["The answer is vitamin C. It prevents scurvy.", "vitamin C"],
+  ["(B) Paris\n\nIt is the capital.", "B"],
+  ["The correct option is B.", "B"],
+  ["## Final answer\n\n12", "12"],
+  ["The answer is \\(42\\).", "42"],
+  ["Answer: 5\nMy answer is unchanged, and the answer is correct.", "5"],
+  ["The answer is correct.", "correct"],
+  ["<think>The answer is A? No.</think>\nB", "B"],
+  ['```json\n{"why": "The answer is not A", "answer": "B"}\n```', "B"],
   ["Ship it on Monday. The risk is small.", "Ship it on Monday. The risk is small."],
 ])("the answer in %j is %j", (reply, answer) => {
   expect(shown(reply)).toBe(answer);
+});
+
+test.each<[string, any, string]>([
+  ["B. Paris", "Which?\nA. Lyon\nB. Paris", "B"],
+  ["The answer is B (Paris).", "Which? (A) Lyon (B) Paris", "B"],
+  ["B - Paris", { question: "Which?", options: ["Lyon", "Paris"] }, "B"],
+  ["B. Paris", { text: "Which?\nA) Lyon\nB) Paris" }, "B"],
+  ["B. Paris", { question: "Which?", option_a: "Lyon", option_b: "Paris" }, "B"],
+  ["答案是B选项", "哪个？A、里昂 B、巴黎", "B"],
+  ["J. Smith", "Was it J. Smith or J. Doe?", "J. Smith"],
+  ["J. Smith", "Who? (A) J. Doe (B) J. Smith", "J. Smith"],
+  ["A. Lincoln", "Who? (A) U. Grant (B) A. Lincoln", "A. Lincoln"],
+  ["A. Lincoln", { options: ["U. Grant", "A. Lincoln"] }, "A. Lincoln"],
+  ["A, B", "Which? (A) Lyon (B) Paris", "A, B"],
+])("%j, in reply to %j, is %j", (reply, question, answer) => {
+  expect(readAnswer(reply, true, question)?.value).toBe(answer);
 });
 
 test("null and blank replies abstain, while 0 and false are answers", () => {

@@ -134,6 +134,13 @@ describe("abstention", () => {
   });
 });
 
+test("a letter with a full stop is a choice only if the question offers it", async () => {
+  const names = await panel({ x: "J. Doe", y: "J. Smith", z: "The answer is J. Smith." });
+  expect(await names.run("Who signed it?")).toMatchObject({ output: "J. Smith", details: { by: "majority" } });
+  const choices = await panel({ x: "A", y: "B. Paris", z: "(B)" });
+  expect(await choices.run("Which? A. Lyon B. Paris")).toMatchObject({ output: "B", details: { tie: false } });
+});
+
 describe("a judge", () => {
   const judged = (judge: unknown, z = "The answer is Lyon.") =>
     panel({ x: "Paris", y: "paris.", z, judge }, { rounds: 1, decide: { judge: "judge" } });
@@ -157,6 +164,11 @@ describe("a judge", () => {
       expect(await run()).toMatchObject({ output: "Paris", details: { by: "majority", tie: true } });
     },
   );
+
+  test("who only discusses the candidates has not chosen the first that it names", async () => {
+    const { run } = await judged((input: any) => `${lyon(input).id} is weaker than the other candidate here`);
+    expect(await run()).toMatchObject({ output: "Paris", details: { tie: true } });
+  });
 
   test("is not asked when the members agree", async () => {
     const { run, heard } = await judged("Lyon", "PARIS");

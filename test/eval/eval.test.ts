@@ -47,6 +47,14 @@ describe("any agent", () => {
     expect(await evaluate(dir, "--expect want --json")).toMatchObject({ code: 0, json: { correct: 1 } });
   });
 
+  test("two names with the same initial are not the same answer", async () => {
+    const { json } = await evaluate(
+      solo(ECHO, "q,a\nJ. Doe,J. Smith\nj. doe.,J. Doe\n"),
+      "--field q --expect a --json",
+    );
+    expect(json).toMatchObject({ correct: 1, mistakes: [{ line: 2 }] });
+  });
+
   test("a row that cannot be read counts as a failure, and names its line", async () => {
     const { json } = await evaluate(solo(ECHO, '{"q":1,"a":1}\n{"q":\n{"q":2}\n'), "--field q --expect a --json");
     expect(json).toMatchObject({ total: 3, correct: 1, failed: 2, mistakes: [{ line: 2 }, { line: 3 }] });
@@ -204,4 +212,17 @@ describe("a router", () => {
     const { deciders } = (await evaluate(dir, "--field text --expect label --json")).json.router;
     expect(deciders).toContainEqual({ by: "classifier", rows: 2, accuracy: 1 });
   });
+});
+
+test("a router's label is right in any letter case, as it is among its examples", async () => {
+  const cwd = project({
+    "conclave.yaml": `agents:
+      main: { mode: router, routes: { billing: { examples: [my refund] }, Shipping: { examples: [my parcel] } } }
+      billing: ${inline("desk")}
+      Shipping: ${inline("desk")}`,
+    "desk.mjs": "export default () => 1",
+    rows: "q,a\nrefund,Billing\nparcel,shipping\n",
+  });
+  const { json } = await evaluate(cwd, "--field q --expect a --json");
+  expect(json).toMatchObject({ correct: 2, router: { suggested: { coverage: 1 } } });
 });

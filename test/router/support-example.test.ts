@@ -47,6 +47,15 @@ test("a desk that asks for an order number gets it in the next command", async (
   expect(result).toMatchObject({ output: expect.stringContaining("$49.00"), details: { by: "conversation" } });
 });
 
+test("a greeting is answered, and what follows it is routed as ever", async () => {
+  const { run } = copy();
+  const agents = [];
+  for (const text of ["Hi!", "Where is my order?", "thanks", "Would you sponsor a chess club?"]) {
+    agents.push((await run([text, "--conversation", "c"]))[0].details.agent);
+  }
+  expect(agents).toEqual(["greeter", "shipping", "greeter", "human"]);
+});
+
 test("a configured model routes an unclear ticket and words the answer from an article", async () => {
   const seen: { key?: string; prompt: string }[] = [];
   const server = createServer(async (request, response) => {

@@ -18,6 +18,10 @@ async function read(content: string | Buffer, columns?: string[], name = "rows.c
 const values = async (...args: Parameters<typeof read>) => (await read(...args)).map((row) => row.values ?? row.error);
 const refusal = (cause: string) => ({ code: "INVALID_INPUT", message: expect.stringContaining(cause) });
 
+test("JSONL files that each have a byte-order mark can be joined", async () => {
+  expect(await values('\ufeff{"a":1}\n\ufeff{"a":2}\n')).toEqual([{ a: 1 }, { a: 2 }]);
+});
+
 const CLEAN = 'id,text\n1,"Refund, please"\n2,我的订单\n';
 const ROWS = [
   { id: "1", text: "Refund, please" },

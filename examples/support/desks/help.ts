@@ -23,5 +23,5 @@ export default async function help(ticket: Ticket, ctx: Context<{ model?: string
       { role: "user", content: question },
     ],
   };
-  return (await ctx.request<ModelReply>(model, request, { stream: true })).text;
+  return (await ctx.request<ModelReply>(model, request, { stream: true })).text || article.text;
 }
