@@ -1,5 +1,6 @@
 import { ConclaveError } from "conclave-agents/plugin";
 import { describe, expect, test } from "vitest";
+import { start } from "../support.js";
 import { desk } from "./desk.js";
 
 const handsTo = (to: string, note?: string) => (_: unknown, ctx: any) => ctx.setDetails({ handoff: { to, note } });
@@ -132,4 +133,16 @@ describe("streaming", () => {
     const chunks = await chunksOf((_: unknown, ctx: any) => ctx.write("Your ref").then(fails));
     expect(chunks).toEqual(["Your ref", { type: "reroute", agent: "human" }, "\n\n", "human"]);
   });
+});
+
+test("a long message is never cut inside a character, for the model or the next agent", async () => {
+  const seen: unknown[] = [];
+  const llm = { use: (request: unknown) => void seen.push(request) };
+  const a = { use: (_: unknown, ctx: any) => ctx.setDetails({ handoff: { to: "b" } }) };
+  const b = { use: (_: unknown, ctx: any) => void seen.push(ctx.history) };
+  const main = { mode: "router", routes: { a: { match: "^go" } }, model: "llm", fallback: "b" };
+  const app = await start({ agents: { main, llm, a, b } });
+  for (const text of [`x${"😀".repeat(3000)}`, "go"]) await app.run(text, { conversation: "c" });
+  expect(JSON.stringify(seen)).toContain("😀 [cut]");
+  expect(JSON.stringify(seen)).not.toContain("\\ud83d");
 });
