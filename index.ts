@@ -1,6 +1,7 @@
 import { builtins } from "./builtins.js";
 import { Conclave, type ConclaveOptions } from "./orchestrator/conclave.js";
 
+export type { Cluster, SubmitOptions, Submitted, WorkerInfo } from "./orchestrator/cluster.js";
 export type { Conclave, ConclaveOptions } from "./orchestrator/conclave.js";
 export type { Changes } from "./orchestrator/deploy.js";
 export type { Approval, RunRecord, RunStatus } from "./orchestrator/durable/records.js";

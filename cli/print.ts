@@ -43,7 +43,10 @@ export function table(header: string[], rows: string[][]): string {
 export async function printResult(result: Result, json: boolean | undefined): Promise<void> {
   if (!result.ok) process.exitCode = 1;
   if (json) return printLine(JSON.stringify(result));
-  if (result.ok) return printLine(asText(result.output, 2));
+  if (result.ok) {
+    const text = typeof result.output === "string" ? result.output : JSON.stringify(result.output, null, 2);
+    return printLine(process.stdout.isTTY ? printable(text) : text);
+  }
   const approvals =
     result.error.code === "PAUSED"
       ? (result.details.approvals as { id: string; plugin: string; input: Json }[])

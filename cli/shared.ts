@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Conclave, ConclaveOptions } from "../index.js";
 import { logDestination } from "./print.js";
@@ -42,7 +41,6 @@ export async function withApp<T>(
     ...options,
   });
   const stop = new AbortController();
-  setMaxListeners(0, stop.signal);
   const interrupt = (signal: NodeJS.Signals) => {
     if (stop.signal.aborted) process.exit(signal === "SIGINT" ? 130 : 143);
     stop.abort(signal);

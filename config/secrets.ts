@@ -1,8 +1,19 @@
+import { unescape as decode } from "node:querystring";
+import { escapeRegExp } from "../protocol/text.js";
+
 const SECRET_NAME = /key$|token$|secret|passw|^pass$|_pass$|credential|authorization|cookie/i;
 const URL_CREDENTIALS = /\w:\/\/(?:[^\s/:@]*:)?([^\s/]+)@/g;
+const URL_SECRETS = /[?&][\w-]*(?:key|token|secret|password|signature)=([^\s&#]+)/gi;
 const MIN_NAMED = 4;
 /** A shorter value under an ordinary name is more likely a word that logs need. */
 const MIN_UNNAMED = 8;
+
+const isSecretKey = (key: string): boolean => SECRET_NAME.test(key) && key !== "key";
+
+/** A config value without the part that may be rotated. */
+export function withoutSecret(key: string, value: string): string {
+  return isSecretKey(key) ? "" : value.replace(URL_CREDENTIALS, "://").replace(URL_SECRETS, "");
+}
 
 /** The values that must stay out of logs and errors, and what stands in for each. */
 export class Secrets {
@@ -17,9 +28,9 @@ export class Secrets {
   /** Finds secrets in a config: values under telling keys, and credentials in URLs. */
   collect(value: unknown, key = "", seen = new Set<unknown>()): void {
     if (typeof value === "string") {
-      if (SECRET_NAME.test(key) && key !== "key") this.add(value.replace(/^(Bearer|Basic) /, ""));
-      if (value.includes("://"))
-        for (const [, credential] of value.matchAll(URL_CREDENTIALS)) this.add(credential ?? "");
+      if (isSecretKey(key)) this.add(value.replace(/^(Bearer|Basic) /, ""));
+      const inUrl = value.includes("://") ? [...value.matchAll(URL_CREDENTIALS), ...value.matchAll(URL_SECRETS)] : [];
+      for (const [, secret = ""] of inUrl) for (const form of [secret, decode(secret)]) this.add(form);
     } else if ((Array.isArray(value) || value?.constructor === Object) && !seen.has(value)) {
       seen.add(value);
       for (const [name, inner] of Object.entries(value as object)) this.collect(inner, name, seen);
@@ -31,7 +42,7 @@ export class Secrets {
     this.pattern ??= new RegExp(
       [...this.labels.keys()]
         .sort((a, b) => b.length - a.length)
-        .map((secret) => secret.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"))
+        .map(escapeRegExp)
         .join("|"),
       "g",
     );

@@ -1,4 +1,4 @@
-import { configError, objectSource, readSource } from "../config/document.js";
+import { configError, objectSource, readSource, type Source } from "../config/document.js";
 import type { Env } from "../config/interpolate.js";
 import type { LogLevel } from "../config/schema.js";
 import { Secrets } from "../config/secrets.js";
@@ -6,19 +6,17 @@ import type { Description, Dispose, Result } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
 import type { Store } from "../protocol/store.js";
-import type { Cluster } from "./cluster.js";
+import type { Cluster, SubmitOptions, Submitted } from "./cluster.js";
 import { Core } from "./core.js";
 import { type Changes, deploy } from "./deploy.js";
 import type { Observer } from "./dispatch.js";
 import { Archive } from "./durable/archive.js";
-import { asRun, RUNS, scan } from "./durable/records.js";
-import { deleteRun } from "./durable/retention.js";
+import { forget, type Subject } from "./forget.js";
 import { createLog, type DestinationStream, type Logger } from "./log.js";
-import { expand, makePlan, type Plan, type PlanOptions } from "./plan.js";
+import { type Change, expand, makePlan, type Plan, type PlanOptions } from "./plan.js";
 import type { RunOptions } from "./runs.js";
 import { type PluginStatus, statusOf } from "./status.js";
 import { RunStream } from "./stream.js";
-import { forgetMemories, type Subject } from "./forget.js";
 
 export interface ConclaveOptions {
   /** For a config given as an object: what its paths are relative to. By default, the working directory. */
@@ -46,21 +44,22 @@ export interface Builtins extends Pick<PlanOptions, "catalog" | "adapt"> {
   instrument?(app: Conclave, env: Env): Promise<(() => Promise<void>) | undefined>;
 }
 
-type Change = Record<string, unknown> | null;
+/** Plans from a source, or from the file as it is now. */
+type Replan = (changes: Map<string, Change>, source?: Source) => Promise<Plan>;
 
 /** A running orchestrator. */
 export class Conclave {
   /** Recorded runs. */
   readonly runs: Archive;
   readonly #core: Core;
-  readonly #replan: (changes: Map<string, Change>, reread: boolean) => Promise<Plan>;
+  readonly #replan: Replan;
   #cluster: Cluster | undefined;
   #stopInstruments: (() => Promise<void>) | undefined;
   #changes = new Map<string, Change>();
   #deploying: Promise<unknown> = Promise.resolve();
   #closing: Promise<void> | undefined;
 
-  private constructor(core: Core, replan: (changes: Map<string, Change>, reread: boolean) => Promise<Plan>) {
+  private constructor(core: Core, replan: Replan) {
     this.#core = core;
     this.#replan = replan;
     this.runs = new Archive(core);
@@ -71,9 +70,8 @@ export class Conclave {
     const secrets = new Secrets();
     const read = async () =>
       typeof config === "string" ? readSource(config, env, secrets) : objectSource(config, dir);
-    let source = await read();
-    const replan = async (changes: Map<string, Change>, reread: boolean) => {
-      if (reread) source = await read();
+    const replan: Replan = async (changes, known) => {
+      const source = known ?? (await read());
       const plan = makePlan(source, { ...builtins, defaultStore, nats, changes });
       if (options.offline) plan.config.nats = undefined;
       secrets.collect([source.value, nats, ...changes.values()]);
@@ -83,16 +81,17 @@ export class Conclave {
       return plan;
     };
 
-    const plan = await replan(new Map(), false);
+    const plan = await replan(new Map());
     const log = createLog(options.logLevel ?? plan.config.logLevel ?? "info", secrets, options.logTo);
-    const app = new Conclave(new Core(plan, { catalog: builtins.catalog, log, secrets, groups, lazy }), replan);
+    const core = new Core(plan, { catalog: builtins.catalog, log, logLevel: options.logLevel, secrets, groups, lazy });
+    const app = new Conclave(core, replan);
     try {
       app.#stopInstruments = await builtins.instrument?.(app, env);
       if (plan.config.nats) {
         if (plan.problems.length) throw configError(plan.source, plan.problems, secrets);
-        app.#cluster = await (await import("./cluster.js")).joinCluster(app.#core);
+        app.#cluster = await (await import("./cluster.js")).joinCluster(core);
       }
-      await deploy(app.#core, plan);
+      await deploy(core, plan);
       await app.#cluster?.sync();
     } catch (error) {
       await app.close();
@@ -142,6 +141,12 @@ export class Conclave {
     );
   }
 
+  /** Puts a run on the work queue, for any worker to take. It needs `nats`. */
+  async submit(input: unknown, options: SubmitOptions = {}): Promise<Submitted> {
+    if (!this.#cluster) throw new ConclaveError("INVALID_CONFIG", "submit needs nats to be set");
+    return this.#cluster.submit(input, options);
+  }
+
   /** Calls any plugin, and gives its output or throws its coded error. */
   async request<T = Json>(to: string, payload?: unknown, options: RunOptions = {}): Promise<T> {
     const result = await this.run(payload, { ...options, agent: to });
@@ -151,7 +156,13 @@ export class Conclave {
 
   /** Calls any plugin without waiting. A failure goes to the log, and `close` waits for it. */
   notify(to: string, payload?: unknown): void {
-    void this.run(payload, { agent: to });
+    void this.run(payload, { agent: to }).then((result) => {
+      if (!result.ok)
+        this.log.warn(
+          { run: result.runId, code: result.error.code },
+          `a notify to "${to}" failed: ${result.error.message}`,
+        );
+    });
   }
 
   describe(name: string): Promise<Description> {
@@ -178,24 +189,13 @@ export class Conclave {
   }
 
   /** Deletes the memories and recorded runs of a user, of a conversation, or of one user in one conversation. */
-  async forget({ user, conversation }: Subject): Promise<void> {
-    if (user === "" || conversation === "" || (user ?? conversation) === undefined) {
-      throw new ConclaveError("INVALID_INPUT", "name a user or a conversation to forget");
-    }
-    const store = await this.store();
-    for await (const stored of scan(store, RUNS)) {
-      const run = asRun(stored);
-      if (run.user !== (user ?? run.user) || run.conversation !== (conversation ?? run.conversation)) continue;
-      this.#core.runs.cancel(run.id);
-      await deleteRun(store, run.id);
-    }
-    await forgetMemories(store, { user, conversation });
-    await this.#core.events.emitAndWait({ event: "data.forgotten", payload: { user, conversation } as Json, from: "" });
+  forget(subject: Subject): Promise<void> {
+    return forget(this.#core, subject);
   }
 
   /** Reads the file and the plugins' code again, and replaces what changed. If it throws, nothing has changed. */
   reload(): Promise<Changes> {
-    return this.#redeploy(true);
+    return this.#redeploy();
   }
 
   /** Adds a plugin: an entry as under `plugins`, or just its `use`. The name must be free, or its plugin failed. */
@@ -207,17 +207,15 @@ export class Conclave {
         `the name "${name}" is taken by both ${holder.entry.use} and the plugin being added`,
       );
     }
-    return this.#redeploy(false, name, () => expand(entry));
+    return this.#redeploy(name, () => ({ entry: expand(entry) }));
   }
 
   /** Lays settings over a plugin's entry, as they would be written in the file. They last through reloads. */
   async configure(name: string, settings: Record<string, unknown>): Promise<Changes> {
     const { coordinates } = this.#core.dispatcher.slot(name).version.entry;
     const { config, ...rest } = settings;
-    return this.#redeploy(false, name, (earlier) => ({
-      ...earlier,
-      ...(coordinates ? { ...rest, ...(config as object) } : settings),
-    }));
+    const written = coordinates ? { ...rest, ...(config as object) } : settings;
+    return this.#redeploy(name, (earlier) => ({ ...earlier, settings: { ...earlier?.settings, ...written } }));
   }
 
   disable(name: string): Promise<Changes> {
@@ -230,7 +228,7 @@ export class Conclave {
 
   async remove(name: string): Promise<Changes> {
     this.#core.dispatcher.slot(name);
-    return this.#redeploy(false, name, () => null);
+    return this.#redeploy(name, () => ({ entry: null }));
   }
 
   /** Lets what is under way finish, for `drain` milliseconds at most, then disposes every plugin and ends every worker. */
@@ -255,12 +253,12 @@ export class Conclave {
   }
 
   /** One at a time, and a change is kept only if it deployed. */
-  #redeploy(reread: boolean, name?: string, change?: (earlier: Change | undefined) => Change): Promise<Changes> {
+  #redeploy(name?: string, change?: (earlier: Change | undefined) => Change): Promise<Changes> {
     const apply = async () => {
       if (this.#core.isClosed) throw new ConclaveError("UNAVAILABLE", "the orchestrator is closed");
       const changes = new Map(this.#changes);
       if (name !== undefined && change) changes.set(name, change(changes.get(name)));
-      const made = await deploy(this.#core, await this.#replan(changes, reread));
+      const made = await deploy(this.#core, await this.#replan(changes, change && this.#core.plan.source));
       this.#changes = changes;
       await this.#core.events.emitAndWait({ event: "plugins.changed", payload: made, from: "" });
       await this.#cluster?.sync();

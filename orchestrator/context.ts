@@ -97,7 +97,7 @@ export class PluginContext implements Context {
   }
   get target(): string | undefined {
     const layer = this.#call?.layer;
-    if (!layer || layer.next === -1) return undefined;
+    if (!layer?.rest) return undefined;
     return this.tool === undefined ? layer.outer.to : `${layer.outer.to}.${this.tool}`;
   }
 
@@ -139,12 +139,13 @@ export class PluginContext implements Context {
 
   next<T = Json>(input: unknown, options: NextOptions = {}): Promise<T> {
     const own = this.#call;
-    if (!own?.layer || own.layer.next === -1) {
+    const layer = own?.layer;
+    if (!own || !layer?.rest) {
       return Promise.reject(
         new ConclaveError("NOT_FOUND", `"${this.name}" was not called as middleware, so has no next`),
       );
     }
-    const { outer, next } = own.layer;
+    const { outer } = layer;
     const {
       timeout,
       signal,
@@ -154,7 +155,7 @@ export class PluginContext implements Context {
     } = options;
     const send = (call: Call) => {
       call.onSettle(({ details }) => details && this.#guard("a details callback", () => take(details)));
-      this.#core.dispatcher.descend(call, outer, next, input);
+      this.#core.dispatcher.descend(call, layer, input);
     };
     return this.#expect(outer.to, { timeout, signal, stream, history }, send, outer.from);
   }
@@ -176,8 +177,8 @@ export class PluginContext implements Context {
   setDetails(details: object): void {
     const call = this.#call;
     if (!call || call.settled) return;
-    const copy = copyJson(details, "INVALID_OUTPUT", this.#core.limits.payload) as JsonObject;
-    call.details = call.details ? { ...call.details, ...copy } : copy;
+    const merged = call.details ? { ...call.details, ...details } : details;
+    call.details = copyJson(merged, "INVALID_OUTPUT", this.#core.limits.payload) as JsonObject;
   }
 
   addUsage(spend: Spend): void {
@@ -246,14 +247,23 @@ export class PluginContext implements Context {
   /** Makes a call below this one or, outside a run, the first call of a new run. */
   #open(to: string, options: RequestOptions | undefined, deliver: (call: Call) => void, from = this.name): Call {
     const parent = this.#call;
-    const call = new Call(parent?.run ?? { id: randomUUID() }, parent, from, to, deliver);
+    const call = new Call(
+      parent?.run ?? { id: randomUUID(), isStaging: this.#version.isStaging },
+      parent,
+      from,
+      to,
+      deliver,
+    );
     if (options) {
       const { timeout, stream, signal } = options;
       call.step = options.step;
       call.approval = options.approval === true;
       call.history = options.history;
       call.sink = stream === true ? parent?.sink && ((chunk) => parent.write(chunk)) : stream || undefined;
-      if (timeout !== undefined && !Number.isNaN(timeout)) call.limit(timeout);
+      if (timeout !== undefined) {
+        if (typeof timeout === "number" && timeout >= 0) call.limit(timeout);
+        else call.reject(new ConclaveError("INVALID_INPUT", "timeout must be a number of milliseconds"));
+      }
       if (signal) call.follow(signal);
     }
     if (parent?.settled) {

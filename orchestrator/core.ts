@@ -1,4 +1,4 @@
-import type { Limits } from "../config/schema.js";
+import type { Limits, LogLevel } from "../config/schema.js";
 import type { Secrets } from "../config/secrets.js";
 import type { Description } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
@@ -26,6 +26,8 @@ export interface Remote extends Pick<Transport, "send"> {
 export interface CoreOptions {
   catalog: Catalog;
   log: Logger;
+  /** Overrides the config's. */
+  logLevel: LogLevel | undefined;
   secrets: Secrets;
   /** The groups that this process hosts. */
   groups: string[];
@@ -41,10 +43,13 @@ export class Core {
   readonly workers = new Workers();
   readonly catalog: Catalog;
   readonly log: Logger;
+  readonly logLevel: LogLevel | undefined;
   readonly secrets: Secrets;
   readonly groups: string[];
   readonly isLazy: boolean;
   limits: Limits;
+  /** The plan of the latest deploy, which may not be in force. */
+  deploying: Plan | undefined;
   remote: Remote | undefined;
   /** Whether runs are journalled, unless one says otherwise. */
   records = false;
@@ -54,7 +59,12 @@ export class Core {
     public plan: Plan,
     options: CoreOptions,
   ) {
-    ({ catalog: this.catalog, log: this.log, secrets: this.secrets, groups: this.groups, lazy: this.isLazy } = options);
+    this.catalog = options.catalog;
+    this.log = options.log;
+    this.logLevel = options.logLevel;
+    this.secrets = options.secrets;
+    this.groups = options.groups;
+    this.isLazy = options.lazy;
     this.limits = plan.config.limits;
   }
 
@@ -62,10 +72,16 @@ export class Core {
     return this.plan.config.entry ?? "main";
   }
 
-  adopt(plan: Plan, needsRecording: boolean): void {
-    this.records = plan.config.record ?? (needsRecording || plan.entries.get(STORE)?.use !== "memory");
+  /** Puts a plan in force, once its plugins are installed. */
+  adopt(plan: Plan): void {
+    const { record, limits, logLevel } = plan.config;
+    const versions = [...this.registry.slots.values()].map((slot) => slot.version);
     this.plan = plan;
-    this.limits = plan.config.limits;
+    this.limits = limits;
+    this.records =
+      record ?? (plan.entries.get(STORE)?.use !== "memory" || versions.some((each) => each.needsRecording));
+    this.log.level = this.logLevel ?? logLevel ?? "info";
+    for (const version of versions) version.setLogLevel(logLevel);
   }
 
   isRemote({ group }: Entry, plan: Plan): boolean {

@@ -1,4 +1,4 @@
-import { Call } from "../protocol/call.js";
+import { Call, type Layer } from "../protocol/call.js";
 import type { Dispose } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
 import { copyJson, type Json } from "../protocol/json.js";
@@ -26,7 +26,7 @@ export class Dispatcher {
     if (call.settled) return;
     call.tracker = this;
     try {
-      const slot = this.core.registry.slots.get(call.to) ?? this.findTool(call);
+      const slot = this.find(call) ?? this.findTool(call);
       const payload = this.admit(call, slot, input);
       for (const observer of this.observers) observer(call, payload);
       // A call that came from another process was journalled by its sender.
@@ -41,21 +41,20 @@ export class Dispatcher {
 
   serve(name: string, slot: Slot): Dispose {
     return this.memory.serve(name, (call, payload) => {
-      const isWrapped = slot.version.entry.middleware.length > 0 && (call.operation?.kind ?? "tool") === "tool";
-      if (isWrapped) this.wrap(call, payload);
+      const { middleware } = slot.version.entry;
+      if (middleware.length > 0 && (call.operation?.kind ?? "tool") === "tool") this.wrap(call, middleware, payload);
       else slot.queue.enter(call, payload);
     });
   }
 
   /** Sends the part of a call that lies inside `call.parent`: the next middleware, or at last the plugin itself. */
-  descend(call: Call, outer: Call, index: number, input: unknown): void {
+  descend(call: Call, { outer, rest: [layer, ...rest] = [] }: Layer, input: unknown): void {
     if (call.settled) return;
     call.tracker = this;
     try {
-      const layer = this.slot(outer.to).version.entry.middleware[index];
-      const slot = this.slot(layer ?? outer.to);
       call.to = layer ?? outer.to;
-      call.layer = { outer, next: layer === undefined ? -1 : index + 1 };
+      const slot = this.find(call) ?? this.slot(call.to);
+      call.layer = layer === undefined ? { outer } : { outer, rest };
       call.hops = outer.hops;
       call.key = outer.key;
       if (layer === undefined) call.operation = outer.operation;
@@ -79,7 +78,7 @@ export class Dispatcher {
     if (call.error) call.error = this.redact(call.error);
     const slot = this.core.registry.slots.get(call.to);
     // The innermost layer is the same call as the outer one, which is the one that counts.
-    if (call.layer?.next === -1) {
+    if (call.layer && !call.layer.rest) {
       call.layer.outer.runningAt ||= call.runningAt;
       return;
     }
@@ -99,6 +98,11 @@ export class Dispatcher {
     const slot = slots.get(name);
     if (!slot) throw new ConclaveError("NOT_FOUND", noSuchPlugin(String(name), slots.keys()));
     return slot;
+  }
+
+  private find({ to, parent }: Call): Slot | undefined {
+    const { slots, retirements } = this.core.registry;
+    return slots.get(to) ?? (parent && retirements.leaving.get(to));
   }
 
   private findTool(call: Call): Slot {
@@ -138,7 +142,7 @@ export class Dispatcher {
     else transport.send(call, payload);
   }
 
-  private wrap(outer: Call, payload: Json): void {
+  private wrap(outer: Call, middleware: string[], payload: Json): void {
     const inner = new Call(outer.run, outer, outer.from, outer.to, ({ error, output, details }) => {
       outer.details = details;
       if (error) outer.reject(error);
@@ -146,7 +150,7 @@ export class Dispatcher {
     });
     inner.sink = outer.sink;
     inner.history = outer.history;
-    this.descend(inner, outer, 0, payload);
+    this.descend(inner, { outer, rest: middleware }, payload);
   }
 
   private redact(error: ConclaveError): ConclaveError {

@@ -67,17 +67,24 @@ export class Events {
     for (const subscriber of this.subscribers(emission.event) ?? []) this.deliver(emission, subscriber, true);
   }
 
-  async emitAndWait(emission: Emission): Promise<void> {
+  /** Gives the deliveries that failed. */
+  async emitAndWait(emission: Emission): Promise<Call[]> {
+    const failed: Call[] = [];
     for (const subscriber of this.subscribers(emission.event) ?? []) {
-      if (emission.parent?.settled) return;
-      await this.deliver(emission, subscriber, false);
+      const call = emission.parent?.settled ? undefined : await this.deliver(emission, subscriber, false);
+      if (call?.error) failed.push(call);
     }
+    return failed;
   }
 
-  private deliver(emission: Emission, { plugin, subscription }: Subscriber, detached: boolean): Promise<unknown> {
+  private deliver(
+    emission: Emission,
+    { plugin, subscription }: Subscriber,
+    detached: boolean,
+  ): Promise<Call | undefined> {
     const { event, payload, from, parent, run = { id: randomUUID() }, mayReach } = emission;
     return new Promise((resolve) => {
-      if (mayReach && !mayReach(plugin)) return resolve(null);
+      if (mayReach && !mayReach(plugin)) return resolve(undefined);
       const call = new Call(run, parent, from, plugin, resolve);
       call.operation = { kind: "event", name: event, subscription };
       call.detached = detached;

@@ -1,5 +1,9 @@
+import { ConclaveError } from "../protocol/errors.js";
+import type { Json } from "../protocol/json.js";
 import { conversationSpace, type Space, type Store, userSpace } from "../protocol/store.js";
-import { scan } from "./durable/records.js";
+import type { Core } from "./core.js";
+import { BATCHES, RUNS, scan } from "./durable/records.js";
+import { deleteRun } from "./durable/retention.js";
 
 /** Whose data: a user's, a conversation's, or one user's in one conversation. */
 export type Subject = { user?: string; conversation?: string };
@@ -11,6 +15,28 @@ export async function noteSpeaker(store: Store, user: string, conversation: stri
   if (await store.get(speakers(conversation), user)) return;
   await store.put(userSpace(user), conversation, null);
   await store.put(speakers(conversation), user, null);
+}
+
+/** Stops the subject's runs in this process, deletes its records and memories, and tells the plugins to do the same. */
+export async function forget(core: Core, { user, conversation }: Subject): Promise<void> {
+  if (user === "" || conversation === "" || (user ?? conversation) === undefined) {
+    throw new ConclaveError("INVALID_INPUT", "name a user or a conversation to forget");
+  }
+  const belongs = (to: Subject) =>
+    to.user === (user ?? to.user) && to.conversation === (conversation ?? to.conversation);
+  await core.runs.cancel(belongs);
+  const store = await core.store();
+  for await (const { key, value } of scan(store, RUNS)) if (belongs(value as Subject)) await deleteRun(store, key);
+  for await (const { key, value } of scan(store, BATCHES))
+    if (belongs(value as Subject)) await store.delete(BATCHES, key);
+  await forgetMemories(store, { user, conversation });
+  const [failed] = await core.events.emitAndWait({
+    event: "data.forgotten",
+    payload: { user, conversation } as Json,
+    from: "",
+  });
+  if (failed?.error)
+    throw new ConclaveError(failed.error.code, `"${failed.to}" could not forget: ${failed.error.message}`);
 }
 
 export async function forgetMemories(store: Store, { user, conversation }: Subject): Promise<void> {

@@ -1,18 +1,11 @@
 import { ConclaveError } from "../protocol/errors.js";
 import type { Version } from "./version.js";
 
-/** Whether a grant covers a name: exactly, or as a glob with `*`. */
-function covers(grant: string, name: string): boolean {
-  if (!grant.includes("*")) return grant === name;
-  const pattern = grant.replace(/[\\^$.+?()[\]{}|]/g, "\\$&").replace(/\*+/g, ".*");
-  return new RegExp(`^${pattern}$`).test(name);
-}
-
 /** The denial, which it also logs, if the plugin may not drive `to`. */
 function denial(version: Version, to: string, run: string, alias?: string): ConclaveError | undefined {
   const { name, permissions, at } = version.entry;
   const names = [to, alias ?? to, version.ownerOf(to) ?? to];
-  if (!permissions || to === name || permissions.call.some((grant) => names.some((each) => covers(grant, each))))
+  if (!permissions || to === name || version.callable.some((grant) => names.some((each) => grant.test(each))))
     return undefined;
   const grant = `permissions: { call: [${JSON.stringify(to)}] }`;
   const message = `"${name}" may not call "${to}"; to allow it, add to ${at.join(".")}: ${grant}`;

@@ -1,26 +1,40 @@
 import { type Call, now } from "../protocol/call.js";
+import { LONGEST_TIMER } from "../protocol/schemas.js";
 
 /** Sweeps are at least this many milliseconds apart, which bounds their cost when many deadlines are near. */
 const RESOLUTION = 5;
-const LONGEST_TIMER = 2 ** 31 - 1;
+
+const byAge = (a: Call, b: Call): number => a.startedAt - b.startedAt || a.hops - b.hops;
 
 /** The calls that have not settled. One timer watches all their deadlines: a timer each would double a call's cost. */
 export class InFlight {
-  readonly calls = new Set<Call>();
+  /** An array, with each call's place kept on it. V8 holds on to what has left a long-lived Set until a full collection. */
+  private readonly live: Call[] = [];
   private timer: NodeJS.Timeout | undefined;
   private alarm = Number.POSITIVE_INFINITY;
   private onEmpty: (() => void)[] = [];
 
+  /** Callers before their callees. */
+  get calls(): Call[] {
+    return this.live.toSorted(byAge);
+  }
+
   add(call: Call): void {
     // The timer keeps the process alive only while there is a call for it to end.
-    if (this.calls.size === 0) this.timer?.ref();
-    this.calls.add(call);
+    if (this.live.length === 0) this.timer?.ref();
+    call.place = this.live.push(call) - 1;
     if (call.deadline < this.alarm) this.arm(call.deadline);
   }
 
   delete(call: Call): void {
-    this.calls.delete(call);
-    if (this.calls.size > 0) return;
+    if (call.place < 0) return;
+    const last = this.live.pop() as Call;
+    if (last !== call) {
+      this.live[call.place] = last;
+      last.place = call.place;
+    }
+    call.place = -1;
+    if (this.live.length > 0) return;
     this.timer?.unref();
     if (this.onEmpty.length) for (const resolve of this.onEmpty.splice(0)) resolve();
   }
@@ -28,9 +42,9 @@ export class InFlight {
   /** Resolves once nothing is in flight, and what the last answers set off has had its turn to start more. */
   async idle(): Promise<void> {
     do {
-      if (this.calls.size) await new Promise<void>((resolve) => this.onEmpty.push(resolve));
+      if (this.live.length) await new Promise<void>((resolve) => this.onEmpty.push(resolve));
       await new Promise(setImmediate);
-    } while (this.calls.size);
+    } while (this.live.length);
   }
 
   close(): void {
@@ -49,12 +63,12 @@ export class InFlight {
     const time = now();
     let next = Number.POSITIVE_INFINITY;
     const late: Call[] = [];
-    for (const call of this.calls) {
+    for (const call of this.live) {
       if (call.deadline <= time) late.push(call);
       else next = Math.min(next, call.deadline);
     }
     if (next < this.alarm) this.arm(next);
-    // Callers were added before their callees, so the outermost late call is the one that gets named.
-    for (const call of late) if (!call.settled) call.expire();
+    // Callers go first, so the outermost late call is the one that gets named.
+    for (const call of late.sort(byAge)) if (!call.settled) call.expire();
   }
 }

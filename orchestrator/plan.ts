@@ -46,13 +46,15 @@ export interface Plan {
   problems: Problem[];
 }
 
+/** What has been done to a name while running: an entry in place of the file's (null for none), and fields laid over it. */
+export type Change = { entry?: Fields | null; settings?: Fields };
+
 export interface PlanOptions {
   catalog: Catalog;
   /** Turns other objects that `use` may be given, such as a provider's model, into plugins. */
   adapt(object: unknown): AnyPlugin;
   defaultStore: string;
-  /** Changes made while running, by name: fields to lay over the entry, or null to remove it. */
-  changes: Map<string, Fields | null>;
+  changes: Map<string, Change>;
   nats?: string;
 }
 
@@ -96,6 +98,12 @@ class Planner {
     const layers = new Set([STORE, ...everywhere, ...[...entries.values()].flatMap((entry) => entry.middleware)]);
     const isOn = (name: string) => entries.get(name)?.enabled !== false;
     for (const entry of entries.values()) {
+      if (entry.approval && layers.has(entry.name)) {
+        this.report(
+          [...entry.at, "approval"],
+          "middleware cannot wait for approval; set it on the plugin that is wrapped",
+        );
+      }
       entry.middleware = (layers.has(entry.name) ? entry.middleware : [...everywhere, ...entry.middleware]).filter(
         isOn,
       );
@@ -118,9 +126,9 @@ class Planner {
     for (const name of this.discovered.keys()) {
       if (!written.has(name)) written.set(name, { fields: {}, at: ["plugins", name] });
     }
-    for (const [name, change] of options.changes) {
-      const { fields, at } = written.get(name) ?? { at: ["plugins", name] };
-      if (change) written.set(name, { fields: change.use ? change : { ...fields, ...change }, at });
+    for (const [name, { entry = written.get(name)?.fields, settings }] of options.changes) {
+      if (entry)
+        written.set(name, { fields: { ...entry, ...settings }, at: written.get(name)?.at ?? ["plugins", name] });
       else written.delete(name);
     }
     for (const [name, { at }] of written) {

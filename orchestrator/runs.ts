@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { Call, type Run } from "../protocol/call.js";
+import { Call, now, type Run } from "../protocol/call.js";
 import type { Budget, Chunk, Result, Utterance } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
+import { whenAborted } from "../protocol/signals.js";
 import type { Core } from "./core.js";
 import { Owners } from "./durable/owners.js";
 import { Recorder } from "./durable/recorder.js";
@@ -38,7 +39,7 @@ export class Runs {
   private readonly turns: Turns;
   /** Work that may be between calls: waiting for its turn, or writing its record. */
   private readonly pending = new Set<Promise<unknown>>();
-  private readonly stops = new Set<{ id: string; stop: AbortController }>();
+  private readonly stops = new Set<{ run: Run; stop: AbortController; ended?: Promise<Result> }>();
 
   constructor(private readonly core: Core) {
     this.owners = new Owners(core, (reason) => this.stopAll(reason));
@@ -49,13 +50,15 @@ export class Runs {
   start(input: unknown, options: RunOptions): Promise<Result> {
     const { runId = randomUUID(), conversation, user } = options;
     const run: Run = { id: runId, conversation, user };
-    const refusal = this.refusal(run);
+    const refusal = this.refusal(run, options);
     if (refusal) return Promise.resolve(failure(runId, refusal));
     if (options.record ?? this.core.records) {
-      return this.supervise(run, options, (signal) => this.recorder.start(run, input, { ...options, signal }));
+      return this.supervise(run, options, (signal, timeout) =>
+        this.recorder.start(run, input, { ...options, signal, timeout }),
+      );
     }
     if (conversation === undefined) return this.launch(run, input, options);
-    return this.supervise(run, options, (signal) => this.launch(run, input, { ...options, signal }));
+    return this.supervise(run, options, (signal, timeout) => this.launch(run, input, { ...options, signal, timeout }));
   }
 
   /** Makes a run's first call. */
@@ -82,27 +85,32 @@ export class Runs {
   }
 
   /** Runs `work` in the conversation's turn, where `cancel` and `close` can reach it. A throw becomes a Result. */
-  supervise(run: Run, options: RunOptions, work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
-    const entry = { id: run.id, stop: new AbortController() };
-    const { signal } = entry.stop;
-    const cancel = () => entry.stop.abort(options.signal?.reason);
-    if (options.signal?.aborted) cancel();
-    options.signal?.addEventListener("abort", cancel);
-    this.stops.add(entry);
+  supervise(
+    run: Run,
+    options: RunOptions,
+    work: (signal: AbortSignal, timeout?: number) => Promise<Result>,
+  ): Promise<Result> {
+    const stop = new AbortController();
+    const entry = { run, stop, ended: undefined as Promise<Result> | undefined };
+    const { signal, timeout } = options;
+    const unfollow = signal && whenAborted(signal, () => stop.abort(signal.reason));
+    const deadline = now() + (timeout ?? Number.POSITIVE_INFINITY);
+    const begin = () => work(stop.signal, timeout && Math.max(0, deadline - now()));
     const perform = async () => {
       try {
         if (this.core.isClosed) throw closed();
-        if (run.conversation === undefined) return await work(signal);
-        return await this.turns.take(run, signal, options.timeout, () => work(signal));
+        return await (run.conversation === undefined ? begin() : this.turns.take(run, stop.signal, deadline, begin));
       } catch (error) {
         const { code, message, retryable } = ConclaveError.from(error, "UNAVAILABLE");
         return failure(run.id, new ConclaveError(code, this.core.secrets.redact(message), { retryable }));
       } finally {
         this.stops.delete(entry);
-        options.signal?.removeEventListener("abort", cancel);
+        unfollow?.();
       }
     };
-    return this.track(perform());
+    this.stops.add(entry);
+    entry.ended = this.track(perform());
+    return entry.ended;
   }
 
   /** Makes `close` wait for `work`. */
@@ -113,12 +121,13 @@ export class Runs {
     return work;
   }
 
-  /** Cancels a run that is under way in this process, and says whether there was one. */
-  cancel(id: string): boolean {
-    const stops = [...this.stops].filter((each) => each.id === id);
-    const calls = [...this.core.dispatcher.inFlight.calls].filter((call) => call.run.id === id);
+  /** Cancels the chosen runs that are under way in this process, waits for their end, and says whether there were any. */
+  async cancel(isChosen: (run: Run) => boolean): Promise<boolean> {
+    const stops = [...this.stops].filter(({ run }) => isChosen(run));
+    const calls = this.core.dispatcher.inFlight.calls.filter(({ run }) => isChosen(run));
     for (const { stop } of stops) stop.abort();
     for (const call of calls) call.abort(new ConclaveError("CANCELLED", "the run was cancelled"));
+    await Promise.all(stops.map(({ ended }) => ended));
     return stops.length + calls.length > 0;
   }
 
@@ -142,8 +151,11 @@ export class Runs {
     for (const { stop } of this.stops) stop.abort(reason);
   }
 
-  refusal({ id, conversation, user }: Run): ConclaveError | undefined {
+  refusal({ id, conversation, user }: Run, { timeout = 0 }: RunOptions = {}): ConclaveError | undefined {
     if (this.core.isClosed) return closed();
+    if (typeof timeout !== "number" || !(timeout >= 0)) {
+      return new ConclaveError("INVALID_INPUT", "timeout must be a number of milliseconds");
+    }
     const faulty = !isId(id) ? "runId" : !isId(conversation) ? "conversation" : !isId(user) ? "user" : undefined;
     return faulty && new ConclaveError("INVALID_INPUT", `${faulty} must be text of 1 to ${MAX_ID_LENGTH} characters`);
   }

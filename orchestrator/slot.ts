@@ -47,13 +47,21 @@ export class Slot {
     this.queue.advance();
   }
 
+  /** Frees the places of calls whose code never stopped, once their version is gone. */
+  abandon(version: Version): void {
+    while (version.running > 0) this.leave(version);
+  }
+
   private start(call: Call, payload: Json): void {
-    if (this.version.state === "active" && !this.version.held) return void this.run(this.version, call, payload);
-    this.core.registry.activate(this).then(
-      () => (call.settled ? this.queue.leave() : this.start(call, payload)),
+    const { registry } = this.core;
+    const staged = call.run.isStaging ? registry.staged.get(call.to) : undefined;
+    const version = staged ?? this.version;
+    if (version.state === "active" && !version.held) return void this.run(version, call, payload);
+    (staged ? registry.start(staged) : registry.activate(this)).then(
+      () => (call.settled ? this.leave() : this.start(call, payload)),
       (error) => {
         call.reject(error);
-        this.queue.leave();
+        this.leave();
       },
     );
   }
@@ -100,8 +108,13 @@ export class Slot {
   /** The place in the queue is freed when the code has stopped, which may be well after the call timed out. */
   private finish(call: Call): void {
     const version = call.servedBy as Version;
-    if (--version.running === 0) version.onDrained?.();
+    if (version.running > 0) this.leave(version);
+  }
+
+  private leave(version?: Version): void {
+    if (version) version.running--;
     this.queue.leave();
+    this.core.registry.retirements.check();
   }
 }
 

@@ -6,6 +6,8 @@ export interface PluginStatus {
   name: string;
   kind: "agent" | "plugin";
   use: string;
+  /** A router, pipeline, debate or model agent. */
+  coordinates: boolean;
   version?: string;
   description?: string;
   /** `remote` when a worker hosts it. */
@@ -21,6 +23,8 @@ export interface PluginStatus {
   /** The plugins that its config names, and those that wrap it. */
   calls: string[];
   middleware: string[];
+  /** The tools that its config names as `plugin.tool`. */
+  tools: string[];
   /** As written. It may hold secrets, so it is left out of JSON and of spreads. */
   readonly config: unknown;
   stats: Stats & { running: number; waiting: number };
@@ -29,11 +33,12 @@ export interface PluginStatus {
 export function statusOf({ version, isRemote, stats, queue }: Slot): PluginStatus {
   const { name, kind, use, isolation, group, permissions, expose, middleware, config, description } = version.entry;
   const status = {
-    ...{ name, kind, use, version: version.version, description },
+    ...{ name, kind, use, coordinates: version.entry.coordinates, version: version.version, description },
     state: isRemote && version.entry.enabled ? "remote" : version.state,
     reason: version.failure?.message ?? version.held,
     ...{ isolation, concurrency: version.setting("concurrency") ?? "parallel", group },
     ...structuredClone({ permissions, expose, calls: [...version.references], middleware }),
+    tools: [...version.toolReferences.keys()],
     stats: { ...stats, running: queue.running, waiting: queue.waiting },
   };
   return Object.defineProperty(status, "config", { value: config }) as PluginStatus;

@@ -1,10 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Run } from "../protocol/call.js";
-import { ConclaveError } from "../protocol/errors.js";
+import { now, type Run } from "../protocol/call.js";
+import type { Dispose } from "../protocol/context.js";
+import { ConclaveError, type ErrorCode } from "../protocol/errors.js";
+import { LONGEST_TIMER } from "../protocol/schemas.js";
+import { whenAborted } from "../protocol/signals.js";
 import type { Store } from "../protocol/store.js";
 import type { Core } from "./core.js";
 import type { Owners } from "./durable/owners.js";
 import { noteSpeaker } from "./forget.js";
+
+type Wait = (promise: Promise<unknown>) => Promise<void>;
 
 const LOCKS = ["turns"];
 const POLL = { first: 5, longest: 200 };
@@ -18,7 +23,7 @@ export class Turns {
     private readonly owners: Owners,
   ) {}
 
-  async take<T>(run: Run, signal: AbortSignal, timeout: number | undefined, work: () => Promise<T>): Promise<T> {
+  async take<T>(run: Run, signal: AbortSignal, deadline: number, work: () => Promise<T>): Promise<T> {
     const key = JSON.stringify([run.user, run.conversation]);
     const line = this.lines.get(key) ?? { last: Promise.resolve(), length: 0 };
     if (line.length > this.core.limits.queue) {
@@ -30,11 +35,11 @@ export class Turns {
       done = resolve;
     });
     this.lines.set(key, line);
-    const patience = new Patience(signal, timeout);
+    const wait: Wait = (promise) => waitFor(promise, signal, deadline);
     try {
-      if (line.length++ > 0) await patience.wait(ahead);
+      if (line.length++ > 0) await wait(ahead);
       const store = await this.core.store();
-      const unlock = (await store.reach()) === "process" ? undefined : await this.lock(store, key, patience);
+      const unlock = (await store.reach()) === "process" ? undefined : await this.lock(store, key, wait);
       try {
         if (run.user !== undefined) await noteSpeaker(store, run.user, run.conversation as string);
         return await work();
@@ -48,7 +53,7 @@ export class Turns {
     }
   }
 
-  private async lock(store: Store, key: string, patience: Patience): Promise<() => Promise<void>> {
+  private async lock(store: Store, key: string, wait: Wait): Promise<() => Promise<void>> {
     for (let pause = POLL.first, ifRevision = 0; ; ) {
       const owner = await this.owners.join();
       const revision = await store.put(LOCKS, key, owner, { ifRevision });
@@ -57,38 +62,27 @@ export class Turns {
       // This process runs one turn at a time, so a lock in its own name is one that it failed to release.
       const isFree = !held || held.value === owner || !(await this.owners.isAlive(String(held.value)));
       ifRevision = isFree ? (held?.revision ?? 0) : 0;
-      if (!isFree) await patience.wait(sleep(pause));
+      if (!isFree) await wait(sleep(pause));
       pause = Math.min(POLL.longest, pause * 2);
     }
   }
 }
 
-/** Ends a wait when the run is cancelled or out of time. */
-class Patience {
-  private readonly deadline: number;
-
-  constructor(
-    private readonly signal: AbortSignal,
-    timeout = Number.POSITIVE_INFINITY,
-  ) {
-    this.deadline = Date.now() + timeout;
-  }
-
-  wait(promise: Promise<unknown>): Promise<unknown> {
-    const { signal, deadline } = this;
-    return new Promise((resolve, reject) => {
-      const end = (error?: ConclaveError) => {
-        clearTimeout(timer);
-        signal.removeEventListener("abort", cancel);
-        error ? reject(error) : resolve(null);
-      };
-      const cancel = () => end(new ConclaveError("CANCELLED", "the run was cancelled while it waited for its turn"));
-      const expire = () =>
-        end(new ConclaveError("TIMEOUT", "an earlier run in this conversation did not finish in time"));
-      const timer = Number.isFinite(deadline) ? setTimeout(expire, deadline - Date.now()) : undefined;
-      signal.addEventListener("abort", cancel);
-      if (signal.aborted) cancel();
-      promise.then(() => end());
-    });
-  }
+/** Gives up when the run is cancelled or out of time. */
+function waitFor(promise: Promise<unknown>, signal: AbortSignal, deadline: number): Promise<void> {
+  let timer: NodeJS.Timeout;
+  let unfollow: Dispose;
+  return new Promise<void>((resolve, reject) => {
+    const giveUp = (code: ErrorCode, why: string) => () =>
+      reject(new ConclaveError(code, `${why} while it waited for its turn in the conversation`));
+    timer = setTimeout(
+      giveUp("TIMEOUT", "the run's time ran out"),
+      Math.min(LONGEST_TIMER, Math.max(0, deadline - now())),
+    );
+    unfollow = whenAborted(signal, giveUp("CANCELLED", "the run was cancelled"));
+    promise.then(() => resolve());
+  }).finally(() => {
+    clearTimeout(timer);
+    unfollow();
+  });
 }

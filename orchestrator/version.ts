@@ -1,5 +1,7 @@
-import { stat } from "node:fs/promises";
+import { hash } from "node:crypto";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { LogLevel } from "../config/schema.js";
 import type { Call } from "../protocol/call.js";
 import type { Context, Description, Dispose, EventHandler, Service } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
@@ -7,6 +9,7 @@ import { type Instance, LocalInstance } from "../protocol/instance.js";
 import type { Placement } from "../protocol/placement.js";
 import type { ConfigScope } from "../protocol/plugin.js";
 import type { Problem } from "../protocol/problems.js";
+import { glob } from "../protocol/text.js";
 import { PluginContext } from "./context.js";
 import type { Core } from "./core.js";
 import { canMove, type State } from "./lifecycle.js";
@@ -29,22 +32,26 @@ export class Version {
   held: string | undefined;
   instance: Instance | undefined;
   readonly log: Logger;
-  readonly logsCalls: boolean;
+  logsCalls = false;
 
   /** What its config schema said of it. */
   readonly references = new Set<string>();
+  /** The references of the form `plugin.tool`, each with its plugin. */
+  readonly toolReferences = new Map<string, string>();
   readonly dataFiles = new Set<string>();
   needsRecording: boolean;
   /** Its own files, and a hash of them. */
   code: { hash: string; files: string[] } = { hash: "", files: [] };
-  private dataStamp = "";
+  dataHash = "";
 
   readonly services = new Map<string, Service>();
   /** By event, in the order made. Unsubscribing leaves a hole, so that an index keeps its meaning. */
   readonly subscriptions = new Map<string, (Subscription | undefined)[]>();
   /** Calls whose code is running in it. */
   running = 0;
-  onDrained: (() => void) | undefined;
+
+  /** What its `call` grant covers. */
+  readonly callable: RegExp[];
 
   private readonly cleanups = new Set<() => unknown>();
   private lifetime: AbortController | undefined;
@@ -57,8 +64,9 @@ export class Version {
     readonly entry: Entry,
     private readonly plan: Pick<Plan, "source" | "config" | "names">,
   ) {
-    this.log = core.log.child({ plugin: entry.name }, { level: entry.logLevel });
-    this.logsCalls = this.log.isLevelEnabled("debug");
+    this.log = core.log.child({ plugin: entry.name });
+    this.setLogLevel(plan.config.logLevel);
+    this.callable = entry.permissions?.call.map(glob) ?? [];
     this.needsRecording = entry.approval;
     if (!entry.enabled) this.move("disabled");
   }
@@ -66,6 +74,16 @@ export class Version {
   /** A new life from the same entry. */
   again(): Version {
     return new Version(this.core, this.entry, this.plan);
+  }
+
+  /** It belongs to a plan that is not yet in force. */
+  get isStaging(): boolean {
+    return this.core.registry.staged.size > 0 && this.plan === this.core.deploying;
+  }
+
+  setLogLevel(ofConfig: LogLevel | undefined): void {
+    this.log.level = this.entry.logLevel ?? this.core.logLevel ?? ofConfig ?? "info";
+    this.logsCalls = this.log.isLevelEnabled("debug");
   }
 
   get dependencies(): Record<string, string> {
@@ -115,7 +133,7 @@ export class Version {
   load(): Promise<void> {
     this.loading ??= this.attempt("discovered", async () => {
       this.instance = await this.instantiate();
-      this.dataStamp = await this.stampData();
+      this.dataHash = await this.hashData();
       // It was destroyed while it loaded.
       if (this.state !== "discovered") return this.release();
       this.move("loaded");
@@ -128,7 +146,7 @@ export class Version {
   start(dependencies: () => Promise<unknown>): Promise<void> {
     this.starting ??= this.attempt("registered", async () => {
       await dependencies();
-      await this.within("setup", (this.instance as Instance).setup(this.context()));
+      await this.bounded("setup", (this.instance as Instance).setup(this.context()));
       if (this.state !== "registered") return;
       this.move("initialized");
       this.move("active");
@@ -148,9 +166,9 @@ export class Version {
   /** Whether its code, or a file that its config names, is no longer what it loaded. */
   async isStale(): Promise<boolean> {
     const placement = this.placement();
-    if (!this.code.hash && this.state !== "failed") return (await this.stampData()) !== this.dataStamp;
+    if (!this.code.hash && this.state !== "failed") return (await this.hashData()) !== this.dataHash;
     const code = placement && (await this.core.workers.fingerprint(placement).catch(() => undefined));
-    return (code?.hash ?? "") !== this.code.hash || (await this.stampData()) !== this.dataStamp;
+    return (code?.hash ?? "") !== this.code.hash || (await this.hashData()) !== this.dataHash;
   }
 
   /** Runs `cleanup` when the plugin goes, or earlier through the returned function. */
@@ -192,7 +210,7 @@ export class Version {
   }
 
   private async instantiate(): Promise<Instance> {
-    const { code, config, isolation } = this.entry;
+    const { code, config } = this.entry;
     const { names, source } = this.plan;
     const scope: ConfigScope = {
       dir: source.dir,
@@ -200,8 +218,10 @@ export class Version {
         const owner = ownerOf(name, names);
         if (owner === undefined) return noSuchPlugin(name, names);
         this.references.add(owner);
+        if (owner !== name) this.toolReferences.set(name, owner);
         return undefined;
       },
+      mention: (name) => (names.has(name) ? undefined : noSuchPlugin(name, names)),
       requireRecording: () => {
         this.needsRecording = true;
       },
@@ -213,9 +233,7 @@ export class Version {
 
     const placement = this.placement() as Placement;
     this.code = await this.core.workers.fingerprint(placement);
-    const loading = this.core.workers.load(placement, scope, this.log);
-    // Workers time their own start, since one may first wait its turn behind many others.
-    return isolation === "inline" ? this.within("loading", loading) : loading;
+    return this.bounded("loading", this.core.workers.load(placement, scope, this.log));
   }
 
   private placement(): Placement | undefined {
@@ -234,9 +252,9 @@ export class Version {
     };
   }
 
-  private async stampData(): Promise<string> {
-    const stats = await Promise.all([...this.dataFiles].map((file) => stat(file).catch(() => undefined)));
-    return stats.map((each) => `${each?.mtimeMs}/${each?.size}`).join();
+  private async hashData(): Promise<string> {
+    const contents = await Promise.all([...this.dataFiles].map((file) => readFile(file).catch(() => "")));
+    return contents.map((content) => hash("sha256", content)).join();
   }
 
   /** Disposes the instance, then undoes what it registered, newest first. */
@@ -253,6 +271,11 @@ export class Version {
     const cleanups = [...this.cleanups].reverse();
     this.cleanups.clear();
     for (const cleanup of cleanups) await attempt("a cleanup", cleanup);
+  }
+
+  /** Workers time their own start, since one may first wait its turn behind many others. */
+  private bounded<T>(step: string, work: Promise<T>): Promise<T> {
+    return this.entry.isolation === "inline" ? this.within(step, work) : work;
   }
 
   private within<T>(step: string, work: Promise<T>): Promise<T> {

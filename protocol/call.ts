@@ -3,6 +3,7 @@ import type { Budget, Chunk, Reply, Result, Spend, Usage, Utterance } from "./co
 import { ConclaveError } from "./errors.js";
 import type { Json, JsonObject } from "./json.js";
 import type { Operation } from "./message.js";
+import { whenAborted } from "./signals.js";
 
 const { timeOrigin } = performance;
 
@@ -22,6 +23,8 @@ export interface Run {
   journal?: StepRecorder;
   /** It goes over a finished run, so nothing should hear of it. */
   readonly isReplay?: boolean;
+  /** A setup made it during a reload, so it meets the versions that are about to take over. */
+  readonly isStaging?: boolean;
   /** Replaced on each write, never changed in place, so that a change shows by identity. */
   state?: Record<string, JsonObject>;
 }
@@ -35,6 +38,14 @@ export interface Upstream {
   startedAt: number[];
   usage: Usage | undefined;
   onSpend(spend: Spend): void;
+}
+
+/** Marks the part of a call that passes through middleware. */
+export interface Layer {
+  /** The call as its sender made it. */
+  outer: Call;
+  /** The middleware still to come; absent when this is the plugin itself. */
+  rest?: string[];
 }
 
 type Listener = (call: Call) => void;
@@ -59,8 +70,7 @@ export class Call {
   operation: Operation | undefined;
   /** Nobody waits for it: a notify or an event. */
   detached = false;
-  /** The part of a call that passes through middleware; `outer` is the call as its sender made it. */
-  layer: { outer: Call; next: number } | undefined;
+  layer: Layer | undefined;
   /** What the sender asked for beyond the payload. */
   step: string | undefined;
   approval = false;
@@ -81,6 +91,8 @@ export class Call {
 
   /** Called first when it settles, for the dispatcher's bookkeeping. */
   tracker: { settled(call: Call): void } | undefined;
+  /** Its place among the calls in flight. */
+  place = -1;
   private listeners: Listener[] | undefined;
   private writers: Set<() => void> | undefined;
   private controller: AbortController | undefined;
@@ -156,7 +168,7 @@ export class Call {
   }
 
   limit(timeout: number): void {
-    this.deadline = Math.min(this.deadline, this.startedAt + timeout);
+    if (this.startedAt + timeout < this.deadline) this.deadline = this.startedAt + timeout;
   }
 
   /** Hands a chunk to the sender. Resolves when that has room for more, or when the call has ended. */
@@ -216,9 +228,7 @@ export class Call {
   /** Cancels the call when `signal` aborts. */
   follow(signal: AbortSignal): void {
     const cancel = () => this.abort(new ConclaveError("CANCELLED", "the call was cancelled", { cause: signal.reason }));
-    if (signal.aborted) return void cancel();
-    signal.addEventListener("abort", cancel, { once: true });
-    this.onSettle(() => signal.removeEventListener("abort", cancel));
+    this.onSettle(whenAborted(signal, cancel));
   }
 
   onSettle(listener: Listener): void {

@@ -8,6 +8,8 @@ export interface ConfigScope {
   readonly dir: string;
   /** Notes that this plugin calls `name`. Returns the problem, if there is no such plugin. */
   reference(name: string): string | undefined;
+  /** Like `reference`, for a name that this plugin passes on and does not call, so that it forms no cycle. */
+  mention?(name: string): string | undefined;
   /** Says that this plugin may pause for approval, so runs must be recorded. */
   requireRecording(): void;
   /** Says that a change to this file is a change to the plugin, for reloads. */

@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { ConfigScope } from "./plugin.js";
 
 /** The longest delay that a timer takes. */
-const MAX_DURATION = 2 ** 31 - 1;
+export const LONGEST_TIMER = 2 ** 31 - 1;
 
 function quantity(units: Record<string, number>, example: string) {
   const message = `must be a positive amount such as ${example}`;
@@ -20,7 +20,7 @@ function quantity(units: Record<string, number>, example: string) {
 export const period = quantity({ ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 }, "500ms, 5s or 2m");
 
 /** A `period` short enough for a timer. */
-export const duration = period.refine((ms) => !(ms > MAX_DURATION), "must be at most 24d");
+export const duration = period.refine((ms) => !(ms > LONGEST_TIMER), "must be at most 24d");
 
 const [KB, MB, GB] = [2 ** 10, 2 ** 20, 2 ** 30];
 

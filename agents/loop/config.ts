@@ -27,6 +27,11 @@ export function agentConfig(scope: ConfigScope) {
     tokens: z.int().positive().optional(),
     compact: pluginName(scope).optional(),
   });
+  // The router makes the call, so two agents may name each other without forming a cycle.
+  const colleague = z.string().superRefine((name, ctx) => {
+    const message = scope.mention?.(name);
+    if (message) ctx.addIssue({ code: "custom", message });
+  });
   return z.strictObject({
     model: pluginName(scope),
     instructions: z.string().default(""),
@@ -36,8 +41,7 @@ export function agentConfig(scope: ConfigScope) {
     tools: tools.default([]),
     toolGroups: z.record(z.string(), z.strictObject({ description: z.string(), tools: tools.min(1) })).default({}),
     maxResultLength: z.int().positive().default(32_000),
-    // The router makes the call, so two agents may name each other without forming a cycle.
-    handoffs: z.array(z.string()).default([]),
+    handoffs: z.array(colleague).default([]),
     output: schemaSetting.optional(),
     parser: pluginName(scope).optional(),
     memory: z.preprocess((value) => (value === false ? { turns: 0 } : (value ?? {})), memory).prefault({}),

@@ -31,6 +31,10 @@ export function register(program: Command): void {
           const faults = plugins
             .filter(({ reason }) => reason)
             .map(({ name, state, reason }) => (state === "failed" ? reason : `"${name}" is waiting: ${reason}`));
+          // Only a plugin that is running can list its tools.
+          for (const tool of new Set(plugins.flatMap(({ tools }) => tools))) {
+            await app.describe(tool).catch((error) => faults.push(ConclaveError.from(error).message));
+          }
           if (faults.length) throw new ConclaveError("INVALID_CONFIG", faults.join("\n"));
           await printLine(`${options.config} is valid: ${plugins.length - 1} plugins and agents`);
         },

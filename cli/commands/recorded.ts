@@ -21,9 +21,15 @@ export function register(program: Command): void {
     .addOption(force)
     .action((id: string, options: Options) =>
       withApp(options, async (app, signal) => {
-        const { findBatch, resumeBatch } = await import("../batch.js");
-        const batch = await findBatch(app, id);
-        if (batch) return resumeBatch(app, { ...batch, json: options.json ?? batch.json }, options.force, signal);
+        const batch = await app.runs.batches.find(id);
+        if (batch) {
+          const { runBatch } = await import("../batch/index.js");
+          return runBatch(
+            app,
+            { ...batch, json: options.json ?? batch.json, record: true, resume: { force: options.force } },
+            signal,
+          );
+        }
         await printResult(await app.runs.resume(id, { force: options.force, signal }), options.json);
       }),
     );
@@ -44,7 +50,9 @@ export function register(program: Command): void {
       withApp(
         options,
         async (app, signal) => {
-          const [{ result: before }, result] = [await app.runs.get(id), await app.runs.replay(id, { signal })];
+          const [{ agent, result: before }, result] = [await app.runs.get(id), await app.runs.replay(id, { signal })];
+          if (!app.plugin(agent)?.coordinates)
+            console.error(`"${agent}" is not a coordinator or a model agent, so this is its recorded reply.`);
           if (before?.ok && result.ok && !isDeepStrictEqual(before.output, result.output))
             console.error("The output differs from the recorded one.");
           await printResult(result, options.json);
@@ -91,7 +99,7 @@ export function register(program: Command): void {
     .option("--user <id>", "this user's memory and runs")
     .option("--nats <url>", "overrides the config's nats")
     .action((options: Options & { run?: string; user?: string; conversation?: string }) =>
-      withApp(options, (app) => (options.run === undefined ? app.forget(options) : app.runs.delete(options.run)), LAZY),
+      withApp(options, (app) => (options.run === undefined ? app.forget(options) : app.runs.delete(options.run))),
     );
 }
 

@@ -42,7 +42,7 @@ export function register(program: Command): void {
       const record = options.record ? undefined : false;
       if (batch !== undefined) {
         if (text !== undefined) self.error("error: give TEXT or --batch, not both");
-        const { startBatch } = await import("../batch.js");
+        const { runBatch } = await import("../batch/index.js");
         const settings = {
           id: options.runId,
           file: batch,
@@ -55,7 +55,7 @@ export function register(program: Command): void {
           json,
           record,
         };
-        return withApp(options, (app, stop) => startBatch(app, settings, stop));
+        return withApp(options, (app, stop) => runBatch(app, settings, stop));
       }
       const stray = (["field", "concurrency", "out"] as const).find((key) => options[key] !== undefined);
       if (stray) self.error(`error: --${stray} goes with --batch`);

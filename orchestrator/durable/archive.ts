@@ -4,6 +4,7 @@ import type { Result } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Core } from "../core.js";
 import { failure, type RunOptions } from "../runs.js";
+import { Batches } from "./batches.js";
 import { Journal } from "./journal.js";
 import type { ResumeOptions } from "./recorder.js";
 import {
@@ -41,10 +42,12 @@ export interface ApproveOptions extends ResumeOptions {
 
 /** Recorded runs: `app.runs`. Methods that take an id throw NOT_FOUND if there is no such run. */
 export class Archive {
+  readonly batches: Batches;
   readonly #core: Core;
 
   constructor(core: Core) {
     this.#core = core;
+    this.batches = new Batches(core);
   }
 
   /** Those most lately active first. */
@@ -95,21 +98,17 @@ export class Archive {
   async resume(id: string, options: ResumeOptions = {}): Promise<Result> {
     const { runs } = this.#core;
     const { conversation, user } = await this.get(id);
-    return runs.supervise({ id, conversation, user }, options, (signal) =>
-      runs.recorder.resume(id, { ...options, signal }),
+    return runs.supervise({ id, conversation, user }, options, (signal, timeout) =>
+      runs.recorder.resume(id, { ...options, signal, timeout }),
     );
-  }
-
-  /** Throws CONFLICT if a plugin that the run used or names is no longer what it was. */
-  async requireUnchanged(id: string): Promise<void> {
-    await this.#core.runs.recorder.definitions.requireUnchanged(await this.get(id));
   }
 
   /** Decides an approval, by its own id or by its run's, and resumes the run. */
   async approve(id: string, options: ApproveOptions = {}): Promise<Result> {
     const store = await this.#core.store();
     const isRun = !id.includes(":") || (await store.get(RUNS, id)) !== null;
-    const { id: runId, status } = await this.get(isRun ? id : id.slice(0, id.lastIndexOf(":")));
+    const record = await this.get(isRun ? id : id.slice(0, id.lastIndexOf(":")));
+    const { id: runId, status } = record;
     const ids = isRun ? (await this.approvals(runId)).map((approval) => approval.id) : [id];
     if (ids.length === 0 || (status !== "paused" && status !== "running" && status !== "interrupted")) {
       throw new ConclaveError("CONFLICT", `run ${runId} is ${status}, and is not waiting for an approval`);
@@ -120,6 +119,7 @@ export class Archive {
         `run ${runId} has several approvals; name one, or pass --all: ${ids.join(", ")}`,
       );
     }
+    if (!options.force) await this.#core.runs.recorder.definitions.requireUnchanged(record);
     for (const each of ids) {
       const stored = await store.get(approvalsOf(runId), each);
       if (!stored) throw new ConclaveError("NOT_FOUND", `there is no approval "${each}"`);
@@ -153,7 +153,7 @@ export class Archive {
   /** Cancels a run that is under way in this process, or one that is waiting. Says whether it did. */
   async cancel(id: string): Promise<boolean> {
     const { runs } = this.#core;
-    if (runs.cancel(id)) return true;
+    if (await runs.cancel((run) => run.id === id)) return true;
     const { record, revision } = await runs.recorder.read(id);
     if (record.status !== "paused" && record.status !== "queued" && record.status !== "interrupted") return false;
     return runs.recorder.conclude(

@@ -1,3 +1,4 @@
+import { withoutSecret } from "../../config/secrets.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Core } from "../core.js";
 import { type Plan, STORE } from "../plan.js";
@@ -8,6 +9,9 @@ const DEFINITIONS = ["definitions"];
 
 /** For each name, a hash of its config and one of its code. The second is empty where another process hosts it. */
 type Definition = Record<string, [config: string, code: string]>;
+
+/** A run or a batch. */
+type Begun = Pick<RunRecord, "id" | "agent" | "definition">;
 
 /** Remembers what each run began with, so that a resume can tell that it would mix two versions. */
 export class Definitions {
@@ -33,15 +37,15 @@ export class Definitions {
     return saved;
   }
 
-  async requireUnchanged(record: RunRecord): Promise<void> {
+  async requireUnchanged(record: Begun): Promise<void> {
     const names = (await this.changedSince(record)).map((name) => `"${name}"`).join(", ");
     if (!names) return;
     const ways = "restore it, start again, or resume with --force to keep the finished steps anyway";
-    throw new ConclaveError("CONFLICT", `the definition of ${names} has changed since run ${record.id} began; ${ways}`);
+    throw new ConclaveError("CONFLICT", `the definition of ${names} has changed since ${record.id} began; ${ways}`);
   }
 
   /** The plugins that are no longer what they were, among those that the run has used or that its agent names. */
-  private async changedSince(record: RunRecord): Promise<string[]> {
+  private async changedSince(record: Begun): Promise<string[]> {
     if (!record.definition || record.definition === (await this.current())) return [];
     const store = await this.core.store();
     const before = ((await store.get(DEFINITIONS, record.definition))?.value ?? {}) as Definition;
@@ -49,7 +53,8 @@ export class Definitions {
     const steps = await readAll<Step>(store, stepsOf(record.id));
     const involved = new Set([record.agent, ...steps.flatMap(({ path }) => path)]);
     for (const name of involved) {
-      for (const reference of this.core.registry.slots.get(name)?.version.references ?? []) involved.add(reference);
+      const version = this.core.registry.slots.get(name)?.version;
+      for (const other of version ? [...version.references, ...version.entry.middleware] : []) involved.add(other);
     }
     // Workers may reach one store by different addresses.
     involved.delete(STORE);
@@ -65,20 +70,21 @@ export class Definitions {
   }
 
   /** Placement, limits and secrets are left out: changing them changes no result. */
-  private hashes({ entry, code }: Version): Definition[string] {
+  private hashes({ entry, code, dataHash }: Version): Definition[string] {
     const text = (value: unknown) => {
       const seen = new Set<unknown>();
-      const plain = (_: string, inner: unknown) => {
+      const plain = (key: string, inner: unknown) => {
+        if (typeof inner === "string") return withoutSecret(key, inner);
         if (typeof inner === "function" || typeof inner === "bigint") return String(inner);
         if (typeof inner !== "object" || inner === null) return inner;
         const isData = (Array.isArray(inner) || inner.constructor === Object) && !seen.has(inner);
         seen.add(inner);
         return isData ? inner : null;
       };
-      return this.core.secrets.redact(JSON.stringify(value, plain) ?? "");
+      return JSON.stringify(value, plain);
     };
     const config = text(["builtin" in entry.code && entry.code.builtin, entry.config, entry.middleware]);
-    if (!("object" in entry.code)) return [digest(config), code.hash];
+    if (!("object" in entry.code)) return [digest(config), (code.hash || dataHash) && digest(code.hash + dataHash)];
     const { object } = entry.code;
     return [digest(config), digest(String(typeof object === "function" ? object : object.execute))];
   }

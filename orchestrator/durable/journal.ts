@@ -85,6 +85,13 @@ export class Journal implements StepRecorder {
   }
 
   private async requireApproval(call: Call, input: Json): Promise<void> {
+    for (let above: Call | undefined = call; above; above = above.parent) {
+      if (!above.detached) continue;
+      throw new ConclaveError(
+        "PERMISSION_DENIED",
+        `"${call.to}" needs approval, which a notify or an event cannot wait for`,
+      );
+    }
     const store = await this.core.store();
     const id = `${this.runId}:${digest(call.key as string)
       .replace(/[-_]/g, "")

@@ -1,6 +1,7 @@
 import { definePlugin } from "conclave-agents/plugin";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
+import { cli, project } from "../support.js";
 import { calling, echo, startScripted } from "./helpers.js";
 
 const conversation = "c";
@@ -77,7 +78,19 @@ test("a tool that cannot start leaves the agent working, and the model learns wh
   expect(said(1).at(-1)).toContain("no server");
 });
 
-test("a misspelt handoff is named", async () => {
-  const { app } = await startScripted([], { handoffs: ["eccho"] }, { echo });
-  expect(await app.run("go")).toMatchObject({ error: { message: expect.stringContaining('did you mean "echo"') } });
+test("a misspelt handoff, or a tool of a plugin that lists none, stops the start", async () => {
+  await expect(startScripted([], { handoffs: ["eccho"] }, { echo })).rejects.toThrow(/handoffs.*did you mean "echo"/);
+  await expect(startScripted([], { tools: ["echo.up"] }, { echo })).rejects.toThrow('there is no tool "echo.up"');
+});
+
+test("check finds a misspelt tool of a plugin that has several", async () => {
+  const cwd = project({
+    "files.mjs": 'export default { tools: () => [{ name: "read" }], execute: () => 1 };',
+    "conclave.yaml": `agents:
+      files: { use: ./files.mjs, isolation: inline }
+      main: { model: files, tools: ["\${TOOL}"] }`,
+  });
+  expect(await cli(["check"], { cwd, env: { TOOL: "files.read" } })).toMatchObject({ code: 0 });
+  const stderr = expect.stringContaining('did you mean "files.read"');
+  expect(await cli(["check"], { cwd, env: { TOOL: "files.reed" } })).toMatchObject({ code: 2, stderr });
 });

@@ -31,8 +31,16 @@ test("run takes text, a JSON file or a pipe, and keeps stdout for the result", a
   });
 });
 
-test("users' text cannot drive the terminal", async () => {
-  expect((await cli(["run", "a\x1b[2Jb"], { cwd: project(FILES) })).stdout).toBe("a\ufffd[2Jb\n");
+test("piped output is exact, and text that is shown to people cannot drive the terminal", async () => {
+  const cwd = project({ ...FILES, "rows.jsonl": '{"text":"a\\u001b[2Jb"}' });
+  expect((await cli(["run", "a\r\n\fb"], { cwd })).stdout).toBe("a\r\n\fb\n");
+  expect((await cli(["run", "--batch", "rows.jsonl", "--field", "text"], { cwd })).stdout).toContain("  a\ufffd[2Jb");
+});
+
+test("an output that cannot be written is found before any row runs", async () => {
+  const cwd = project({ ...FILES, "rows.csv": "text\na\n" });
+  expect((await cli(["run", "--batch", "rows.csv", "--out", "no/out.jsonl"], { cwd })).stderr).toContain("ENOENT");
+  expect((await cli(["runs", "--json"], { cwd })).stdout).toBe("[]\n");
 });
 
 test.each([

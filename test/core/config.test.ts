@@ -145,3 +145,11 @@ test("a plugin's config is checked at start, though it is set up only on first u
   expect(setups).toBe(0);
   expect([await Promise.all([app.request("main"), app.request("main")]), setups]).toEqual([["eu", "eu"], 1]);
 });
+
+test("a key in a URL's query and a decoded password are secrets too", async () => {
+  const use = () => Promise.reject(new Error("p@ss-word and abcd1234"));
+  const app = await start({
+    agents: { main: { use, config: { url: "https://me:p%40ss-word@host/?api_key=abcd1234" } } },
+  });
+  await expect(app.request("main")).rejects.toThrow("[redacted] and [redacted]");
+});

@@ -1,3 +1,4 @@
+import { getEventListeners } from "node:events";
 import { ConclaveError, definePlugin } from "conclave-agents";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
@@ -118,6 +119,22 @@ describe("deadlines and cancellation", () => {
       { error: { code: "CANCELLED" } },
       0,
     ]);
+  });
+
+  test.each(["5s", Number.NaN, -1])("a timeout of %s is refused", async (timeout: any) => {
+    const app = await start({ agents: { main: (_: unknown, ctx: any) => ctx.request("main", 1, { timeout }) } });
+    expect([await app.run(1, { timeout }), await app.run(1)]).toMatchObject(
+      Array(2).fill({ error: { code: "INVALID_INPUT" } }),
+    );
+  });
+
+  test("many runs can share one signal", async () => {
+    const stop = new AbortController();
+    const app = await start({ agents: { main: never } });
+    const runs = Array.from({ length: 50 }, (_, n) => app.run(n, { signal: stop.signal, record: n % 2 === 0 }));
+    expect(getEventListeners(stop.signal, "abort")).toHaveLength(1);
+    stop.abort();
+    expect(await Promise.all(runs)).toMatchObject(Array(50).fill({ error: { code: "CANCELLED" } }));
   });
 
   test("a caller that fails cancels what it was waiting for", async () => {

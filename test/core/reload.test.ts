@@ -103,3 +103,89 @@ test("200 reloads under steady load lose no call and leave no listener or timer"
   await app.request("ping");
   expect([heard, answered > 200, timers() <= before]).toEqual([1, true, true]);
 });
+
+test("a call in flight keeps the middleware that it arrived with", async () => {
+  const release = gate();
+  const slow = (input: unknown, ctx: any) => release.then(() => ctx.next(input));
+  const app = await start({
+    plugins: { slow, guard: () => "guarded", main: { use: () => "bare", middleware: ["slow", "guard"] } },
+  });
+  const call = app.request("main");
+  await app.configure("main", { middleware: ["guard"] });
+  release.open();
+  expect(await call).toBe("guarded");
+});
+
+test("a new version is set up against the new versions of what it calls", async () => {
+  const files = (n: number) => ({
+    "db.mjs": `export default { version: "${n}.0.0", execute: () => ${n} }`,
+    "main.mjs": `export default { dependencies: { db: "^${n}" }, setup: (ctx) => ctx.request("db"), execute: (_, ctx) => ctx.self }`,
+  });
+  const app = await startProject({
+    "conclave.yaml": "plugins:\n  db: ./db.mjs\n  main: { use: ./main.mjs, permissions: { call: [db] } }",
+    ...files(1),
+  });
+  expect(await app.request("main")).toBe(1);
+  writeFiles(app.dir, files(2));
+  await app.reload();
+  expect(await app.request("main")).toBe(2);
+});
+
+test("a removed plugin serves the calls in its queue and the runs that began before, but no new run", async () => {
+  const [entered, release] = [gate(), gate()];
+  const wait = (n: number) => entered.open() ?? release.then(() => n);
+  const app = await start({
+    plugins: {
+      wait: { use: wait, concurrency: "serial" },
+      last: (n: number) => -n,
+      main: { mode: "pipeline", stages: ["wait", "last"] },
+    },
+  });
+  const runs = [app.request("main", 1), app.request("main", 2)];
+  await entered;
+  await app.configure("main", { stages: ["wait"] });
+  await app.remove("last");
+  expect(await app.run(1, { agent: "last" })).toMatchObject({ error: { code: "NOT_FOUND" } });
+  await app.remove("main");
+  await app.remove("wait");
+  release.open();
+  expect(await Promise.all(runs)).toEqual([-1, -2]);
+});
+
+test("replacing a serial plugin that hangs brings it back", async () => {
+  const app = await start({
+    drain: "10ms",
+    agents: { main: { use: () => new Promise(() => {}), concurrency: "serial", warm: true } },
+  });
+  await app.run(1, { timeout: 5 });
+  await app.configure("main", { use: () => "mended" });
+  expect(await app.request("main")).toBe("mended");
+});
+
+test("close disposes a version that is still draining", async () => {
+  let disposed = 0;
+  const use = { execute: () => new Promise(() => {}), dispose: () => new Promise(setImmediate).then(() => disposed++) };
+  const app = await start({ drain: "1h", agents: { main: { use, warm: true } } });
+  void app.run(1);
+  await app.configure("main", { use: () => 1 });
+  await app.close({ drain: 0 });
+  expect(disposed).toBe(1);
+});
+
+test("changing a plugin's code keeps its other settings", async () => {
+  const app = await start({ agents: { main: { use: () => "old", approval: true } } });
+  await app.configure("main", { use: () => "new" });
+  expect(await app.run(1)).toMatchObject({ error: { code: "PAUSED" } });
+});
+
+test("a refused reload does not stand in the way of later changes, and a new log level takes effect", async () => {
+  const yaml = "agents:\n  main: calculator\n";
+  const app = await startProject({ "conclave.yaml": yaml });
+  writeFiles(app.dir, { "conclave.yaml": `${yaml}typo: 1` });
+  await expect(app.reload()).rejects.toThrow(/typo/);
+  await app.enable("main");
+  writeFiles(app.dir, { "conclave.yaml": `${yaml}logLevel: debug` });
+  await app.reload();
+  await app.run("1+1");
+  expect(app.logs.at(-1)).toMatchObject({ msg: "call finished" });
+});

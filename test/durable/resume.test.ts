@@ -102,6 +102,60 @@ describe("from the command line", () => {
     expect((await cli(["resume", "batch"], { cwd })).stderr).toMatch(/rows.csv has changed/);
   });
 
+  test("a batch keeps its agent, its file and its one process", async () => {
+    const { cwd, hangAt } = scratch({ "rows.csv": "text\np\nq\n", "other.csv": "text\nz\n" });
+    const args = ["--field", "text", "--concurrency", "1", "--json", "--run-id", "batch"];
+    const { child, exited } = await hangAt('a "p"', ["run", "--batch", "rows.csv", ...args]);
+    expect((await cli(["resume", "batch"], { cwd })).stderr).toContain("batch batch is already running");
+    child.kill("SIGKILL");
+    await exited;
+    expect((await cli(["run", "--batch", "other.csv", ...args], { cwd })).stderr).toContain("other.csv has changed");
+    writeFiles(cwd, { "conclave.yaml": `entry: a\n${YAML}` });
+    expect((await cli(["resume", "batch"], { cwd })).stdout.match(/"output":"\w!*"/g)).toEqual([
+      '"output":"p!!!"',
+      '"output":"q!!!"',
+    ]);
+  });
+
+  test("an approval is not spent on a changed variable, middleware or examples, but a key may be rotated", async () => {
+    const files = {
+      "conclave.yaml": `plugins:
+  pay: { use: ./step.mjs, isolation: inline, approval: true, middleware: [./guard.mjs], config: { account: "\${ACCOUNT}", apiKey: "\${KEY}" } }
+agents:
+  main: { mode: router, examples: { file: examples.csv, text: text, label: label }, routes: { pay: { match: [x] } } }`,
+      "guard.mjs": "export default (input, ctx) => ctx.next(input)",
+      "examples.csv": "text,label\npay me,pay\n",
+    };
+    const { cwd } = scratch(files);
+    const env = { ACCOUNT: "test-account", KEY: "first-key" };
+    await cli(["run", "x", "--run-id", "r"], { cwd, env });
+    const changes = [
+      [{}, { ACCOUNT: "live-account" }],
+      [{ "guard.mjs": "export default () => 1" }],
+      [{ "examples.csv": "text,label\nother,pay\n" }],
+    ];
+    for (const [edits, variables] of changes as any) {
+      writeFiles(cwd, { ...files, ...edits });
+      expect((await cli(["approve", "r"], { cwd, env: { ...env, ...variables } })).stderr).toContain("has changed");
+    }
+    writeFiles(cwd, files);
+    expect(await cli(["approve", "r"], { cwd, env: { ...env, KEY: "second-key" } })).toMatchObject({
+      code: 0,
+      stdout: "x!\n",
+    });
+  });
+
+  test("forget reaches the plugins that keep data of their own, and fails if one cannot", async () => {
+    const cwd = project({
+      "conclave.yaml": "plugins:\n  crm: ./crm.mjs",
+      "crm.mjs": 'export default { on: { "data.forgotten": ({ user }) => { throw new Error("locked " + user) } } }',
+    });
+    expect(await cli(["forget", "--user", "u"], { cwd })).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('"crm" could not forget: locked u'),
+    });
+  });
+
   test("Ctrl-C cancels a run, which can then be resumed", async () => {
     const { cwd, hangAt } = scratch();
     const { child, exited } = await hangAt('b "x!"', ["run", "x", "--run-id", "r"]);
@@ -225,6 +279,28 @@ describe("from the library", () => {
     });
     expect(await app.run(1)).toMatchObject({ error: { code: "PAUSED" } });
     expect(await app.run(1, { agent: "pay", record: false })).toMatchObject({ error: { code: "PERMISSION_DENIED" } });
+  });
+
+  test("a notify cannot wait for approval, and says so", async () => {
+    const app = await counted({
+      main: (_: unknown, ctx: any) => ctx.notify("pay"),
+      pay: { use: () => 1, approval: true },
+    });
+    await app.run(1);
+    await until(() => app.logs.some(({ msg }) => msg.includes("a notify or an event cannot wait")));
+  });
+
+  test("forgetting a user stops their runs, recorded or not, before it deletes", async () => {
+    const [entered, release] = [gate(), gate()];
+    const main = (_: unknown, ctx: any) =>
+      entered.open() ?? release.then(() => ctx.service("store").put(["users", "u"], "k", 1));
+    const app = await counted({ main });
+    const runs = [false, true].map((record) => app.run(1, { user: "u", conversation: "c", record }));
+    await entered;
+    await app.forget({ user: "u" });
+    release.open();
+    expect((await Promise.all(runs)).map(({ ok }) => ok)).toEqual([false, false]);
+    expect([await (await app.store()).list(["users", "u"]), (await app.runs.list()).runs]).toEqual([[], []]);
   });
 
   test("a replay calls no tool, and says when the record has no reply", async () => {
