@@ -173,7 +173,19 @@ export const Plugin = named(
 export type Plugin = z.infer<typeof Plugin>;
 export const Plugins = named("Plugins", z.object({ entry: z.string(), plugins: z.array(Plugin) }));
 
-export const Worker = named("Worker", z.looseObject({ id: z.string(), groups: names }));
+export const Worker = named(
+  "Worker",
+  z.object({
+    id: z.string(),
+    host: z.string().optional(),
+    pid: z.int().optional(),
+    startedAt: Time.optional(),
+    groups: names,
+    plugins: names,
+    draining: z.boolean(),
+    takesRuns: z.boolean().describe("Whether it takes queued runs"),
+  }),
+);
 export type Worker = z.infer<typeof Worker>;
 export const Workers = named("Workers", z.object({ workers: z.array(Worker) }));
 

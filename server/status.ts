@@ -40,7 +40,10 @@ export function statusRoutes(gateway: Gateway): Route[] {
       name: "listWorkers",
       summary: "List the workers on NATS",
       response: schemas.Workers,
-      handle: async () => ({ workers: [] }),
+      async handle() {
+        const all = (await app.cluster?.workers()) ?? [];
+        return { workers: all.map((worker) => ({ ...worker, plugins: worker.plugins.map(({ name }) => name) })) };
+      },
     }),
     route({
       method: "GET",
@@ -60,6 +63,7 @@ export function statusRoutes(gateway: Gateway): Route[] {
       isPublic: true,
       async handle() {
         if (gateway.isDraining) throw new ConclaveError("UNAVAILABLE", "the server is shutting down");
+        if (app.cluster?.connected === false) throw new ConclaveError("UNAVAILABLE", "NATS is out of reach");
         await probe("the store", async () => (await app.store()).get(["health"], "probe"));
         // Describing tries its start again. No run would, while a load balancer sends none here.
         if (app.plugin(app.entry)?.state === "failed") await probe("the entry agent", () => app.describe(app.entry));

@@ -4,26 +4,25 @@ import { type Child, draw, h, link, type View } from "./dom.js";
 import { graph } from "./graph.js";
 import { badge, count, duration, facts, joined, section, table } from "./parts.js";
 
+/** Listing the workers is a roll call of them all. */
+const WORKERS_LAST = 5000;
+
 export function teamView(): View {
   const board = h("section.card.board", { "aria-label": "Graph", "data-arrows": "" });
   const about = h("section.card.stack", { "aria-label": "Selected plugin" });
   const cluster = h("div");
+  let countedAt = 0;
   return {
     element: h("div.stack", {}, h("h1", {}, "Team"), h("div.team", {}, board, about), cluster),
     async refresh(item) {
-      const [{ entry, plugins }, { workers }] = await Promise.all([
-        get<{ entry: string; plugins: Plugin[] }>("plugins"),
-        get<{ workers: Worker[] }>("workers"),
-      ]);
+      const { entry, plugins } = await get<{ entry: string; plugins: Plugin[] }>("plugins");
       const selected = plugins.find(({ name }) => name === (item || entry));
       draw(board, [plugins, item], () => graph(plugins, entry, (plugin) => card(plugin, plugin === selected)));
       draw(about, selected, () => selected && inspect(selected, entry));
-      const rows = workers.map(({ id, groups }) => [id, groups.join(", ")]);
-      draw(
-        cluster,
-        rows,
-        () => rows.length > 0 && h("div.card", {}, section("Workers", table(["Id", "Groups"], rows))),
-      );
+      if (Date.now() - countedAt < WORKERS_LAST) return;
+      const { workers } = await get<{ workers: Worker[] }>("workers");
+      countedAt = Date.now();
+      draw(cluster, workers, () => workers.length > 0 && workerTable(workers));
     },
   };
 }
@@ -83,4 +82,14 @@ function inspect(plugin: Plugin, entry: string): Child {
       }),
     ),
   ];
+}
+
+function workerTable(workers: Worker[]): HTMLElement {
+  const rows = workers.map(({ id, host, pid, groups, plugins, draining }) => [
+    joined(host ?? id, pid !== undefined && `pid ${pid}`),
+    groups.join(", "),
+    plugins.join(", "),
+    badge(draining ? "draining" : "active"),
+  ]);
+  return h("div.card", {}, section("Workers", table(["Process", "Groups", "Plugins", "State"], rows)));
 }

@@ -1,14 +1,11 @@
 import { once } from "node:events";
-import { createServer, type IncomingHttpHeaders } from "node:http";
-import type { AddressInfo } from "node:net";
-import { buffer } from "node:stream/consumers";
 import { gunzipSync } from "node:zlib";
 import type { Context, ModelRequest } from "conclave-agents";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { toJson, toProtobuf } from "#plugins/telemetry/otlp.js";
 import { cli, project, start, until } from "../support.js";
 import { echo, served } from "./support.js";
-import { outline, registerSdk } from "./tracing.js";
+import { collector, outline, registerSdk } from "./tracing.js";
 
 const TRACE = "0af7651916cd43dd8448eb211c80319c";
 const PARENT = "00f067aa0ba902b7";
@@ -66,20 +63,6 @@ describe("with the program's own SDK", () => {
 });
 
 describe("by OTLP", () => {
-  /** Answers with these statuses in turn, and then with 200. */
-  async function collector(...statuses: number[]) {
-    const posts: { url?: string; headers: IncomingHttpHeaders; body: Buffer }[] = [];
-    const server = createServer(async (request, response) => {
-      posts.push({ url: request.url, headers: request.headers, body: await buffer(request) });
-      response.writeHead(statuses.shift() ?? 200).end();
-    }).listen(0, "127.0.0.1");
-    onTestFinished(() => void server.close());
-    await once(server, "listening");
-    const endpoint = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-    const env = { OTEL_EXPORTER_OTLP_ENDPOINT: endpoint, OTEL_EXPORTER_OTLP_PROTOCOL: "http/json" };
-    const spans = () => posts.flatMap(({ body }) => JSON.parse(String(body)).resourceSpans[0].scopeSpans[0].spans);
-    return { server, posts, spans, env };
-  }
   const simple = { agents: { main: { use: echo } } };
 
   test("a command sends its spans before it exits, as the standard variables say", async () => {

@@ -1,3 +1,7 @@
+import { once } from "node:events";
+import { createServer, type IncomingHttpHeaders } from "node:http";
+import type { AddressInfo } from "node:net";
+import { buffer } from "node:stream/consumers";
 import { trace } from "@opentelemetry/api";
 import {
   BasicTracerProvider,
@@ -19,4 +23,19 @@ export function registerSdk(): () => ReadableSpan[] {
 export function outline(spans: ReadableSpan[], parent?: string): unknown[] {
   const children = spans.filter(({ parentSpanContext }) => parentSpanContext?.spanId === parent);
   return children.map((span) => [span.name, ...outline(spans, span.spanContext().spanId)]);
+}
+
+/** An OTLP endpoint that answers with these statuses in turn, and then with 200. */
+export async function collector(...statuses: number[]) {
+  const posts: { url?: string; headers: IncomingHttpHeaders; body: Buffer }[] = [];
+  const server = createServer(async (request, response) => {
+    posts.push({ url: request.url, headers: request.headers, body: await buffer(request) });
+    response.writeHead(statuses.shift() ?? 200).end();
+  }).listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close());
+  await once(server, "listening");
+  const endpoint = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: endpoint, OTEL_EXPORTER_OTLP_PROTOCOL: "http/json" };
+  const spans = () => posts.flatMap(({ body }) => JSON.parse(String(body)).resourceSpans[0].scopeSpans[0].spans);
+  return { server, posts, spans, env };
 }

@@ -1,0 +1,70 @@
+import { join } from "node:path";
+import { serve } from "conclave-agents/server";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { type NatsServer, startNats } from "../nats/server.js";
+import { deployment, step } from "../nats/support.js";
+import { start, until } from "../support.js";
+import { client } from "./support.js";
+import { outline, registerSdk } from "./tracing.js";
+
+let nats: NatsServer;
+beforeAll(async () => {
+  nats = await startNats();
+});
+afterAll(() => nats.stop());
+
+async function front(team: ReturnType<typeof deployment>) {
+  const server = await serve(await team.front(), { port: 0 });
+  onTestFinished(() => server.close());
+  return client(server.url);
+}
+
+test("the SDK receives one trace from a run that crosses NATS and a sandbox", async () => {
+  const spans = registerSdk();
+  const team = deployment(
+    {
+      nats: nats.fresh(),
+      plugins: { lookup: { use: "./pid.mjs", isolation: "inline", group: "desk" } },
+      agents: {
+        main: { mode: "pipeline", stages: ["boxed"] },
+        boxed: {
+          use: "./boxed.mjs",
+          isolation: "process",
+          group: "back",
+          permissions: { call: ["lookup"], network: true },
+        },
+      },
+    },
+    {
+      "boxed.mjs": 'export default async (_, ctx) => [process.pid, await ctx.request("lookup")];',
+      "pid.mjs": "export default () => process.pid;",
+    },
+  );
+  // The workers are in this process so that one SDK hears them all. Only NATS joins them.
+  for (const group of ["back", "desk"]) await start(join(team.dir, "conclave.yaml"), { groups: [group] });
+  const { output } = (await (await front(team)).call("/v1/runs", { input: 1 })).body;
+  expect(output.map((pid: number) => pid === process.pid)).toEqual([false, true]);
+  expect(outline(spans())).toEqual([
+    ["invoke_agent main", ["invoke_agent boxed", ["serve boxed", ["execute_tool lookup", ["serve lookup"]]]]],
+  ]);
+  expect(new Set(spans().map((span) => span.spanContext().traceId)).size).toBe(1);
+});
+
+test("a queued run waits for a worker, which is then listed", async () => {
+  const team = deployment({ nats: nats.fresh(), agents: { main: step({ group: "back" }) } });
+  const { call } = await front(team);
+  expect((await call("/v1/runs", { input: {}, mode: "queue", runId: "r" })).body.status).toBe("queued");
+  const { pid } = await team.worker("back");
+  const { output } = await until(async () => (await call("/v1/runs/r")).body.result);
+  expect(output).toEqual({ by: { main: pid } });
+  expect((await call("/v1/workers")).body.workers).toMatchObject([{ pid, groups: ["back"], plugins: ["main"] }]);
+});
+
+test("it is not ready while NATS is away", async () => {
+  const { call } = await front(deployment({ nats: nats.fresh(), agents: { main: step() } }));
+  expect((await call("/readyz")).status).toBe(200);
+  await nats.kill();
+  await until(async () => (await call("/readyz")).body.error?.message === "NATS is out of reach");
+  await nats.start();
+  await until(async () => (await call("/readyz")).status === 200);
+});
