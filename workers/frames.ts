@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { Chunk, Context } from "../protocol/context.js";
 import { ERROR_CODES, type ErrorData } from "../protocol/errors.js";
-import type { Json } from "../protocol/json.js";
+import type { Json, JsonObject } from "../protocol/json.js";
 import type { Program } from "./code/program.js";
 
 /** The fields of a call's context. What is empty is left out, to keep the frame short. */
@@ -29,6 +29,7 @@ export type HostFrame =
   | [kind: "answer", operation: number, value?: unknown]
   | [kind: "refuse", operation: number, error: ErrorData]
   | [kind: "chunk", operation: number, receipt: number, chunk: Chunk]
+  | [kind: "details", operation: number, details: JsonObject]
   | [kind: "comlink", message: unknown];
 
 const id = z.int().nonnegative();
@@ -69,6 +70,7 @@ export const Probe = z.object({
     }),
   }),
   description: z.object({
+    kind: text.optional(),
     description: text.optional(),
     version: text.optional(),
     input: object.optional(),

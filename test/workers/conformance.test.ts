@@ -117,12 +117,15 @@ describe.each(["inline", "thread", "process", "wasm"])("a plugin placed %s", (is
 
   test("wraps calls as middleware, and lists tools", async () => {
     const files = {
-      "m.js": 'export default async (input, ctx) => ctx.target + ":" + (await ctx.next(input + "!"));',
-      "t.js": 'export default { tools: () => [{ name: "up" }], execute: (input, ctx) => ctx.tool + input };',
+      "m.js": `export default async (input, ctx) => ctx.target + ":" +
+        (await ctx.next(input + "!", { details: ({ n }) => ctx.setDetails({ seen: n }) }));`,
+      "t.js": `export default { name: "shouter", tools: () => [{ name: "up" }],
+        execute(input, ctx) { ctx.setDetails({ n: 1 }); return ctx.tool + input; } };`,
     };
     const { run, app } = await startPlugins(files, { m: placed("./m.js"), t: placed("./t.js", { middleware: ["m"] }) });
-    expect((await run("t.up", "x")).output).toBe("t.up:upx!");
-    expect((await app.describe("t")).tools).toMatchObject([{ name: "up" }]);
+    const { output, details } = await run("t.up", "x");
+    expect([output, details]).toEqual(["t.up:upx!", { seen: 1 }]);
+    expect(await app.describe("t")).toMatchObject({ kind: "shouter", tools: [{ name: "up" }] });
   });
 
   test("handles events, provides and uses services, runs timers, and is disposed in order", async () => {

@@ -6,6 +6,7 @@ import type {
   EventHandler,
   Log,
   LogLevel,
+  NextOptions,
   Reply,
   RequestOptions,
   RunState,
@@ -16,6 +17,7 @@ import type {
 } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
+import { invokeService, serviceClient } from "../../protocol/service.js";
 import type { Facts } from "../frames.js";
 import type { Guest } from "./guest.js";
 
@@ -128,7 +130,7 @@ export class GuestContext implements Context {
     }));
   }
 
-  next<T = Json>(input: unknown, options: RequestOptions = {}): Promise<T> {
+  next<T = Json>(input: unknown, options: NextOptions = {}): Promise<T> {
     return this.#ask("next", [input], options);
   }
 
@@ -173,20 +175,12 @@ export class GuestContext implements Context {
   provide(name: string, service: Service): Dispose {
     return this.#guest.hold(this.#id, { kind: "provide", name }, (payload, ctx) => {
       const [method, args] = payload as [string, Json[]];
-      return serve(name, service, method, args, ctx);
+      return invokeService(name, service, method, args, ctx);
     });
   }
 
   service<T>(name: string): ServiceClient<T> {
-    const invoke = (method: string, args: unknown[]) => {
-      // JSON would turn an omitted argument into null, which skips the method's own default.
-      const given = args.slice(0, args.findLastIndex((arg) => arg !== undefined) + 1);
-      return this.#ask("service", [name, method, given]);
-    };
-    // Without `then`, so that the client can be awaited or returned from an async function.
-    const get = (_: object, method: string | symbol) =>
-      typeof method === "string" && method !== "then" ? (...args: unknown[]) => invoke(method, args) : undefined;
-    return new Proxy({}, { get }) as ServiceClient<T>;
+    return serviceClient((method, args) => this.#ask("service", [name, method, args]));
   }
 
   every(ms: number, task: () => unknown): Dispose {
@@ -203,17 +197,10 @@ export class GuestContext implements Context {
     this.#guest.tell(this.#id, name, args);
   }
 
-  #ask<T>(name: string, args: unknown[], options?: RequestOptions): Promise<T> {
+  #ask<T>(name: string, args: unknown[], options?: RequestOptions | NextOptions): Promise<T> {
     const answer = this.#guest.ask(this.#id, name, args, options);
     // As in the host, a request that the plugin forgot to await is no unhandled rejection.
     answer.catch(() => {});
     return answer as Promise<T>;
   }
-}
-
-function serve(name: string, service: Service, method: string, args: Json[], ctx: Context): unknown {
-  if (typeof service === "function") return service(method, args, ctx);
-  const member = method in Object.prototype ? undefined : (service as Record<string, unknown>)[method];
-  if (typeof member !== "function") throw new ConclaveError("NOT_FOUND", `service "${name}" has no method "${method}"`);
-  return member.apply(service, args);
 }

@@ -1,5 +1,5 @@
 import type { Endpoint, expose } from "comlink";
-import type { Chunk, Context, Dispose, RequestOptions } from "../../protocol/context.js";
+import type { Chunk, Context, Dispose, NextOptions, RequestOptions } from "../../protocol/context.js";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
 import { LocalInstance } from "../../protocol/instance.js";
 import { copyJson, type Json } from "../../protocol/json.js";
@@ -16,7 +16,10 @@ export interface Platform {
 }
 
 type Handler = (payload: Json, ctx: Context) => unknown;
-type Pending = { resolve(value: unknown): void; reject(error: unknown): void; stream?: RequestOptions["stream"] };
+type Pending = { resolve(value: unknown): void; reject(error: unknown): void } & Pick<
+  NextOptions,
+  "stream" | "details"
+>;
 
 const MAX_LOG_ENTRY = 64 * 1024;
 
@@ -70,20 +73,21 @@ export class Guest {
     this.send(["operate", call, 0, name, args.map((arg) => this.copy(arg))]);
   }
 
-  async ask(call: number, name: string, args: unknown[], options?: RequestOptions): Promise<unknown> {
+  async ask(call: number, name: string, args: unknown[], options?: RequestOptions & NextOptions): Promise<unknown> {
     const id = ++this.lastId;
-    const { signal, stream, timeout, ...rest } = options ?? {};
+    const { signal, stream, details, timeout, ...rest } = options ?? {};
     const settings = options && {
       ...rest,
       timeout: timeout === Infinity ? undefined : timeout,
       stream: typeof stream === "function" ? "receive" : stream,
+      details: details && "receive",
       signal: signal && (signal.aborted ? "aborted" : "live"),
     };
     this.send(["operate", call, id, name, (settings ? [...args, settings] : args).map((arg) => this.copy(arg))]);
     const cancel = () => this.send(["cancel", id]);
     signal?.addEventListener("abort", cancel);
     try {
-      return await new Promise((resolve, reject) => this.pending.set(id, { resolve, reject, stream }));
+      return await new Promise((resolve, reject) => this.pending.set(id, { resolve, reject, stream, details }));
     } finally {
       this.pending.delete(id);
       signal?.removeEventListener("abort", cancel);
@@ -131,6 +135,8 @@ export class Guest {
         return this.pending.get(frame[1])?.reject(ConclaveError.from(frame[2]));
       case "chunk":
         return this.deliver(this.pending.get(frame[1])?.stream, frame[2], frame[3]);
+      case "details":
+        return this.guard("a details callback", () => this.pending.get(frame[1])?.details?.(frame[2]));
       case "comlink":
         return this.toComlink?.({ data: frame[1] });
     }
@@ -147,6 +153,14 @@ export class Guest {
       this.send(["fail", id, toFailure(error)]);
     }
     this.calls.delete(id);
+  }
+
+  private async guard(what: string, task: () => unknown): Promise<void> {
+    try {
+      await task();
+    } catch (err) {
+      this.root.log.error({ err }, `${what} failed`);
+    }
   }
 
   private async deliver(stream: RequestOptions["stream"], receipt: number, chunk: Chunk): Promise<void> {
@@ -177,9 +191,7 @@ export class Guest {
       await this.instance?.dispose(this.root);
     } finally {
       GuestContext.abort(this.root, new ConclaveError("CANCELLED", `"${this.assignment.name}" was disposed`));
-      for (const cleanup of this.cleanups.splice(0).reverse()) {
-        await (async () => cleanup())().catch((err) => this.root.log.warn({ err }, "a deferred cleanup failed"));
-      }
+      for (const cleanup of this.cleanups.splice(0).reverse()) await this.guard("a cleanup", cleanup);
     }
   }
 }

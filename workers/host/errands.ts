@@ -55,6 +55,7 @@ export class Errands {
         this.controllers.set(id, controller);
         return controller.signal;
       },
+      details: (details) => this.send(["details", id, details]),
       receive: async (chunk: Chunk) => {
         if (this.isClosed) return;
         const receipt = ++this.lastReceipt;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Chunk, Context, RequestOptions } from "../../protocol/context.js";
+import type { Chunk, Context, NextOptions, RequestOptions } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson, type JsonObject } from "../../protocol/json.js";
 
@@ -7,6 +7,7 @@ import { copyJson, type JsonObject } from "../../protocol/json.js";
 export interface Callbacks {
   signal(isAborted: boolean): AbortSignal;
   receive(chunk: Chunk): Promise<void>;
+  details(details: JsonObject): void;
 }
 
 interface Operation {
@@ -26,16 +27,21 @@ const options = z.object({
   approval: z.boolean().optional(),
   history: z.array(z.object({ role: z.enum(["user", "assistant"]), content: text })).optional(),
   stream: z.union([z.boolean(), z.literal("receive")]).optional(),
+  details: z.literal("receive").optional(),
   signal: z.enum(["live", "aborted"]).optional(),
 });
 
 /** The host says who logged a line, and when. */
 const STAMPS = ["plugin", "run", "level", "time", "msg"];
 
-function revive({ stream, signal, ...rest }: z.infer<typeof options>, callbacks: Callbacks): RequestOptions {
+function revive(
+  { stream, signal, details, ...rest }: z.infer<typeof options>,
+  callbacks: Callbacks,
+): RequestOptions & NextOptions {
   return {
     ...rest,
     ...(stream !== undefined && { stream: stream === "receive" ? callbacks.receive : stream }),
+    ...(details && { details: callbacks.details }),
     ...(signal && { signal: callbacks.signal(signal === "aborted") }),
   };
 }
