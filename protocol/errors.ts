@@ -74,6 +74,7 @@ export function isRetryable({ code, retryable }: ErrorData): boolean {
 }
 
 /** Whether the run is being stopped. A coordinator passes such an error up: it does not retry, skip or fall back. */
-export function isInterruption({ code }: ErrorData): boolean {
-  return code === "CANCELLED" || code === "PAUSED" || code === "BUDGET_EXCEEDED";
+export function isInterruption({ code, retryable }: ErrorData): boolean {
+  // An agent that runs out of its own `maxSteps` says `retryable: false`. It has failed, and the run goes on.
+  return code === "CANCELLED" || code === "PAUSED" || (code === "BUDGET_EXCEEDED" && retryable !== false);
 }

@@ -53,7 +53,8 @@ export async function takeStep(turn: Turn, scene: Scene): Promise<{ output: unkn
 
 function requireStep(turn: Turn, { name, config }: Context<AgentConfig>): void {
   if (turn.steps < config.maxSteps) return;
-  throw new ConclaveError("BUDGET_EXCEEDED", `"${name}" had no answer after ${turn.steps} steps; raise its maxSteps`);
+  const message = `"${name}" had no answer after ${turn.steps} steps; raise its maxSteps`;
+  throw new ConclaveError("BUDGET_EXCEEDED", message, { retryable: false });
 }
 
 /** A failed turn pushes no old one out, so a conversation that overflowed the model once would do so for ever. */

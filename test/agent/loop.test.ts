@@ -37,6 +37,17 @@ test.each([null, "text", { text: 1 }, { toolCalls: [{ name: "x", arguments: {} }
   },
 );
 
+test("an agent that runs out of steps falls back or abstains, while a spent budget stops the run", async () => {
+  const llm = { use: () => ({ toolCalls: [{ id: "1", name: "ok", arguments: "" }] }) };
+  const desk = { mode: "router", routes: { main: { match: "." } }, fallback: "ok" };
+  const panel = { mode: "debate", members: ["main", "ok"] };
+  const app = await startApp({ llm, ok: { use: () => "A" } }, { model: "llm", tools: ["ok"] }, { desk, panel });
+  for (const agent of ["desk", "panel"]) {
+    expect(await app.run("go", { agent })).toMatchObject({ output: "A" });
+    expect(await app.run("go", { agent, budget: { steps: 3 } })).toMatchObject({ error: { code: "BUDGET_EXCEEDED" } });
+  }
+});
+
 describe("a model that never stops calling tools", () => {
   async function runaway(budget?: object) {
     const counts = { asked: 0, ran: 0 };
