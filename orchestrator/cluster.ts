@@ -1,4 +1,5 @@
 import type { Result } from "../protocol/context.js";
+import { ConclaveError } from "../protocol/errors.js";
 import { openConnection } from "../protocol/nats/connection.js";
 import { Link } from "../protocol/nats/link.js";
 import type { Offer } from "../protocol/nats/notices.js";
@@ -15,6 +16,8 @@ import type { RunOptions } from "./runs.js";
 
 /** How long workers get to answer a roll call. */
 const ROLL_CALL = 300;
+/** Between tries to reach a store or a work queue that was not there at start. */
+const RETRY_WORK = 10_000;
 
 export interface WorkerInfo {
   id: string;
@@ -28,7 +31,7 @@ export interface WorkerInfo {
   takesRuns: boolean;
 }
 
-export type SubmitOptions = Pick<RunOptions, "agent" | "conversation" | "user" | "history" | "runId" | "budget">;
+export type SubmitOptions = Omit<RunOptions, "signal" | "onChunk" | "record">;
 
 export interface Submitted {
   runId: string;
@@ -87,17 +90,7 @@ export class Cluster {
 
   /** Takes submitted runs from now on, and says whether it can. A process that hosts a group does so unasked. */
   async work(): Promise<boolean> {
-    const start = async () => {
-      const { RunWorker } = await import("./cluster/run-worker.js");
-      const queue = await this.#runQueue();
-      const worker = new RunWorker(this.#core, queue, await queue.consumer());
-      this.#hosting.announce({ takesRuns: true });
-      return worker;
-    };
-    this.#working ??= start().catch((error) => {
-      this.#core.log.warn(`this worker takes no submitted runs: ${error.message}`);
-      return undefined;
-    });
+    this.#working ??= this.#startWorking("warn");
     return (await this.#working) !== undefined;
   }
 
@@ -130,6 +123,24 @@ export class Cluster {
   async close(): Promise<void> {
     await this.#hosting.leave(await this.#transport.finish());
     await this.#link.close();
+  }
+
+  async #startWorking(level: "warn" | "debug"): Promise<RunWorker | undefined> {
+    const core = this.#core;
+    try {
+      const [{ RunWorker }, queue] = await Promise.all([import("./cluster/run-worker.js"), this.#runQueue()]);
+      const worker = new RunWorker(core, queue, await queue.consumer());
+      this.#hosting.announce({ takesRuns: true });
+      return worker;
+    } catch (thrown) {
+      const { code, message } = ConclaveError.from(thrown);
+      core.log[level](`this worker takes no submitted runs: ${message}`);
+      const retry = () => {
+        if (!core.isClosed) this.#working = this.#startWorking("debug");
+      };
+      if (code !== "INVALID_CONFIG") setTimeout(retry, RETRY_WORK).unref();
+      return undefined;
+    }
   }
 
   #runQueue(): Promise<RunQueue> {

@@ -92,9 +92,10 @@ export class Hosting {
   private handler(): Handler {
     const { dispatcher, registry } = this.core;
     const waiting = { settled: (call: Call) => dispatcher.inFlight.delete(call) };
+    const leave = () => line.leave();
     const line: Queue = new Queue((call: Call, payload: Json) => {
       call.exclusive = false;
-      call.onSettle(() => queueMicrotask(() => line.leave()));
+      call.onSettle(leave);
       dispatcher.send(call, payload);
     });
     return (call, payload) => {

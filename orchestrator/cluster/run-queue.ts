@@ -18,8 +18,14 @@ export const ACK_WAIT = 4000;
 /** For a word of its end that was lost, or a run that was ended by other means than the queue. */
 const POLL = 2000;
 
-/** The queue holds only the id. All else is in the run's record, which has the last word. */
-export const Ticket = z.object({ v: z.literal(PROTOCOL_VERSION), runId: z.string() });
+/** What the queue holds. The request is in the run's record, which has the last word. */
+export const Ticket = z.object({
+  v: z.literal(PROTOCOL_VERSION),
+  runId: z.string(),
+  traceparent: z.string().optional(),
+  timeout: z.number().optional().describe("Milliseconds for each attempt"),
+});
+export type Ticket = z.infer<typeof Ticket>;
 
 /** The work queue of submitted runs. */
 export class RunQueue {
@@ -59,6 +65,7 @@ export class RunQueue {
     const { core, js, link } = this;
     const { runId = randomUUID(), conversation, user, agent = core.entry } = options;
     const run = { id: runId, conversation, user };
+    const timeout = Number.isFinite(options.timeout) ? options.timeout : undefined;
     const refusal = core.runs.refusal(run);
     if (refusal) throw refusal;
     if (!core.registry.slots.has(agent)) await core.registry.describe(agent);
@@ -66,7 +73,7 @@ export class RunQueue {
       const { status, startedAt } = await core.runs.recorder.enqueue(run, input, options);
       if (status !== "queued" && status !== "interrupted") return;
       // Also for an id that has been seen, whose first submitter may have died before it got this far.
-      const ticket = JSON.stringify({ v: PROTOCOL_VERSION, runId });
+      const ticket = JSON.stringify({ v: PROTOCOL_VERSION, runId, traceparent: options.traceparent, timeout });
       const msgID = `${token(runId)} ${startedAt} ${status}`;
       await js.insist(() => js.client.publish(link.subjects.runs, ticket, { msgID }));
     };

@@ -45,15 +45,18 @@ export class RunWorker {
     this.places.emit("change");
   }
 
-  private async pullFrom(consumer: Consumer): Promise<void> {
+  private async pullFrom(first: Consumer): Promise<void> {
+    let consumer: Consumer | undefined = first;
     const room = () => (this.loners ? 0 : this.settings.concurrency - this.held.size);
     while (await this.until(() => room() > 0)) {
       try {
+        consumer ??= await this.queue.consumer();
         this.pull = await consumer.fetch({ max_messages: room(), expires: PULL_EXPIRES });
         if (this.isStopped) this.pull.stop();
-        for await (const ticket of this.pull) void this.core.runs.track(this.take(ticket));
+        for await (const message of this.pull) void this.core.runs.track(this.take(message));
       } catch (error) {
         this.core.log.debug({ err: error }, "could not pull from the work queue");
+        consumer = undefined;
         await sleep(PAUSE.first / 4, null, { ref: false });
       }
     }
@@ -65,32 +68,32 @@ export class RunWorker {
     return !this.isStopped;
   }
 
-  private async take(ticket: JsMsg): Promise<void> {
+  private async take(message: JsMsg): Promise<void> {
     const { core, queue } = this;
-    const runId = Ticket.safeParse(parseJson(ticket.string())).data?.runId;
-    if (runId === undefined) {
-      queue.link.drop(ticket.subject);
-      return ticket.ack();
+    const { data: ticket } = Ticket.safeParse(parseJson(message.string()));
+    if (!ticket) {
+      queue.link.drop(message.subject);
+      return message.ack();
     }
-    const keepAlive = setInterval(() => ticket.working(), ACK_WAIT / 4);
-    this.held.add(ticket);
-    const delay = await this.advance(runId, ticket.info.deliveryCount).catch((error) => {
+    const keepAlive = setInterval(() => message.working(), ACK_WAIT / 4);
+    this.held.add(message);
+    const delay = await this.advance(ticket, message.info.deliveryCount).catch((error) => {
       if (error.code === "NOT_FOUND") return undefined;
-      core.log.warn({ run: runId }, `a submitted run goes back on the queue: ${error.message}`);
+      core.log.warn({ run: ticket.runId }, `a submitted run goes back on the queue: ${error.message}`);
       return PAUSE.first;
     });
     clearInterval(keepAlive);
-    if (delay !== undefined) ticket.nak(delay);
+    if (delay !== undefined) message.nak(delay);
     else {
-      ticket.ack();
-      queue.announceEnd(runId);
+      message.ack();
+      queue.announceEnd(ticket.runId);
     }
-    this.held.delete(ticket);
+    this.held.delete(message);
     this.places.emit("change");
   }
 
   /** Takes a run as far as it will go. Gives the delay before it is offered again, unless it has ended. */
-  private async advance(runId: string, deliveries: number): Promise<number | undefined> {
+  private async advance({ runId, traceparent, timeout }: Ticket, deliveries: number): Promise<number | undefined> {
     const { runs } = this.core;
     const { record, revision } = await runs.recorder.read(runId);
     if (record.status === "running") return PAUSE.first;
@@ -107,7 +110,7 @@ export class RunWorker {
 
     const result = await this.inTurn(tries >= SUSPECT, () =>
       runs.supervise(record, {}, (signal) =>
-        runs.recorder.resume(runId, { signal, requeue: (...end) => this.requeue(...end) }),
+        runs.recorder.resume(runId, { signal, traceparent, timeout, requeue: (...end) => this.requeue(...end) }),
       ),
     );
     if (result?.ok) return undefined;

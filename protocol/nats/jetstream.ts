@@ -19,18 +19,20 @@ const RETRY = { first: 20, longest: 500 };
 export const API_ERRORS = {
   streamNotFound: 10059,
   wrongLastSequence: [10071, 10164],
-  /** No leader yet, or the stream's servers are away. */
-  passing: [10008, 10118],
+  /** No leader yet, no stream yet, or the stream's servers are away. */
+  passing: [10008, 10059, 10118],
 };
 
 export function apiErrorCode(error: unknown): number {
   return error instanceof JetStreamApiError ? error.code : 0;
 }
 
-/** JetStream on one connection, for work that must outlast a restart of the server or an election in a cluster. */
+/** One stream on one connection, for work that must outlast a restart of the server or an election in a cluster. */
 export class JetStream {
   /** The server's limit on one message. */
   readonly maxPayload: number;
+  private ensureStream: (() => Promise<unknown>) | undefined;
+  private restoring: Promise<unknown> | undefined;
 
   private constructor(
     readonly nc: NatsConnection,
@@ -63,22 +65,33 @@ export class JetStream {
           throw new ConclaveError("UNAVAILABLE", message, { retryable: false, cause: error });
         }
       }
+      this.restore();
       await sleep(pause);
     }
   }
 
   /** Makes this namespace's stream for a purpose, unless it is there. One that is keeps its settings. */
-  stream(purpose: string, config: Partial<StreamConfig>): Promise<StreamConfig> {
+  async stream(purpose: string, config: Partial<StreamConfig>): Promise<StreamConfig> {
     const { namespace, replicas } = this.settings;
     const name = `conclave_${namespace}_${purpose}`;
-    return this.insist(async () => {
-      const num_replicas = replicas ?? (this.nc.info?.cluster ? 3 : 1);
-      const info = await this.manager.streams.info(name).catch((error) => {
+    const ensure = () =>
+      this.manager.streams.info(name).catch((error) => {
         if (apiErrorCode(error) !== API_ERRORS.streamNotFound) throw error;
+        const num_replicas = replicas ?? (this.nc.info?.cluster ? 3 : 1);
         return this.manager.streams.add({ ...config, name, num_replicas, storage: StorageType.File });
       });
-      return info.config;
-    });
+    const info = await this.insist(ensure);
+    this.ensureStream = ensure;
+    return info.config;
+  }
+
+  /** A server may come back with an empty disk. */
+  private restore(): void {
+    this.restoring ??= this.ensureStream?.()
+      .catch(() => {})
+      .finally(() => {
+        this.restoring = undefined;
+      });
   }
 }
 

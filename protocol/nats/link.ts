@@ -65,7 +65,12 @@ export class Link extends EventEmitter<LinkEvents> {
       const parsed = parseJson(via.string());
       for (const item of Array.isArray(parsed) && parsed.length ? parsed : [parsed]) {
         const message = decode(item);
-        if (!message || !listener(message, via)) this.drop(via.subject);
+        try {
+          if (!message || !listener(message, via)) this.drop(via.subject);
+        } catch (err) {
+          // The client would stop reading for good.
+          this.log.error({ err, subject: via.subject }, "could not handle a message");
+        }
       }
     };
     return this.nc.subscribe(subject, { queue, callback });

@@ -16,6 +16,7 @@ export class Outgoing {
   /** The check, and the count of broken connections, that came last before it was sent. */
   round = 0;
   breaks = 0;
+  sentAt = 0;
   /** The worker that it has been found with. */
   holder: string | undefined;
   /** A worker that died while it might have had it. */

@@ -155,19 +155,20 @@ export class Replica {
 
   /** Forgets the calls that the sender no longer lists, and tells it how far the others have got. */
   private check(sender: string, { round, calls: open }: PayloadOf<"check">, arrivals: number): void {
-    const { calls, inbox } = this.caller(sender);
+    const caller = this.caller(sender);
+    const { calls } = caller;
     const held: [string, number][] = [];
+    caller.calls = new Map();
     for (const [id, incoming] of calls) {
-      if (Object.hasOwn(open, id) && !incoming.isGivenUp) {
-        incoming.confirm(open[id] as number);
-        held.push([id, incoming.sent]);
-      } else if (incoming.arrival <= arrivals && !Object.hasOwn(open, id)) {
-        incoming.discard();
-        calls.delete(id);
-      }
+      const taken = Object.hasOwn(open, id) ? open[id] : undefined;
+      if (taken === undefined && incoming.arrival <= arrivals) incoming.discard();
+      else caller.calls.set(id, incoming);
+      if (taken === undefined || incoming.isGivenUp) continue;
+      incoming.confirm(taken);
+      held.push([id, incoming.sent]);
     }
-    if (calls.size === 0) this.callers.delete(sender);
-    this.link.tell(inbox, "status", { round, calls: Object.fromEntries(held) }, { to: this.name });
+    if (caller.calls.size === 0) this.callers.delete(sender);
+    this.link.tell(caller.inbox, "status", { round, calls: Object.fromEntries(held) }, { to: this.name });
   }
 
   /** Its answers are kept, so that a caller that does come back learns that the calls have run. */

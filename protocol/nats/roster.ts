@@ -6,6 +6,8 @@ import { type Announcement, type Notice, notice, type Offer } from "./notices.js
 const MAX_SILENCE = 6;
 /** Ticks more after a reconnection, as the others may be back later. */
 const GRACE = 4;
+/** Ten minutes, by when the server's own pings have found a dead connection. */
+const GHOST_LIFE = 1200;
 
 export interface Member extends Announcement {
   id: string;
@@ -130,7 +132,10 @@ export class Roster extends EventEmitter<RosterEvents> {
       if (member.checks) this.ghosts.set(member.id, member);
       this.remove(member, false);
     }
-    for (const id of this.ghosts.keys()) void this.link.isGone(id).then((isGone) => isGone && this.ghosts.delete(id));
+    for (const [id, ghost] of this.ghosts) {
+      if (++ghost.silence > GHOST_LIFE) this.ghosts.delete(id);
+      else void this.link.isGone(id).then((isGone) => isGone && this.ghosts.delete(id));
+    }
   }
 }
 

@@ -14,6 +14,8 @@ import type { Member, Roster } from "./roster.js";
 const MAX_LOSSES = 2;
 /** A burst is cut into at least this many messages for each replica, as the server shares out messages, not calls. */
 const SPREAD = 8;
+/** Calls after which a check is made before its tick, so that the replicas can soon let go of their answers. */
+const EARLY_CHECK = 256;
 /** For a worker that has not said what its own is. */
 const DEFAULT_TIMEOUT = 60_000;
 
@@ -22,10 +24,7 @@ export interface Routing {
   link: Link;
   roster: Roster;
   host: Host;
-  /** Every attempt that is under way, by its id. */
-  attempts: Map<string, Outgoing>;
-  lastId: number;
-  /** How often this process or a worker has had to connect again, and when that last was. */
+  /** How often a connection has broken or ended, ours or a worker's, and when one last came back. */
   breaks: number;
   brokenAt: number;
   /** The routes that have something to send. */
@@ -37,18 +36,22 @@ export interface Routing {
  * asked which of the open calls they have; that finds the holder of a slow call, and any message that was lost.
  */
 export class Route {
-  private readonly open = new Set<Outgoing>();
+  private open = new Map<string, Outgoing>();
   private unsent: Outgoing[] = [];
+  private lastId = 0;
   private round = 0;
   /** The last check that each replica has answered. */
   private readonly answered = new Map<string, number>();
   /** Replicas keep their answers until a check leaves them out, so one more is due after the last call. */
   private isCheckDue = false;
+  private sentSinceCheck = 0;
   private readonly subject: string;
   private readonly everyReplica: string;
 
   constructor(
     private readonly name: string,
+    /** Begins the ids of its requests, so that an answer finds its route. */
+    private readonly prefix: string,
     private readonly shared: Routing,
   ) {
     this.subject = shared.link.subjects.call(name);
@@ -57,9 +60,8 @@ export class Route {
 
   send(call: Call, payload: Json, losses = 0, target?: string): void {
     const { shared } = this;
-    const attempt = new Outgoing(String(++shared.lastId), call, payload, losses, target);
-    shared.attempts.set(attempt.id, attempt);
-    this.open.add(attempt);
+    const attempt = new Outgoing(this.prefix + ++this.lastId, call, payload, losses, target);
+    this.open.set(attempt.id, attempt);
     this.unsent.push(attempt);
     shared.due.add(this);
     shared.link.flushSoon();
@@ -67,6 +69,10 @@ export class Route {
       if (error && attempt.isAwaited) shared.link.tell(this.everyReplica, "cancel", error.toJSON(), attempt.about);
       this.forget(attempt);
     });
+  }
+
+  find(id: string): Outgoing | undefined {
+    return this.open.get(id);
   }
 
   /** Sends a call anew, under another id. */
@@ -91,6 +97,7 @@ export class Route {
     const takesArrays = replicas.length > 0 && replicas.every(({ checks }) => checks);
     const share = replicas.length > 1 ? Math.floor(queued.length / (SPREAD * replicas.length)) : MAX_BATCH;
     this.publish(this.subject, queued, takesArrays ? Math.min(share, MAX_BATCH) : 1);
+    if (this.sentSinceCheck > EARLY_CHECK + 2 * this.open.size) this.check();
   }
 
   /** The server had nobody to give it to. */
@@ -110,20 +117,23 @@ export class Route {
     const { timeout = DEFAULT_TIMEOUT } = roster.offer(this.name) ?? {};
     const overdue = now() - (timeout ?? Infinity) - 2 * TICK;
     const calls: Record<string, number> = {};
-    for (const { id, call, packed, taken } of this.open) {
+    for (const { id, call, packed, taken } of this.open.values()) {
       // The worker applies the plugin's own default. This is for one that cannot.
       if (call.deadline === Infinity && call.startedAt < overdue) {
         call.abort(new ConclaveError("TIMEOUT", `"${this.name}" did not answer within ${timeout} ms`));
       } else if (packed) calls[id] = taken;
     }
     this.isCheckDue = this.open.size > 0;
+    this.sentSinceCheck = 0;
+    // A long-lived Map keeps all that has passed through it alive until the next full collection.
+    this.open = new Map(this.open);
     link.tell(this.everyReplica, "check", { round: ++this.round, calls }, { to: this.name });
   }
 
   status(node: string, { round, calls }: PayloadOf<"status">): void {
     const { link } = this.shared;
     this.answered.set(node, round);
-    for (const attempt of this.open) {
+    for (const attempt of this.open.values()) {
       if (!attempt.isAwaited || attempt.round >= round) continue;
       const sent = calls[attempt.id];
       if (sent !== undefined) {
@@ -137,7 +147,7 @@ export class Route {
   left({ id, host, pid }: Member, clean: boolean): void {
     const death = `its worker ${id}${host ? ` (${host}, pid ${pid})` : ""} died`;
     this.answered.delete(id);
-    for (const attempt of this.open) {
+    for (const attempt of this.open.values()) {
       if (!attempt.isAwaited) continue;
       if (attempt.holder === id) this.lose(attempt, death);
       else if (!clean && (attempt.target ?? id) === id) attempt.suspect = death;
@@ -148,7 +158,7 @@ export class Route {
   /** Ends every call, as the server has been away for too long. */
   abandon(reason: string): void {
     this.unsent = [];
-    for (const { call, packed, isAnswered } of this.open) {
+    for (const { call, packed, isAnswered } of this.open.values()) {
       const retryable = packed && !this.isIdempotent ? false : undefined;
       const error = new ConclaveError("UNAVAILABLE", `cannot reach ${this.title}: ${reason}`, { retryable });
       if (!isAnswered) call.reject(error);
@@ -172,12 +182,13 @@ export class Route {
   private review(): void {
     const replicas = this.shared.roster.replicas(this.name);
     const agreed = Math.min(...replicas.map(({ id }) => this.answered.get(id) ?? 0));
-    for (const attempt of this.open) {
+    for (const attempt of this.open.values()) {
       if (!attempt.isAwaited || attempt.holder || attempt.round >= agreed) continue;
       if (attempt.suspect) this.lose(attempt, attempt.suspect);
       // A worker that has not announced itself may have it, or one that has yet to answer its first check.
-      else if (replicas.length === 0 || attempt.round + 1 >= agreed) continue;
-      else if (attempt.breaks !== this.shared.breaks) this.again(attempt);
+      else if (replicas.length === 0 || now() < attempt.sentAt + 2 * TICK) continue;
+      // Between servers, a call may cross with a replica's leaving the queue group.
+      else if (attempt.breaks !== this.shared.breaks || replicas.some(({ draining }) => draining)) this.again(attempt);
       else this.lose(attempt, "no worker that is alive has it");
     }
   }
@@ -214,7 +225,9 @@ export class Route {
     }
     attempt.round = this.round;
     attempt.breaks = breaks;
+    attempt.sentAt = now();
     this.isCheckDue = true;
+    this.sentSinceCheck++;
     return true;
   }
 
@@ -234,8 +247,7 @@ export class Route {
 
   private forget(attempt: Outgoing): boolean {
     this.withdraw(attempt);
-    this.shared.attempts.delete(attempt.id);
-    return this.open.delete(attempt);
+    return this.open.delete(attempt.id);
   }
 }
 

@@ -8,6 +8,7 @@ import type { Handler, Transport } from "../transport.js";
 import type { Host } from "./host.js";
 import type { Inbound, Link } from "./link.js";
 import { TICK } from "./notices.js";
+import type { Outgoing } from "./outgoing.js";
 import { Replica } from "./replica.js";
 import { type Roster, serves } from "./roster.js";
 import { Route, type Routing } from "./route.js";
@@ -18,6 +19,7 @@ const LAST_CHECKS = 3 * TICK;
 /** Calls between processes: a `Route` for each plugin that is called, and a `Replica` for each that is served. */
 export class NatsTransport implements Transport {
   private readonly routes = new Map<string, Route>();
+  private readonly numbered: Route[] = [];
   private readonly replicas = new Map<string, Replica>();
   private readonly routing: Routing;
   /** Ticks since the server was lost. */
@@ -28,7 +30,7 @@ export class NatsTransport implements Transport {
     private readonly roster: Roster,
     private readonly host: Host,
   ) {
-    this.routing = { link, roster, host, attempts: new Map(), lastId: 0, breaks: 0, brokenAt: 0, due: new Set() };
+    this.routing = { link, roster, host, breaks: 0, brokenAt: 0, due: new Set() };
     const noteBreak = () => Object.assign(this.routing, { breaks: this.routing.breaks + 1, brokenAt: now() });
     link.listen(link.subjects.inbox(link.id, "*"), (message, via) => this.receive(message, via), {
       onUnheard: (reply) => this.unheard(reply),
@@ -43,6 +45,7 @@ export class NatsTransport implements Transport {
     });
     roster.on("rejoined", noteBreak);
     roster.on("left", (member, clean) => {
+      if (clean) this.routing.breaks++;
       for (const [name, route] of this.routes) if (serves(member, name)) route.left(member, clean);
     });
   }
@@ -82,10 +85,15 @@ export class NatsTransport implements Transport {
   private route(name: string): Route {
     let route = this.routes.get(name);
     if (!route) {
-      route = new Route(name, this.routing);
+      route = new Route(name, `${this.numbered.length}-`, this.routing);
+      this.numbered.push(route);
       this.routes.set(name, route);
     }
     return route;
+  }
+
+  private attempt(id = ""): Outgoing | undefined {
+    return this.numbered[Number.parseInt(id, 10)]?.find(id);
   }
 
   private flush(): void {
@@ -101,10 +109,10 @@ export class NatsTransport implements Transport {
     if (message.kind === "request") return this.replicas.get(message.to)?.accept(message, via) ?? false;
     if (message.kind === "response" || message.topic === "chunk" || message.topic === "usage") {
       // An answer to a call that has ended is late, but not invalid.
-      const attempt = this.routing.attempts.get(message.replyTo ?? "");
+      const attempt = this.attempt(message.replyTo);
       if (attempt?.isNext(message.seq)) attempt.take(message, link, this.host);
     } else if (message.topic === "redirect" && !message.body) {
-      const attempt = this.routing.attempts.get(message.replyTo ?? "");
+      const attempt = this.attempt(message.replyTo);
       if (attempt?.isNext(message.seq))
         this.route(attempt.call.to).again(attempt, attempt.losses, message.payload.node);
     } else if (message.topic === "status") {
@@ -115,7 +123,7 @@ export class NatsTransport implements Transport {
 
   private unheard(reply: string): void {
     for (const id of reply.slice(reply.lastIndexOf(".") + 1).split("_")) {
-      const attempt = this.routing.attempts.get(id);
+      const attempt = this.attempt(id);
       if (attempt) this.route(attempt.call.to).unheard(attempt);
     }
   }

@@ -1,3 +1,5 @@
+import { jetstreamManager } from "@nats-io/jetstream";
+import { connect } from "@nats-io/transport-node";
 import { afterAll, describe, expect, it } from "vitest";
 import { cli, start, until, writeFiles } from "../support.js";
 import { startNats } from "./server.js";
@@ -66,6 +68,17 @@ describe("a submitted run", () => {
     expect(await bystander.result()).toMatchObject({ ok: true });
     expect(log().filter(({ run, name }) => run === killer.runId && name === "b")).toHaveLength(3);
     expect((await app.runs.list({ status: "failed" })).runs).toMatchObject([{ id: killer.runId }]);
+  });
+
+  it("is taken even if the server has lost its streams", async () => {
+    const config = { nats: server.fresh(), agents: { main: () => "done" } };
+    const app = await start(config);
+    await app.cluster!.work();
+    const nc = await connect({ servers: server.url });
+    const { streams } = await jetstreamManager(nc);
+    for (const purpose of ["runs", "store"]) await streams.delete(`conclave_${config.nats.namespace}_${purpose}`);
+    await nc.close();
+    expect(await (await app.cluster!.submit(null)).result()).toMatchObject({ output: "done" });
   });
 });
 
