@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { gunzipSync } from "node:zlib";
 import type { Context, ModelRequest } from "conclave-agents";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { toJson, toProtobuf } from "#plugins/telemetry/otlp.js";
 import { cli, project, start, until } from "../support.js";
 import { echo, served } from "./support.js";
