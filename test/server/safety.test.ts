@@ -1,4 +1,6 @@
+import { fastify } from "fastify";
 import { describe, expect, test, vi } from "vitest";
+import { guard } from "#server/guard.js";
 import { cli, project, spawnCli, until, writeFiles } from "../support.js";
 import { client, echo, held, parseEvents, raw, served } from "./support.js";
 
@@ -47,6 +49,15 @@ describe("exposure", () => {
     expect((await call("/v1/runs?agent=inner")).body.runs).toEqual([]);
     expect((await call("/v1/approvals")).body.approvals).toMatchObject([{ runId: "mine" }]);
     expect((await app.runs.get("hidden")).status).toBe("paused");
+  });
+
+  test("why a plugin failed is shown without its secrets", async () => {
+    const setup = ({ config }: any) => Promise.reject(new Error(`${config.apiKey} was refused`));
+    const { call } = await served({
+      agents: { main: { use: { setup, execute: echo }, config: { apiKey: "sk-very-secret" } } },
+    });
+    const answers = JSON.stringify([(await call("/v1/runs", { input: 1 })).body, (await call("/v1/plugins")).body]);
+    expect(answers.match(/\S+(?= was refused)/g)).toEqual(["[redacted]", "[redacted]"]);
   });
 
   test("the list of plugins holds no config, and follows changes", async () => {
@@ -110,6 +121,19 @@ test("a token guards all but the probes and the console's files", async () => {
   }
   expect((await send("/v1/runs", undefined, { authorization: "Bearer s3cret" })).status).toBe(200);
   for (const path of ["/healthz", "/readyz", "/", "/console/main.js"]) expect((await send(path)).status).toBe(200);
+});
+
+test("beyond loopback, any host name will do, but the token and the origin are still checked", async () => {
+  // Injected, so that the test listens on no outside address.
+  const http = fastify();
+  guard(http, "0.0.0.0", { token: "t" });
+  http.get("/", async () => "");
+  const status = async (headers: object) =>
+    (await http.inject({ url: "/", headers: { host: "ai.example", ...headers } })).statusCode;
+  const token = { authorization: "Bearer t" };
+  expect([await status(token), await status({})]).toEqual([200, 401]);
+  expect(await status({ ...token, origin: "https://ai.example" })).toBe(200);
+  expect(await status({ ...token, origin: "https://other.example" })).toBe(403);
 });
 
 describe("limits", () => {

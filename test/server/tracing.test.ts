@@ -1,7 +1,9 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { once } from "node:events";
 import { gunzipSync } from "node:zlib";
+import { context, ROOT_CONTEXT, trace } from "@opentelemetry/api";
 import type { Context, ModelRequest } from "conclave-agents";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { toJson, toProtobuf } from "#plugins/telemetry/otlp.js";
 import { cli, project, start, until } from "../support.js";
 import { echo, served } from "./support.js";
@@ -38,6 +40,21 @@ describe("with the program's own SDK", () => {
       { "gen_ai.agent.name": "main", "gen_ai.usage.output_tokens": 4 },
     ]);
     expect(JSON.stringify(spans().map(({ attributes, status }) => [attributes, status]))).not.toContain("private");
+  });
+
+  test("a recorded run continues the span that is active where it starts", async () => {
+    const spans = registerSdk();
+    const storage = new AsyncLocalStorage();
+    const manager: any = {
+      active: () => storage.getStore() ?? ROOT_CONTEXT,
+      with: storage.run.bind(storage),
+      disable() {},
+    };
+    context.setGlobalContextManager(manager);
+    onTestFinished(() => context.disable());
+    const app = await start({ record: true, agents: { main: { use: echo } } });
+    await trace.getTracer("shop").startActiveSpan("checkout", (span) => app.run(1).finally(() => span.end()));
+    expect(outline(spans())).toEqual([["checkout", ["invoke_agent main"]]]);
   });
 
   test("content is there when asked for", async () => {
