@@ -41,7 +41,7 @@ export function runView(id: string): View {
       const stage = `${run.status} ${run.attempts}`;
       if (run.status === "running" || stage !== tracedAt) rows = flatten(await get<TraceNode>(runPath(id, "trace")));
       tracedAt = stage;
-      draw(head, stage, () => heading(run));
+      draw(head, [stage, run.approvals.length], () => heading(run));
       draw(pending, run.approvals, () => run.approvals.map((approval) => approvalCard(approval, false)));
       select(selected);
     },
@@ -52,10 +52,13 @@ function isFinished({ node }: Row): boolean {
   return node.duration !== undefined;
 }
 
-function heading({ id, agent, status, startedAt, endedAt, result, attempts, conversation, user }: Run): HTMLElement[] {
+function heading(run: Run): HTMLElement[] {
+  const { id, agent, status, startedAt, endedAt, result, attempts, conversation, user } = run;
   const tasks: Record<string, () => Promise<void>> = {};
   if (CANCELLABLE.includes(status)) tasks.Cancel = () => cancel(id);
-  if (RESUMABLE.includes(status)) tasks.Resume = () => follow(id, runPath(id, "resume"), {});
+  // A run stays paused if it could not go on when its last approval was decided.
+  const isDecided = status === "paused" && run.approvals.length === 0;
+  if (RESUMABLE.includes(status) || isDecided) tasks.Resume = () => follow(id, runPath(id, "resume"), {});
   const about = joined(
     moment(startedAt),
     endedAt !== undefined && duration(endedAt - startedAt),

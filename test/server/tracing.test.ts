@@ -47,7 +47,7 @@ describe("with the program's own SDK", () => {
     const storage = new AsyncLocalStorage();
     const manager: any = {
       active: () => storage.getStore() ?? ROOT_CONTEXT,
-      with: storage.run.bind(storage),
+      with: (active: unknown, work: any, _this: unknown, ...args: unknown[]) => storage.run(active, work, ...args),
       disable() {},
     };
     context.setGlobalContextManager(manager);
