@@ -56,7 +56,7 @@ export class Cluster {
     this.#roster = new Roster(link);
     this.#transport = new NatsTransport(link, this.#roster, hostOf(core));
     this.#hosting = new Hosting(core, link, this.#transport);
-    core.remote = new RemotePlugins(core, this.#roster, this.#transport, () => this.#hosting.changed());
+    core.remote = new RemotePlugins(core, link, this.#roster, this.#transport, () => this.#hosting.changed());
   }
 
   /** This process's name among the workers. */

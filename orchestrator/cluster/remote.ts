@@ -2,6 +2,7 @@ import type { Call } from "../../protocol/call.js";
 import type { Description } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
+import type { Link } from "../../protocol/nats/link.js";
 import type { Offer } from "../../protocol/nats/notices.js";
 import type { Roster } from "../../protocol/nats/roster.js";
 import type { NatsTransport } from "../../protocol/nats/transport.js";
@@ -15,11 +16,22 @@ const PATIENCE = 500;
 export class RemotePlugins implements Remote {
   constructor(
     private readonly core: Core,
+    private readonly link: Link,
     private readonly roster: Roster,
     private readonly transport: NatsTransport,
     readonly changed: () => void,
   ) {
     roster.on("change", () => core.events.invalidate());
+    link.listen(link.subjects.stop, (message) => {
+      if (message.kind !== "notify" || message.topic !== "stop") return false;
+      link.open(message, ({ payload }) => void core.runs.cancel(({ id }) => id === payload));
+      return true;
+    });
+  }
+
+  /** Asks whichever process has the run to cancel it. */
+  cancelRun(id: string): void {
+    this.link.tell(this.link.subjects.stop, "stop", id);
   }
 
   send(call: Call, payload: Json): void {

@@ -54,6 +54,7 @@ export const NOTICES = {
   pulse: nothing,
   bye: z.object({ clean: z.boolean().default(false) }).prefault({}),
   roll: nothing,
+  stop: z.string(),
 };
 
 export type Topic = keyof typeof NOTICES;

@@ -13,6 +13,7 @@ export class Subjects {
   readonly root: string;
   readonly presence: string;
   readonly roll: string;
+  readonly stop: string;
   readonly runs: string;
   readonly store: string;
 
@@ -20,6 +21,7 @@ export class Subjects {
     this.root = `conclave.${namespace}`;
     this.presence = `${this.root}.presence`;
     this.roll = `${this.root}.roll`;
+    this.stop = `${this.root}.stop`;
     this.runs = `${this.root}.runs`;
     this.store = `${this.root}.store`;
   }

@@ -87,7 +87,7 @@ describe("an invalid message", () => {
     const [nc, nats] = [await bareClient(), server.fresh()];
     const config = { nats, record: false, agents: { main: { use: (input: unknown) => input, group: "g" } } };
     const [worker, app] = [await start(config, { groups: ["g"] }), await start(config)];
-    const own = ["call.main", "each.main", "presence", "roll", `node.${worker.cluster!.id}._`];
+    const own = ["call.main", "each.main", "presence", "roll", "stop", `node.${worker.cluster!.id}._`];
     return { nc, worker, app, root: `conclave.${nats.namespace}`, own };
   }
 
