@@ -78,6 +78,7 @@ export const Probe = z.object({
   }),
   problems: z.array(z.object({ path: z.array(z.union([text, z.number()])), message: text })),
   references: z.array(text),
+  mentions: z.array(text),
   dataFiles: z.array(text),
   needsRecording: z.boolean(),
 });

@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
 import { z } from "zod";
+import { HOME, makePrivateFolder } from "../../protocol/home.js";
 import { definePlugin } from "../../protocol/plugin.js";
 import { type OpenStore, type Outcome, provideStore, storeFailure, storeOver, type Write } from "./backend.js";
-import { Erasure, HOME, makePrivateFolder } from "./disk.js";
+import { Erasure } from "./disk.js";
 import { checkFormat } from "./entry.js";
 import { Log } from "./log.js";
 import { scan } from "./search.js";

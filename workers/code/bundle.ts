@@ -7,7 +7,7 @@ import { resolve as resolveImport } from "import-meta-resolve";
 import type { Placement } from "../../protocol/placement.js";
 import { type Compiled, compile } from "./compile.js";
 import { Packages } from "./packages.js";
-import { isWithin, realPath, withRealPaths } from "./paths.js";
+import { isWithin, realPath, withoutHidden, withRealPaths } from "./paths.js";
 import { CONTRACT, type Link, type Module, type Program } from "./program.js";
 
 export interface Bundle {
@@ -27,6 +27,7 @@ export type Source = Pick<Placement, "file" | "root" | "dir" | "private" | "isol
 
 const CODE = /\.[cm]?[jt]s$/;
 const OWN_SPECIFIER = /^(\.\.?(\/|$)|\/|#|file:)/;
+const SCHEMAS = "conclave-agents/schemas";
 const HERE = fileURLToPath(import.meta.url);
 
 /** Collects plugins' code by following their imports. It keeps the last compiled version of each file. */
@@ -67,7 +68,7 @@ class Walk {
     this.secrets = withRealPaths(source.private);
     const project = [...this.secrets, realPath(source.dir)];
     this.packages = new Packages(project);
-    this.ownFolders = source.root && !project.some((path) => isWithin(path, this.home)) ? [this.home] : [];
+    this.ownFolders = source.root && !project.some((path) => isWithin(path, this.home)) ? withoutHidden(this.home) : [];
     this.granted = withRealPaths(source.permissions.read);
   }
 
@@ -112,6 +113,12 @@ class Walk {
     const { isolation } = this.source;
     if (specifier === "conclave-agents" && isolation === "inline") return { external: import.meta.resolve(specifier) };
     if (specifier === "conclave-agents" || specifier === CONTRACT) return { external: CONTRACT };
+    if (specifier === SCHEMAS) {
+      this.packages.add("zod", dirname(HERE));
+      return {
+        external: isolation === "wasm" ? specifier : new URL("../../protocol/schemas.js", import.meta.url).href,
+      };
+    }
     if (isBuiltin(specifier) || /^(node|data):/.test(specifier)) return { external: specifier };
 
     const isOwn = OWN_SPECIFIER.test(specifier);

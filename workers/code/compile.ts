@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { createContext, Script } from "node:vm";
+import { compileFunction, createContext, Script } from "node:vm";
 import { init, parse } from "es-module-lexer";
 import type { Transform } from "sucrase";
 import type { Module } from "./program.js";
@@ -9,8 +9,10 @@ export type Compiled = Pick<Module, "format" | "code" | "imports"> & { lazy: str
 
 const require = createRequire(import.meta.url);
 const TIME_LIMIT = 10_000;
-const REQUIRE_CALL = /\brequire\(\s*["']([^"'\n]+)["']\s*\)/g;
+const REQUIRE_CALL = /\brequire(?:\.resolve)?\(\s*["']([^"'\n]+)["']\s*\)/g;
 const GENERATED_REQUIRE = /require\(["']__link(\d+)["']\)/g;
+const FUNCTION_NAME = /\bfunction\b[\s*]*([\p{ID_Continue}$]+)/gu;
+const OWN_EXPORTS = "__ownExports__";
 
 const runJob = new Script("job()");
 let timed: { job?: () => Compiled } | undefined;
@@ -53,22 +55,37 @@ function translate(file: string, source: string): Compiled {
     }
   }
   text += script.slice(done);
-  if (!hasModuleSyntax && !/\.m[jt]s$/.test(file)) return asCommonJs(text, lazy);
+  if (!hasModuleSyntax && !/\.m[jt]s$/.test(file) && !awaitsAtTop(text)) return asCommonJs(text, lazy);
 
-  // A module may declare a `require` of its own, so the generated calls must not use that name.
-  const body = transform(hoisted + text, "imports").replace(GENERATED_REQUIRE, "(await __module.load($1))");
+  // A module may declare a `require` or an `exports` of its own, so the generated code must not use those names.
+  const body = transform((hoisted + text).replace(/\bexports\b/g, OWN_EXPORTS), "imports")
+    .replace(GENERATED_REQUIRE, "(await __module.load($1))")
+    .replace(/\bexports\b/g, "__exports")
+    .replaceAll(OWN_EXPORTS, "exports");
   // In a cycle, a module's functions can be called before its body has run.
+  // A name that only an inner function shares is not yet initialised, and throws.
+  const declared = new Set(Array.from(script.matchAll(FUNCTION_NAME), (match) => match[1]));
   const functions = exported.flatMap((each) =>
-    each.type === "direct" && each.localName && /\bfunction\b/.test(script.slice(each.exportStart, each.localStart))
-      ? [`exports.${each.name} = ${each.localName};`]
+    each.type === "direct" && each.localName && declared.has(each.localName)
+      ? [`try { __exports.${each.name} = ${each.localName}; } catch {}`]
       : [],
   );
   return {
     format: "esm",
-    code: `(async function (__module, exports) {"use strict";${functions.join("")}${body}\n})`,
+    code: `(async function (__module, __exports) {"use strict";${functions.join("")}${body}\n})`,
     imports,
     lazy,
   };
+}
+
+/** As in Node, a file with neither import nor export is a module if it cannot be read as a script. */
+function awaitsAtTop(text: string): boolean {
+  try {
+    if (/\bawait\b/.test(text)) compileFunction(text);
+    return false;
+  } catch {
+    return true;
+  }
 }
 
 function asCommonJs(body: string, lazy: string[]): Compiled {

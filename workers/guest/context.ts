@@ -9,7 +9,6 @@ import type {
   NextOptions,
   Reply,
   RequestOptions,
-  RunState,
   Service,
   ServiceClient,
   Spend,
@@ -90,7 +89,7 @@ export class GuestContext implements Context {
     return Object.fromEntries(LEVELS.map((level) => [level, writer(level)])) as Log;
   }
 
-  get state(): RunState {
+  get state(): Context["state"] {
     return {
       get: (key) => this.#ask("state.get", [key]),
       set: (key, value) => this.#ask("state.set", [key, value]),

@@ -170,12 +170,18 @@ export class Guest {
 
   private async load(assignment: Assignment): Promise<Probe> {
     this.assignment = assignment;
-    const noted = { references: [] as string[], dataFiles: [] as string[], needsRecording: false };
+    const noted = {
+      references: [] as string[],
+      mentions: [] as string[],
+      dataFiles: [] as string[],
+      needsRecording: false,
+    };
     const exported = await runProgram(assignment.program, this.platform.loader);
     // The schema cannot wait for the host, which checks the names afterwards.
     const scope = {
       dir: assignment.dir,
       reference: (name: string) => void noted.references.push(name),
+      mention: (name: string) => void noted.mentions.push(name),
       dependOn: (file: string) => void noted.dataFiles.push(file),
       requireRecording() {
         noted.needsRecording = true;

@@ -7,9 +7,12 @@ export interface Loader {
   import(target: string, from: Module, options?: ImportCallOptions): Promise<object>;
   require(target: string, from: Module): unknown;
   resolve(specifier: string, from: Module): string;
+  /** What `require.resolve` gives: a path, where `resolve` gives a URL. */
+  locate(specifier: string, from: Module): string;
 }
 
 type Exports = Record<string, unknown>;
+type NodeModule = typeof import("node:module");
 type Started = { exports: Exports; done?: Promise<unknown> };
 
 export function denied(denial: Denial): Error {
@@ -54,10 +57,27 @@ export async function runProgram({ entry, modules }: Program, loader: Loader): P
     record = { exports: {} };
     started.set(file, record);
     const require = (specifier: string) => requireLink(linkOf(specifier, module), module);
-    const own = handle(file, module);
-    const scope = [own, record.exports, Object.assign(require, { resolve: own.meta.resolve }), record];
+    const resolve = (specifier: string) => {
+      const target = linkOf(specifier, module);
+      return "external" in target ? loader.locate(target.external, module) : moduleAt(target)[0];
+    };
+    const scope = [handle(file, module), record.exports, Object.assign(require, { resolve }), record];
     loader.evaluate(module.code, file).call(record.exports, ...scope, file, module.folder);
     return record.exports;
+  }
+
+  /** A module's `createRequire(import.meta.url)` must find the program's files, which a sandbox does not show. */
+  function withOwnRequire(builtin: NodeModule, from: Module): object {
+    const createRequire = (base: string | URL) => {
+      const native = builtin.createRequire(base);
+      const require = (specifier: string) => {
+        const link = linkOf(specifier, from);
+        const isOwn = "file" in link ? modules[link.file]?.format === "cjs" : "denial" in link;
+        return isOwn ? requireLink(link, from) : native(specifier);
+      };
+      return String(base) === from.url ? Object.assign(require, native) : native;
+    };
+    return { ...builtin, createRequire };
   }
 
   /** `waiting` lists the modules that wait for this one; to wait for one of them in turn would never end. */
@@ -67,7 +87,10 @@ export async function runProgram({ entry, modules }: Program, loader: Loader): P
     waiting: string[],
     options?: ImportCallOptions,
   ): Promise<Exports> {
-    if ("external" in link) return namespace(await loader.import(link.external, from, options));
+    if ("external" in link) {
+      const loaded = await loader.import(link.external, from, options);
+      return namespace(/^(node:)?module$/.test(link.external) ? withOwnRequire(loaded as NodeModule, from) : loaded);
+    }
     const [file, module] = moduleAt(link);
     if (module.format === "cjs") {
       const exports = requireLink(link, from) as Exports | null;

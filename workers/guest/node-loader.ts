@@ -2,7 +2,7 @@ import { createRequire, isBuiltin } from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { compileFunction } from "node:vm";
 import { CONTRACT, type Module } from "../code/program.js";
-import type { Loader } from "./linker.js";
+import { denied, type Loader } from "./linker.js";
 
 const contract = new URL("../../protocol/index.js", import.meta.url).href;
 
@@ -15,16 +15,28 @@ function resolve(specifier: string, from: Module): string {
   return pathToFileURL(createRequire(from.url).resolve(target)).href;
 }
 
+/** A sandbox hides what is not granted, so Node would only say that there is no such module. */
+function checkAccess(url: string): void {
+  if (!process.permission || !url.startsWith("file:")) return;
+  const resource = fileURLToPath(url);
+  if (!process.permission.has("fs.read", resource)) throw denied({ grant: "read", resource });
+}
+
+function requireId(target: string, from: Module): string {
+  const id = target === CONTRACT ? contract : target;
+  if (/^(\.|\/|file:)/.test(id)) checkAccess(new URL(id, from.url).href);
+  return id.startsWith("file:") ? fileURLToPath(id) : id;
+}
+
 export const nodeLoader: Loader = {
   resolve,
+  locate: (target, from) => createRequire(from.url).resolve(requireId(target, from)),
   // Not a script: Node 20 would keep the source of every version that was ever loaded.
   evaluate: (code, filename) => compileFunction(`return ${code}`, [], { filename })(),
   import(target, from, options) {
     const url = resolve(target, from);
+    checkAccess(url);
     return import(url, url.endsWith(".json") ? { with: { type: "json" } } : options);
   },
-  require(target, from) {
-    const id = target === CONTRACT ? contract : target;
-    return createRequire(from.url)(id.startsWith("file:") ? fileURLToPath(id) : id);
-  },
+  require: (target, from) => createRequire(from.url)(requireId(target, from)),
 };

@@ -29,6 +29,7 @@ export default function start(): void {
     import: async (target) => external(target),
     require: external,
     resolve: (specifier) => specifier,
+    locate: (specifier) => specifier,
   };
   const guest = new Guest({ loader, expose, send: host.send });
   host.receive = (line) => guest.receive(line);

@@ -25,8 +25,7 @@ export class Channel implements Peer {
   private readonly runner: Runner;
   private killedFor?: Ending;
   private reported?: Ending;
-  private batch = "";
-  private batched = 0;
+  private batch = { text: "", frames: 0 };
 
   constructor(
     launch: Launch,
@@ -49,9 +48,10 @@ export class Channel implements Peer {
   /** Frames sent in one turn of the event loop travel together. */
   send(frame: HostFrame): void {
     const line = JSON.stringify(frame);
-    this.batch = this.batched ? `${this.batch}\n${line}` : line;
-    if (++this.batched >= MAX_BATCH_FRAMES || this.batch.length > MAX_BATCH_LENGTH) this.flush();
-    else if (this.batched === 1) process.nextTick(this.flush);
+    const { batch } = this;
+    batch.text = batch.frames ? `${batch.text}\n${line}` : line;
+    if (++batch.frames >= MAX_BATCH_FRAMES || batch.text.length > MAX_BATCH_LENGTH) this.flush();
+    else if (batch.frames === 1) process.nextTick(this.flush);
   }
 
   /** Keeps Node alive until `rest`, and tells the supervisor when every call in flight will be overdue. */
@@ -74,9 +74,8 @@ export class Channel implements Peer {
   }
 
   private readonly flush = (): void => {
-    if (this.batched) this.runner.send(this.batch);
-    this.batch = "";
-    this.batched = 0;
+    if (this.batch.frames) this.runner.send(this.batch.text);
+    this.batch = { text: "", frames: 0 };
   };
 
   private receive(report: Report): void {

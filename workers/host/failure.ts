@@ -1,8 +1,8 @@
-import { isAbsolute, relative } from "node:path";
+import { relative } from "node:path";
 import type { Log } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Placement } from "../../protocol/placement.js";
-import { isWithin } from "../code/paths.js";
+import { isWithin, withRealPaths } from "../code/paths.js";
 import type { Denial } from "../code/program.js";
 import type { Failure } from "../frames.js";
 import type { Ending } from "../runners/wire.js";
@@ -32,7 +32,8 @@ export function fromFailure({ denial, stack, ...error }: Failure, placement: Pla
 
 function yamlFor({ grant, resource }: Denial, { dir, isolation }: Placement): string {
   if (isolation === "wasm" && grant === "spawn") return "isolation: process";
-  const path = isAbsolute(resource) && isWithin(resource, dir) ? `./${relative(dir, resource)}` : resource;
+  const base = withRealPaths([dir]).find((folder) => isWithin(resource, folder));
+  const path = base ? `./${relative(base, resource)}` : resource;
   const value = grant === "read" || grant === "write" ? `[${JSON.stringify(path)}]` : "true";
   return `${isolation === "process" ? "" : "isolation: process and "}permissions: { ${grant}: ${value} }`;
 }

@@ -33,10 +33,12 @@ export class Isolated {
     }
     if (probe.needsRecording) scope.requireRecording();
     for (const file of probe.dataFiles) scope.dependOn?.(file);
-    const dangling = probe.references.flatMap((name): Problem[] => {
-      const message = scope.reference(name);
-      return message ? [{ path: pathTo(name, placement.config) ?? [], message }] : [];
-    });
+    const problemOf = (name: string, message?: string): Problem[] =>
+      message ? [{ path: pathTo(name, placement.config) ?? [], message }] : [];
+    const dangling = [
+      ...probe.references.flatMap((name) => problemOf(name, scope.reference(name))),
+      ...probe.mentions.flatMap((name) => problemOf(name, scope.mention?.(name))),
+    ];
     return new Pool(placement, log, probe, [...probe.problems, ...dangling], open, opened);
   }
 

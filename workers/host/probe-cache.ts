@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
-import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
+import { HOME, makePrivateFolder } from "../../protocol/home.js";
 import type { Placement } from "../../protocol/placement.js";
 import { Probe } from "../frames.js";
 
-const FORMAT = 1;
+const FORMAT = 2;
 const { version } = createRequire(import.meta.url)("../../../package.json") as { version: string };
 
 /** What a worker last learnt of a plugin, so that an unchanged one starts no worker until it is called. */
@@ -15,7 +16,7 @@ export class ProbeCache {
 
   constructor(placement: Placement, codeHash: string) {
     const env = placement.permissions.env.map((name) => process.env[name]);
-    this.file = join(placement.dir, ".conclave", "plugins", `${hash(placement.name).slice(0, 32)}.json`);
+    this.file = join(placement.dir, HOME, "plugins", `${hash(placement.name).slice(0, 32)}.json`);
     this.key = hash([FORMAT, version, process.version, codeHash, placement, env]);
   }
 
@@ -32,7 +33,7 @@ export class ProbeCache {
   async write(probe: Probe): Promise<void> {
     if (probe.problems.length || probe.dataFiles.length) return;
     try {
-      await mkdir(dirname(this.file), { recursive: true });
+      makePrivateFolder(dirname(this.file));
       await writeFile(this.file, JSON.stringify({ format: FORMAT, key: this.key, probe }));
     } catch {}
   }

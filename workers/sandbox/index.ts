@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { dirname, extname } from "node:path";
+import { dirname, extname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { ConclaveError } from "../../protocol/errors.js";
@@ -26,6 +26,8 @@ export type Detected = { name?: string; wrap?: Wrapper; rejected: string[] };
 
 const flags = process.allowedNodeEnvironmentFlags;
 export const NODE_DENIES_NETWORK = flags.has("--allow-net");
+
+const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 const built = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 const GUEST = built("../guest/process.js");
@@ -77,7 +79,9 @@ export class Sandbox {
       const read = [...GUEST_NEEDS, ...folders, ...withRealPaths(permissions.read)];
       const write = withRealPaths(permissions.write);
       const { wrap } = await this.detect();
-      const wrapper = wrap?.(viewOf({ read, write, links, cwd, network })) ?? [];
+      // Node reads these by itself, so they need to be in view but not granted.
+      const certificates = CERTIFICATES.flatMap((name) => (env[name] ? [resolve(cwd, env[name])] : []));
+      const wrapper = wrap?.(viewOf({ read: [...read, ...certificates], write, links, cwd, network })) ?? [];
       words = [...wrapper, ...node, ...permissionFlags([...read, ...links.keys()], write, network), main];
     }
     const [file, ...args] = words as [string, ...string[]];

@@ -1,0 +1,77 @@
+import { statSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { project } from "../support.js";
+import { startPlugins } from "./support.js";
+
+async function resultOf(files: Record<string, string> | string, settings: object = {}) {
+  const { run } = await startPlugins(files, { p: { use: "./p.ts", ...settings } });
+  const result = await run("p");
+  return result.ok ? result.output : result.error;
+}
+
+test.each(["inline", "process", "wasm"])("what Node accepts in a module works %s", async (isolation) => {
+  const files = {
+    "p.ts": `import "./awaits.js"; import { early } from "./a.js";
+      const exports = "mine";
+      export default () => [exports, globalThis.awaited, early];`,
+    "awaits.js": "globalThis.awaited = await Promise.resolve(1);",
+    "a.js": 'export { early } from "./b.js"; function two() { return 2; } export { two };',
+    "b.js": 'import { two } from "./a.js"; export const early = two();',
+  };
+  expect(await resultOf(files, { isolation })).toEqual(["mine", 1, 2]);
+});
+
+describe.each(["inline", "thread", "process"])("a plugin placed %s", (isolation) => {
+  test("finds its own files and packages with createRequire and require.resolve", async () => {
+    const files = {
+      "p.ts": `import { createRequire } from "node:module";
+        const require = createRequire(import.meta.url);
+        export default () => require("./own.cjs");`,
+      "own.cjs": 'module.exports = require("node:fs").readFileSync(require.resolve("dep"), "utf8");',
+      "node_modules/dep/package.json": "{}",
+      "node_modules/dep/index.js": "// dep",
+    };
+    expect(await resultOf(files, { isolation })).toBe("// dep");
+  });
+
+  test("can use the schemas that built-ins use", async () => {
+    const code = 'import { duration } from "conclave-agents/schemas"; export default () => duration.parse("2s");';
+    expect(await resultOf({ "p.ts": code }, { isolation })).toBe(2000);
+  });
+});
+
+test("a name that a sandboxed plugin mentions must exist, and may be its own", async () => {
+  const files = { "p.ts": "export default { config: (scope) => schema(scope), execute: () => 1 };" };
+  files["p.ts"] += `import { z } from "zod";
+    const schema = (scope) => z.object({ to: z.string().refine((name) => !scope.mention(name)) });`;
+  expect(await resultOf(files, { config: { to: "p" } })).toBe(1);
+  await expect(resultOf(files, { config: { to: "nobody" } })).rejects.toThrow(/nobody/);
+});
+
+test("a plugin's own package is readable, but not what is hidden in it", async () => {
+  const files = {
+    "kit/package.json": '{ "name": "kit", "type": "module", "main": "p.js" }',
+    "kit/p.js": `import { readFileSync } from "node:fs";
+      const read = (name) => { try { return readFileSync("kit/" + name, "utf8"); } catch (error) { return error.code; } };
+      export default () => ["data/words", ".env", "data/.env"].map(read);`,
+    "kit/data/words": "open",
+    "kit/.env": "secret",
+    "kit/data/.env": "secret",
+  };
+  expect(await resultOf(files, { use: "./kit" })).toEqual(["open", "ERR_ACCESS_DENIED", "ERR_ACCESS_DENIED"]);
+});
+
+test.each([
+  ["a computed import", 'import("./other" + ".js")', 'read: ["./other.js"]'],
+  ["Promise.any", 'Promise.any([import("node:fs").then((fs) => fs.readFileSync("other.js"))])', 'read: ["other.js"]'],
+])("a denial met through %s names its grant, also in a project behind a link", async (_, code, grant) => {
+  const dir = join(project({}), "link");
+  symlinkSync(project({ "p.ts": `export default () => ${code};`, "other.js": "" }), dir);
+  expect(await resultOf(dir)).toMatchObject({ code: "PERMISSION_DENIED", message: expect.stringContaining(grant) });
+});
+
+test("the folder for what workers learn is private", async () => {
+  const { dir } = await startPlugins({ "p.ts": "export default () => 1;" }, { p: { use: "./p.ts" } });
+  expect(statSync(join(dir, ".conclave")).mode & 0o777).toBe(0o700);
+});
