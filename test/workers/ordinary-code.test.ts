@@ -1,7 +1,8 @@
 import { statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
-import { project } from "../support.js";
+import { rootCertificates } from "node:tls";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { project, until } from "../support.js";
 import { startPlugins } from "./support.js";
 
 async function resultOf(files: Record<string, string> | string, settings: object = {}) {
@@ -69,6 +70,18 @@ test.each([
   const dir = join(project({}), "link");
   symlinkSync(project({ "p.ts": `export default () => ${code};`, "other.js": "" }), dir);
   expect(await resultOf(dir)).toMatchObject({ code: "PERMISSION_DENIED", message: expect.stringContaining(grant) });
+});
+
+test("a granted NODE_EXTRA_CA_CERTS is found in the sandbox", async () => {
+  vi.stubEnv("NODE_EXTRA_CA_CERTS", join(project({ "ca.pem": rootCertificates[0]! }), "ca.pem"));
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const code = `import { createSecureContext } from "node:tls";
+    export default () => { createSecureContext(); console.error("loaded"); };`;
+  const permissions = { network: true, env: ["NODE_EXTRA_CA_CERTS"] };
+  const { run, logs } = await startPlugins({ "p.ts": code }, { p: { use: "./p.ts", permissions } });
+  await run("p");
+  await until(() => JSON.stringify(logs).includes("loaded"));
+  expect(JSON.stringify(logs)).not.toContain("Ignoring extra certs");
 });
 
 test("the folder for what workers learn is private", async () => {

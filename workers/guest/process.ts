@@ -1,4 +1,4 @@
-// The main module of a sandboxed child. Frames come in on descriptor 3 and leave on 4; 5 leads to the supervisor.
+// Runs a sandboxed child. Frames come in on descriptor 3 and leave on 4; 5 leads to the supervisor.
 import { createRequire } from "node:module";
 import { Lines } from "./lines.js";
 import { limitBuffers, startNodeGuest } from "./node.js";

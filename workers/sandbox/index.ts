@@ -30,7 +30,7 @@ export const NODE_DENIES_NETWORK = flags.has("--allow-net");
 const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 const built = (path: string) => fileURLToPath(new URL(path, import.meta.url));
-const GUEST = built("../guest/process.js");
+const GUEST = built("../guest/main.cjs");
 const GUEST_NEEDS = [
   ...["../guest", "../code/program.js", "../../protocol", "../../../package.json"].map(built),
   dirname(createRequire(import.meta.url).resolve("comlink/package.json")),
