@@ -94,6 +94,8 @@ export class Hosting {
     const waiting = { settled: (call: Call) => dispatcher.inFlight.delete(call) };
     const leave = () => line.leave();
     const line: Queue = new Queue((call: Call, payload: Json) => {
+      // From here on its deadline and its place are the dispatcher's to keep.
+      dispatcher.inFlight.delete(call);
       call.exclusive = false;
       call.onSettle(leave);
       dispatcher.send(call, payload);

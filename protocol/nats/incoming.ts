@@ -1,7 +1,7 @@
 import type { Call } from "../call.js";
 import type { Chunk, Spend } from "../context.js";
 import { ConclaveError } from "../errors.js";
-import type { Message, Request } from "../message.js";
+import { type Message, PROTOCOL_VERSION, type Request } from "../message.js";
 import type { Packed } from "./bodies.js";
 import { callOf, responseOf } from "./envelope.js";
 import type { Host } from "./host.js";
@@ -13,25 +13,29 @@ const WINDOW = 16;
 
 /** A call from another process. It keeps what it has answered until the sender has it, in case that was lost. */
 export class Incoming {
-  /** Absent until a large request has been fetched. */
+  /** Absent until a large request has been fetched, and once there is nothing left of it to stop. */
   call: Call | undefined;
   /** How many answers it has given. */
   sent = 0;
   /** Its last answer has been given, or none is wanted any more. */
   isOver = false;
   isGivenUp = false;
+  /** Not the whole of it, as this outlives the call. */
+  private readonly request: Pick<Request, "id" | "from" | "to" | "sender">;
   private kept: Packed[] = [];
   private writers: (() => void)[] | undefined;
 
   constructor(
     private readonly link: Link,
-    private request: Request,
+    request: Request,
     /** Where its answers go. A notify has none. */
     private readonly replyTo: string | undefined,
     /** Its place in the order of arrival. */
     readonly arrival: number,
     private readonly onOver: (incoming: Incoming) => void,
-  ) {}
+  ) {
+    this.request = { id: request.id, from: request.from, to: request.to, sender: request.sender };
+  }
 
   /** Only a sender with an inbox can be told to go elsewhere, and only while nothing has run. */
   get isMovable(): boolean {
@@ -40,13 +44,13 @@ export class Incoming {
 
   /** Makes the call, from the whole of its request. */
   begin(request: Request, host: Host): Call {
-    this.request = request;
     const onSpend = (spend: Spend) => this.notify("usage", spend);
     const call = callOf(request, host, onSpend, () => {
       if (this.isOver) return;
       // To its sender a call that a shutdown has cut off is not cancelled but lost, and may go to another replica.
       this.isGivenUp = call.error?.code === "CANCELLED" && call.aborted && !!request.sender && host.isClosing();
       this.end(this.isGivenUp ? undefined : responseOf(call, request, this.sent));
+      if (!call.children?.size) this.call = undefined;
     });
     if (request.stream && request.sender) call.sink = (chunk) => this.write(chunk);
     this.call = call;
@@ -56,7 +60,8 @@ export class Incoming {
   /** Stops it, and answers with the reason. */
   fail(error: ConclaveError): void {
     if (this.call) return void this.call.abort(error);
-    const { v, id, from, to } = this.request;
+    const { id, from, to } = this.request;
+    const v = PROTOCOL_VERSION;
     this.end({ v, id, kind: "response", from: to, to: from, replyTo: id, seq: this.sent, error: error.toJSON() });
   }
 

@@ -39,6 +39,8 @@ export class Link extends EventEmitter<LinkEvents> {
   /** The server's limit on one message. */
   maxPayload = 0;
   private outbox = new Map<string, string[]>();
+  /** Present while reading is paused. */
+  private unread: (() => void)[] | undefined;
   private isFlushDue = false;
   private readonly timer = setInterval(() => this.emit("tick"), TICK);
 
@@ -58,20 +60,18 @@ export class Link extends EventEmitter<LinkEvents> {
 
   /** `onUnheard` is told the reply subject of a message that nobody was subscribed to. */
   listen(subject: string, listener: Listener, { queue, onUnheard }: ListenOptions = {}): Subscription {
+    const read = (via: Msg) => {
+      if (onUnheard && via.data.length === 0 && via.headers?.code === 503) return onUnheard(via.subject);
+      const parsed = parseJson(via.string());
+      const items = Array.isArray(parsed) && parsed.length ? parsed : [parsed];
+      for (const item of items) this.deliver(decode(item), via, listener);
+      if (items.length >= MAX_BATCH) this.pause();
+    };
     const callback = (error: Error | null, via: Msg) => {
       // A refused subscription is logged by `watch`.
       if (error) return;
-      if (onUnheard && via.data.length === 0 && via.headers?.code === 503) return onUnheard(via.subject);
-      const parsed = parseJson(via.string());
-      for (const item of Array.isArray(parsed) && parsed.length ? parsed : [parsed]) {
-        const message = decode(item);
-        try {
-          if (!message || !listener(message, via)) this.drop(via.subject);
-        } catch (err) {
-          // The client would stop reading for good.
-          this.log.error({ err, subject: via.subject }, "could not handle a message");
-        }
-      }
+      if (this.unread) this.unread.push(() => read(via));
+      else read(via);
     };
     return this.nc.subscribe(subject, { queue, callback });
   }
@@ -178,6 +178,27 @@ export class Link extends EventEmitter<LinkEvents> {
     // At the first, the tenth, the hundredth: a flood must not become a flood of logs.
     const isRound = Number.isInteger(Math.log10(++this.invalid));
     if (isRound) this.log.warn({ subject, invalid: this.invalid }, "dropped an invalid message");
+  }
+
+  private deliver(message: Inbound | undefined, via: Msg, listener: Listener): void {
+    try {
+      if (!message || !listener(message, via)) this.drop(via.subject);
+    } catch (err) {
+      // The client would stop reading for good.
+      this.log.error({ err, subject: via.subject }, "could not handle a message");
+    }
+  }
+
+  /** Lets the answers to one array leave before the next is read, so that both ends of a busy link work at once. */
+  private pause(): void {
+    this.unread = [];
+    setImmediate(() => {
+      const unread = this.unread ?? [];
+      this.unread = undefined;
+      let next = 0;
+      while (next < unread.length && !this.unread) unread[next++]?.();
+      if (this.unread) this.unread = unread.slice(next);
+    });
   }
 
   private readLimit(): void {
