@@ -1,6 +1,7 @@
 import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
-import { afterAll, describe, expect, it } from "vitest";
+import { afterAll, describe, expect, it, onTestFinished } from "vitest";
+import { startPostgres } from "../stores/postgres-server.js";
 import { cli, start, until, writeFiles } from "../support.js";
 import { startNats } from "./server.js";
 import { deployment, step } from "./support.js";
@@ -28,8 +29,15 @@ describe("a submitted run", () => {
     expect(await submit("{}", "--agent", "mian")).toMatchObject({ code: 2 });
   });
 
-  it.each(["SIGKILL", "SIGTERM"] as const)("is finished by another worker after a %s", async (signal) => {
-    const { dir, worker, front, started, names, log } = line({ top: { drain: "50ms" } });
+  it.each([
+    ["SIGKILL", "nats"],
+    ["SIGTERM", "nats"],
+    ["SIGKILL", "postgres"],
+  ] as const)("is finished by another worker after a %s, from the %s store", async (signal, use) => {
+    const postgres = use === "postgres" ? await startPostgres() : undefined;
+    onTestFinished(async () => void (await postgres?.stop()));
+    const store = { use, config: postgres && { url: postgres.url } };
+    const { dir, worker, front, started, names, log } = line({ top: { drain: "50ms", store } });
     const [first, app] = await Promise.all([worker(), front()]);
     const result = (await app.cluster!.submit({ b: { hold: "go" } })).result();
     await started(2);
