@@ -16,9 +16,8 @@ if (!existsSync(compiler)) {
   run("npm", ["ci", "--include=dev", "--ignore-scripts"], { shell: process.platform === "win32" });
 }
 run(process.execPath, [compiler]);
-if (existsSync("server/console")) {
-  // The console runs in a browser, so it has its own compiler settings. It takes the API's types from dist/.
-  run(process.execPath, [compiler, "-p", "server/console"]);
-  cpSync("server/console", "dist/server/console", { recursive: true, filter: (file) => !/\.(ts|json)$/.test(file) });
-}
-if (existsSync("dist/cli/main.js")) chmodSync("dist/cli/main.js", 0o755);
+// The console runs in a browser, so it has its own compiler settings. It takes the API's types from dist/.
+run(process.execPath, [compiler, "-p", "server/console"]);
+cpSync("server/console", "dist/server/console", { recursive: true, filter: (file) => !/\.(ts|json)$/.test(file) });
+await import("./bundle.mjs");
+chmodSync("dist/cli/main.js", 0o755);

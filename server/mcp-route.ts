@@ -1,5 +1,5 @@
-import type { McpHttpHandler } from "@modelcontextprotocol/server";
 import type { FastifyInstance } from "fastify";
+import type { McpHttpHandler } from "../bundled/mcp-server.js";
 import type { Gateway } from "./gateway.js";
 import { onDisconnect } from "./route.js";
 

@@ -1,3 +1,4 @@
+import { z } from "zod";
 import {
   type CallToolResult,
   createMcpHandler,
@@ -6,10 +7,9 @@ import {
   ProtocolErrorCode,
   Server,
   type ServerContext,
+  serveStdio,
   type Tool,
-} from "@modelcontextprotocol/server";
-import { serveStdio } from "@modelcontextprotocol/server/stdio";
-import { z } from "zod";
+} from "../bundled/mcp-server.js";
 import type { Chunk, Description, Result } from "../protocol/context.js";
 import { ConclaveError, type ErrorData } from "../protocol/errors.js";
 import { isJsonObject } from "../protocol/json.js";

@@ -1,0 +1,1 @@
+export { CsvError, type Options, parse } from "csv-parse/sync";

@@ -1,0 +1,2 @@
+export * from "@modelcontextprotocol/client";
+export * from "@modelcontextprotocol/client/stdio";
