@@ -21,6 +21,8 @@ export interface Remote extends Pick<Transport, "send"> {
   providerOf(service: string): string | undefined;
   /** Told when a subscription or a service of this process may have come or gone. */
   changed(): void;
+  /** Asks whichever process has the run to cancel it. */
+  cancelRun(id: string): void;
 }
 
 export interface CoreOptions {

@@ -20,10 +20,11 @@ export class InFlight {
   }
 
   add(call: Call): void {
+    if (call.deadline < this.alarm) this.arm(call.deadline);
+    if (call.place >= 0) return;
     // The timer keeps the process alive only while there is a call for it to end.
     if (this.live.length === 0) this.timer?.ref();
     call.place = this.live.push(call) - 1;
-    if (call.deadline < this.alarm) this.arm(call.deadline);
   }
 
   delete(call: Call): void {

@@ -150,11 +150,12 @@ export class Archive {
     return this.#core.runs.launch(run, input, { ...options, agent, history, budget });
   }
 
-  /** Cancels a run that is under way in this process, or one that is waiting. Says whether it did. */
+  /** Cancels a run that is under way in this process or on NATS, or one that is waiting. Says whether it did. */
   async cancel(id: string): Promise<boolean> {
     const { runs } = this.#core;
     if (await runs.cancel((run) => run.id === id)) return true;
     const { record, revision } = await runs.recorder.read(id);
+    if (record.status === "running") return this.#cancelElsewhere(id);
     if (record.status !== "paused" && record.status !== "queued" && record.status !== "interrupted") return false;
     return runs.recorder.conclude(
       record,
@@ -167,5 +168,17 @@ export class Archive {
     if ((await this.get(id)).status === "running")
       throw new ConclaveError("CONFLICT", `run ${id} is running; cancel it first`);
     await deleteRun(await this.#core.store(), id);
+  }
+
+  /** The record is the only answer, so it asks again until that changes, for five seconds at most. */
+  async #cancelElsewhere(id: string): Promise<boolean> {
+    const { remote } = this.#core;
+    for (let tries = 0; remote && tries < 50; tries++) {
+      remote.cancelRun(id);
+      await sleep(100);
+      const { status } = await this.get(id);
+      if (status !== "running") return status === "cancelled" || this.cancel(id);
+    }
+    return false;
   }
 }

@@ -2,10 +2,10 @@ import { join } from "node:path";
 import { serve } from "conclave-agents/server";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { type NatsServer, startNats } from "../nats/server.js";
-import { deployment, step } from "../nats/support.js";
+import { deployment, startWorker, step } from "../nats/support.js";
 import { start, until } from "../support.js";
 import { client } from "./support.js";
-import { outline, registerSdk } from "./tracing.js";
+import { collector, outline, registerSdk } from "./tracing.js";
 
 let nats: NatsServer;
 beforeAll(async () => {
@@ -58,6 +58,21 @@ test("a queued run waits for a worker, which is then listed", async () => {
   const { output } = await until(async () => (await call("/v1/runs/r")).body.result);
   expect(output).toEqual({ by: { main: pid } });
   expect((await call("/v1/workers")).body.workers).toMatchObject([{ pid, groups: ["back"], plugins: ["main"] }]);
+});
+
+test("a queued run keeps its trace and its timeout on a worker, and can be cancelled there", async () => {
+  const team = deployment({ nats: nats.fresh(), agents: { main: step({ group: "back" }) } });
+  const [{ call }, { env, spans }] = [await front(team), await collector()];
+  await startWorker(["--group", "back"], { cwd: team.dir, env: { ...env, OTEL_BSP_SCHEDULE_DELAY: "0" } });
+  const held = { input: { main: { hold: "never" } }, mode: "queue" };
+  const traceId = "ab".repeat(16);
+  await call("/v1/runs", { ...held, runId: "r" }, { traceparent: `00-${traceId}-${"cd".repeat(8)}-01` });
+  await team.started();
+  expect((await call("/v1/runs/r/cancel", {})).status).toBe(200);
+  expect([(await call("/v1/runs/r")).body.status, team.log("abort").length]).toEqual(["cancelled", 1]);
+  expect(await until(() => spans()[0])).toMatchObject({ name: "invoke_agent main", traceId });
+  await call("/v1/runs", { ...held, runId: "late", timeout: 20 });
+  expect((await until(async () => (await call("/v1/runs/late")).body.result)).error.code).toBe("TIMEOUT");
 });
 
 test("it is not ready while NATS is away", async () => {
