@@ -84,7 +84,7 @@ export class PluginContext implements Context {
     return `${call.run.id}:${call.key}`;
   }
   get state(): RunState {
-    return runState(this.#call?.run, this.name, this.#core.limits.payload);
+    return runState(this.#call, this.name, this.#core.limits.payload);
   }
   get deadline(): number {
     return this.#call?.deadline ?? Number.POSITIVE_INFINITY;

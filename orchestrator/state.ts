@@ -1,32 +1,31 @@
-import type { Run } from "../protocol/call.js";
+import type { Call, State } from "../protocol/call.js";
 import type { RunState } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
 import { copyJson, type JsonObject } from "../protocol/json.js";
 
-type Shared = Record<string, JsonObject>;
+/** The size of each plugin's state, counting overwritten values too. It is measured exactly only when that passes the limit. */
+const sizes = new WeakMap<JsonObject, number>();
 
-/** A run's scratch space as one plugin sees it. */
-export function runState(run: Run | undefined, plugin: string, limit: number): RunState {
-  const shared = (): Shared => {
-    if (!run)
-      throw new ConclaveError("NOT_FOUND", "ctx.state belongs to a run; in setup, return what you want to keep");
-    return run.state ?? {};
+/** A run's scratch space as one plugin sees it. All that one plugin keeps there is limited like one payload. */
+export function runState(call: Call | undefined, plugin: string, limit: number): RunState {
+  const shared = (): State => {
+    if (call) return call.run.state ?? {};
+    throw new ConclaveError("NOT_FOUND", "ctx.state belongs to a run; in setup, return what you want to keep");
   };
+  const own = () => (Object.hasOwn(shared(), plugin) ? shared()[plugin] : undefined);
   return {
     async get(key) {
-      const own = shared()[plugin];
-      return own && Object.hasOwn(own, key) ? copyJson(own[key]) : undefined;
+      const value = own()?.[key];
+      return value === undefined ? undefined : copyJson(value, "INVALID_INPUT", limit);
     },
     async set(key, value) {
-      const own = copyJson({ ...shared()[plugin], [key]: value }, "INVALID_INPUT", limit) as JsonObject;
-      (run as Run).state = { ...shared(), [plugin]: own };
+      const before = own();
+      const entry = { [key]: copyJson(value, "INVALID_INPUT", limit) };
+      let size = ((before && sizes.get(before)) ?? 0) + JSON.stringify(entry).length;
+      if (size > limit) size = JSON.stringify(copyJson({ ...before, ...entry }, "INVALID_INPUT", limit)).length;
+      call?.keep({ [plugin]: entry });
+      sizes.set(own() as JsonObject, size);
     },
-    shared: async () => structuredClone(shared()),
+    shared: async () => JSON.parse(JSON.stringify(shared())),
   };
-}
-
-/** Takes in what was written elsewhere: in another process, or in an earlier attempt of the run. */
-export function mergeState(run: Run, written: Shared): void {
-  const merged = Object.entries(written).map(([plugin, own]) => [plugin, { ...run.state?.[plugin], ...own }]);
-  run.state = { ...run.state, ...Object.fromEntries(merged) };
 }

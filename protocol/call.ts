@@ -15,6 +15,9 @@ export interface StepRecorder {
   step(call: Call, payload: Json, proceed: () => void): void;
 }
 
+/** Scratch space, by plugin and key. */
+export type State = Record<string, JsonObject>;
+
 /** What all the calls of one run share. */
 export interface Run {
   readonly id: string;
@@ -25,8 +28,7 @@ export interface Run {
   readonly isReplay?: boolean;
   /** A setup made it during a reload, so it meets the versions that are about to take over. */
   readonly isStaging?: boolean;
-  /** Replaced on each write, never changed in place, so that a change shows by identity. */
-  state?: Record<string, JsonObject>;
+  state?: State;
 }
 
 /** The callers of a call that came from another process. */
@@ -63,6 +65,8 @@ export class Call {
   error: ConclaveError | undefined;
   details: JsonObject | undefined;
   spent: Required<Spend> | undefined;
+  /** What it and its descendants have put in the run's state. */
+  written: State | undefined;
   /** Set when it was stopped from outside, rather than answered. */
   aborted = false;
 
@@ -258,6 +262,12 @@ export class Call {
     breach?.[0].abort(new ConclaveError("BUDGET_EXCEEDED", `"${breach[0].to}" passed its budget: ${breach[1]}`));
   }
 
+  /** Writes to the run's state. Each call keeps its own share, which is all that a record or a response needs. */
+  keep(state: State): void {
+    this.run.state = mergeState(this.run.state, state);
+    for (let call: Call | undefined = this; call; call = call.parent) call.written = mergeState(call.written, state);
+  }
+
   reply(): Reply {
     const { error, usage, details = {} } = this;
     return error
@@ -305,4 +315,10 @@ function overBudget(spent: Required<Spend>, budget: Budget): string | undefined 
   const used = { steps: spent.steps, tokens: spent.inputTokens + spent.outputTokens, cost: spent.cost };
   const key = (["steps", "tokens", "cost"] as const).find((each) => used[each] > (budget[each] ?? Infinity));
   return key && `${key} reached ${used[key]}, and the limit is ${budget[key]}`;
+}
+
+/** Changes `into`. Its objects have no prototype, so that any name can be a key. */
+export function mergeState(into: State = Object.create(null), state: State): State {
+  for (const [plugin, own] of Object.entries(state)) into[plugin] = Object.assign(into[plugin] ?? Object.create(null), own);
+  return into;
 }

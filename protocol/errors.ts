@@ -48,9 +48,11 @@ export class ConclaveError extends Error {
   static from(thrown: unknown, fallback: ErrorCode = "PLUGIN_FAILED"): ConclaveError {
     if (thrown instanceof ConclaveError) return thrown;
     try {
-      const { code, message, retryable, retryAfter } = Object(thrown) as Partial<ErrorData>;
-      const text = typeof thrown === "object" ? JSON.stringify.bind(JSON) : String;
-      return new ConclaveError(code && ERROR_CODES.includes(code) ? code : fallback, String(message || text(thrown)), {
+      const { code, message, retryable, retryAfter, cause } = Object(thrown) as Partial<ErrorData> & { cause?: Error };
+      const text = String(message || (typeof thrown === "object" ? JSON.stringify(thrown) : thrown));
+      // Node's "fetch failed" says nothing without its cause.
+      const detail = text === "fetch failed" && cause?.message ? `: ${cause.message}` : "";
+      return new ConclaveError(code && ERROR_CODES.includes(code) ? code : fallback, text + detail, {
         retryable: typeof retryable === "boolean" ? retryable : undefined,
         retryAfter: Number.isFinite(retryAfter) ? retryAfter : undefined,
         cause: thrown,

@@ -2,7 +2,6 @@ import type { Host } from "../../protocol/nats/host.js";
 import type { Core } from "../core.js";
 import { Journal } from "../durable/journal.js";
 import { STORE } from "../plan.js";
-import { mergeState } from "../state.js";
 
 /** The orchestrator as the transport sees it. */
 export function hostOf(core: Core): Host {
@@ -16,7 +15,6 @@ export function hostOf(core: Core): Host {
     journalMode: ({ journal }) => (journal instanceof Journal ? journal.mode : undefined),
     // A store that is held is private to this worker. Steps written there would never be read, or deleted.
     journal: (runId, mode) => (slots.get(STORE)?.version.held ? undefined : new Journal(core, runId, mode)),
-    mergeState,
     isClosing: () => core.isClosed,
   };
 }

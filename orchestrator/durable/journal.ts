@@ -3,7 +3,6 @@ import type { Call, StepRecorder } from "../../protocol/call.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Core } from "../core.js";
-import { mergeState } from "../state.js";
 import { type Approval, approvalsOf, digest, readAll, type Step, stepsOf } from "./records.js";
 
 export const ROOT_KEY = "run";
@@ -110,8 +109,7 @@ export class Journal implements StepRecorder {
   }
 
   private record(call: Call, input: string): void {
-    const { deliver, run } = call;
-    const stateBefore = run.state;
+    const { deliver } = call;
     call.deliver = () => {
       const { error, parent } = call;
       // What was stopped did not finish. A first call's answer is kept in the run's own record.
@@ -127,7 +125,7 @@ export class Journal implements StepRecorder {
         error: error?.toJSON(),
         details: call.details,
         spent: call.spent,
-        state: run.state === stateBefore ? undefined : run.state,
+        state: call.written,
       };
       this.core.runs.track(this.write(call, step).then(() => deliver(call)));
     };
@@ -150,7 +148,7 @@ export class Journal implements StepRecorder {
 
 function answer(call: Call, step: Step): false {
   call.details = step.details;
-  if (step.state) mergeState(call.run, step.state);
+  if (step.state) call.keep(step.state);
   if (step.spent) call.spend(step.spent);
   if (step.error) call.reject(step.error);
   else call.resolve(step.output ?? null);

@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
-import { Call, now, type Run } from "../call.js";
+import { Call, mergeState, now, type Run } from "../call.js";
 import type { Budget, Spend } from "../context.js";
 import type { Json } from "../json.js";
 import { PROTOCOL_VERSION, type Request, type Response } from "../message.js";
@@ -42,7 +41,7 @@ export function requestOf(call: Call, payload: Json, id: string, sender: string,
 /** The first call of this process's part of a run. */
 export function callOf(request: Request, host: Host, onSpend: (spend: Spend) => void, deliver: () => void): Call {
   const { runId: id = randomUUID(), conversation, user, state, journal, path = [], holding = [] } = request;
-  const run: Run = { id, conversation, user, state, isReplay: journal === "replay" };
+  const run: Run = { id, conversation, user, state: state && mergeState(undefined, state), isReplay: journal === "replay" };
   if (journal) run.journal = host.journal(id, journal);
   const call = new Call(run, undefined, request.from, request.to, deliver);
   const startedAt = request.elapsed?.map((elapsed) => call.startedAt - elapsed) ?? [];
@@ -71,7 +70,7 @@ export function responseOf(call: Call, request: Request, seq: number): Response 
     error: error?.toJSON(),
     details: call.details,
     usage: request.sender ? undefined : call.spent,
-    state: writtenSince(request.state, call.run.state),
+    state: call.written,
     payload: error ? undefined : call.output,
   };
 }
@@ -90,16 +89,4 @@ function budgetLeft(call: Call): Budget | undefined {
     }
   }
   return left;
-}
-
-/** Only what changed goes back, or it would undo what a parallel call has written meanwhile. */
-function writtenSince(before: Run["state"], after: Run["state"]): Run["state"] {
-  if (before === after) return undefined;
-  const written = Object.entries(after ?? {})
-    .filter(([plugin, own]) => own !== before?.[plugin])
-    .map(([plugin, own]) => {
-      const changed = Object.entries(own).filter(([key, value]) => !isDeepStrictEqual(value, before?.[plugin]?.[key]));
-      return [plugin, Object.fromEntries(changed)];
-    });
-  return Object.fromEntries(written);
 }

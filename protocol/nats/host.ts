@@ -1,5 +1,4 @@
 import type { Run, StepRecorder } from "../call.js";
-import type { JsonObject } from "../json.js";
 import type { Request } from "../message.js";
 
 export type JournalMode = NonNullable<Request["journal"]>;
@@ -13,6 +12,5 @@ export interface Host {
   /** How the far side is to record a run's calls, if at all. */
   journalMode(run: Run): JournalMode | undefined;
   journal(runId: string, mode: JournalMode): StepRecorder | undefined;
-  mergeState(run: Run, written: Record<string, JsonObject>): void;
   isClosing(): boolean;
 }

@@ -3,7 +3,6 @@ import { ConclaveError } from "../errors.js";
 import { copyJson, type Json, type JsonObject } from "../json.js";
 import type { Response } from "../message.js";
 import type { Packed } from "./bodies.js";
-import type { Host } from "./host.js";
 import type { Link } from "./link.js";
 import type { Notice } from "./notices.js";
 
@@ -56,18 +55,18 @@ export class Outgoing {
     return true;
   }
 
-  take(answer: Answer, link: Link, host: Host): void {
+  take(answer: Answer, link: Link): void {
     const isChunk = answer.kind === "notify" && answer.topic === "chunk";
     this.holder ??= answer.sender;
     this.hasStreamed ||= isChunk;
     this.hasBodies ||= answer.body !== undefined;
     this.isAnswered = answer.kind === "response" && !this.hasBodies;
     if (!this.taking && !isChunk && !answer.body)
-      return void this.apply(answer as Response | Notice<"usage">, link, host);
+      return void this.apply(answer as Response | Notice<"usage">, link);
 
     const step = async () => {
       const whole = await link.unpack(answer, () => !this.call.settled && this.packed !== undefined);
-      if (whole.kind === "response" || whole.topic === "usage") return this.apply(whole, link, host);
+      if (whole.kind === "response" || whole.topic === "usage") return this.apply(whole, link);
       await this.call.write(whole.payload);
       this.taken++;
       if (answer.sender) link.tell(link.subjects.inbox(answer.sender), "ack", this.taken, this.about);
@@ -77,7 +76,7 @@ export class Outgoing {
     this.taking = (this.taking ?? Promise.resolve()).then(step).catch(fail);
   }
 
-  private apply(answer: Response | Notice<"usage">, link: Link, host: Host): void {
+  private apply(answer: Response | Notice<"usage">, link: Link): void {
     const { call } = this;
     this.taken++;
     if (answer.kind === "notify") return void call.spend(answer.payload);
@@ -87,7 +86,7 @@ export class Outgoing {
       // Whoever wrote it may be no Conclave, or may have other limits.
       const limit = link.payloadLimit();
       if (details) call.details = copyJson(details, "INVALID_OUTPUT", limit) as JsonObject;
-      if (state) host.mergeState(call.run, copyJson(state, "INVALID_OUTPUT", limit) as typeof state);
+      if (state) call.keep(copyJson(state, "INVALID_OUTPUT", limit) as typeof state);
       if (usage) call.spend(usage);
       if (error) call.reject(new ConclaveError(error.code, error.message, error));
       else call.resolve(copyJson(payload, "INVALID_OUTPUT", limit));

@@ -110,7 +110,7 @@ export class NatsTransport implements Transport {
     if (message.kind === "response" || message.topic === "chunk" || message.topic === "usage") {
       // An answer to a call that has ended is late, but not invalid.
       const attempt = this.attempt(message.replyTo);
-      if (attempt?.isNext(message.seq)) attempt.take(message, link, this.host);
+      if (attempt?.isNext(message.seq)) attempt.take(message, link);
     } else if (message.topic === "redirect" && !message.body) {
       const attempt = this.attempt(message.replyTo);
       if (attempt?.isNext(message.seq))

@@ -22,6 +22,7 @@ describe("results", () => {
   test.each([
     [new Error("boom"), "PLUGIN_FAILED", "boom"],
     ["text", "PLUGIN_FAILED", "text"],
+    [new TypeError("fetch failed", { cause: new Error("refused") }), "PLUGIN_FAILED", "fetch failed: refused"],
     [undefined, "PLUGIN_FAILED", "undefined"],
     [Object.assign(new Error("gone"), { code: "ENOENT" }), "PLUGIN_FAILED", "gone"],
     [new ConclaveError("RATE_LIMITED", "slow down"), "RATE_LIMITED", "slow down"],
@@ -328,6 +329,14 @@ describe("the run's context", () => {
     const app = await start({ agents: { main, other: (_: unknown, ctx: any) => ctx.state.set("key", "other's") } });
     const expected = [{}, "main's", { main: { key: "main's" }, other: { key: "other's" } }];
     expect([await app.request("main"), await app.request("main")]).toEqual([expected, expected]);
+  });
+
+  test("a plugin's scratch state is limited as a whole, and overwriting costs nothing", async () => {
+    const main = async (isNew: boolean, ctx: any) => {
+      for (let i = 0; i < 50; i++) await ctx.state.set(isNew ? `key${i}` : "key", "x".repeat(100));
+    };
+    const app = await start({ limits: { payload: "1KB" }, agents: { main } });
+    expect([await app.run(false), await app.run(true)]).toMatchObject([{ ok: true }, { error: { code: "TOO_LARGE" } }]);
   });
 
   test("a call grant is enforced, and its denial names the YAML that lifts it", async () => {

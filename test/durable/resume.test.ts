@@ -238,6 +238,17 @@ describe("from the library", () => {
     ]);
   });
 
+  test("a step records only the state that it wrote", async () => {
+    const main = async (_: unknown, ctx: any) => {
+      for (const key of ["a", "__proto__", "c"]) await ctx.request("note", key);
+      return ctx.state.shared();
+    };
+    const app = await counted({ main, note: (key: string, ctx: any) => ctx.state.set(key, 1) });
+    expect(JSON.stringify(await app.request("main", 1, { runId: "r" }))).toBe('{"note":{"a":1,"__proto__":1,"c":1}}');
+    const steps = await (await app.store()).list(["run", "r", "steps"]);
+    expect((steps.at(-1) as any).value.state).toEqual({ note: { c: 1 } });
+  });
+
   test("the same call made twice is two steps", async () => {
     let n = 0;
     const main = async (_: unknown, ctx: any) => [

@@ -1,10 +1,10 @@
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { existsSync, readFileSync, symlinkSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
-import { cli, project } from "../support.js";
+import { cli, project, writeFiles } from "../support.js";
 import { actions, startPlugins } from "./support.js";
 
 const CODE = actions(
@@ -210,4 +210,14 @@ test("doctor finds that every denial holds at the boundary itself", async () => 
 test("doctor finds what Node alone lets through", async () => {
   const expected = nodeDeniesNetwork ? { code: 0, open: [] } : { code: 1, open: ["tcp", "udp", "dns", "unix"] };
   expect(await doctor({ CONCLAVE_SANDBOX: "none" })).toMatchObject({ sandbox: null, ...expected });
+});
+
+test("a granted file is read afresh once it has been created or replaced by a rename", async () => {
+  const { run, dir } = await pair(FILES, { read: ["./later.txt"] });
+  expect(await run("granted", ["read", "later.txt"])).toMatchObject({ ok: false });
+  for (const output of ["first", "second"]) {
+    writeFiles(dir, { "draft.txt": output });
+    renameSync(join(dir, "draft.txt"), join(dir, "later.txt"));
+    expect(await run("granted", ["read", "later.txt"])).toMatchObject({ output });
+  }
 });

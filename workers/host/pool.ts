@@ -5,6 +5,7 @@ import type { Instance, Traits } from "../../protocol/instance.js";
 import type { Json } from "../../protocol/json.js";
 import type { Placement } from "../../protocol/placement.js";
 import { formatProblem, type Problem } from "../../protocol/problems.js";
+import { grantedInodes } from "../sandbox/view.js";
 import type { Probe } from "../frames.js";
 import { Backoff } from "./backoff.js";
 import { Crash } from "./failure.js";
@@ -15,7 +16,7 @@ import type { Worker } from "./worker.js";
 export type Opened = { worker: Worker; probe: Probe };
 
 /** A place in the pool. It has a worker from the moment that one has loaded the plugin. */
-type Seat = { worker?: Worker; ready: Promise<void>; waiting: number };
+type Seat = { worker?: Worker; ready: Promise<void>; waiting: number; view: string };
 
 /** How long the worker that checked the plugin waits for a first call. */
 const LINGER = 2000;
@@ -33,6 +34,7 @@ export class Pool implements Instance {
   private readonly isSerial: boolean;
   private readonly isWarm: boolean;
   private readonly lingering?: NodeJS.Timeout;
+  private readonly firstView: string;
   private own!: Context;
   private holdings!: Holdings;
   private revival?: NodeJS.Timeout;
@@ -48,6 +50,7 @@ export class Pool implements Instance {
     private spare?: Opened,
   ) {
     this.traits = probe.traits;
+    this.firstView = grantedInodes(placement);
     const { concurrency = probe.traits.defaults.concurrency, warm = probe.traits.defaults.warm } = placement;
     this.isSerial = concurrency === "serial";
     this.size = this.isSerial ? 1 : placement.workers;
@@ -104,9 +107,21 @@ export class Pool implements Instance {
   }
 
   private attempt(handlers: Handlers | undefined, payload: Json, ctx: Context): Promise<Json> {
+    if (this.placement.permissions.read.length) this.replaceOutdated();
     const worker = this.choose(handlers)?.worker;
     const isFit = worker?.state === "ready" && (this.isSerial || !worker.pulse.doubt);
     return isFit ? this.send(worker, handlers, payload, ctx) : this.wait(handlers, payload, ctx);
+  }
+
+  /** A sandbox goes on showing a granted file that has since been replaced, so its worker gives way to a new one. */
+  private replaceOutdated(): void {
+    const view = grantedInodes(this.placement);
+    for (const seat of this.seats) {
+      if (seat.view === view || seat.worker?.state !== "ready") continue;
+      seat.view = view;
+      if (!this.isSerial) seat.worker.retire();
+      else this.log.warn("a granted path was replaced, but this serial worker keeps its state and the old content; grant the folder that holds it");
+    }
   }
 
   private send(worker: Worker, handlers: Handlers | undefined, payload: Json, ctx: Context): Promise<Json> {
@@ -176,7 +191,7 @@ export class Pool implements Instance {
   }
 
   private addSeat(): Seat {
-    const seat = { waiting: 0 } as Seat;
+    const seat = { waiting: 0, view: this.spare ? this.firstView : grantedInodes(this.placement) } as Seat;
     this.seats.add(seat);
     seat.ready = this.fill(seat).catch(async (error) => {
       // Setup may have got as far as deferring a cleanup.

@@ -113,6 +113,12 @@ export class Worker {
     });
   }
 
+  /** Takes no more calls, and stops when those that it has are over. */
+  retire(): void {
+    this.state = "retired";
+    if (!this.calls.size) this.stop().catch((err) => this.log.error({ err }, "dispose failed"));
+  }
+
   /** Lets the plugin dispose of itself if it can, then ends the worker. Throws what `dispose` threw. */
   stop(): Promise<void> {
     this.stopping ??= (async () => {
