@@ -319,6 +319,7 @@ function overBudget(spent: Required<Spend>, budget: Budget): string | undefined 
 
 /** Changes `into`. Its objects have no prototype, so that any name can be a key. */
 export function mergeState(into: State = Object.create(null), state: State): State {
-  for (const [plugin, own] of Object.entries(state)) into[plugin] = Object.assign(into[plugin] ?? Object.create(null), own);
+  for (const [plugin, own] of Object.entries(state))
+    into[plugin] = Object.assign(into[plugin] ?? Object.create(null), own);
   return into;
 }

@@ -41,7 +41,13 @@ export function requestOf(call: Call, payload: Json, id: string, sender: string,
 /** The first call of this process's part of a run. */
 export function callOf(request: Request, host: Host, onSpend: (spend: Spend) => void, deliver: () => void): Call {
   const { runId: id = randomUUID(), conversation, user, state, journal, path = [], holding = [] } = request;
-  const run: Run = { id, conversation, user, state: state && mergeState(undefined, state), isReplay: journal === "replay" };
+  const run: Run = {
+    id,
+    conversation,
+    user,
+    state: state && mergeState(undefined, state),
+    isReplay: journal === "replay",
+  };
   if (journal) run.journal = host.journal(id, journal);
   const call = new Call(run, undefined, request.from, request.to, deliver);
   const startedAt = request.elapsed?.map((elapsed) => call.startedAt - elapsed) ?? [];

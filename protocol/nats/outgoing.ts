@@ -61,8 +61,7 @@ export class Outgoing {
     this.hasStreamed ||= isChunk;
     this.hasBodies ||= answer.body !== undefined;
     this.isAnswered = answer.kind === "response" && !this.hasBodies;
-    if (!this.taking && !isChunk && !answer.body)
-      return void this.apply(answer as Response | Notice<"usage">, link);
+    if (!this.taking && !isChunk && !answer.body) return void this.apply(answer as Response | Notice<"usage">, link);
 
     const step = async () => {
       const whole = await link.unpack(answer, () => !this.call.settled && this.packed !== undefined);

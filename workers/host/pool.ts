@@ -5,8 +5,8 @@ import type { Instance, Traits } from "../../protocol/instance.js";
 import type { Json } from "../../protocol/json.js";
 import type { Placement } from "../../protocol/placement.js";
 import { formatProblem, type Problem } from "../../protocol/problems.js";
-import { grantedInodes } from "../sandbox/view.js";
 import type { Probe } from "../frames.js";
+import { grantedInodes } from "../sandbox/view.js";
 import { Backoff } from "./backoff.js";
 import { Crash } from "./failure.js";
 import { type Handlers, Holdings } from "./holdings.js";
@@ -120,7 +120,10 @@ export class Pool implements Instance {
       if (seat.view === view || seat.worker?.state !== "ready") continue;
       seat.view = view;
       if (!this.isSerial) seat.worker.retire();
-      else this.log.warn("a granted path was replaced, but this serial worker keeps its state and the old content; grant the folder that holds it");
+      else
+        this.log.warn(
+          "a granted path was replaced, but this serial worker keeps its state and the old content; grant the folder that holds it",
+        );
     }
   }
 
