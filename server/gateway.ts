@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { createRequire } from "node:module";
 import { setImmediate } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import type { Conclave, RunOptions, RunRecord } from "../index.js";
 import { failure } from "../orchestrator/runs.js";
 import type { Description, Result } from "../protocol/context.js";
@@ -64,6 +65,10 @@ export class Gateway {
     throw new ConclaveError("NOT_FOUND", `there is no recorded run "${id}"`);
   }
 
+  async isRecorded(id: string): Promise<boolean> {
+    return (await this.find(id)) !== undefined;
+  }
+
   /** Throws if the run is refused. One that the client has named is recorded, so that a retry finds it. */
   start(input: unknown, order: Order): Ticket {
     const { app } = this;
@@ -72,10 +77,10 @@ export class Gateway {
     return this.admit(runId, async (signal) => {
       const options = { ...order, agent, runId, signal };
       if (order.runId === undefined) return app.run(input, options);
-      const isDue = await this.isDueAgain(runId);
-      // Run first even so, since that is what checks that the request is the same.
+      const due = await this.retryableFailure(runId);
+      // Only the same request gets the recorded failure back. Any other must not go on with that run.
       const result = await app.run(input, { ...options, record: true });
-      return isDue && !result.ok && result.error.code !== "CONFLICT" ? app.runs.resume(runId, options) : result;
+      return isDeepStrictEqual(result, due) ? app.runs.resume(runId, options) : result;
     });
   }
 
@@ -147,9 +152,9 @@ export class Gateway {
   }
 
   /** A client that was told to try again must not get the recorded failure for ever. */
-  private async isDueAgain(id: string): Promise<boolean> {
+  private async retryableFailure(id: string): Promise<Result | undefined> {
     const { status, result } = (await this.find(id)) ?? {};
-    return status === "failed" && result?.ok === false && isRetryable(result.error);
+    return status === "failed" && result?.ok === false && isRetryable(result.error) ? result : undefined;
   }
 
   private find(id: string): Promise<RunRecord | undefined> {

@@ -56,6 +56,9 @@ const Model = named(
 );
 const Models = named("Models", z.object({ object: z.literal("list"), data: z.array(Model) }));
 
+/** Text that has been sent cannot be taken back, so the reader is told that it was not the answer. */
+const TAKEOVER = "\n\n[Another agent takes over.]\n\n";
+
 type Head = { id: string; created: number; model: string };
 
 /** The part of OpenAI's API that a chat client needs, with agents as the models. */
@@ -98,8 +101,10 @@ export function openAiRoutes(gateway: Gateway): Route[] {
           ...{ runId: idempotencyKey(exchange), traceparent: header(request, "traceparent") },
         };
         const head: Head = { id: `chatcmpl-${randomUUID()}`, created: seconds(), model: body.model };
+        // The finished steps of a retried run stream nothing, so its pieces would not add up to the answer.
+        const isRetry = body.stream && order.runId !== undefined && (await gateway.isRecorded(order.runId));
         const start = (onChunk?: Order["onChunk"]) => {
-          const ticket = gateway.start(input, { ...order, onChunk });
+          const ticket = gateway.start(input, { ...order, onChunk: isRetry ? undefined : onChunk });
           attach(reply, ticket);
           return ticket;
         };
@@ -123,18 +128,28 @@ async function stream(
 ): Promise<FastifyReply> {
   const events = new EventStream(reply);
   const send = (fields: object) => events.send({ ...head, object: "chat.completion.chunk", ...fields });
-  const choose = (delta: object, reason: string | null) =>
-    send({ choices: [{ index: 0, delta, logprobs: null, finish_reason: reason }] });
+  const choose = (delta: object, reason: string | null, extra?: object) =>
+    send({ ...extra, choices: [{ index: 0, delta, logprobs: null, finish_reason: reason }] });
+  // What the agent that now has the message has streamed.
   let said = "";
+  let isRerouted = false;
   const say = (content: string) => {
-    const role = said ? undefined : "assistant";
+    const role = said || isRerouted ? undefined : "assistant";
     said += content;
     return choose({ role, content }, null);
+  };
+  const relay = ({ type, text, agent }: Chunk) => {
+    if (type === "reroute" && said) {
+      said = "";
+      isRerouted = true;
+      return choose({ content: TAKEOVER }, null, { reroute: { agent } });
+    }
+    const isRoutersGap = isRerouted && !said && text === "\n\n";
+    return type === "text" && typeof text === "string" && !isRoutersGap ? say(text) : undefined;
   };
 
   let last: string | undefined;
   try {
-    const relay = ({ type, text }: Chunk) => (type === "text" && typeof text === "string" ? say(text) : undefined);
     const result = await start(relay).result;
     if (!result.ok) {
       if (!events.isOpen) return refuse(result.error, reply);

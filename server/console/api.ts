@@ -60,8 +60,9 @@ export async function follow(id: string, path: string, body: object, onStart?: (
   try {
     for await (const [event, data] of events(response)) {
       const { type, text } = data as Chunk;
-      if (event === "chunk" && type === "text") {
-        streaming.set(id, `${streaming.get(id)}${text}`);
+      if (event === "chunk" && (type === "text" || type === "reroute")) {
+        // What came before a reroute is not the answer.
+        streaming.set(id, type === "text" ? `${streaming.get(id)}${text}`.replace(/^\n+/, "") : "");
         activity.dispatchEvent(new Event("text"));
       }
       const result = data as Result;

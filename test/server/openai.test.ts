@@ -124,3 +124,36 @@ test("leaving a stream cancels the run", async () => {
     break;
   expect(await main.stopped).toBe("CANCELLED");
 });
+
+test.each([
+  [
+    "Your refund is",
+    "Sorry",
+    "Sorry, we will call",
+    "Your refund is\n\n[Another agent takes over.]\n\nSorry, we will call",
+  ],
+  ["Your refund is", "", "Sorry", "Your refund is\n\n[Another agent takes over.]\n\nSorry"],
+  ["Your refund is", "", { a: 1 }, 'Your refund is\n\n[Another agent takes over.]\n\n{"a":1}'],
+  ["", "Sorry", "Sorry, we will call", "Sorry, we will call"],
+])(
+  "a break after %j is marked, and a fallback that streams %j of %j is heard once",
+  async (cut, part, output, heard) => {
+    const billing = async (_: unknown, ctx: Context) => {
+      if (cut) await ctx.write(cut);
+      throw new Error("it broke");
+    };
+    const human = async (_: unknown, ctx: Context) => {
+      if (part) await ctx.write(part);
+      return output;
+    };
+    const openai = await connect({
+      ...desk,
+      agents: { ...desk.agents, billing: { use: billing }, human: { use: human } },
+    });
+    const reroutes: unknown[] = [];
+    const stream = openai.chat.completions.stream({ model: "support", messages: [user("refund")] });
+    stream.on("chunk", (chunk) => "reroute" in chunk && reroutes.push(chunk.reroute));
+    expect(await stream.finalContent()).toBe(heard);
+    expect(reroutes).toEqual(cut ? [{ agent: "human" }] : []);
+  },
+);
