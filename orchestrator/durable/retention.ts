@@ -3,8 +3,8 @@ import type { Core } from "../core.js";
 import { asRun, BATCHES, PAUSED, RUNS, scan } from "./records.js";
 
 const SWEEP_EVERY = 3_600_000;
-/** Deleted even while closing, so that a store that only short commands use still shrinks. */
-const AT_LEAST = 100;
+/** One page is deleted even while closing, so that a store that only short commands use still shrinks. */
+const PAGE = 100;
 
 /** The record goes last: if this is cut short, the run is still there to be deleted again. */
 export async function deleteRun(store: Store, id: string): Promise<void> {
@@ -18,27 +18,35 @@ export class Retention {
 
   constructor(private readonly core: Core) {}
 
+  /** One sweep at a time: the pause before the next is counted from its end. */
   sweepIfDue(): void {
     if (Date.now() < this.nextSweep) return;
-    this.nextSweep = Date.now() + Math.min(SWEEP_EVERY, this.core.plan.config.retention);
+    this.nextSweep = Number.POSITIVE_INFINITY;
     this.core.runs
       .track(this.sweep())
-      .catch((error) => this.core.log.warn({ err: error }, "could not delete old runs"));
+      .catch((error) => this.core.log.warn({ err: error }, "could not delete old runs"))
+      .finally(() => {
+        this.nextSweep = Date.now() + Math.min(SWEEP_EVERY, this.core.plan.config.retention);
+      });
   }
 
   private async sweep(): Promise<void> {
     const store = await this.core.store();
     const cutoff = Date.now() - this.core.plan.config.retention;
-    let deleted = 0;
+    const expired: string[] = [];
+    // Many at once, so that they share commits and keep up with a busy host.
+    const flush = () => Promise.all(expired.splice(0).map((id) => deleteRun(store, id)));
     // Records come in the order of their last write, so the first young one ends the search.
-    for await (const stored of scan(store, RUNS, { limit: AT_LEAST })) {
+    for await (const stored of scan(store, RUNS, { limit: PAGE })) {
       const { id, status, startedAt, endedAt } = asRun(stored);
-      if ((endedAt ?? startedAt) > cutoff || (this.core.isClosed && deleted >= AT_LEAST)) break;
-      if (status !== "done" && status !== "failed" && status !== "cancelled") continue;
-      await deleteRun(store, id);
-      deleted++;
+      if ((endedAt ?? startedAt) > cutoff) break;
+      if (status === "done" || status === "failed" || status === "cancelled") expired.push(id);
+      if (expired.length < PAGE) continue;
+      await flush();
+      if (this.core.isClosed) break;
     }
-    for await (const { key, value } of scan(store, BATCHES, { limit: AT_LEAST })) {
+    await flush();
+    for await (const { key, value } of scan(store, BATCHES, { limit: PAGE })) {
       if ((value as { startedAt: number }).startedAt > cutoff) break;
       await store.delete(BATCHES, key);
     }
