@@ -165,6 +165,7 @@ export class Version {
 
   /** Whether its code, or a file that its config names, is no longer what it loaded. */
   async isStale(): Promise<boolean> {
+    if (this.instance?.isStale?.()) return true;
     const placement = this.placement();
     if (!this.code.hash && this.state !== "failed") return (await this.hashData()) !== this.dataHash;
     const code = placement && (await this.core.workers.fingerprint(placement).catch(() => undefined));

@@ -23,6 +23,8 @@ export interface Instance {
   setup(ctx: Context): Promise<void>;
   /** Settles only when the plugin's code has stopped, even after an abort: a serial queue waits on it. */
   execute(input: Json, ctx: Context): unknown;
+  /** Whether a reload should replace it, though its code and config are the same. */
+  isStale?(): boolean;
   /** Frees all that loading and `setup` took. Runs whether or not `setup` did. */
   dispose(ctx: Context): Promise<void>;
 }

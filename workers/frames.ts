@@ -30,6 +30,7 @@ export type HostFrame =
   | [kind: "refuse", operation: number, error: ErrorData]
   | [kind: "chunk", operation: number, receipt: number, chunk: Chunk]
   | [kind: "details", operation: number, details: JsonObject]
+  | [kind: "outdated", paths: string[]]
   | [kind: "comlink", message: unknown];
 
 const id = z.int().nonnegative();

@@ -1,6 +1,6 @@
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { existsSync, readFileSync, renameSync, symlinkSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
@@ -221,3 +221,41 @@ test("a granted file is read afresh once it has been created or replaced by a re
     expect(await run("granted", ["read", "later.txt"])).toMatchObject({ output });
   }
 });
+
+test("writes reach a granted file or folder that has been replaced or removed", async () => {
+  const { run, dir } = await pair(FILES, { write: ["./log.txt", "./out"] });
+  await run("granted", ["write", "log.txt"]);
+  writeFiles(dir, { "draft.txt": "" });
+  renameSync(join(dir, "draft.txt"), join(dir, "log.txt"));
+  rmSync(join(dir, "out"), { recursive: true });
+  for (const path of ["log.txt", "out/b.txt"]) {
+    expect(await run("granted", ["write", path])).toMatchObject({ ok: true });
+    expect(readFileSync(join(dir, path), "utf8")).toBe("written");
+  }
+});
+
+test.runIf(process.platform === "linux")(
+  "a serial worker keeps its state when a granted file is replaced, and never gives the old content",
+  async () => {
+    const code = actions(
+      `count: () => ++count, sync: (_, path) => readFileSync(path, "utf8"),
+       async: (_, path) => readFile(new URL(path, import.meta.url), "utf8").catch((error) => error.code)`,
+      'import { readFileSync } from "node:fs"; import { readFile } from "node:fs/promises"; let count = 0;',
+    );
+    const permissions = { read: ["./rate.txt", "./data", "./data/a.txt"] };
+    const files = { "p.js": code, "rate.txt": "old", "data/a.txt": "old", one: "new", two: "new" };
+    const { app, run, dir } = await startPlugins(files, { p: { use: "./p.js", concurrency: "serial", permissions } });
+    expect(await run("p", "count")).toMatchObject({ output: 1 });
+    renameSync(join(dir, "one"), join(dir, "rate.txt"));
+    renameSync(join(dir, "two"), join(dir, "data/a.txt"));
+
+    const error = { code: "UNAVAILABLE", message: expect.stringContaining("rate.txt was replaced") };
+    expect(await run("p", ["sync", "rate.txt"])).toMatchObject({ error });
+    expect(await run("p", ["async", "rate.txt"])).toMatchObject({ output: "UNAVAILABLE" });
+    expect(await run("p", ["sync", "data/a.txt"])).toMatchObject({ output: "new" });
+    expect(await run("p", "count")).toMatchObject({ output: 2 });
+
+    expect(await app.reload()).toMatchObject({ replaced: ["p"] });
+    expect(await run("p", ["sync", "rate.txt"])).toMatchObject({ output: "new" });
+  },
+);

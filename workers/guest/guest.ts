@@ -13,6 +13,8 @@ export interface Platform {
   expose: typeof expose;
   /** Sends a line at once. Nothing is held back, as the code that runs next may block for long. */
   send(line: string): void;
+  /** Hears which granted paths its sandbox no longer shows as they are. */
+  outdate?(paths: string[]): void;
 }
 
 type Handler = (payload: Json, ctx: Context) => unknown;
@@ -137,6 +139,8 @@ export class Guest {
         return this.deliver(this.pending.get(frame[1])?.stream, frame[2], frame[3]);
       case "details":
         return this.guard("a details callback", () => this.pending.get(frame[1])?.details?.(frame[2]));
+      case "outdated":
+        return this.platform.outdate?.(frame[1]);
       case "comlink":
         return this.toComlink?.({ data: frame[1] });
     }

@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { Guest } from "./guest.js";
+import { Guest, type Platform } from "./guest.js";
 import { nodeLoader } from "./node-loader.js";
 
 // Importing a CommonJS package would start Node's lexer for it, at every worker's start.
@@ -9,8 +9,8 @@ const CHECK_EVERY_MS = 100;
 const CHECK_EVERY_BYTES = 16 * 2 ** 20;
 
 /** Starts a guest in this process or thread, and gives the function that takes the host's lines. */
-export function startNodeGuest(send: (line: string) => void): (line: string) => void {
-  const guest = new Guest({ loader: nodeLoader, expose, send });
+export function startNodeGuest(send: Platform["send"], outdate?: Platform["outdate"]): (line: string) => void {
+  const guest = new Guest({ loader: nodeLoader, expose, send, outdate });
   process.on("uncaughtException", (error) => {
     guest.crash(error);
     process.exit(1);

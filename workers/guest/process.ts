@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 import { Lines } from "./lines.js";
 import { limitBuffers, startNodeGuest } from "./node.js";
+import { refuseOutdated } from "./outdated.js";
 import { explainNetworkDenials, removeSignals } from "./restrictions.js";
 
 /** What the supervisor says first. */
@@ -11,6 +12,7 @@ export interface Briefing {
   env: string[];
   confined: boolean;
   explainNetwork: boolean;
+  hasPins: boolean;
   /** Set where the supervisor cannot measure this process. */
   maxMemory?: number;
 }
@@ -31,7 +33,7 @@ function send(line: string): void {
   for (const bytes = Buffer.from(text); sent < bytes.length; ) sent += writeSync(4, bytes, sent);
 }
 
-function start({ pid, env, confined, explainNetwork, maxMemory }: Briefing): (line: string) => void {
+function start({ pid, env, confined, explainNetwork, hasPins, maxMemory }: Briefing): (line: string) => void {
   // The programs that set up the sandbox leave variables of their own.
   for (const name of Object.keys(process.env)) if (!env.includes(name)) delete process.env[name];
   if (confined) removeSignals(pid);
@@ -43,7 +45,7 @@ function start({ pid, env, confined, explainNetwork, maxMemory }: Briefing): (li
       process.exit(1);
     });
   }
-  return startNodeGuest(send);
+  return startNodeGuest(send, hasPins ? refuseOutdated() : undefined);
 }
 
 // What is written without blocking queues in memory, and is lost in a crash.

@@ -21,8 +21,8 @@ export class Channel implements Peer {
     this.runner.send("");
   });
   readonly port: MessagePort;
+  readonly runner: Runner;
   private readonly wire: Wire;
-  private readonly runner: Runner;
   private killedFor?: Ending;
   private reported?: Ending;
   private batch = { text: "", frames: 0 };

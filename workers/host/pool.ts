@@ -6,7 +6,6 @@ import type { Json } from "../../protocol/json.js";
 import type { Placement } from "../../protocol/placement.js";
 import { formatProblem, type Problem } from "../../protocol/problems.js";
 import type { Probe } from "../frames.js";
-import { grantedInodes } from "../sandbox/view.js";
 import { Backoff } from "./backoff.js";
 import { Crash } from "./failure.js";
 import { type Handlers, Holdings } from "./holdings.js";
@@ -16,7 +15,7 @@ import type { Worker } from "./worker.js";
 export type Opened = { worker: Worker; probe: Probe };
 
 /** A place in the pool. It has a worker from the moment that one has loaded the plugin. */
-type Seat = { worker?: Worker; ready: Promise<void>; waiting: number; view: string };
+type Seat = { worker?: Worker; ready: Promise<void>; waiting: number };
 
 /** How long the worker that checked the plugin waits for a first call. */
 const LINGER = 2000;
@@ -34,7 +33,6 @@ export class Pool implements Instance {
   private readonly isSerial: boolean;
   private readonly isWarm: boolean;
   private readonly lingering?: NodeJS.Timeout;
-  private readonly firstView: string;
   private own!: Context;
   private holdings!: Holdings;
   private revival?: NodeJS.Timeout;
@@ -50,7 +48,6 @@ export class Pool implements Instance {
     private spare?: Opened,
   ) {
     this.traits = probe.traits;
-    this.firstView = grantedInodes(placement);
     const { concurrency = probe.traits.defaults.concurrency, warm = probe.traits.defaults.warm } = placement;
     this.isSerial = concurrency === "serial";
     this.size = this.isSerial ? 1 : placement.workers;
@@ -71,6 +68,10 @@ export class Pool implements Instance {
 
   execute(input: Json, ctx: Context): Promise<Json> {
     return this.invoke(undefined, input, ctx);
+  }
+
+  isStale(): boolean {
+    return this.isSerial && [...this.seats].some(({ worker }) => worker?.isOutdated());
   }
 
   async dispose(): Promise<void> {
@@ -107,24 +108,16 @@ export class Pool implements Instance {
   }
 
   private attempt(handlers: Handlers | undefined, payload: Json, ctx: Context): Promise<Json> {
-    if (this.placement.permissions.read.length) this.replaceOutdated();
+    this.replaceOutdated();
     const worker = this.choose(handlers)?.worker;
     const isFit = worker?.state === "ready" && (this.isSerial || !worker.pulse.doubt);
     return isFit ? this.send(worker, handlers, payload, ctx) : this.wait(handlers, payload, ctx);
   }
 
-  /** A sandbox goes on showing a granted file that has since been replaced, so its worker gives way to a new one. */
+  /** A new worker sees a granted path that was replaced. A serial one has state to keep, so it waits for a reload. */
   private replaceOutdated(): void {
-    const view = grantedInodes(this.placement);
-    for (const seat of this.seats) {
-      if (seat.view === view || seat.worker?.state !== "ready") continue;
-      seat.view = view;
-      if (!this.isSerial) seat.worker.retire();
-      else
-        this.log.warn(
-          "a granted path was replaced, but this serial worker keeps its state and the old content; grant the folder that holds it",
-        );
-    }
+    for (const { worker } of this.seats)
+      if (worker?.state === "ready" && worker.isOutdated() && !this.isSerial) worker.retire();
   }
 
   private send(worker: Worker, handlers: Handlers | undefined, payload: Json, ctx: Context): Promise<Json> {
@@ -194,7 +187,7 @@ export class Pool implements Instance {
   }
 
   private addSeat(): Seat {
-    const seat = { waiting: 0, view: this.spare ? this.firstView : grantedInodes(this.placement) } as Seat;
+    const seat = { waiting: 0 } as Seat;
     this.seats.add(seat);
     seat.ready = this.fill(seat).catch(async (error) => {
       // Setup may have got as far as deferring a cleanup.
@@ -248,6 +241,7 @@ export class Pool implements Instance {
     const { spare } = this;
     this.spare = undefined;
     clearTimeout(this.lingering);
+    if (spare?.worker.isOutdated()) spare.worker.kill();
     return spare?.worker.state === "starting" ? spare : undefined;
   }
 }

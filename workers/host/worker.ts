@@ -59,6 +59,7 @@ export class Worker {
   private denial?: ConclaveError;
   private stopping?: Promise<void>;
   private wasDismissed = false;
+  private wasOutdated = false;
   private lastId = 0;
   /** The last call that it began, if it said so as it died. */
   private lastBegun = Infinity;
@@ -80,6 +81,15 @@ export class Worker {
 
   get load(): number {
     return this.calls.size;
+  }
+
+  /** Whether a path that it was granted has been replaced since it started. The guest is told which. */
+  isOutdated(): boolean {
+    const paths = this.channel.runner.outdated?.();
+    if (!paths) return false;
+    if (paths.length || this.wasOutdated) this.channel.send(["outdated", paths]);
+    this.wasOutdated = paths.length > 0;
+    return this.wasOutdated;
   }
 
   async open(program: Program): Promise<Probe> {

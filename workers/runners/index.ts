@@ -4,6 +4,7 @@ import { Piscina } from "piscina";
 import type { Placement } from "../../protocol/placement.js";
 import type { Bundle, Bundler } from "../code/bundle.js";
 import { Sandbox } from "../sandbox/index.js";
+import { pin } from "../sandbox/pins.js";
 import { childSockets } from "./process.js";
 import { outOfMemory, type Peer, type Runner, type Wire } from "./wire.js";
 
@@ -57,7 +58,7 @@ export class Runners {
           "supervise",
           { wire, command, rendezvous, grace: placement.grace },
         ]);
-        return runner;
+        return command.pinned.length ? { ...runner, outdated: pin(command.pinned) } : runner;
       };
     }
     if (placement.isolation === "thread") {

@@ -23,6 +23,8 @@ export interface Runner {
   /** One or more lines for the guest. */
   send(text: string): void;
   kill(): void;
+  /** The granted paths that it no longer sees as they are. */
+  outdated?(): string[];
   /** Frees what is left once the port has closed. It may know better than the port why that was. */
   release(): Promise<Ending | undefined>;
 }

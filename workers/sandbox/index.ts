@@ -11,7 +11,7 @@ import { isWithin, realPath, withRealPaths } from "../code/paths.js";
 import { viewOf } from "./view.js";
 import { WRAPPERS, type Wrapper } from "./wrappers.js";
 
-/** How to start a child. The last two fields are for the guest in it. */
+/** How to start a child. The last three fields are for the guest in it. */
 export interface Command {
   file: string;
   args: string[];
@@ -19,6 +19,8 @@ export interface Command {
   env: Record<string, string>;
   confined: boolean;
   explainNetwork: boolean;
+  /** The grants that are mounts of their own, or would be if they existed. */
+  pinned: string[];
 }
 
 /** The wrapper that works on this host, if one does, and why each better one does not. */
@@ -32,7 +34,7 @@ const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 const built = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 const GUEST = built("../guest/main.cjs");
 const GUEST_NEEDS = [
-  ...["../guest", "../code/program.js", "../../protocol", "../../../package.json"].map(built),
+  ...["../guest", "../code/program.js", "../code/paths.js", "../../protocol", "../../../package.json"].map(built),
   dirname(createRequire(import.meta.url).resolve("comlink/package.json")),
 ];
 
@@ -74,18 +76,23 @@ export class Sandbox {
     ];
     const env = pickEnv([...permissions.env, ...(spawn ? ["PATH"] : [])]);
     let words = [...node, main];
+    let pinned: string[] = [];
     if (!spawn) {
       for (const path of permissions.write) create(path);
-      const read = [...GUEST_NEEDS, ...folders, ...withRealPaths(permissions.read)];
+      const granted = withRealPaths(permissions.read);
+      const read = [...GUEST_NEEDS, ...folders, ...granted];
       const write = withRealPaths(permissions.write);
       const { wrap } = await this.detect();
       // Node reads these by itself, so they need to be in view but not granted.
       const certificates = CERTIFICATES.flatMap((name) => (env[name] ? [resolve(cwd, env[name])] : []));
       const wrapper = wrap?.(viewOf({ read: [...read, ...certificates], write, links, cwd, network })) ?? [];
       words = [...wrapper, ...node, ...permissionFlags([...read, ...links.keys()], write, network), main];
+      if (wrap && process.platform === "linux") {
+        pinned = [...outermost([...read, ...write]).filter((path) => granted.includes(path)), ...outermost(write)];
+      }
     }
     const [file, ...args] = words as [string, ...string[]];
-    return { file, args, cwd, env, confined: !spawn, explainNetwork: !spawn && !network };
+    return { file, args, cwd, env, confined: !spawn, explainNetwork: !spawn && !network, pinned };
   }
 }
 
@@ -109,8 +116,6 @@ async function detect(only: string | undefined): Promise<Detected> {
 function permissionFlags(read: string[], write: string[], network: boolean): string[] {
   const starred = [...read, ...write].find((path) => path.includes("*"));
   if (starred) throw new ConclaveError("INVALID_CONFIG", `cannot grant ${starred}: name a file or a folder, without *`);
-  const outermost = (paths: string[]) =>
-    [...new Set(paths)].filter((path) => !paths.some((other) => other !== path && isWithin(path, other)));
   return [
     flags.has("--permission") ? "--permission" : "--experimental-permission",
     "--disable-warning=ExperimentalWarning",
@@ -121,6 +126,10 @@ function permissionFlags(read: string[], write: string[], network: boolean): str
     ...outermost(write).map((path) => `--allow-fs-write=${path}`),
     ...(network && NODE_DENIES_NETWORK ? ["--allow-net"] : []),
   ];
+}
+
+function outermost(paths: string[]): string[] {
+  return [...new Set(paths)].filter((path) => !paths.some((other) => other !== path && isWithin(path, other)));
 }
 
 /** Only what exists can be mounted, and Node grants what lies below a path only if it finds a folder there. */

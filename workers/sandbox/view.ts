@@ -1,6 +1,5 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
-import type { Placement } from "../../protocol/placement.js";
 import { isWithin, realPath } from "../code/paths.js";
 import type { View } from "./wrappers.js";
 
@@ -41,10 +40,4 @@ export function viewOf({ read, write, links, cwd, network }: Reach): View {
     if (!isShown(mount.path, needsOwn) && existsSync(mount.path)) mounts.push(mount);
   }
   return { mounts, links: [...links].filter(([link]) => !isShown(link)), cwd, network };
-}
-
-/** What the `read` grants lead to now. A mount follows the file that it was made for, and not its name. */
-export function grantedInodes({ permissions }: Placement): string {
-  if (process.platform !== "linux" || permissions.spawn) return "";
-  return permissions.read.map((path) => existsSync(path) && statSync(path, { throwIfNoEntry: false })?.ino).join();
 }
