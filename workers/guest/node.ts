@@ -1,9 +1,6 @@
-import { createRequire } from "node:module";
+import { expose } from "comlink";
 import { Guest, type Platform } from "./guest.js";
 import { nodeLoader } from "./node-loader.js";
-
-// Importing a CommonJS package would start Node's lexer for it, at every worker's start.
-const { expose } = createRequire(import.meta.url)("comlink") as typeof import("comlink");
 
 const CHECK_EVERY_MS = 100;
 const CHECK_EVERY_BYTES = 16 * 2 ** 20;

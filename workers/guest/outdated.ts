@@ -1,4 +1,5 @@
-import { createRequire, syncBuiltinESMExports } from "node:module";
+import fs from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ConclaveError } from "../../protocol/errors.js";
@@ -27,7 +28,6 @@ export function refuseOutdated(): (paths: string[]) => void {
       { retryable: false },
     );
   };
-  const fs = createRequire(import.meta.url)("node:fs") as typeof import("node:fs");
   for (const api of [fs, fs.promises] as unknown as Record<string, Operation>[]) {
     for (const name of Object.keys(api).filter((each) => TAKES_PATH.test(each))) {
       const paths = TAKES_TWO.test(name) ? 2 : 1;

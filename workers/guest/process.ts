@@ -1,5 +1,7 @@
 // Runs a sandboxed child. Frames come in on descriptor 3 and leave on 4; 5 leads to the supervisor.
-import { createRequire } from "node:module";
+// The build makes one CommonJS file of this and all that it imports, which starts in two thirds of the time.
+import { writeSync } from "node:fs";
+import { Socket } from "node:net";
 import { Lines } from "./lines.js";
 import { limitBuffers, startNodeGuest } from "./node.js";
 import { refuseOutdated } from "./outdated.js";
@@ -18,11 +20,6 @@ export interface Briefing {
 }
 
 type Pipe = { _handle: { setBlocking(blocking: boolean): void } };
-
-// Importing these would load every part of them that Node otherwise leaves until it is used.
-const require = createRequire(import.meta.url);
-const { writeSync } = require("node:fs") as typeof import("node:fs");
-const { Socket } = require("node:net") as typeof import("node:net");
 
 /** Blocks while the host is behind, so that a flood slows its sender instead of filling memory. */
 function send(line: string): void {

@@ -1,7 +1,7 @@
-import { createRequire } from "node:module";
+import dgram from "node:dgram";
+import dns from "node:dns";
+import net from "node:net";
 import { denied } from "./linker.js";
-
-const require = createRequire(import.meta.url);
 
 /**
  * Node's permission model has no rule for signals. A PID namespace hides the host where there is one; everywhere,
@@ -30,9 +30,6 @@ export function explainNetworkDenials(): void {
       };
     }
   };
-  const net = require("node:net") as typeof import("node:net");
-  const dns = require("node:dns") as typeof import("node:dns");
-  const dgram = require("node:dgram") as typeof import("node:dgram");
   refuse(net.Socket.prototype, /^connect$/, address);
   refuse(net.Server.prototype, /^listen$/, (args) => `a server on ${address(args)}`);
   refuse(dgram.Socket.prototype, /^(bind|connect|send)$/, () => "a UDP socket");

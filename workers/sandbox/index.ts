@@ -1,6 +1,5 @@
 import { execFile } from "node:child_process";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import { dirname, extname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -32,11 +31,8 @@ export const NODE_DENIES_NETWORK = flags.has("--allow-net");
 const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 const built = (path: string) => fileURLToPath(new URL(path, import.meta.url));
-const GUEST = built("../guest/main.cjs");
-const GUEST_NEEDS = [
-  ...["../guest", "../code/program.js", "../code/paths.js", "../../protocol", "../../../package.json"].map(built),
-  dirname(createRequire(import.meta.url).resolve("comlink/package.json")),
-];
+const GUEST = built("../guest/process.cjs");
+const GUEST_NEEDS = ["../guest", "../../protocol", "../../../package.json"].map(built);
 
 /** Turns a plugin's permissions into the command line that enforces them. */
 export class Sandbox {
