@@ -3,7 +3,6 @@ import { bindOnRead } from "../protocol/bind.js";
 import { Call, now } from "../protocol/call.js";
 import type {
   Chunk,
-  Context,
   Description,
   Dispose,
   EventHandler,
@@ -20,6 +19,7 @@ import type {
   Utterance,
 } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
+import type { HostContext } from "../protocol/instance.js";
 import { copyJson, isJsonObject, type Json, type JsonObject } from "../protocol/json.js";
 import { serviceClient } from "../protocol/service.js";
 import type { Core } from "./core.js";
@@ -31,7 +31,7 @@ import type { Version } from "./version.js";
 const ignore = (): void => {};
 
 /** The `ctx` of a plugin in this process. An isolated plugin's `ctx` forwards every operation to one of these. */
-export class PluginContext implements Context {
+export class PluginContext implements HostContext {
   // Private by the language and not only by type, so that logging a ctx shows nothing of the orchestrator.
   readonly #core: Core;
   readonly #version: Version;
@@ -127,9 +127,15 @@ export class PluginContext implements Context {
   }
 
   notify(to: string, payload?: unknown): void {
-    const call = this.#open(to, undefined, ignore);
-    call.detached = true;
-    this.#send(call, payload);
+    this.post(to, payload);
+  }
+
+  post(to: string, payload?: unknown): Promise<unknown> {
+    return new Promise((resolve) => {
+      const call = this.#open(to, undefined, resolve);
+      call.detached = true;
+      this.#send(call, payload);
+    });
   }
 
   async describe(name: string): Promise<Description> {
@@ -196,7 +202,11 @@ export class PluginContext implements Context {
   }
 
   emit(event: string, payload?: unknown): void {
-    this.#core.events.emit(this.#emission(event, payload));
+    this.publish(event, payload);
+  }
+
+  publish(event: string, payload?: unknown): Promise<unknown> {
+    return this.#core.events.emit(this.#emission(event, payload));
   }
 
   async emitAndWait(event: string, payload?: unknown): Promise<void> {

@@ -63,8 +63,8 @@ export class Events {
     this.emit({ event, payload: payload() as Json, from: "", run: unrecorded });
   }
 
-  emit(emission: Emission): void {
-    for (const subscriber of this.subscribers(emission.event) ?? []) this.deliver(emission, subscriber, true);
+  emit(emission: Emission): Promise<unknown> {
+    return Promise.all(this.subscribers(emission.event)?.map((each) => this.deliver(emission, each, true)) ?? []);
   }
 
   /** Gives the deliveries that failed. */

@@ -11,6 +11,14 @@ export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults"> & { h
 /** A plugin lists its tools through a service of this name, so that the list crosses placements like any other. */
 export const toolsService = (plugin: string): string => `${plugin}#tools`;
 
+/** The `ctx` that the orchestrator gives an instance. A worker's host must know when what nobody awaits has been handled. */
+export interface HostContext extends Context {
+  /** `notify`, with a promise of its end. */
+  post(to: string, payload?: unknown): Promise<unknown>;
+  /** `emit`, with a promise of the end of its deliveries. */
+  publish(event: string, payload?: unknown): Promise<unknown>;
+}
+
 /** A loaded plugin under one name. The orchestrator sees only this, wherever the code runs. */
 export interface Instance {
   readonly traits: Traits;

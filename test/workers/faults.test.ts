@@ -14,6 +14,8 @@ const FAULTY = actions(
    buffers() { for (const kept = []; ; ) kept.push(Buffer.alloc(2 ** 22, 1)); },
    recurse: function deeper() { return 1 + deeper(); },
    print() { for (;;) console.log("x".repeat(200)); }, logs(ctx) { for (;;) ctx.log.debug("x".repeat(200)); },
+   async flood(ctx, how) { const text = "x".repeat(2 ** 22); await Promise.all(Array.from({ length: 16 }, () => ctx[how]("gate", text))); },
+   async hoard(ctx) { await ctx.state.set("k", "x".repeat(2 ** 22)); for (let i = 0; i < 300; i++) ctx.state.get("k"); for (;;); },
    async frame(_, text) { (await import("node:fs")).writeSync(4, text + "\\n"); return sleep(60000); },
    async endless() { const { writeSync } = await import("node:fs"); for (;;) writeSync(4, "x".repeat(65536)); }`,
   "const id = Math.random();",
@@ -65,6 +67,27 @@ describe.each(ALL)("a fault in a %s worker", (isolation) => {
     }
     expect(logs.some(({ msg }) => /lines a second is dropped/.test(msg))).toBe(true);
   });
+
+  test.each(["notify", "request", "emit"])(
+    "that sends by %s faster than is handled stops at maxMemory",
+    async (how) => {
+      const held: (() => void)[] = [];
+      let isOpen = false;
+      const hold = () => isOpen || new Promise<void>((resolve) => held.push(resolve));
+      const p = { use: "./p.js", isolation, maxMemory: "48MB", permissions: { call: ["gate"] } };
+      const { run } = await startPlugins(
+        { "p.js": FAULTY },
+        { p, gate: { use: { execute: hold, on: { gate: hold } } } },
+      );
+      const { error } = await run("p", ["flood", how]);
+      expect(error).toMatchObject({ code: "OVERLOADED", message: expect.stringContaining("44MB") });
+      await until(() => held.length === 11);
+
+      isOpen = true;
+      for (const release of held) release();
+      expect(await run("p", ["flood", how])).toMatchObject({ ok: true });
+    },
+  );
 
   test("that is only a stack overflow is an ordinary failure", async () => {
     const { run } = await faulty({ isolation });
@@ -190,3 +213,11 @@ test("a guest cannot log under another plugin's name", async () => {
   await run("p");
   expect(logs.find(({ msg }) => msg === "forged")).toMatchObject({ plugin: "p", level: "info" });
 });
+
+test.each(["process", "wasm"])(
+  "a %s worker that asks for answers and never reads them is killed",
+  async (isolation) => {
+    const { run } = await faulty({ isolation });
+    expect((await run("p", "hoard")).error).toMatchObject({ message: expect.stringContaining("stopped reading") });
+  },
+);

@@ -11,6 +11,7 @@ const ENVELOPE = 256 * 1024;
 /** Past these a batch leaves at once, so that the guest works on it while the host fills the next. */
 const MAX_BATCH_FRAMES = 32;
 const MAX_BATCH_LENGTH = 64 * 1024;
+const MAX_UNSENT = 2 ** 30;
 
 /** The host's end of the connection to one guest. Nothing that the guest sends gets past it unchecked. */
 export class Channel implements Peer {
@@ -31,11 +32,15 @@ export class Channel implements Peer {
     launch: Launch,
     { maxMemory, maxPayload }: Pick<Placement, "maxMemory" | "maxPayload">,
     private readonly log: Log,
-    private readonly onFrame: (frame: GuestFrame) => void,
+    private readonly onFrame: (frame: GuestFrame, size: number) => void,
   ) {
     const { port1, port2 } = new MessageChannel();
     const shared = new SharedArrayBuffer(16);
-    const gauges = { unread: new Int32Array(shared, 0, 1), due: new Float64Array(shared, 8, 1) };
+    const gauges = {
+      unread: new Int32Array(shared, 0, 1),
+      unsent: new Int32Array(shared, 4, 1),
+      due: new Float64Array(shared, 8, 1),
+    };
     this.port = port1.on("message", (report: Report) => this.receive(report));
     this.wire = { port: port2, ...gauges, maxMemory, maxFrame: maxPayload + ENVELOPE };
     this.runner = launch(this.wire, this);
@@ -47,6 +52,7 @@ export class Channel implements Peer {
 
   /** Frames sent in one turn of the event loop travel together. */
   send(frame: HostFrame): void {
+    if (this.killedFor) return;
     const line = JSON.stringify(frame);
     const { batch } = this;
     batch.text = batch.frames ? `${batch.text}\n${line}` : line;
@@ -74,7 +80,8 @@ export class Channel implements Peer {
   }
 
   private readonly flush = (): void => {
-    if (this.batch.frames) this.runner.send(this.batch.text);
+    if (this.runner.unsent() > MAX_UNSENT) this.kill({ reason: "it stopped reading what it was sent" });
+    else if (this.batch.frames) this.runner.send(this.batch.text);
     this.batch = { text: "", frames: 0 };
   };
 
@@ -99,7 +106,7 @@ export class Channel implements Peer {
         continue;
       }
       try {
-        this.onFrame(parseGuestFrame(line));
+        this.onFrame(parseGuestFrame(line), line.length);
       } catch {
         this.kill({ reason: "it sent a malformed message" });
       }

@@ -1,6 +1,7 @@
 import type { Chunk, Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Failure, HostFrame } from "../frames.js";
+import type { Backlog } from "./backlog.js";
 import { type Callbacks, operate } from "./operations.js";
 
 /** The operations that one guest is waiting for, with the signals and streams that cross back to it. */
@@ -11,14 +12,15 @@ export class Errands {
   private isClosed = false;
 
   constructor(
+    private readonly backlog: Backlog,
     private readonly send: (frame: HostFrame) => void,
     private readonly toError: (failure: Failure) => ConclaveError,
   ) {}
 
   /** Operation 0 gets no answer, so what it throws at once is thrown here. */
-  start(id: number, ctx: Context, hasEnded: boolean, name: string, args: unknown[]): void {
-    const run = () => operate(ctx, hasEnded, name, args, this.callbacks(id));
-    if (id === 0) Promise.resolve(run()).catch(() => {});
+  start(id: number, ctx: Context, hasEnded: boolean, name: string, args: unknown[], size: number): void {
+    const run = () => this.backlog.hold(size, () => operate(ctx, hasEnded, name, args, this.callbacks(id)));
+    if (id === 0) run().catch(() => {});
     else this.answer(id, run);
   }
 

@@ -6,6 +6,7 @@ import type { ConfigScope } from "../../protocol/plugin.js";
 import type { Problem } from "../../protocol/problems.js";
 import type { Bundle, Bundler } from "../code/bundle.js";
 import { Runners } from "../runners/index.js";
+import { Backlog } from "./backlog.js";
 import { type Opened, Pool } from "./pool.js";
 import { ProbeCache } from "./probe-cache.js";
 import { Worker } from "./worker.js";
@@ -22,7 +23,8 @@ export class Isolated {
 
   async load(placement: Placement, bundle: Bundle, scope: ConfigScope, log: Log): Promise<Instance> {
     if (placement.isolation === "process") await this.runners.sandbox.check(placement);
-    const open = () => this.open(placement, bundle, log);
+    const backlog = new Backlog(placement);
+    const open = () => this.open(placement, bundle, log, backlog);
     const cache = new ProbeCache(placement, bundle.hash);
     let probe = await cache.read();
     let opened: Opened | undefined;
@@ -48,13 +50,13 @@ export class Isolated {
     await this.runners.close();
   }
 
-  private async open(placement: Placement, bundle: Bundle, log: Log): Promise<Opened> {
+  private async open(placement: Placement, bundle: Bundle, log: Log, backlog: Backlog): Promise<Opened> {
     const endTurn = await this.runners.turn();
     let worker: Worker | undefined;
     try {
       const launch = await this.runners.launcher(placement, bundle);
       if (this.isClosed) throw new ConclaveError("UNAVAILABLE", "the app is closed");
-      const started = new Worker(launch, placement, log);
+      const started = new Worker(launch, placement, log, backlog);
       worker = started;
       this.workers.add(started);
       started.ended.then(() => this.workers.delete(started));

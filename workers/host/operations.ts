@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Chunk, Context, NextOptions, RequestOptions } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
+import type { HostContext } from "../../protocol/instance.js";
 import { copyJson, type JsonObject } from "../../protocol/json.js";
 
 /** Stands in for the parts of a request's options that cannot be sent. */
@@ -14,7 +15,7 @@ interface Operation {
   args: z.ZodType;
   /** Whether it starts a call, which a call that has ended may not do. */
   calls: boolean;
-  run(ctx: Context, args: never, callbacks: Callbacks): unknown;
+  run(ctx: HostContext, args: never, callbacks: Callbacks): unknown;
 }
 
 const text = z.string();
@@ -48,7 +49,7 @@ function revive(
 
 function operation<const T extends [] | [z.ZodType, ...z.ZodType[]]>(
   args: T,
-  run: (ctx: Context, args: z.infer<z.ZodTuple<T, null>>, callbacks: Callbacks) => unknown,
+  run: (ctx: HostContext, args: z.infer<z.ZodTuple<T, null>>, callbacks: Callbacks) => unknown,
 ): Operation {
   return { args: z.tuple(args as [z.ZodType]), run, calls: false };
 }
@@ -60,7 +61,7 @@ const OPERATIONS: Record<string, Operation> = {
   request: calling([text, json, options], (ctx, [to, input, how], back) => ctx.request(to, input, revive(how, back))),
   ask: calling([text, json, options], (ctx, [to, input, how], back) => ctx.ask(to, input, revive(how, back))),
   next: calling([json, options], (ctx, [input, how], back) => ctx.next(input, revive(how, back))),
-  notify: calling([text, json], (ctx, [to, input]) => ctx.notify(to, input)),
+  notify: calling([text, json], (ctx, [to, input]) => ctx.post(to, input)),
   service: calling([text, text, z.array(json)], (ctx, [name, method, args]) => ctx.service(name)[method]?.(...args)),
   describe: operation([text], (ctx, [name]) => ctx.describe(name)),
   inspect: operation([], (ctx) => ctx.inspect()),
@@ -70,7 +71,7 @@ const OPERATIONS: Record<string, Operation> = {
     [z.object({ inputTokens: amount, outputTokens: amount, cost: amount, steps: amount })],
     (ctx, [spend]) => ctx.addUsage(spend),
   ),
-  emit: operation([text, json], (ctx, [event, payload]) => ctx.emit(event, payload)),
+  emit: operation([text, json], (ctx, [event, payload]) => ctx.publish(event, payload)),
   emitAndWait: operation([text, json], (ctx, [event, payload]) => ctx.emitAndWait(event, payload)),
   "state.get": operation([text], (ctx, [key]) => ctx.state.get(key)),
   "state.set": operation([text, json], (ctx, [key, value]) => ctx.state.set(key, value)),
@@ -93,5 +94,5 @@ export function operate(ctx: Context, hasEnded: boolean, name: string, args: unk
   if (!parsed.success) throw new ConclaveError("INVALID_INPUT", `ctx.${name}: ${parsed.error.issues[0]?.message}`);
   if (hasEnded && calls)
     throw new ConclaveError("CANCELLED", `"${ctx.name}" used ctx.${name} after its call had ended`);
-  return run(ctx, parsed.data as never, callbacks);
+  return run(ctx as HostContext, parsed.data as never, callbacks);
 }

@@ -7,6 +7,7 @@ import { type Facts, type GuestFrame, type Hold, Probe } from "../frames.js";
 import { allowance } from "../runners/allowance.js";
 import type { Launch } from "../runners/index.js";
 import type { Ending } from "../runners/wire.js";
+import type { Backlog } from "./backlog.js";
 import { Channel } from "./channel.js";
 import { Control } from "./control.js";
 import { Errands } from "./errands.js";
@@ -68,11 +69,13 @@ export class Worker {
     launch: Launch,
     private readonly placement: Placement,
     private readonly log: Log,
+    backlog: Backlog,
   ) {
-    this.channel = new Channel(launch, placement, log, (frame) => this.handle(frame));
+    this.channel = new Channel(launch, placement, log, (frame, size) => this.handle(frame, size));
     this.control = new Control((message) => this.channel.send(["comlink", message]));
     this.pulse = this.channel.pulse;
     this.errands = new Errands(
+      backlog,
       (frame) => this.channel.send(frame),
       (failure) => fromFailure(failure, placement, log),
     );
@@ -203,13 +206,13 @@ export class Worker {
     this.kill({ reason });
   }
 
-  private handle(frame: GuestFrame): unknown {
+  private handle(frame: GuestFrame, size: number): unknown {
     switch (frame[0]) {
       case "done":
       case "fail":
         return this.finish(frame);
       case "operate":
-        return this.attempt(frame[1], () => this.operate(frame[1], frame[2], frame[3], frame[4]));
+        return this.attempt(frame[1], () => this.operate(frame[1], frame[2], frame[3], frame[4], size));
       case "cancel":
         return this.errands.cancel(frame[1]);
       case "received":
@@ -258,7 +261,7 @@ export class Worker {
     }
   }
 
-  private operate(callId: number, id: number, name: string, args: unknown[]): void {
+  private operate(callId: number, id: number, name: string, args: unknown[], size: number): void {
     const call = this.calls.get(callId);
     const scope = call ?? this.own;
     if (!scope) throw new ConclaveError("PLUGIN_FAILED", "there is no context before setup");
@@ -267,7 +270,7 @@ export class Worker {
       if (!scope.mayLog()) return;
     }
     if (call?.ctx.streaming && /^(write|next|request|ask)$/.test(name)) call.hasStreamed = true;
-    this.errands.start(id, scope.ctx, !call && callId !== 0, name, args);
+    this.errands.start(id, scope.ctx, !call && callId !== 0, name, args, size);
   }
 
   private end(ending: Ending): void {

@@ -17,6 +17,7 @@ export function connect(wire: Wire, startGuest: (send: (line: string) => void) =
     }
   });
   wire.port.on("message", (text: string) => {
+    Atomics.sub(wire.unsent, 0, text.length);
     for (const line of text.split("\n")) receive(line);
   });
 }

@@ -116,7 +116,11 @@ function inThread(pool: Piscina, wire: Wire, peer: Peer, job: Job): Runner {
   });
   handOver(pool, wire, job);
   return {
-    send: (text) => peer.port.postMessage(text),
+    send(text) {
+      Atomics.add(wire.unsent, 0, text.length);
+      peer.port.postMessage(text);
+    },
+    unsent: () => Atomics.load(wire.unsent, 0),
     kill: destroy,
     async release() {
       await destroy();

@@ -9,7 +9,6 @@ import { oversized, type Peer, type Runner } from "./wire.js";
 /** Where the supervisor connects on a child's behalf, and what it says first on each of the two connections. */
 export type Rendezvous = { address: string; passwords: [input: string, output: string] };
 
-const MAX_UNSENT = 2 ** 30;
 const DRAIN = 1000;
 
 /**
@@ -49,9 +48,9 @@ export function childSockets(peer: Peer, maxFrame: number): { rendezvous: Rendez
   const runner: Runner = {
     send(text) {
       if (!input || !output) early += `${text}\n`;
-      else if (input.writableLength > MAX_UNSENT) peer.kill({ reason: "it stopped reading what it was sent" });
       else input.write(`${text}\n`);
     },
+    unsent: () => input?.writableLength ?? 0,
     kill: () => peer.port.postMessage("kill"),
     async release() {
       server.close();

@@ -12,6 +12,8 @@ export interface Wire {
   port: MessagePort;
   /** Shared: how many characters the host has yet to read. */
   unread: Int32Array;
+  /** Shared: how many a guest in a thread has yet to read. */
+  unsent: Int32Array;
   /** Shared: the latest deadline of the calls in flight, or 0 when there are none. */
   due: Float64Array;
   maxMemory: number;
@@ -22,6 +24,8 @@ export interface Wire {
 export interface Runner {
   /** One or more lines for the guest. */
   send(text: string): void;
+  /** How much of that the guest has yet to read. */
+  unsent(): number;
   kill(): void;
   /** The granted paths that it no longer sees as they are. */
   outdated?(): string[];
