@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { bindOnRead } from "../protocol/bind.js";
+import { bindOnRead, forgettable } from "../protocol/bind.js";
 import { Call, now } from "../protocol/call.js";
 import type {
   Chunk,
@@ -27,8 +27,6 @@ import { CORE_EVENTS, type Emission } from "./events.js";
 import { mayCall, requireCall } from "./grants.js";
 import { runState } from "./state.js";
 import type { Version } from "./version.js";
-
-const ignore = (): void => {};
 
 /** The `ctx` of a plugin in this process. An isolated plugin's `ctx` forwards every operation to one of these. */
 export class PluginContext implements HostContext {
@@ -138,7 +136,11 @@ export class PluginContext implements HostContext {
     });
   }
 
-  async describe(name: string): Promise<Description> {
+  describe(name: string): Promise<Description> {
+    return forgettable(this.#describe(name));
+  }
+
+  async #describe(name: string): Promise<Description> {
     requireCall(this.#version, name, this.runId);
     return this.#core.registry.describe(name);
   }
@@ -147,9 +149,8 @@ export class PluginContext implements HostContext {
     const own = this.#call;
     const layer = own?.layer;
     if (!own || !layer?.rest) {
-      return Promise.reject(
-        new ConclaveError("NOT_FOUND", `"${this.name}" was not called as middleware, so has no next`),
-      );
+      const error = new ConclaveError("NOT_FOUND", `"${this.name}" was not called as middleware, so has no next`);
+      return forgettable(Promise.reject(error));
     }
     const { outer } = layer;
     const {
@@ -166,9 +167,12 @@ export class PluginContext implements HostContext {
     return this.#expect(outer.to, { timeout, signal, stream, history }, send, outer.from);
   }
 
-  async write(chunk: string | Chunk): Promise<void> {
+  write(chunk: string | Chunk): Promise<void> {
     const call = this.#call;
-    if (!call?.sink || call.settled) return;
+    return call?.sink && !call.settled ? forgettable(this.#write(call, chunk)) : Promise.resolve();
+  }
+
+  async #write(call: Call, chunk: string | Chunk): Promise<void> {
     const copy = copyJson(
       typeof chunk === "string" ? { type: "text", text: chunk } : chunk,
       "INVALID_OUTPUT",
@@ -209,8 +213,9 @@ export class PluginContext implements HostContext {
     return this.#core.events.emit(this.#emission(event, payload));
   }
 
-  async emitAndWait(event: string, payload?: unknown): Promise<void> {
-    await this.#core.events.emitAndWait(this.#emission(event, payload));
+  emitAndWait(event: string, payload?: unknown): Promise<void> {
+    const deliver = async () => void (await this.#core.events.emitAndWait(this.#emission(event, payload)));
+    return forgettable(deliver());
   }
 
   on(event: string, handler: EventHandler, { priority = this.#version.entry.priority } = {}): Dispose {
@@ -289,8 +294,7 @@ export class PluginContext implements HostContext {
     const promise = new Promise<T>((resolve, reject) => {
       const deliver = (call: Call) => {
         if (!call.error) return resolve(call.output as T);
-        // A request that the plugin forgot to await must not end the host with an unhandled rejection.
-        queueMicrotask(() => promise.catch(ignore));
+        queueMicrotask(() => forgettable(promise));
         reject(call.error);
       };
       send(this.#open(to, options, deliver, from));

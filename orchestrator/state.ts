@@ -1,3 +1,4 @@
+import { forgettable } from "../protocol/bind.js";
 import type { Call, State } from "../protocol/call.js";
 import type { RunState } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
@@ -13,19 +14,23 @@ export function runState(call: Call | undefined, plugin: string, limit: number):
     throw new ConclaveError("NOT_FOUND", "ctx.state belongs to a run; in setup, return what you want to keep");
   };
   const own = () => (Object.hasOwn(shared(), plugin) ? shared()[plugin] : undefined);
+  const read = async (key: string) => {
+    const value = own()?.[key];
+    return value === undefined ? undefined : copyJson(value, "INVALID_INPUT", limit);
+  };
+  const readAll = async () => JSON.parse(JSON.stringify(shared()));
   return {
-    async get(key) {
-      const value = own()?.[key];
-      return value === undefined ? undefined : copyJson(value, "INVALID_INPUT", limit);
-    },
-    async set(key, value) {
+    get: (key) => forgettable(read(key)),
+    // It throws rather than rejects, so that a value is not lost unseen when nobody awaits it.
+    set(key, value) {
       const before = own();
       const entry = { [key]: copyJson(value, "INVALID_INPUT", limit) };
       let size = ((before && sizes.get(before)) ?? 0) + JSON.stringify(entry).length;
       if (size > limit) size = JSON.stringify(copyJson({ ...before, ...entry }, "INVALID_INPUT", limit)).length;
       call?.keep({ [plugin]: entry });
       sizes.set(own() as JsonObject, size);
+      return Promise.resolve();
     },
-    shared: async () => JSON.parse(JSON.stringify(shared())),
+    shared: () => forgettable(readAll()),
   };
 }

@@ -12,3 +12,9 @@ export function bindOnRead({ prototype }: { prototype: object }): void {
     });
   }
 }
+
+/** A promise of `ctx` that a plugin forgot to await must not end its process with an unhandled rejection. */
+export function forgettable<T>(promise: Promise<T>): Promise<T> {
+  promise.catch(() => {});
+  return promise;
+}

@@ -5,6 +5,8 @@ import type { Json, JsonObject } from "./json.js";
 import type { ConfigScope, Plugin } from "./plugin.js";
 import { checkSettings, formatProblem, type Problem } from "./problems.js";
 
+type Verdict = Awaited<ReturnType<ZodType["~standard"]["validate"]>>;
+
 /** What the orchestrator must know of a plugin before it is set up. */
 export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults"> & { hasTools?: boolean };
 
@@ -82,11 +84,15 @@ export class LocalInstance implements Instance {
   }
 
   execute(input: Json, ctx: Context): unknown {
-    const { plugin } = this;
-    if (!plugin.execute)
-      throw new ConclaveError("NOT_FOUND", `"${ctx.name}" has no execute function to take a request`);
-    const output = plugin.execute(plugin.input ? parse(plugin.input, input, "INVALID_INPUT", ctx) : input, ctx);
-    const schema = plugin.output;
+    const { execute, input: schema } = this.plugin;
+    if (!execute) throw new ConclaveError("NOT_FOUND", `"${ctx.name}" has no execute function to take a request`);
+    const checked = schema ? parse(schema, input, "INVALID_INPUT", ctx) : input;
+    return checked instanceof Promise ? checked.then((value) => this.answer(value, ctx)) : this.answer(checked, ctx);
+  }
+
+  private answer(input: unknown, ctx: Context): unknown {
+    const output = this.plugin.execute?.(input, ctx);
+    const schema = this.plugin.output;
     return schema ? Promise.resolve(output).then((value) => parse(schema, value, "INVALID_OUTPUT", ctx)) : output;
   }
 
@@ -97,10 +103,15 @@ export class LocalInstance implements Instance {
   }
 }
 
+/** Gives a promise only if the schema has an asynchronous check. */
 function parse(schema: ZodType, value: unknown, code: ErrorCode, ctx: Context): unknown {
-  const result = schema.safeParse(value);
-  if (result.success) return result.data;
-  const problems = result.error.issues.slice(0, 10).map((issue) => formatProblem(issue as Problem));
+  const verdict = schema["~standard"].validate(value);
+  return verdict instanceof Promise ? verdict.then((late) => accept(late, code, ctx)) : accept(verdict, code, ctx);
+}
+
+function accept(verdict: Verdict, code: ErrorCode, ctx: Context): unknown {
+  if (!verdict.issues) return verdict.value;
+  const problems = verdict.issues.slice(0, 10).map((issue) => formatProblem(issue as Problem));
   const side = code === "INVALID_INPUT" ? "input for" : "output from";
   throw new ConclaveError(code, `invalid ${side} "${ctx.name}": ${problems.join("; ")}`);
 }

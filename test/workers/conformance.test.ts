@@ -24,6 +24,26 @@ describe.each(["inline", "thread", "process", "wasm"])("a plugin placed %s", (is
     expect((await run("p", "coded")).error).toEqual({ code: "RATE_LIMITED", message: "slow down", retryAfter: 5 });
   });
 
+  test("can take its ctx apart, and forget to await it", async () => {
+    const code = `export default async (input, { request, setDetails, write, state, describe, emitAndWait, next }) => {
+      describe("absent"); emitAndWait("reply.ready"); write({}); next(); request("absent");
+      state.set("k", input === "map" ? new Map() : input);
+      setDetails({ kept: await state.get("k") });
+      return request("echo", input); };`;
+    const { run } = await startPlugins({ "p.js": code }, { p: placed("./p.js"), echo: { use: (x: unknown) => x } });
+    expect(await run("p", 7, { onChunk() {} })).toMatchObject({ output: 7, details: { kept: 7 } });
+    expect((await run("p", "map")).error.message).toContain("is a Map");
+  });
+
+  test("can have asynchronous checks in its schemas", async () => {
+    const code = `import { z } from "zod"; const below = (most) => z.number().refine(async (n) => n < most, "too big");
+      export default { input: below(10), output: below(5), execute: (n) => n + 1 };`;
+    const { run } = await startPlugins({ "p.js": code }, { p: placed("./p.js") });
+    expect((await run("p", 1)).output).toBe(2);
+    expect((await run("p", 11)).error).toEqual({ code: "INVALID_INPUT", message: 'invalid input for "p": too big' });
+    expect((await run("p", 6)).error.code).toBe("INVALID_OUTPUT");
+  });
+
   test("carries a payload of megabytes both ways", async () => {
     const { run } = await startPlugins({ "p.js": "export default (text) => text;" }, { p: placed("./p.js") });
     const text = "世界 ".repeat(1_000_000);
@@ -199,9 +219,17 @@ describe.each(["inline", "thread", "process", "wasm"])("a plugin placed %s", (is
       "missing.js": 'import "./absent"; export default () => 1;',
       "empty.js": "export const x = 1;",
       "setup.js": 'export default { setup() { throw new Error("no setup"); }, execute() {} };',
+      "typo.js": 'import { x /* , z */, y as z } from "./empty.js"; export default () => z;',
     };
     const { run } = await startPlugins(files, Object.fromEntries(Object.keys(files).map((f) => [f, placed(`./${f}`)])));
-    const causes = [/syntax\.ts.*\(1:/, /at the top/, /absent: there is no such file/, /default export/, /no setup/];
+    const causes = [
+      /syntax\.ts.*\(1:/,
+      /at the top/,
+      /absent: there is no such file/,
+      /default export/,
+      /no setup/,
+      /imports "y", which ".\/empty.js" does not export/,
+    ];
     for (const [index, name] of Object.keys(files).entries()) {
       expect((await run(name)).error).toMatchObject({
         code: "PLUGIN_FAILED",

@@ -2,7 +2,7 @@ import { statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { rootCertificates } from "node:tls";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { project, until } from "../support.js";
+import { cli, project, until } from "../support.js";
 import { startPlugins } from "./support.js";
 
 async function resultOf(files: Record<string, string> | string, settings: object = {}) {
@@ -13,14 +13,17 @@ async function resultOf(files: Record<string, string> | string, settings: object
 
 test.each(["inline", "process", "wasm"])("what Node accepts in a module works %s", async (isolation) => {
   const files = {
-    "p.ts": `import "./awaits.js"; import { early } from "./a.js";
+    "p.ts": `import "./awaits.js"; import { early, unset, count, bump } from "./a.js";
+      import { type Shape, Other, three } from "./types.ts";
       const exports = "mine";
-      export default () => [exports, globalThis.awaited, early];`,
+      export default () => [exports, globalThis.awaited, early, typeof unset, bump(), count, three as Shape | Other];`,
+    "types.ts": "export type Shape = number; export interface Other {} export const { three } = { three: 3 };",
     "awaits.js": "globalThis.awaited = await Promise.resolve(1);",
-    "a.js": 'export { early } from "./b.js"; function two() { return 2; } export { two };',
+    "a.js":
+      'export { early } from "./b.js"; function two() { return 2; } export { two }; export let one = 1, unset, count = one + 1; export const bump = () => ([count] = [count + 1]);',
     "b.js": 'import { two } from "./a.js"; export const early = two();',
   };
-  expect(await resultOf(files, { isolation })).toEqual(["mine", 1, 2]);
+  expect(await resultOf(files, { isolation })).toEqual(["mine", 1, 2, "undefined", [3], 3, 3]);
 });
 
 describe.each(["inline", "thread", "process"])("a plugin placed %s", (isolation) => {
@@ -87,4 +90,13 @@ test("a granted NODE_EXTRA_CA_CERTS is found in the sandbox", async () => {
 test("the folder for what workers learn is private", async () => {
   const { dir } = await startPlugins({ "p.ts": "export default () => 1;" }, { p: { use: "./p.ts" } });
   expect(statSync(join(dir, ".conclave")).mode & 0o777).toBe(0o700);
+});
+
+test("dates and numbers follow the host's time zone and locale, whose variables a sandbox does not show", async () => {
+  const cwd = project({
+    "conclave.yaml": "agents: { main: { use: ./p.js } }",
+    "p.js": 'export default () => [new Date("2026-01-01T08:00"), (1234.5).toLocaleString(), process.env];',
+  });
+  const { stdout } = await cli(["run", "x", "--json"], { cwd, env: { TZ: "Asia/Shanghai", LC_ALL: "de_DE.UTF-8" } });
+  expect(JSON.parse(stdout).output).toEqual(["2026-01-01T00:00:00.000Z", "1.234,5", {}]);
 });

@@ -97,7 +97,7 @@ class Walk {
       const { lazy, ...compiled } = await this.compile(file, text);
       const links: Module["links"] = {};
       this.modules[file] = { ...compiled, url: pathToFileURL(file).href, folder: dirname(file), links };
-      for (const specifier of new Set([...compiled.imports, ...lazy])) {
+      for (const specifier of new Set([...compiled.imports.map((each) => each.specifier), ...lazy])) {
         links[specifier] = await this.link(specifier, file, compiled.format).catch(({ message }: Error) => ({
           error: `cannot import "${specifier}" from ${file}: ${message}`,
         }));

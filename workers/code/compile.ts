@@ -11,7 +11,9 @@ const require = createRequire(import.meta.url);
 const TIME_LIMIT = 10_000;
 const REQUIRE_CALL = /\brequire(?:\.resolve)?\(\s*["']([^"'\n]+)["']\s*\)/g;
 const GENERATED_REQUIRE = /require\(["']__link(\d+)["']\)/g;
-const FUNCTION_NAME = /\bfunction\b[\s*]*([\p{ID_Continue}$]+)/gu;
+const EXPORTED_VARIABLE = /export(?=\s+(?:const|let|var)\b)/y;
+const IMPORT_CLAUSE = /^import\s*([\p{ID_Continue}$]+)?[\s,]*(?:\{([^}]*)\})?/u;
+const COMMENT = /\/\/.*|\/\*[\s\S]*?\*\//g;
 const OWN_EXPORTS = "__ownExports__";
 
 const runJob = new Script("job()");
@@ -30,9 +32,10 @@ function translate(file: string, source: string): Compiled {
   if (file.endsWith(".json")) {
     return asCommonJs(`module.exports = JSON.parse(${JSON.stringify(source)})`, []);
   }
-  const script = /\.[cm]?ts$/.test(file) ? transform(source, "typescript") : source;
-  const [references, exported, , hasModuleSyntax] = lex(script);
-  const imports: string[] = [];
+  const stripped = /\.[cm]?ts$/.test(file) ? transform(source, "typescript") : source;
+  const [references, exported, , hasModuleSyntax] = lex(stripped);
+  const script = withPlainVariables(stripped, exported);
+  const imports: Module["imports"] = [];
   const lazy = Array.from(script.matchAll(REQUIRE_CALL), (match) => match[1] as string);
 
   let hoisted = "";
@@ -50,7 +53,8 @@ function translate(file: string, source: string): Compiled {
       if (reference.specifier && !reference.glob) lazy.push(reference.specifier);
     } else {
       const { importStart, start, end, importEnd, specifier } = reference;
-      hoisted += `${script.slice(importStart, start)}__link${imports.push(specifier) - 1}${script.slice(end, importEnd)};`;
+      const clause = script.slice(importStart, start);
+      hoisted += `${clause}__link${imports.push({ specifier, names: namesIn(clause) }) - 1}${script.slice(end, importEnd)};`;
       replace(importStart, importEnd, ";");
     }
   }
@@ -62,20 +66,34 @@ function translate(file: string, source: string): Compiled {
     .replace(GENERATED_REQUIRE, "(await __module.load($1))")
     .replace(/\bexports\b/g, "__exports")
     .replaceAll(OWN_EXPORTS, "exports");
-  // In a cycle, a module's functions can be called before its body has run.
-  // A name that only an inner function shares is not yet initialised, and throws.
-  const declared = new Set(Array.from(script.matchAll(FUNCTION_NAME), (match) => match[1]));
-  const functions = exported.flatMap((each) =>
-    each.type === "direct" && each.localName && declared.has(each.localName)
-      ? [`try { __exports.${each.name} = ${each.localName}; } catch {}`]
-      : [],
+  // Live from the start: in a cycle, a module's functions can be called before its body has run.
+  const bindings = exported.map((each) =>
+    each.type === "direct" && each.localName ? `__module.bind("${each.name}", () => ${each.localName});` : "",
   );
   return {
     format: "esm",
-    code: `(async function (__module, __exports) {"use strict";${functions.join("")}${body}\n})`,
+    code: `(async function (__module, __exports) {"use strict";${bindings.join("")}${body}\n})`,
     imports,
     lazy,
   };
+}
+
+/** sucrase gets `export const a = 1, b = 2` wrong, so these lose their `export`. Every position stays as it was. */
+function withPlainVariables(script: string, exported: readonly { exportStart: number }[]): string {
+  let text = "";
+  for (const { exportStart } of exported) {
+    EXPORTED_VARIABLE.lastIndex = exportStart;
+    if (exportStart < text.length || !EXPORTED_VARIABLE.test(script)) continue;
+    text += script.slice(text.length, exportStart) + ";".padEnd("export".length);
+  }
+  return text + script.slice(text.length);
+}
+
+/** The exports that an import statement takes. A re-export is left alone, since it may name a type. */
+function namesIn(clause: string): string[] {
+  const [, main, named = ""] = IMPORT_CLAUSE.exec(clause.replace(COMMENT, " ")) ?? [];
+  const names = named.split(",").flatMap((each) => /^\s*([\p{ID_Continue}$]+)/u.exec(each)?.[1] ?? []);
+  return main ? ["default", ...names] : names;
 }
 
 /** As in Node, a file with neither import nor export is a module if it cannot be read as a script. */

@@ -10,8 +10,8 @@ export interface Module {
   code: string;
   url: string;
   folder: string;
-  /** The specifiers of its import statements, which `code` loads by index. */
-  imports: string[];
+  /** Its import statements, which `code` loads by index, with the exports that each takes. */
+  imports: { specifier: string; names: string[] }[];
   links: Record<string, Link>;
 }
 

@@ -1,3 +1,4 @@
+import { bindOnRead, forgettable } from "../../protocol/bind.js";
 import type {
   Chunk,
   Context,
@@ -92,7 +93,7 @@ export class GuestContext implements Context {
   get state(): Context["state"] {
     return {
       get: (key) => this.#ask("state.get", [key]),
-      set: (key, value) => this.#ask("state.set", [key, value]),
+      set: (key, value) => this.#ask("state.set", [key, this.#guest.copy(value)]),
       shared: () => this.#ask("state.shared", []),
     };
   }
@@ -145,8 +146,8 @@ export class GuestContext implements Context {
     return this.#ask("describe", [name]);
   }
 
-  async write(chunk: string | Chunk): Promise<void> {
-    if (this.streaming) await this.#ask("write", [chunk]);
+  write(chunk: string | Chunk): Promise<void> {
+    return this.streaming ? this.#ask("write", [chunk]) : Promise.resolve();
   }
 
   setDetails(details: object): void {
@@ -197,9 +198,8 @@ export class GuestContext implements Context {
   }
 
   #ask<T>(name: string, args: unknown[], options?: RequestOptions | NextOptions): Promise<T> {
-    const answer = this.#guest.ask(this.#id, name, args, options);
-    // As in the host, a request that the plugin forgot to await is no unhandled rejection.
-    answer.catch(() => {});
-    return answer as Promise<T>;
+    return forgettable(this.#guest.ask(this.#id, name, args, options) as Promise<T>);
   }
 }
+
+bindOnRead(GuestContext);

@@ -107,8 +107,20 @@ export async function runProgram({ entry, modules }: Program, loader: Loader): P
   }
 
   async function evaluate(file: string, module: Module, exports: Exports, waiting: string[]): Promise<void> {
-    const load = (index: number) => importLink(linkOf(module.imports[index] as string, module), module, waiting);
-    await loader.evaluate(module.code, file)({ ...handle(file, module), load }, exports);
+    const load = async (index: number) => {
+      const { specifier, names } = module.imports[index] as Module["imports"][number];
+      const link = linkOf(specifier, module);
+      const loaded = await importLink(link, module, waiting);
+      // CommonJS, and a module in a cycle, may add to their exports later.
+      const isOpen = "file" in link && (modules[link.file]?.format === "cjs" || waiting.includes(link.file));
+      const missing = isOpen ? undefined : names.find((name) => !(name in loaded));
+      if (missing) throw new SyntaxError(`${file} imports "${missing}", which "${specifier}" does not export`);
+      return loaded;
+    };
+    // The compiled code assigns some of them too, which the getter makes needless.
+    const bind = (name: string, get: () => unknown) =>
+      Object.defineProperty(exports, name, { enumerable: true, get, set() {} });
+    await loader.evaluate(module.code, file)({ ...handle(file, module), load, bind }, exports);
   }
 
   const [, main] = moduleAt(entry as Exclude<Link, { external: string }>);

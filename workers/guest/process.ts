@@ -32,7 +32,10 @@ function send(line: string): void {
 
 function start({ pid, env, confined, explainNetwork, hasPins, maxMemory }: Briefing): (line: string) => void {
   // The programs that set up the sandbox leave variables of their own.
-  for (const name of Object.keys(process.env)) if (!env.includes(name)) delete process.env[name];
+  for (const name of Object.keys(process.env)) if (!env.includes(name) && name !== "TZ") delete process.env[name];
+  // Deleting this one would change the time zone too, so it is left out of a copy.
+  const { TZ, ...others } = process.env;
+  if (TZ !== undefined && !env.includes("TZ")) process.env = others;
   if (confined) removeSignals(pid);
   if (explainNetwork) explainNetworkDenials();
   Object.defineProperty(process, "pid", { value: pid });

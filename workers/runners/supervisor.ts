@@ -141,13 +141,13 @@ class Child {
   }
 
   private brief(): void {
-    const { env, confined, explainNetwork, pinned } = this.task.command;
+    const { visible, confined, explainNetwork, pinned } = this.task.command;
     const outer = this.process.pid as number;
     const inner = innermost(outer);
     this.pid = inner ?? outer;
     const maxMemory = inner ? undefined : this.wire.maxMemory;
     const hasPins = pinned.length > 0;
-    const briefing: Briefing = { pid: this.pid, env: Object.keys(env), confined, explainNetwork, hasPins, maxMemory };
+    const briefing: Briefing = { pid: this.pid, env: visible, confined, explainNetwork, hasPins, maxMemory };
     this.line.write(`${JSON.stringify(briefing)}\n`);
   }
 

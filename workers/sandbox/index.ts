@@ -10,12 +10,14 @@ import { isWithin, realPath, withRealPaths } from "../code/paths.js";
 import { viewOf } from "./view.js";
 import { WRAPPERS, type Wrapper } from "./wrappers.js";
 
-/** How to start a child. The last three fields are for the guest in it. */
+/** How to start a child. From `visible` on, it is for the guest in it. */
 export interface Command {
   file: string;
   args: string[];
   cwd: string;
   env: Record<string, string>;
+  /** The variables among them that the plugin may see. */
+  visible: string[];
   confined: boolean;
   explainNetwork: boolean;
   /** The grants that are mounts of their own, or would be if they existed. */
@@ -28,6 +30,8 @@ export type Detected = { name?: string; wrap?: Wrapper; rejected: string[] };
 const flags = process.allowedNodeEnvironmentFlags;
 export const NODE_DENIES_NETWORK = flags.has("--allow-net");
 
+/** Dates and numbers must come out as they do in the host. */
+const REGION = ["TZ", "LANG", "LC_ALL", "LC_MESSAGES"];
 const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 const built = (path: string) => fileURLToPath(new URL(path, import.meta.url));
@@ -70,7 +74,8 @@ export class Sandbox {
       `--max-old-space-size=${Math.ceil(maxMemory / 2 ** 20)}`,
       "--max-semi-space-size=8",
     ];
-    const env = pickEnv([...permissions.env, ...(spawn ? ["PATH"] : [])]);
+    const visible = [...permissions.env, ...(spawn ? ["PATH"] : [])].filter((name) => name in process.env);
+    const env = pickEnv([...visible, ...REGION]);
     let words = [...node, main];
     let pinned: string[] = [];
     if (!spawn) {
@@ -88,7 +93,7 @@ export class Sandbox {
       }
     }
     const [file, ...args] = words as [string, ...string[]];
-    return { file, args, cwd, env, confined: !spawn, explainNetwork: !spawn && !network, pinned };
+    return { file, args, cwd, env, visible, confined: !spawn, explainNetwork: !spawn && !network, pinned };
   }
 }
 
