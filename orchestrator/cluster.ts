@@ -5,6 +5,7 @@ import { Link } from "../protocol/nats/link.js";
 import type { Offer } from "../protocol/nats/notices.js";
 import { Roster } from "../protocol/nats/roster.js";
 import { NatsTransport } from "../protocol/nats/transport.js";
+import { Census } from "./cluster/census.js";
 import { hostOf } from "./cluster/host.js";
 import { Hosting } from "./cluster/hosting.js";
 import { requireSharedHistory } from "./cluster/reach.js";
@@ -26,6 +27,8 @@ export interface WorkerInfo {
   startedAt?: number;
   groups: string[];
   plugins: Offer[];
+  /** The names of those that cannot start just now. */
+  failed: string[];
   draining: boolean;
   /** Whether it takes submitted runs. */
   takesRuns: boolean;
@@ -46,6 +49,7 @@ export class Cluster {
   readonly #roster: Roster;
   readonly #transport: NatsTransport;
   readonly #hosting: Hosting;
+  readonly #census: Census;
   #queue: Promise<RunQueue> | undefined;
   #working: Promise<RunWorker | undefined> | undefined;
   #hasSynced = false;
@@ -56,6 +60,7 @@ export class Cluster {
     this.#roster = new Roster(link);
     this.#transport = new NatsTransport(link, this.#roster, hostOf(core));
     this.#hosting = new Hosting(core, link, this.#transport);
+    this.#census = new Census(core, link);
     core.remote = new RemotePlugins(core, link, this.#roster, this.#transport, () => this.#hosting.changed());
   }
 
@@ -78,8 +83,8 @@ export class Cluster {
   async workers(): Promise<WorkerInfo[]> {
     await this.#roster.gather(() => false, ROLL_CALL);
     return [...this.#roster.members.values()].map(({ id, host, pid, startedAt, groups, plugins, ...rest }) => {
-      const { draining = false, takesRuns = false } = rest;
-      return structuredClone({ id, host, pid, startedAt, groups, plugins, draining, takesRuns });
+      const { failed = [], draining = false, takesRuns = false } = rest;
+      return structuredClone({ id, host, pid, startedAt, groups, plugins, failed, draining, takesRuns });
     });
   }
 
@@ -100,9 +105,9 @@ export class Cluster {
     const isFirst = !this.#hasSynced;
     this.#hasSynced = true;
     // A reload has been made by now, and cannot be refused.
-    await requireSharedHistory(core).catch((error) =>
-      isFirst ? Promise.reject(error) : core.log.error(error.message),
-    );
+    await requireSharedHistory(core)
+      .then(() => this.#census.requireOneHistory())
+      .catch((error) => (isFirst ? Promise.reject(error) : core.log.error(error.message)));
     this.#hosting.sync();
     await this.#link.settle();
     if (isFirst && core.groups.length) await this.work();

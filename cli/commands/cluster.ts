@@ -32,6 +32,8 @@ function clusterOf(app: Conclave): NonNullable<Conclave["cluster"]> {
   throw new ConclaveError("INVALID_CONFIG", "this command needs NATS: set nats in the config, or pass --nats URL");
 }
 
+const marked = (name: string, hasFailed: boolean): string => (hasFailed ? `${name} (failed)` : name);
+
 async function work(app: Conclave, options: WorkerOptions, stop: AbortSignal): Promise<void> {
   const cluster = clusterOf(app);
   const { group: groups = [] } = options;
@@ -47,7 +49,10 @@ async function work(app: Conclave, options: WorkerOptions, stop: AbortSignal): P
     throw new ConclaveError("INVALID_CONFIG", "this worker would have nothing to do: name a --group");
   }
   await reloadOnChange(app, options, stop);
-  const duties = [...hosted.map(({ name }) => name), ...(takesRuns ? ["submitted runs"] : [])];
+  const duties = [
+    ...hosted.map(({ name, state }) => marked(name, state === "failed")),
+    ...(takesRuns ? ["submitted runs"] : []),
+  ];
   await printLine(printable(`worker ${cluster.id} ready: ${duties.join(", ")}`));
   if (!stop.aborted) await once(stop, "abort");
   app.log.info("draining");
@@ -55,12 +60,13 @@ async function work(app: Conclave, options: WorkerOptions, stop: AbortSignal): P
 
 async function list(app: Conclave, { json, check }: WorkersOptions): Promise<void> {
   const workers = await clusterOf(app).workers();
-  if (check && !workers.some(({ host, draining }) => host === hostname() && !draining)) process.exitCode = 1;
+  const isHealthy = workers.some(({ host, draining, failed }) => host === hostname() && !draining && !failed.length);
+  if (check && !isHealthy) process.exitCode = 1;
   if (json) return printLine(JSON.stringify(workers));
   if (workers.length === 0) return console.error("no worker answers");
-  const rows = workers.map(({ id, host = "", pid = "", groups, plugins, draining, takesRuns }) => [
+  const rows = workers.map(({ id, host = "", pid = "", groups, plugins, failed, draining, takesRuns }) => [
     ...[id, host, String(pid), draining ? "draining" : "ready", takesRuns ? "yes" : "no", groups.join(", ")],
-    plugins.map(({ name }) => name).join(", "),
+    plugins.map(({ name }) => marked(name, failed.includes(name))).join(", "),
   ]);
   await printLine(table(["worker", "host", "pid", "state", "runs", "groups", "plugins"], rows));
 }

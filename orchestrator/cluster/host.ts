@@ -9,8 +9,8 @@ export function hostOf(core: Core): Host {
   return {
     entry: (name) => slots.get(name)?.version.entry,
     room(name) {
-      const queue = slots.get(name)?.queue;
-      return queue ? queue.limit - queue.running - queue.waiting : 0;
+      const { queue, version } = slots.get(name) ?? {};
+      return queue && version?.state !== "failed" ? queue.limit - queue.running - queue.waiting : 0;
     },
     journalMode: ({ journal }) => (journal instanceof Journal ? journal.mode : undefined),
     // A store that is held is private to this worker. Steps written there would never be read, or deleted.

@@ -1,5 +1,5 @@
 import { hostname } from "node:os";
-import type { Call } from "../../protocol/call.js";
+import { type Call, now } from "../../protocol/call.js";
 import type { Dispose } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
@@ -9,6 +9,7 @@ import { Presence } from "../../protocol/nats/presence.js";
 import type { NatsTransport } from "../../protocol/nats/transport.js";
 import type { Handler } from "../../protocol/transport.js";
 import type { Core } from "../core.js";
+import type { Plan } from "../plan.js";
 import { Queue } from "../queue.js";
 import type { Slot } from "../slot.js";
 
@@ -18,6 +19,10 @@ export class Hosting {
   private readonly about: Omit<Announcement, "plugins">;
   private presence: Presence | undefined;
   private isUpdateDue = false;
+  /** The plan that `served` was made from. */
+  private plan: Plan | undefined;
+  /** Failed plugins whose start is being tried again. */
+  private readonly retrying = new Set<Slot>();
 
   constructor(
     private readonly core: Core,
@@ -25,10 +30,12 @@ export class Hosting {
     private readonly transport: NatsTransport,
   ) {
     this.about = { groups: core.groups, host: hostname(), pid: process.pid, startedAt: Date.now() };
+    if (core.groups.length) link.on("tick", () => this.retryFailed());
   }
 
   sync(): void {
     const names = new Set(this.slots().map(({ version }) => version.entry.name));
+    this.plan = this.core.plan;
     // First, so that no caller has a call with a worker that it has not heard of.
     if (this.core.groups.length) this.announce();
     for (const [name, unserve] of this.served) if (!names.has(name) && this.served.delete(name)) unserve();
@@ -43,13 +50,15 @@ export class Hosting {
     this.presence.update();
   }
 
-  /** A subscription or a service has come or gone. */
+  /** A plugin, a subscription or a service has come or gone. */
   changed(): void {
     if (!this.presence || this.isUpdateDue || this.about.draining) return;
     this.isUpdateDue = true;
     queueMicrotask(() => {
       this.isUpdateDue = false;
-      this.presence?.update();
+      // A reload goes on until the old versions have drained, which calls to the new ones must not wait for.
+      if (this.plan && this.plan !== this.core.plan && !this.about.draining) this.sync();
+      else this.presence?.update();
     });
   }
 
@@ -60,6 +69,21 @@ export class Hosting {
 
   async leave(clean: boolean): Promise<void> {
     await this.presence?.leave(clean);
+  }
+
+  /** Callers pass over a plugin that has failed here, so no call would try its start again. */
+  private retryFailed(): void {
+    if (!this.plan || this.core.isClosed) return;
+    for (const slot of this.slots()) {
+      if (slot.version.state !== "failed" || this.retrying.has(slot) || now() < slot.retryAt) continue;
+      const done = () => {
+        this.retrying.delete(slot);
+        this.changed();
+      };
+      this.retrying.add(slot);
+      this.changed();
+      this.core.registry.activate(slot).then(done, done);
+    }
   }
 
   private slots(): Slot[] {
@@ -82,7 +106,8 @@ export class Hosting {
           .map(([event, { subscription, priority }]) => ({ event, subscription, priority })),
       }),
     );
-    return { ...this.about, plugins };
+    const failed = this.slots().filter((slot) => slot.version.state === "failed" || this.retrying.has(slot));
+    return { ...this.about, plugins, failed: failed.map(({ version }) => version.entry.name) };
   }
 
   /**

@@ -2,6 +2,8 @@ import { configError } from "../../config/document.js";
 import type { Core } from "../core.js";
 import { type Entry, STORE } from "../plan.js";
 
+const WAY_OUT = "use the nats or postgres store";
+
 /**
  * Refuses a store that each replica would have its own copy of, if what runs on workers keeps anything in it. Code can
  * use the store without saying so, so on a worker such a store also refuses every call.
@@ -9,19 +11,32 @@ import { type Entry, STORE } from "../plan.js";
 export async function requireSharedHistory(core: Core): Promise<void> {
   const keeper = onWorkers(core).find((entry) => keepsHistory(entry, core.records));
   if (!keeper && core.groups.length === 0) return;
-  // One that cannot be opened says so to whoever uses it.
+  const privacy = await privacyOf(core);
+  if (!privacy) return;
+  const problem = `${privacy}, so each worker would see its own history`;
+  if (core.groups.length) core.dispatcher.slot(STORE).version.held = `${problem}; ${WAY_OUT}`;
+  if (keeper) throw storeFault(core, `${problem} of "${keeper.name}"`);
+}
+
+/** Says how the store is private, if it is. One that cannot be opened says so to whoever uses it. */
+export async function privacyOf(core: Core): Promise<string | undefined> {
   const reach = await core.store().then(
     (store) => store.reach(),
     () => "shared",
   );
-  if (reach === "shared") return;
-  const { version } = core.dispatcher.slot(STORE);
-  const problem = `${version.entry.use} is private to one ${reach}, so each worker would see its own history`;
-  const way = "use the nats or postgres store";
-  if (core.groups.length) version.held = `${problem}; ${way}`;
-  if (!keeper) return;
-  const message = `${problem} of "${keeper.name}"; ${way}`;
-  throw configError(core.plan.source, [{ path: [STORE], message }], core.secrets);
+  return reach === "shared" ? undefined : `${core.plan.entries.get(STORE)?.use} is private to one ${reach}`;
+}
+
+export function storeFault(core: Core, problem: string): Error {
+  return configError(core.plan.source, [{ path: [STORE], message: `${problem}; ${WAY_OUT}` }], core.secrets);
+}
+
+/** Whether this process's own runs and conversations go into its store. */
+export function keepsHistoryHere(core: Core): boolean {
+  const { plan, records, registry } = core;
+  if (registry.slots.get(STORE)?.version.held) return false;
+  const isHere = (entry: Entry) => entry.enabled && !core.isRemote(entry, plan);
+  return records || [...plan.entries.values()].some((entry) => isHere(entry) && keepsHistory(entry, false));
 }
 
 /** The plugins of every group, and all that they are known to call. */

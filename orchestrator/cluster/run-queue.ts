@@ -10,8 +10,8 @@ import type { Link } from "../../protocol/nats/link.js";
 import { QUEUE_GROUP, token } from "../../protocol/nats/subjects.js";
 import type { SubmitOptions, Submitted } from "../cluster.js";
 import type { Core } from "../core.js";
-import { STORE } from "../plan.js";
 import { failure } from "../runs.js";
+import { privacyOf } from "./reach.js";
 
 /** Silence after which the server offers a run to another worker. */
 export const ACK_WAIT = 4000;
@@ -37,10 +37,13 @@ export class RunQueue {
   ) {}
 
   static async open(core: Core, link: Link): Promise<RunQueue> {
-    const reach = await (await core.store()).reach();
-    if (reach !== "shared") {
-      const problem = `store: ${core.plan.entries.get(STORE)?.use} is private to one ${reach}`;
-      throw new ConclaveError("INVALID_CONFIG", `${problem}, and submitted runs need the nats or postgres store`);
+    await core.store();
+    const privacy = await privacyOf(core);
+    if (privacy) {
+      throw new ConclaveError(
+        "INVALID_CONFIG",
+        `store: ${privacy}, and submitted runs need the nats or postgres store`,
+      );
     }
     const js = await JetStream.on(link.nc, link.settings);
     const { name } = await js.stream("runs", { subjects: [link.subjects.runs], retention: RetentionPolicy.Workqueue });
@@ -66,16 +69,16 @@ export class RunQueue {
     const { runId = randomUUID(), conversation, user, agent = core.entry } = options;
     const run = { id: runId, conversation, user };
     const timeout = Number.isFinite(options.timeout) ? options.timeout : undefined;
-    const refusal = core.runs.refusal(run);
+    const refusal = core.runs.refusal(run, options);
     if (refusal) throw refusal;
     if (!core.registry.slots.has(agent)) await core.registry.describe(agent);
     const enqueue = async () => {
       const { status, startedAt } = await core.runs.recorder.enqueue(run, input, options);
       if (status !== "queued" && status !== "interrupted") return;
       // Also for an id that has been seen, whose first submitter may have died before it got this far.
-      const ticket = JSON.stringify({ v: PROTOCOL_VERSION, runId, traceparent: options.traceparent, timeout });
+      const ticket: Ticket = { v: PROTOCOL_VERSION, runId, traceparent: options.traceparent ?? undefined, timeout };
       const msgID = `${token(runId)} ${startedAt} ${status}`;
-      await js.insist(() => js.client.publish(link.subjects.runs, ticket, { msgID }));
+      await js.insist(() => js.client.publish(link.subjects.runs, JSON.stringify(ticket), { msgID }));
     };
     await core.runs.track(enqueue());
     return { runId, result: ({ signal } = {}) => this.result(runId, signal) };
@@ -104,7 +107,10 @@ export class RunQueue {
       }
       return failure(runId, new ConclaveError("CANCELLED", `stopped waiting for run ${runId}, which goes on`));
     } catch (error) {
-      return failure(runId, ConclaveError.from(error, "UNAVAILABLE"));
+      const { code, message } = ConclaveError.from(error, "UNAVAILABLE");
+      // It is the wait that has failed. Whoever took it for the run's end would submit the work again.
+      const told = code === "NOT_FOUND" ? message : `stopped waiting for run ${runId}, which goes on: ${message}`;
+      return failure(runId, new ConclaveError(code, told, { retryable: false }));
     } finally {
       clearInterval(timer);
       ends?.unsubscribe();

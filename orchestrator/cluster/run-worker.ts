@@ -4,10 +4,11 @@ import type { Consumer, ConsumerMessages, JsMsg } from "@nats-io/jetstream";
 import type { NatsSettings } from "../../config/nats.js";
 import type { Result } from "../../protocol/context.js";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
-import { parseJson } from "../../protocol/nats/link.js";
+import { parseJson } from "../../protocol/nats/decode.js";
 import type { Core } from "../core.js";
 import type { RunRecord } from "../durable/records.js";
 import { failure } from "../runs.js";
+import { ownerOf } from "../version.js";
 import { ACK_WAIT, type RunQueue, Ticket } from "./run-queue.js";
 
 const PULL_EXPIRES = 2000;
@@ -107,6 +108,16 @@ export class RunWorker {
     if (record.status === "interrupted" && tries >= this.settings.attempts) {
       return setAside("PLUGIN_CRASHED", `it was tried ${tries} times (nats.runs.attempts), and its worker died`);
     }
+    // During a rolling restart, another worker may have the config that this one lacks.
+    const passOn = (code: ErrorCode, reason: string) => {
+      if (deliveries > this.settings.attempts) return setAside(code, reason);
+      this.core.log.warn({ run: runId }, `a submitted run is left for another worker: ${reason}`);
+      return backOff(deliveries);
+    };
+    const { slots } = this.core.registry;
+    if (!slots.has(record.agent) && !ownerOf(record.agent, slots)) {
+      return passOn("NOT_FOUND", `the worker's config has no "${record.agent}"`);
+    }
 
     const result = await this.inTurn(tries >= SUSPECT, () =>
       runs.supervise(record, {}, (signal) =>
@@ -117,10 +128,9 @@ export class RunWorker {
     const after = await runs.recorder.read(runId);
     if (after.record.result) return undefined;
     if (!result || this.isStopped) return 0;
-    // Its definition has changed. During a rolling restart another worker may still have the old one.
-    const isRefused = result.error.code === "CONFLICT" && !result.error.retryable && after.revision === revision;
-    if (isRefused && deliveries > this.settings.attempts) return setAside("CONFLICT", result.error.message);
-    return Math.min(PAUSE.longest, PAUSE.first * 2 ** Math.max(0, after.record.crashes - 1));
+    const isDefinedOtherwise =
+      result.error.code === "CONFLICT" && !result.error.retryable && after.revision === revision;
+    return isDefinedOtherwise ? passOn("CONFLICT", result.error.message) : backOff(after.record.crashes);
   }
 
   /** The record to keep in place of an end that is no fault of the run's. */
@@ -148,4 +158,8 @@ export class RunWorker {
       this.places.emit("change");
     }
   }
+}
+
+function backOff(tries: number): number {
+  return Math.min(PAUSE.longest, PAUSE.first * 2 ** Math.max(0, tries - 1));
 }

@@ -60,8 +60,11 @@ export function isNoResponders(error: unknown): boolean {
 
 function parseUrl(text: string): URL {
   const url = URL.parse(text.includes("://") ? text : `nats://${text}`);
-  if (url?.host && (url.protocol === "nats:" || url.protocol === "tls:")) return url;
-  throw new ConclaveError("INVALID_CONFIG", "nats: the URL must be nats://host:port or tls://host:port");
+  // A # ? or / in a password ends the address early, and what stands before it would be dialled and shown.
+  const hasTail = url && (url.hash || url.search || url.pathname.length > 1);
+  if (url?.host && !hasTail && (url.protocol === "nats:" || url.protocol === "tls:")) return url;
+  const form = "nats://host:port or tls://host:port; percent-encode any # ? / or comma in a token or password";
+  throw new ConclaveError("INVALID_CONFIG", `nats: the URL must be ${form}`);
 }
 
 function readSetting(file: string): string {

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { Call, mergeState, now, type Run } from "../call.js";
 import type { Budget, Spend } from "../context.js";
+import { ConclaveError, type ErrorData } from "../errors.js";
 import type { Json } from "../json.js";
 import { PROTOCOL_VERSION, type Request, type Response } from "../message.js";
 import type { Host, JournalMode } from "./host.js";
@@ -21,13 +22,13 @@ export function requestOf(call: Call, payload: Json, id: string, sender: string,
     conversation: run.conversation,
     user: run.user,
     operation: call.operation,
-    traceparent: call.traceparent,
+    traceparent: call.traceparent ?? undefined,
     timeout: deadline === Number.POSITIVE_INFINITY ? undefined : Math.max(0, Math.ceil(deadline - now())),
     path: above?.map(({ plugin }) => plugin),
     elapsed: above?.map(({ startedAt }) => Math.max(0, Math.round(now() - startedAt))),
     runUsage: above && call.runUsage,
     holding: some(call.holding),
-    history: call.history,
+    history: call.history ?? undefined,
     stream: call.sink && true,
     detached: call.detached || undefined,
     budget: budgetLeft(call),
@@ -73,12 +74,29 @@ export function responseOf(call: Call, request: Request, seq: number): Response 
     to: request.from,
     replyTo: request.id,
     seq,
-    error: error?.toJSON(),
+    error: error && errorOf(error),
     details: call.details,
     usage: request.sender ? undefined : call.spent,
     state: call.written,
     payload: error ? undefined : call.output,
   };
+}
+
+/** The answer to a request that never became a call. */
+export function refusalOf(
+  { id, from, to }: Pick<Request, "id" | "from" | "to">,
+  error: ConclaveError,
+  seq?: number,
+): Response {
+  return { v: PROTOCOL_VERSION, id, kind: "response", from: to, to: from, replyTo: id, seq, error: errorOf(error) };
+}
+
+/** Nothing checks what a plugin gives to an error's constructor, and the far side takes only what fits the schema. */
+function errorOf(error: ConclaveError): ErrorData {
+  const data = ConclaveError.from(error.toJSON()).toJSON();
+  if (data.retryAfter) data.retryAfter = Math.max(0, data.retryAfter);
+  data.message = error.message;
+  return data;
 }
 
 /** The tightest of the budgets above a call, less what each has spent, so that the far side stops at the same step. */

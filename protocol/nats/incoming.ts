@@ -1,9 +1,9 @@
 import type { Call } from "../call.js";
 import type { Chunk, Spend } from "../context.js";
 import { ConclaveError } from "../errors.js";
-import { type Message, PROTOCOL_VERSION, type Request } from "../message.js";
+import type { Message, Request } from "../message.js";
 import type { Packed } from "./bodies.js";
-import { callOf, responseOf } from "./envelope.js";
+import { callOf, refusalOf, responseOf } from "./envelope.js";
 import type { Host } from "./host.js";
 import type { Link } from "./link.js";
 import { notice } from "./notices.js";
@@ -44,7 +44,9 @@ export class Incoming {
 
   /** Makes the call, from the whole of its request. */
   begin(request: Request, host: Host): Call {
-    const onSpend = (spend: Spend) => this.notify("usage", spend);
+    // A provider may give null for an amount that it does not know.
+    const onSpend = (spend: Spend) =>
+      this.notify("usage", Object.fromEntries(Object.entries(spend).filter(([, amount]) => amount)));
     const call = callOf(request, host, onSpend, () => {
       if (this.isOver) return;
       // To its sender a call that a shutdown has cut off is not cancelled but lost, and may go to another replica.
@@ -60,9 +62,7 @@ export class Incoming {
   /** Stops it, and answers with the reason. */
   fail(error: ConclaveError): void {
     if (this.call) return void this.call.abort(error);
-    const { id, from, to } = this.request;
-    const v = PROTOCOL_VERSION;
-    this.end({ v, id, kind: "response", from: to, to: from, replyTo: id, seq: this.sent, error: error.toJSON() });
+    this.end(refusalOf(this.request, error, this.sent));
   }
 
   /** Hands it back to its sender, for `node` or else for any other replica. */

@@ -1,12 +1,15 @@
 import { randomBytes } from "node:crypto";
 import { EventEmitter } from "node:events";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Msg, NatsConnection, Subscription } from "@nats-io/transport-node";
 import type { Log } from "../context.js";
 import { ConclaveError } from "../errors.js";
-import { Message, type Notify, type Request, type Response } from "../message.js";
+import type { Notify } from "../message.js";
 import { Bodies } from "./bodies.js";
 import { type ConnectionSettings, isNoResponders } from "./connection.js";
-import { NOTICES, type Notice, notice, type PayloadOf, TICK, type Topic } from "./notices.js";
+import { decode, type Inbound, Invalid, parseJson } from "./decode.js";
+import { refusalOf } from "./envelope.js";
+import { type Notice, notice, type PayloadOf, TICK, type Topic } from "./notices.js";
 import { Subjects } from "./subjects.js";
 
 /** Messages in one array. More would leave the two ends working in turns. */
@@ -15,8 +18,9 @@ export const MAX_BATCH = 32;
 const ENVELOPE = { factor: 4, slack: 16 * 2 ** 20 };
 /** How long a large notice can be fetched. */
 const NOTICE_LIFE = 6 * TICK;
+/** A pause after which others may have taken this process for dead. */
+const STALL = 4 * TICK;
 
-export type Inbound = Request | Response | Notice | (Notify & { topic?: undefined });
 /** Says whether the message belongs on the subject that it came by. */
 export type Listener = (message: Inbound, via: Msg) => boolean;
 
@@ -42,7 +46,12 @@ export class Link extends EventEmitter<LinkEvents> {
   /** Present while reading is paused. */
   private unread: (() => void)[] | undefined;
   private isFlushDue = false;
-  private readonly timer = setInterval(() => this.emit("tick"), TICK);
+  private awakeAt = Date.now();
+  private catchingUp: Promise<void> | undefined;
+  private readonly timer = setInterval(() => {
+    void this.catchUp();
+    this.emit("tick");
+  }, TICK);
 
   constructor(
     readonly nc: NatsConnection,
@@ -85,9 +94,10 @@ export class Link extends EventEmitter<LinkEvents> {
       throw new ConclaveError("TOO_LARGE", `the message is larger than the limit of ${limit} bytes (limits.payload)`);
     }
     const whole = decode(parseJson(await this.bodies.fetch(sender, body, isWanted)));
-    if (whole && !whole.body && identity(whole) === identity(message)) return whole as T;
+    if (!(whole instanceof Invalid) && !whole.body && identity(whole) === identity(message)) return whole as T;
     this.drop(this.subjects.body(sender));
-    throw new ConclaveError("UNAVAILABLE", "a large message was not valid", { retryable: false });
+    if (whole instanceof Invalid) throw whole.error(message.kind);
+    throw new ConclaveError("UNAVAILABLE", "a large message was not the one announced", { retryable: false });
   }
 
   /** Gives `use` the whole of a notice: at once, unless it must be fetched. One that cannot be is as good as lost. */
@@ -161,6 +171,17 @@ export class Link extends EventEmitter<LinkEvents> {
     if (this.isUp) await this.nc.flush().catch(() => {});
   }
 
+  /**
+   * After a stall, resolves once all that was sent here meanwhile has been read, as that may undo what is under way.
+   * At any other time it gives nothing to wait for.
+   */
+  catchUp(): Promise<void> | undefined {
+    const time = Date.now();
+    if (time - this.awakeAt > STALL) this.catchingUp ??= this.readAll();
+    this.awakeAt = time;
+    return this.catchingUp;
+  }
+
   /** Whether the server says that a process has no connection. One that is merely silent still has. */
   isGone(node: string): Promise<boolean> {
     const pulse = JSON.stringify(notice(this.id, "pulse", null));
@@ -180,13 +201,31 @@ export class Link extends EventEmitter<LinkEvents> {
     if (isRound) this.log.warn({ subject, invalid: this.invalid }, "dropped an invalid message");
   }
 
-  private deliver(message: Inbound | undefined, via: Msg, listener: Listener): void {
+  private deliver(message: Inbound | Invalid, via: Msg, listener: Listener): void {
     try {
-      if (!message || !listener(message, via)) this.drop(via.subject);
+      if (message instanceof Invalid) this.refuse(message, via, listener);
+      else if (!listener(message, via)) this.drop(via.subject);
     } catch (err) {
       // The client would stop reading for good.
       this.log.error({ err, subject: via.subject }, "could not handle a message");
     }
+  }
+
+  /** Drops it, and fails the call that it belongs to, which would otherwise wait for its timeout. */
+  private refuse(invalid: Invalid, via: Msg, listener: Listener): void {
+    const { kind, id, replyTo, seq } = invalid.clues;
+    this.drop(via.subject);
+    if (kind === "request" && id && via.reply) {
+      this.publish(via.reply, JSON.stringify(refusalOf({ id, from: "", to: "" }, invalid.error(kind))));
+    } else if (replyTo) listener(refusalOf({ id: replyTo, from: "", to: "" }, invalid.error(kind), seq), via);
+  }
+
+  private async readAll(): Promise<void> {
+    // Not in the middle of the read that met the stall.
+    await nextTurn();
+    await this.settle();
+    while (this.unread) await nextTurn();
+    this.catchingUp = undefined;
   }
 
   /** Lets the answers to one array leave before the next is read, so that both ends of a busy link work at once. */
@@ -224,24 +263,6 @@ export class Link extends EventEmitter<LinkEvents> {
 
 type ListenOptions = { queue?: string; onUnheard?(reply: string): void };
 
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 function identity(message: Inbound): string {
   return `${message.kind} ${message.id} ${message.to} ${(message as Notify).topic}`;
-}
-
-function decode(value: unknown): Inbound | undefined {
-  const { data: message } = Message.safeParse(value);
-  if (!message || (message.body && !message.sender)) return undefined;
-  if (message.kind !== "notify" || message.topic === undefined) return message as Inbound;
-  if (!Object.hasOwn(NOTICES, message.topic)) return undefined;
-  if (message.body) return message as Inbound;
-  const { success, data } = NOTICES[message.topic as Topic].safeParse(message.payload);
-  return success ? ({ ...message, payload: data } as Notice) : undefined;
 }

@@ -28,6 +28,7 @@ export type Offer = Omit<z.infer<typeof Offer>, keyof Description> & Omit<Descri
 export const Announcement = z.object({
   plugins: z.array(Offer),
   groups: z.array(z.string()).default([]),
+  failed: z.array(z.string()).optional().describe("Those of its plugins that cannot start just now"),
   host: text,
   pid: count.optional(),
   startedAt: z.number().optional(),
@@ -55,6 +56,8 @@ export const NOTICES = {
   bye: z.object({ clean: z.boolean().default(false) }).prefault({}),
   roll: nothing,
   stop: z.string(),
+  census: nothing,
+  keeper: z.object({ owner: z.string(), host: z.string(), pid: count }),
 };
 
 export type Topic = keyof typeof NOTICES;

@@ -2,14 +2,17 @@ import type { Msg, Subscription } from "@nats-io/transport-node";
 import { ConclaveError } from "../errors.js";
 import type { Request } from "../message.js";
 import type { Handler } from "../transport.js";
+import type { Inbound } from "./decode.js";
 import type { Host } from "./host.js";
 import { Incoming } from "./incoming.js";
-import type { Inbound, Link } from "./link.js";
+import type { Link } from "./link.js";
 import { type Notice, type PayloadOf, TICK } from "./notices.js";
 import { QUEUE_GROUP } from "./subjects.js";
 
 /** Ticks without a word from a caller, after which the server is asked whether it is still there. */
 const SUSPICION = 6;
+/** Ticks after which a silent caller's runs stop here: before its lease ends, and another process can take them over. */
+const DESERTION = 20;
 
 /** The calls of one other process, by their ids. */
 type Caller = { calls: Map<string, Incoming>; inbox: string; silence: number };
@@ -62,6 +65,10 @@ export class Replica {
     else queue?.unsubscribe();
     this.isDraining = !this.queue;
     if (hasPeers) this.giveAway(Infinity, undefined);
+    // One that is not yet a call, as while its large request is fetched, is nothing that a shutdown would wait for.
+    for (const { calls } of this.isDraining ? this.callers.values() : []) {
+      for (const incoming of calls.values()) if (!incoming.call && !incoming.isOver) incoming.redirect(undefined);
+    }
   }
 
   close(): void {
@@ -79,11 +86,13 @@ export class Replica {
     const replyTo = caller?.inbox ?? (message.kind === "request" ? via.reply : undefined);
     const incoming = new Incoming(this.link, request, replyTo, ++this.arrivals, this.onOver);
     caller?.calls.set(request.id, incoming);
+    // After a stall, its sender may have given it up already.
+    const catchingUp = this.link.catchUp();
     if (this.isDraining && caller) incoming.redirect(undefined);
-    else if (!request.body) this.start(incoming, request);
+    else if (!request.body && !catchingUp) this.start(incoming, request);
     else {
-      this.link
-        .unpack(request, () => !incoming.isOver)
+      Promise.resolve(catchingUp)
+        .then(() => this.link.unpack(request, () => !incoming.isOver))
         .then((whole) => incoming.isOver || this.start(incoming, whole))
         .catch((error) => incoming.fail(ConclaveError.from(error)));
     }
@@ -101,7 +110,8 @@ export class Replica {
     return isKnown;
   }
 
-  tick(): void {
+  /** `isWorker` says whether a process is known by its pulse to be alive. */
+  tick(isWorker: (node: string) => boolean): void {
     const { link } = this;
     for (const [node, ticks] of this.backlogs) ticks ? this.backlogs.set(node, ticks - 1) : this.backlogs.delete(node);
     for (const incoming of this.waiting) if (!incoming.isMovable) this.waiting.delete(incoming);
@@ -109,6 +119,7 @@ export class Replica {
     for (const [node, caller] of this.callers) {
       if (++caller.silence < SUSPICION) continue;
       void link.isGone(node).then((isGone) => isGone && caller.silence >= SUSPICION && this.orphan(caller));
+      if (caller.silence >= DESERTION && !isWorker(node)) this.orphan(caller, recordsSteps);
       // By now a caller that was only cut off has given up too.
       if (caller.silence < SUSPICION + (2 * link.settings.maxOutage) / TICK) continue;
       for (const incoming of caller.calls.values()) if (!incoming.call?.detached || incoming.isOver) incoming.discard();
@@ -172,10 +183,10 @@ export class Replica {
   }
 
   /** Its answers are kept, so that a caller that does come back learns that the calls have run. */
-  private orphan({ calls }: Caller): void {
-    const reason = `the call to "${this.name}" was stopped, as its sender had lost its connection`;
+  private orphan({ calls }: Caller, isChosen = (_: Incoming) => true): void {
+    const reason = `the call to "${this.name}" was stopped, as its sender had gone silent`;
     for (const incoming of calls.values()) {
-      if (incoming.isOver || incoming.call?.detached) continue;
+      if (incoming.isOver || incoming.call?.detached || !isChosen(incoming)) continue;
       incoming.fail(new ConclaveError("UNAVAILABLE", reason, { retryable: false }));
     }
   }
@@ -203,4 +214,8 @@ export class Replica {
       given++;
     }
   }
+}
+
+function recordsSteps({ call }: Incoming): boolean {
+  return Boolean(call?.run.journal && call.children?.size);
 }

@@ -1,5 +1,6 @@
 import { EventEmitter } from "node:events";
-import type { Inbound, Link } from "./link.js";
+import type { Inbound } from "./decode.js";
+import type { Link } from "./link.js";
 import { type Announcement, type Notice, notice, type Offer } from "./notices.js";
 
 /** Ticks without a pulse after which a worker counts as dead: two and a half to three seconds. */
@@ -31,6 +32,7 @@ export class Roster extends EventEmitter<RosterEvents> {
   /** The latest of each worker, while it is being fetched. */
   private readonly greetings = new Map<string, Notice>();
   private hasCalledRoll = false;
+  private isPinging = false;
 
   constructor(private readonly link: Link) {
     super();
@@ -63,7 +65,16 @@ export class Roster extends EventEmitter<RosterEvents> {
       ?.plugins.find((offer) => offer.name === name);
   }
 
-  isHaunted(name: string): boolean {
+  /** Those that can be sent a call directly. One whose plugin has failed is the last resort, as it can only say why. */
+  willing(name: string): Member[] {
+    const all = this.replicas(name).filter(({ draining, checks }) => checks && !draining);
+    const sound = all.filter((member) => !hasFailed(member, name));
+    return sound.length ? sound : all;
+  }
+
+  /** Whether the queue group may give a call to a worker that cannot answer it. */
+  isTainted(name: string): boolean {
+    if (this.replicas(name).some((member) => hasFailed(member, name)) && this.willing(name).length) return true;
     return this.ghosts.size > 0 && [...this.ghosts.values()].some((ghost) => serves(ghost, name));
   }
 
@@ -125,7 +136,14 @@ export class Roster extends EventEmitter<RosterEvents> {
 
   private tick(): void {
     this.hasCalledRoll = false;
-    if (!this.link.isUp) return;
+    if (!this.link.isUp || this.isPinging) return;
+    // Silence counts only while the server answers: if that is frozen or out of reach, nobody can be heard.
+    if ([...this.members.values()].some(({ silence }) => silence > 0)) {
+      this.isPinging = true;
+      void this.link.settle().then(() => {
+        this.isPinging = false;
+      });
+    }
     for (const member of this.members.values()) {
       if (++member.silence < MAX_SILENCE) continue;
       this.link.log.warn({ worker: member.id, host: member.host, pid: member.pid }, "a worker has stopped answering");
@@ -137,6 +155,10 @@ export class Roster extends EventEmitter<RosterEvents> {
       else void this.link.isGone(id).then((isGone) => isGone && this.ghosts.delete(id));
     }
   }
+}
+
+function hasFailed({ failed }: Member, name: string): boolean {
+  return failed?.includes(name) === true;
 }
 
 export function serves({ plugins }: Member, name: string): boolean {

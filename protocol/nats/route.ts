@@ -84,12 +84,12 @@ export class Route {
     const { link, roster } = this.shared;
     const { unsent } = this;
     const replicas = roster.replicas(this.name);
-    const isHaunted = roster.isHaunted(this.name);
+    const isTainted = roster.isTainted(this.name);
     const queued: Outgoing[] = [];
     this.unsent = [];
     for (const attempt of unsent) {
-      if (isHaunted) attempt.target ??= anyOf(replicas);
-      if (isHaunted && !attempt.target) attempt.call.reject(this.unserved());
+      if (isTainted) attempt.target ??= anyOf(roster.willing(this.name));
+      if (isTainted && !attempt.target) attempt.call.reject(this.unserved());
       if (attempt.call.settled || !this.pack(attempt)) continue;
       if (attempt.target) this.publish(link.subjects.inbox(attempt.target), [attempt], 1);
       else queued.push(attempt);
@@ -105,7 +105,7 @@ export class Route {
     const { roster, brokenAt } = this.shared;
     // A replica that is known may be on its way back, from this server's restart or from another's.
     const patience = Math.max(attempt.call.startedAt + TICK / 2, brokenAt + 6 * TICK);
-    const isExpected = attempt.target || (now() < patience && anyOf(roster.replicas(this.name)));
+    const isExpected = attempt.target || (now() < patience && roster.willing(this.name).length > 0);
     this.withdraw(attempt);
     if (isExpected) setTimeout(() => this.again(attempt), TICK / 5);
     else attempt.call.reject(this.unserved());
@@ -252,6 +252,5 @@ export class Route {
 }
 
 function anyOf(replicas: Member[]): string | undefined {
-  const willing = replicas.filter(({ draining, checks }) => checks && !draining);
-  return willing[Math.floor(Math.random() * willing.length)]?.id;
+  return replicas[Math.floor(Math.random() * replicas.length)]?.id;
 }

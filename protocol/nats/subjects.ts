@@ -14,6 +14,7 @@ export class Subjects {
   readonly presence: string;
   readonly roll: string;
   readonly stop: string;
+  readonly census: string;
   readonly runs: string;
   readonly store: string;
 
@@ -22,6 +23,7 @@ export class Subjects {
     this.presence = `${this.root}.presence`;
     this.roll = `${this.root}.roll`;
     this.stop = `${this.root}.stop`;
+    this.census = `${this.root}.census`;
     this.runs = `${this.root}.runs`;
     this.store = `${this.root}.store`;
   }

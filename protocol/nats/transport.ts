@@ -5,8 +5,9 @@ import type { Dispose } from "../context.js";
 import type { ConclaveError } from "../errors.js";
 import type { Json } from "../json.js";
 import type { Handler, Transport } from "../transport.js";
+import type { Inbound } from "./decode.js";
 import type { Host } from "./host.js";
-import type { Inbound, Link } from "./link.js";
+import type { Link } from "./link.js";
 import { TICK } from "./notices.js";
 import type { Outgoing } from "./outgoing.js";
 import { Replica } from "./replica.js";
@@ -46,7 +47,8 @@ export class NatsTransport implements Transport {
     roster.on("rejoined", noteBreak);
     roster.on("left", (member, clean) => {
       if (clean) this.routing.breaks++;
-      for (const [name, route] of this.routes) if (serves(member, name)) route.left(member, clean);
+      // It may still hold calls to a plugin that a reload has taken from it, but no new ones went there.
+      for (const [name, route] of this.routes) route.left(member, clean || !serves(member, name));
     });
   }
 
@@ -146,7 +148,7 @@ export class NatsTransport implements Transport {
     }
     this.check();
     for (const [name, replica] of this.replicas) {
-      replica.tick();
+      replica.tick((node) => this.roster.members.has(node));
       if (replica.isServing || !replica.isIdle || this.host.entry(name)) continue;
       replica.close();
       this.replicas.delete(name);

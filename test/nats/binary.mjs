@@ -59,6 +59,7 @@ export function natsProcess(args, env = {}) {
         exited.then(() => reject(new Error(`nats-server did not start:\n${log}`)), reject);
       });
     },
+    signal: (name) => void child.kill(name),
     async kill() {
       killNow();
       await exited;

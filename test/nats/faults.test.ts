@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { gate, spawnCli, start, until, writeFiles } from "../support.js";
 import { startNats } from "./server.js";
@@ -45,6 +46,18 @@ describe("a worker that goes away in the middle of a call", () => {
     await started(2);
     writeFiles(dir, { go: "" });
     expect(await safe).toMatchObject({ output: { by: { safe: second.pid } } });
+  });
+});
+
+describe("a worker that is lost", () => {
+  it("does not start, once it wakes, the calls that were given up meanwhile", async () => {
+    const { worker, front, log } = desk();
+    const [{ child }, app] = [await worker("g"), await front()];
+    child.kill("SIGSTOP");
+    expect(await app.run({})).toMatchObject({ error: { code: "PLUGIN_CRASHED" } });
+    child.kill("SIGCONT");
+    await until(() => app.request("safe"));
+    expect(log().map(({ name }) => name)).toEqual(["safe"]);
   });
 });
 
@@ -105,6 +118,22 @@ describe("a restart of the server", () => {
     await Promise.all(load);
     expect([ran.length, new Set(ran).size]).toEqual([600 + next, 600 + next]);
     expect(app.cluster!.stats).toEqual({ invalid: 0, reconnects: 1 });
+  });
+
+  it("or a freeze of it is not blamed on the workers", async () => {
+    const [begun, thaw] = [gate(), gate<string>()];
+    const { own, app } = await ownServer({}, () => {
+      begun.open();
+      return thaw;
+    });
+    const result = app.run(null);
+    await begun;
+    own.signal("SIGSTOP");
+    // Longer than a worker may be silent, and shorter than the client takes to give up a connection.
+    await sleep(4500);
+    own.signal("SIGCONT");
+    thaw.open("done");
+    expect(await result).toMatchObject({ output: "done" });
   });
 
   it("fails calls once it has been away for maxOutage, and serves again when it is back", async () => {

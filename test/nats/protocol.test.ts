@@ -82,6 +82,21 @@ describe("a bare NATS client", () => {
   });
 });
 
+describe("a worker that closes", () => {
+  it("hands back a large request that it is still fetching", async () => {
+    const [nc, nats] = [await bareClient(), server.fresh()];
+    const worker = await start({ nats, agents: { main: { use: () => null, group: "g" } } }, { groups: ["g"] });
+    const root = `conclave.${nats.namespace}`;
+    const first = (subject: string) => nc.subscribe(`${root}.${subject}`)[Symbol.asyncIterator]().next();
+    const [fetching, answer] = [first("body.py"), first("node.py._")];
+    const request = { v: 1, id: "1", kind: "request", to: "main", sender: "py", body: { id: 1, bytes: 2e6 } };
+    nc.publish(`${root}.call.main`, JSON.stringify(request));
+    await fetching;
+    await worker.close();
+    expect((await answer).value.json()).toMatchObject({ topic: "redirect", replyTo: "1" });
+  });
+});
+
 describe("an invalid message", () => {
   async function pair() {
     const [nc, nats] = [await bareClient(), server.fresh()];
@@ -106,6 +121,29 @@ describe("an invalid message", () => {
     expect(await app.request("main", "still here")).toBe("still here");
     expect(worker.cluster!.stats.invalid).toBe(subjects.length * faulty.length);
     expect(worker.logs.filter(({ msg }) => msg === "dropped an invalid message")).toHaveLength(2);
+  });
+
+  it("ends the call that it belongs to, naming the faulty field", async () => {
+    const [nc, nats] = [await bareClient(), server.fresh()];
+    const agents = { main: { use: () => "fine", group: "g" }, bare: { use: () => null, group: "outside" } };
+    await start({ nats, agents }, { groups: ["g"] });
+    nc.subscribe(`conclave.${nats.namespace}.call.bare`, {
+      callback(_, message) {
+        const { id } = message.json<any>();
+        message.respond(JSON.stringify({ v: 1, id, kind: "response", replyTo: id, error: { code: "OOPS" } }));
+      },
+    });
+    await nc.flush();
+    const app = await start({ nats, agents, record: false });
+    expect(await app.run(null, { agent: "bare" })).toMatchObject({
+      error: { code: "INVALID_OUTPUT", message: expect.stringContaining("error.code") },
+    });
+    expect(await app.run(null, { history: [{ role: "system", content: "" }] as any })).toMatchObject({
+      error: { code: "INVALID_INPUT", message: expect.stringContaining("history.0.role") },
+    });
+    const request = JSON.stringify({ v: 1, id: "1", kind: "request", to: "main", timeout: "5s" });
+    const reply = await nc.request(`conclave.${nats.namespace}.call.main`, request, { timeout: 30_000 });
+    expect(reply.json()).toMatchObject({ replyTo: "1", error: { message: expect.stringContaining("timeout") } });
   });
 
   it("harms nothing, whatever mix of right and wrong fields it has", async () => {

@@ -2,7 +2,7 @@ import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
 import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { startPostgres } from "../stores/postgres-server.js";
-import { cli, start, until, writeFiles } from "../support.js";
+import { cli, spawnCli, start, until, writeFiles } from "../support.js";
 import { startNats } from "./server.js";
 import { deployment, step } from "./support.js";
 
@@ -60,6 +60,36 @@ describe("a submitted run", () => {
     expect(names()).toEqual(["a", "b", "c"]);
   });
 
+  it("waits for a worker whose config has its agent", async () => {
+    const nats = server.fresh();
+    const old = await start({ nats, agents: { main: () => "old" } });
+    await old.cluster!.work();
+    const app = await start({ nats, agents: { main: () => "old", added: () => "new" } });
+    const { runId, result } = await app.submit(null, { agent: "added" });
+    await until(async () => old.logs.some(({ run }) => run === runId));
+    await old.close();
+    await app.cluster!.work();
+    expect(await result()).toMatchObject({ output: "new" });
+  });
+
+  it("is set aside if no worker's config has its agent", async () => {
+    const nats = { ...server.fresh(), runs: { attempts: 1 } };
+    await (await start({ nats })).cluster!.work();
+    const app = await start({ nats, agents: { main: () => "new" } });
+    expect(await (await app.submit(null)).result()).toMatchObject({
+      error: { code: "NOT_FOUND", message: expect.stringMatching(/set aside: .*"main"/) },
+    });
+  });
+
+  it("may have any text as its ids, and is refused if its options are faulty", async () => {
+    const app = await start({ nats: server.fresh(), agents: { main: (_: any, ctx: any) => ctx.conversation } });
+    await app.cluster!.work();
+    const id = "工单 *.>\r\n".repeat(60);
+    const { result } = await app.submit(null, { runId: id, conversation: id, user: id, traceparent: null as any });
+    expect(await result()).toMatchObject({ runId: id, output: id });
+    await expect(app.submit(null, { timeout: "5s" as any })).rejects.toMatchObject({ code: "INVALID_INPUT" });
+  });
+
   it("is set aside if it keeps killing workers, and the run beside it is not", async () => {
     const { dir, worker, front, log } = line({ runs: { attempts: 3 } });
     const app = await front();
@@ -87,6 +117,42 @@ describe("a submitted run", () => {
     for (const purpose of ["runs", "store"]) await streams.delete(`conclave_${config.nats.namespace}_${purpose}`);
     await nc.close();
     expect(await (await app.cluster!.submit(null)).result()).toMatchObject({ output: "done" });
+  });
+});
+
+describe("a run whose owner goes silent", () => {
+  it("is finished by another worker when the lease is over, and has one result", async () => {
+    const { dir, worker, front, started, names } = line();
+    const [first, app] = await Promise.all([worker(), front()]);
+    const { runId, result } = await app.submit({ b: { hold: "go" } });
+    await started(2);
+    first.child.kill("SIGSTOP");
+    writeFiles(dir, { go: "" });
+    const { pid } = await worker();
+    expect(await result()).toMatchObject({ output: { by: { a: first.pid, b: pid, c: pid } } });
+    const record = await app.runs.get(runId);
+
+    first.child.kill("SIGCONT");
+    first.child.kill("SIGTERM");
+    expect((await first.exited).code).toBe(0);
+    expect(await app.runs.get(runId)).toEqual(record);
+    expect(names()).toEqual(["a", "b", "b", "c"]);
+  });
+
+  it("is stopped on the worker that coordinates it, before another takes it over", async () => {
+    const agents = { main: { mode: "pipeline", stages: ["a", "b"], group: "g" }, a: step(), b: step() };
+    const { dir, worker, front, started, log } = deployment({ nats: server.fresh(), agents });
+    const [, app] = await Promise.all([worker("g"), front()]);
+    writeFiles(dir, { "input.json": '{ "a": { "hold": "go" } }' });
+    const { child } = spawnCli(["run", "--input", "input.json", "--run-id", "one"], { cwd: dir });
+    await started();
+    child.kill("SIGSTOP");
+    await until(async () => (await app.runs.get("one")).status === "interrupted");
+    const result = app.runs.resume("one");
+    await started(2);
+    writeFiles(dir, { go: "" });
+    expect(await result).toMatchObject({ ok: true });
+    expect([log("abort"), log()].map((lines) => lines.map(({ name }) => name))).toEqual([["a"], ["a", "a", "b"]]);
   });
 });
 

@@ -38,6 +38,16 @@ describe("connecting to NATS", () => {
     await expect(call(url)).rejects.toMatchObject({ code: "PERMISSION_DENIED" });
   });
 
+  it("takes no part of a password for the server's address", async () => {
+    const url = await serverWith({});
+    for (const mark of "#?/") {
+      await expect(start({}, { nats: `${url}${mark}rest@${url.slice("nats://".length)}` })).rejects.toMatchObject({
+        code: "INVALID_CONFIG",
+        message: expect.stringContaining("percent-encode"),
+      });
+    }
+  });
+
   it("takes a credentials file", async () => {
     const [operator, account, user] = [createOperator(), createAccount(), createUser()];
     const jwt = (issuer: KeyPair, subject: KeyPair, nats: object) => {

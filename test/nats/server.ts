@@ -12,6 +12,7 @@ export interface NatsServer {
   /** SIGKILL. `start` brings it back on the same port, with the same data. */
   kill(): Promise<void>;
   start(): Promise<void>;
+  signal(name: "SIGSTOP" | "SIGCONT"): void;
   stop(): Promise<void>;
 }
 
@@ -22,7 +23,7 @@ export interface ServerOptions {
   files?: string[];
 }
 
-type Runner = Pick<NatsServer, "kill" | "start"> & { remove?(): Promise<unknown> };
+type Runner = Pick<NatsServer, "kill" | "start" | "signal"> & { remove?(): Promise<unknown> };
 
 /** A real server on loopback: in a container where Docker runs, else as a local process. It never skips. */
 export async function startNats({
@@ -47,6 +48,7 @@ export async function startNats({
     fresh: () => ({ url, namespace: `test-${randomUUID().slice(0, 8)}` }),
     kill: runner.kill,
     start: runner.start,
+    signal: runner.signal,
     async stop() {
       await (runner.remove ?? runner.kill)();
       rmSync(dir, { recursive: true, force: true });
@@ -65,6 +67,7 @@ async function startContainer(args: string[], port: number, files: string[]): Pr
   return {
     kill: async () => void execFileSync("docker", ["kill", container.getId()]),
     start: () => container.restart(),
+    signal: (name) => void execFileSync("docker", [name === "SIGSTOP" ? "pause" : "unpause", container.getId()]),
     remove: () => container.stop(),
   };
 }

@@ -59,6 +59,21 @@ describe.each(["memory", "nats"])("the %s transport", (transport) => {
     await expect(app.request("typed", 1)).rejects.toMatchObject({ code: "INVALID_OUTPUT" });
   });
 
+  it("takes null for a setting or an amount that is absent, and any hint in an error", async () => {
+    const app = await deploy({
+      main: (retryAfter: any, ctx: any) => {
+        ctx.addUsage({ inputTokens: null, outputTokens: 2 });
+        throw new ConclaveError("RATE_LIMITED", "slow down", { retryAfter: Number(retryAfter) });
+      },
+    });
+    for (const retryAfter of [-5, "soon"]) {
+      expect(await app.run(retryAfter, { history: null, traceparent: null } as any)).toMatchObject({
+        error: { code: "RATE_LIMITED", message: "slow down" },
+        usage: { inputTokens: 0, outputTokens: 2 },
+      });
+    }
+  });
+
   it("gives the callee its run, caller, history, deadline and trace context", async () => {
     const history = [{ role: "user" as const, content: "earlier" }];
     const traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, describe, expect, it } from "vitest";
-import { cli, gate, start, until, writeFiles } from "../support.js";
+import { cli, gate, spawnCli, start, until, writeFiles } from "../support.js";
 import { startNats } from "./server.js";
 import { deployment, step } from "./support.js";
 
@@ -40,6 +40,14 @@ describe("workers", () => {
     expect([local.code, local.stderr]).toEqual([2, expect.stringContaining("needs NATS")]);
   });
 
+  it("say which of their plugins has failed, and then fail the health check", async () => {
+    const agents = { main: step({ group: "g" }), bad: { use: "./bad.mjs", isolation: "inline", group: "g" } };
+    const { dir: cwd, worker } = deployment({ nats: server.fresh(), agents }, { "bad.mjs": "throw new Error('no')" });
+    expect((await (await worker("g")).printed(/ready: .*/))[0]).toContain("main, bad (failed)");
+    expect(await until(async () => (await cli(["workers"], { cwd })).stdout)).toContain("main, bad (failed)");
+    expect((await cli(["workers", "--check"], { cwd })).code).toBe(1);
+  });
+
   it("keep a plugin in its sandbox, from where it can call back", async () => {
     const nosy = `
       import { readFileSync } from "node:fs";
@@ -70,6 +78,24 @@ describe("workers", () => {
     child.kill("SIGHUP");
     await printed(/reloaded/);
     expect(await (await front()).request("extra")).toEqual({ by: { extra: pid } });
+  });
+});
+
+describe("a reload on a worker", () => {
+  it("changes what it serves at once, while old calls drain, and those are still missed if it dies", async () => {
+    const { dir, worker, front, started } = desk();
+    const [first, app] = [await worker("g"), await front()];
+    const old = app.run({ main: { hold: "never" } });
+    await started();
+    const second = await worker("g");
+    const file = join(dir, "conclave.yaml");
+    writeFiles(dir, { "conclave.yaml": readFileSync(file, "utf8").replace("group: g", "group: h") });
+    first.child.kill("SIGHUP");
+    await until(async () => (await app.cluster!.workers()).some(({ plugins }) => plugins.length === 0));
+    const later = await Promise.all(Array.from({ length: 40 }, () => app.request<any>("main")));
+    expect(later.map(({ by }) => by.main)).toEqual(Array(40).fill(second.pid));
+    first.child.kill("SIGKILL");
+    expect(await old).toMatchObject({ error: { code: "PLUGIN_CRASHED" } });
   });
 });
 
@@ -111,6 +137,24 @@ describe("replicas", () => {
     await slow;
   });
 
+  it("are passed over while their plugin cannot start, and tried again", async () => {
+    const nats = server.fresh();
+    let isBroken = true;
+    const config = (name: string) => {
+      const setup = () => void (name === "shaky" && isBroken && expect.fail("no database"));
+      return { nats, record: false, agents: { main: { use: { setup, execute: () => name }, group: "g", warm: true } } };
+    };
+    await start(config("shaky"), { groups: ["g"] });
+    const app = await start(config("front"));
+    await expect(app.request("main")).rejects.toThrow(/no database/);
+    await start(config("sound"), { groups: ["g"] });
+    await until(async () => (await app.cluster!.workers()).length === 2);
+    const burst = () => Promise.all(Array.from({ length: 40 }, () => app.request("main")));
+    expect(await burst()).toEqual(Array(40).fill("sound"));
+    isBroken = false;
+    await until(async () => (await burst()).includes("shaky"));
+  });
+
   it("fail nothing in a rolling restart", async () => {
     const { worker, front, log } = desk({ concurrency: "serial" });
     const [old, app] = await Promise.all([Promise.all([worker("g"), worker("g")]), front()]);
@@ -148,6 +192,30 @@ describe("a store that is not shared", () => {
     const { dir: cwd } = deployment({ nats: server.fresh(), store: "sqlite", agents: { main: step(), line } });
     const { code, stderr } = await cli(["worker", "--group", "g"], { cwd });
     expect([code, stderr]).toEqual([2, expect.stringContaining("sqlite is private to one machine")]);
+  });
+
+  it("is refused to a second front, unless that opens the same one", async () => {
+    const config = { nats: server.fresh(), store: "sqlite", agents: { main: step() } };
+    const [here, there] = [deployment(config), deployment(config)];
+    const serve = ({ dir: cwd }: typeof here) => spawnCli(["serve", "--port", "0"], { cwd });
+    const first = serve(here);
+    await first.printed(/listening/);
+    expect(await serve(there).exited).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(RegExp(`sqlite is private to one machine, .*pid ${first.child.pid}.* nats or`)),
+    });
+    await serve(here).printed(/listening/);
+  });
+
+  it("is refused to a second process only while both would keep history in it", async () => {
+    const stateless = { nats: server.fresh(), store: "memory", agents: { main: () => "text" } };
+    const talking = { ...stateless, agents: { ...stateless.agents, talker: { model: "main" } } };
+    await Promise.all([start(stateless), start(stateless)]);
+    const first = await start(talking);
+    await expect(start(talking)).rejects.toThrow(/memory is private to one process, .* another history/);
+    await start({ ...talking, nats: server.fresh() });
+    await first.close();
+    await start(talking);
   });
 
   it("is allowed where they keep none, even without JetStream, but refuses their calls and submitted runs", async () => {

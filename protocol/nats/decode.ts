@@ -1,0 +1,54 @@
+import { z } from "zod";
+import { ConclaveError } from "../errors.js";
+import { Message, type Notify, type Request, type Response } from "../message.js";
+import { NOTICES, type Notice, type Topic } from "./notices.js";
+
+export type Inbound = Request | Response | Notice | (Notify & { topic?: undefined });
+
+const text = z.string().max(256).optional().catch(undefined);
+const Clues = z.object({ kind: text, id: text, replyTo: text, seq: z.int().optional().catch(undefined) }).catch({});
+
+/** A message that does not fit the protocol. */
+export class Invalid {
+  /** What can still be read of the call that it belongs to. */
+  readonly clues: z.infer<typeof Clues>;
+
+  constructor(
+    value: unknown,
+    private readonly fault: string,
+  ) {
+    this.clues = Clues.parse(value);
+  }
+
+  error(kind: string | undefined): ConclaveError {
+    const [code, what] =
+      kind === "request" ? (["INVALID_INPUT", kind] as const) : (["INVALID_OUTPUT", "answer"] as const);
+    return new ConclaveError(code, `the ${what} does not fit the protocol: ${this.fault}`);
+  }
+}
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Checks a message, and the payload of a notice. */
+export function decode(value: unknown): Inbound | Invalid {
+  const { data: message, error } = Message.safeParse(value);
+  if (error) return new Invalid(value, firstFault(error));
+  if (message.body && !message.sender) return new Invalid(value, "body needs a sender");
+  if (message.kind !== "notify" || message.topic === undefined) return message as Inbound;
+  if (!Object.hasOwn(NOTICES, message.topic)) return new Invalid(value, "unknown topic");
+  if (message.body) return message as Inbound;
+  const payload = NOTICES[message.topic as Topic].safeParse(message.payload);
+  return payload.error
+    ? new Invalid(value, firstFault(payload.error))
+    : ({ ...message, payload: payload.data } as Notice);
+}
+
+function firstFault({ issues: [issue] }: z.ZodError): string {
+  return `${issue?.path.join(".").slice(0, 200)}: ${issue?.message}`;
+}
