@@ -23,6 +23,7 @@ import type { HostContext } from "../protocol/instance.js";
 import { copyJson, isJsonObject, type Json, type JsonObject } from "../protocol/json.js";
 import { serviceClient } from "../protocol/service.js";
 import type { Core } from "./core.js";
+import { Journal } from "./durable/journal.js";
 import { CORE_EVENTS, type Emission } from "./events.js";
 import { mayCall, requireCall } from "./grants.js";
 import { runState } from "./state.js";
@@ -142,7 +143,8 @@ export class PluginContext implements HostContext {
 
   async #describe(name: string): Promise<Description> {
     requireCall(this.#version, name, this.runId);
-    return this.#core.registry.describe(name);
+    const journal = this.#call?.run.journal;
+    return journal instanceof Journal ? journal.descriptions.get(name) : this.#core.registry.describe(name);
   }
 
   next<T = Json>(input: unknown, options: NextOptions = {}): Promise<T> {

@@ -2,11 +2,13 @@ import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
 import { conversationSpace, type Space, type Store, userSpace } from "../protocol/store.js";
 import type { Core } from "./core.js";
-import { BATCHES, RUNS, scan } from "./durable/records.js";
+import { asRun, BATCHES, indexesOf, RUNS, type Subject, scan } from "./durable/records.js";
 import { deleteRun } from "./durable/retention.js";
 
-/** Whose data: a user's, a conversation's, or one user's in one conversation. */
-export type Subject = { user?: string; conversation?: string };
+export type { Subject };
+
+/** Runs that are deleted at once, so that they share commits. */
+const PAGE = 100;
 
 const speakers = (conversation: string): Space => ["speakers", conversation];
 
@@ -26,7 +28,7 @@ export async function forget(core: Core, { user, conversation }: Subject): Promi
     to.user === (user ?? to.user) && to.conversation === (conversation ?? to.conversation);
   await core.runs.cancel(belongs);
   const store = await core.store();
-  for await (const { key, value } of scan(store, RUNS)) if (belongs(value as Subject)) await deleteRun(store, key);
+  await forgetRuns(store, { user, conversation }, belongs);
   for await (const { key, value } of scan(store, BATCHES))
     if (belongs(value as Subject)) await store.delete(BATCHES, key);
   await forgetMemories(store, { user, conversation });
@@ -37,6 +39,20 @@ export async function forget(core: Core, { user, conversation }: Subject): Promi
   });
   if (failed?.error)
     throw new ConclaveError(failed.error.code, `"${failed.to}" could not forget: ${failed.error.message}`);
+}
+
+async function forgetRuns(store: Store, subject: Subject, belongs: (record: Subject) => boolean): Promise<void> {
+  const [index] = indexesOf(subject) as [Space];
+  const forgetRun = async (id: string) => {
+    const stored = await store.get(RUNS, id);
+    const record = stored && asRun(stored);
+    if (record && belongs(record)) await deleteRun(store, record);
+    // A request that is refused for using another's run id leaves a listing behind.
+    else if (!record || !subject.user || record.user !== subject.user) await store.delete(index, id);
+  };
+  const ids: string[] = [];
+  for await (const { key } of scan(store, index)) ids.push(key);
+  for (let at = 0; at < ids.length; at += PAGE) await Promise.all(ids.slice(at, at + PAGE).map(forgetRun));
 }
 
 export async function forgetMemories(store: Store, { user, conversation }: Subject): Promise<void> {

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import type { Command } from "commander";
-import type { Chunk, Conclave, Result } from "../../index.js";
+import type { Chunk, Conclave, Result, RunOptions } from "../../index.js";
 import { asText, oneLine, printable, printResult, styled } from "../print.js";
 import { type CommonOptions, command, withApp } from "../shared.js";
 
@@ -13,6 +13,8 @@ interface Options extends CommonOptions {
 
 /** Shows a prompt and gives the next line, or undefined at the end of the input. */
 type Ask = (prompt: string) => Promise<string | undefined>;
+
+type Listening = Pick<RunOptions, "signal" | "onChunk">;
 
 const PREVIEW_WIDTH = 120;
 
@@ -56,11 +58,10 @@ async function chat(app: Conclave, options: Options, stop: AbortSignal): Promise
     if (line.trim() === "/new" || line.trim() === "/reset") conversation = announce(agent);
     else if (line.trim()) {
       const screen = new Screen();
-      const onChunk = (chunk: Chunk) => screen.show(chunk);
-      let result = await app.run(line, { agent, user, conversation, signal: signal(), onChunk });
-      screen.endLine();
+      const listen = (): Listening => ({ signal: signal(), onChunk: (chunk) => screen.show(chunk) });
+      let result = await app.run(line, { agent, user, conversation, ...listen() });
       // A line of piped input is never taken for an approval.
-      if (isInteractive) result = await decide(result, app, ask, signal);
+      if (isInteractive) result = await decide(result, app, screen, ask, listen);
       await screen.finish(result);
     }
   }
@@ -76,17 +77,23 @@ function announce(agent: string, conversation: string = randomUUID()): string {
 }
 
 /** Asks about each approval that a run is waiting for, and gives how the run then ends. */
-async function decide(result: Result, app: Conclave, ask: Ask, signal: () => AbortSignal): Promise<Result> {
+async function decide(
+  result: Result,
+  app: Conclave,
+  screen: Screen,
+  ask: Ask,
+  listen: () => Listening,
+): Promise<Result> {
   const [approval] = !result.ok && result.error.code === "PAUSED" ? await app.runs.approvals(result.runId) : [];
   if (!approval) return result;
+  screen.endLine();
   console.error(
     `${printable([approval.plugin, approval.label].filter(Boolean).join(" "))} ${asText(approval.input, 2)}`,
   );
   const reply = await ask("Approve? [y/N] ");
   if (reply === undefined) return result;
   const reject = !/^y(es)?$/i.test(reply.trim());
-  // Not streamed, because a resumed run streams again what has been shown.
-  return decide(await app.runs.approve(approval.id, { signal: signal(), reject }), app, ask, signal);
+  return decide(await app.runs.approve(approval.id, { ...listen(), reject }), app, screen, ask, listen);
 }
 
 /** One answer as it arrives: its text on stdout, and all else on stderr. */

@@ -165,9 +165,9 @@ export class Archive {
   }
 
   async delete(id: string): Promise<void> {
-    if ((await this.get(id)).status === "running")
-      throw new ConclaveError("CONFLICT", `run ${id} is running; cancel it first`);
-    await deleteRun(await this.#core.store(), id);
+    const record = await this.get(id);
+    if (record.status === "running") throw new ConclaveError("CONFLICT", `run ${id} is running; cancel it first`);
+    await deleteRun(await this.#core.store(), record);
   }
 
   /** The record is the only answer, so it asks again until that changes, for five seconds at most. */

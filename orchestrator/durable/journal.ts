@@ -1,26 +1,30 @@
 import { randomUUID } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Call, StepRecorder } from "../../protocol/call.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
+import type { JournalMode } from "../../protocol/nats/host.js";
 import type { Core } from "../core.js";
-import { type Approval, approvalsOf, digest, readAll, type Step, stepsOf } from "./records.js";
+import { Caller, type Filed, type Hear } from "./caller.js";
+import { Descriptions } from "./descriptions.js";
+import { type Approval, approvalsOf, digest, type Step, scan, stepsOf } from "./records.js";
 
 export const ROOT_KEY = "run";
 
+/** The outcomes that one key has had: those that stand and are still to be given, and the last of all. */
+type Tries = { standing: Filed[]; last: Filed };
+
 /**
- * `new` has nothing to read. `resume` answers finished steps from the record and runs the rest. `replay` runs only the
- * coordinators and model agents, answers all else from the record, and writes nothing. `unpause` resumes a run that
- * stopped only to wait, and so had dealt with its failures.
+ * The record of one run's steps. A caller learns a step's outcome only once it is stored.
+ *
+ * In the mode `new` there is nothing to read. `resume` answers finished steps from the record and runs the rest.
+ * `replay` runs only the coordinators and model agents, answers all else from the record, and writes nothing.
  */
-export type JournalMode = "new" | "resume" | "unpause" | "replay";
-
-/** How often each distinct call has been made under one parent. A try that failed gives its number back. */
-type Occurrences = Map<string, { next: number; free: number[] }>;
-
-/** The record of one run's steps. A caller learns a step's outcome only once it is stored. */
 export class Journal implements StepRecorder {
-  private readonly occurrences = new WeakMap<Call, Occurrences>();
-  private recorded: Promise<Map<string, Step[]>> | undefined;
+  private readonly callers = new WeakMap<Call, Caller>();
+  private readonly writes = new Set<Promise<unknown>>();
+  private recorded: Promise<Map<string, Tries>> | undefined;
+  private described: Descriptions | undefined;
 
   constructor(
     private readonly core: Core,
@@ -28,57 +32,63 @@ export class Journal implements StepRecorder {
     readonly mode: JournalMode,
   ) {}
 
+  get descriptions(): Descriptions {
+    this.described ??= new Descriptions(this.core, this.runId, this.mode);
+    return this.described;
+  }
+
   step(call: Call, payload: Json, proceed: () => void): void {
+    const { parent, from, to, step, operation } = call;
     // The callee may change its payload, so the record takes its own copy first.
     const input = JSON.stringify(payload);
-    this.name(call, input);
+    const caller = parent && this.callerOf(parent);
+    call.key = caller?.name(call, digest(JSON.stringify([from, to, step, operation]) + input)) ?? ROOT_KEY;
+    // A first call's outcome is kept in the run's own record.
+    const hear = this.mode === "replay" ? undefined : caller?.ask();
     const run = () => {
-      if (this.mode !== "replay") this.record(call, input);
+      if (hear) this.record(call, input, hear);
       proceed();
     };
     if (this.mode === "new" && !call.approval) return void run();
-    this.consult(call, payload).then(
+    this.consult(call, payload, hear).then(
       (mustRun) => mustRun && run(),
       (error) => call.reject(ConclaveError.from(error, "UNAVAILABLE")),
     );
   }
 
-  /** The key comes from what is asked and not from when, so parallel branches get the same keys in any order. */
-  private name(call: Call, input: string): void {
-    const { parent, from, to, step, operation } = call;
-    if (!parent) {
-      call.key = ROOT_KEY;
-      return;
-    }
-    const base = digest(JSON.stringify([from, to, step, operation]) + input);
-    const siblings: Occurrences = this.occurrences.get(parent) ?? new Map();
-    const seen = siblings.get(base) ?? { next: 0, free: [] };
-    this.occurrences.set(parent, siblings.set(base, seen));
-    const number = seen.free.pop() ?? seen.next++;
-    call.key = `${parent.key}/${base}${number ? `.${number}` : ""}`;
-    call.onSettle(({ error }) => error && !isInterruption(error) && seen.free.push(number));
+  private callerOf(call: Call): Caller {
+    const caller = this.callers.get(call) ?? new Caller(call, (failure) => this.reopen(failure));
+    this.callers.set(call, caller);
+    return caller;
   }
 
   /** Answers the call from the record if it can, and says whether it must still run. */
-  private async consult(call: Call, payload: Json): Promise<boolean> {
-    const isRerun = this.mode === "replay" && this.core.registry.slots.get(call.to)?.version.entry.coordinates;
+  private async consult(call: Call, payload: Json, hear: Hear | undefined): Promise<boolean> {
+    const isReplay = this.mode === "replay";
+    const isRerun = isReplay && this.core.registry.slots.get(call.to)?.version.entry.coordinates;
     if (this.mode !== "new" && !isRerun) {
       this.recorded ??= this.read();
-      const step = (await this.recorded).get(call.key as string)?.shift();
-      if (step) return answer(call, step);
-      if (this.mode === "replay") {
-        throw new ConclaveError("CONFLICT", `run ${this.runId} has no recorded reply from "${call.to}" to this input`);
+      const tries = (await this.recorded).get(call.key as string);
+      const outcome = tries?.standing.shift() ?? (isReplay ? tries?.last : undefined);
+      if (outcome) {
+        await hear?.(outcome);
+        return answer(call, outcome.step);
       }
     }
     if (call.approval && !call.settled) await this.requireApproval(call, payload);
-    return !call.settled;
+    if (!isReplay || isRerun) return !call.settled;
+    // Another branch may have cut this call short, and gets the time to do so again.
+    await nextTurn();
+    throw new ConclaveError("CONFLICT", `run ${this.runId} has no recorded reply from "${call.to}" to this input`);
   }
 
-  private async read(): Promise<Map<string, Step[]>> {
-    const steps = await readAll<Step>(await this.core.store(), stepsOf(this.runId));
-    const byKey = new Map<string, Step[]>();
-    for (const step of this.mode === "replay" ? steps : withoutOpenFailures(steps, this.mode === "unpause")) {
-      if (!byKey.get(step.key)?.push(step)) byKey.set(step.key, [step]);
+  private async read(): Promise<Map<string, Tries>> {
+    const byKey = new Map<string, Tries>();
+    for await (const { key: id, value } of scan(await this.core.store(), stepsOf(this.runId))) {
+      const step = value as Step;
+      const standing = byKey.get(step.key)?.standing ?? [];
+      if (!step.isOpen) standing.push({ id, step });
+      byKey.set(step.key, { standing, last: { id, step } });
     }
     return byKey;
   }
@@ -108,12 +118,23 @@ export class Journal implements StepRecorder {
     throw new ConclaveError("PAUSED", `"${call.to}" is waiting for approval: conclave approve ${id}`);
   }
 
-  private record(call: Call, input: string): void {
+  /** Waits for the writes that no caller waits for, so that a resume finds them. */
+  async flush(): Promise<void> {
+    while (this.writes.size) await Promise.allSettled(this.writes);
+  }
+
+  private track(write: Promise<unknown>): void {
+    const forget = () => this.writes.delete(write);
+    this.writes.add(write);
+    this.core.runs.track(write).then(forget, forget);
+  }
+
+  private record(call: Call, input: string, hear: Hear): void {
     const { deliver } = call;
     call.deliver = () => {
-      const { error, parent } = call;
-      // What was stopped did not finish. A first call's answer is kept in the run's own record.
-      if (error ? isInterruption(error) : !parent) return deliver(call);
+      const { error } = call;
+      // What was stopped did not finish.
+      if (error && isInterruption(error)) return deliver(call);
       const step: Step = {
         key: call.key as string,
         path: call.path,
@@ -127,14 +148,23 @@ export class Journal implements StepRecorder {
         spent: call.spent,
         state: call.written,
       };
-      this.core.runs.track(this.write(call, step).then(() => deliver(call)));
+      const outcome = { id: error ? `${step.key} ${randomUUID()}` : step.key, step };
+      this.track(this.write(call, outcome, hear).then(() => deliver(call)));
     };
   }
 
-  private async write(call: Call, step: Step): Promise<void> {
+  /** If this write is lost, the next resume ends with the same failure, and makes it again. */
+  private reopen({ id, step }: Filed): void {
+    const { core, runId } = this;
+    const writing = core.store().then((store) => store.put(stepsOf(runId), id, { ...step, isOpen: true }));
+    this.track(writing.catch((error) => core.log.warn({ err: error, run: runId }, "could not record a failure")));
+  }
+
+  private async write(call: Call, outcome: Filed, hear: Hear): Promise<void> {
     try {
       const store = await this.core.store();
-      await store.put(stepsOf(this.runId), step.error ? `${step.key} ${randomUUID()}` : step.key, step);
+      await store.put(stepsOf(this.runId), outcome.id, outcome.step);
+      await hear(outcome);
     } catch (error) {
       // Going on would break the promise that a finished step never runs again, so the whole run stops.
       const message = this.core.secrets.redact(`could not record "${call.to}": ${(error as Error).message}`);
@@ -153,22 +183,6 @@ function answer(call: Call, step: Step): false {
   if (step.error) call.reject(step.error);
   else call.resolve(step.output ?? null);
   return false;
-}
-
-/**
- * A failure stands if the run dealt with it and went on, as by a fallback: trying it again could take another path.
- * One that nothing followed, or that took its caller down with it, is tried again.
- */
-function withoutOpenFailures(steps: Step[], wentOn: boolean): Step[] {
-  const failedLater = new Set<string>();
-  let succeededLater = wentOn;
-  const stands = ({ key, error }: Step): boolean => {
-    succeededLater ||= !error;
-    if (!error) return true;
-    failedLater.add(key);
-    return succeededLater && key !== ROOT_KEY && !failedLater.has(key.slice(0, key.lastIndexOf("/")));
-  };
-  return steps.toReversed().filter(stands).reverse();
 }
 
 function labelOf({ step, operation }: Call): string | undefined {

@@ -2,12 +2,24 @@ import { now, type Run } from "../../protocol/call.js";
 import type { Result } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
+import type { JournalMode } from "../../protocol/nats/host.js";
 import type { Core } from "../core.js";
 import type { RunOptions, Runs } from "../runs.js";
 import { Definitions } from "./definition.js";
-import { Journal, type JournalMode } from "./journal.js";
-import { type Approval, approvalsOf, asRun, FORMAT, PAUSED, RUNS, type RunRecord, readAll } from "./records.js";
-import { Retention } from "./retention.js";
+import { Journal } from "./journal.js";
+import {
+  type Approval,
+  approvalsOf,
+  asRun,
+  FORMAT,
+  indexesOf,
+  PAUSED,
+  RUNS,
+  type RunRecord,
+  readAll,
+} from "./records.js";
+import { deleteRun, Retention } from "./retention.js";
+import { Shown } from "./shown.js";
 
 export interface ResumeOptions extends Pick<RunOptions, "signal" | "timeout" | "onChunk" | "traceparent"> {
   /** Goes on even though the config or the code has changed. */
@@ -54,7 +66,7 @@ export class Recorder {
   /** Records a run for some process to take up later. Gives the earlier record, if its id has one. */
   async enqueue(run: Run, input: unknown, options: RunOptions): Promise<RunRecord> {
     const record = this.draft(run, input, options);
-    const isNew = (await (await this.core.store()).put(RUNS, run.id, record, { ifRevision: 0 })) !== null;
+    const isNew = (await this.save(record, 0)) !== null;
     return isNew ? record : this.requireSame((await this.read(run.id)).record, record);
   }
 
@@ -76,8 +88,7 @@ export class Recorder {
       result: undefined,
       endedAt: undefined,
     };
-    const mode = record.status === "paused" ? "unpause" : record.attempts ? "resume" : "new";
-    const result = await this.claim(claimed, revision, mode, options);
+    const result = await this.claim(claimed, revision, record.attempts ? "resume" : "new", options);
     if (!result) throw busy;
     return result;
   }
@@ -104,13 +115,22 @@ export class Recorder {
   async conclude(record: RunRecord, revision: number, result: Result): Promise<boolean> {
     const code = result.ok ? undefined : result.error.code;
     const status = result.ok ? "done" : code === "PAUSED" ? "paused" : code === "CANCELLED" ? "cancelled" : "failed";
-    const ended: RunRecord = { ...record, status, result, owner: undefined, endedAt: Math.ceil(now()) };
+    const shown = status === "paused" ? record.shown : undefined;
+    const ended: RunRecord = { ...record, status, result, shown, owner: undefined, endedAt: Math.ceil(now()) };
     const store = await this.core.store();
     if (status === "paused") await store.put(PAUSED, record.id, null);
     const isWritten = (await store.put(RUNS, record.id, ended, { ifRevision: revision })) !== null;
     const mayHavePaused = record.attempts > 1 || record.status === "paused";
     if (isWritten && mayHavePaused && status !== "paused") await store.delete(PAUSED, record.id);
     return isWritten;
+  }
+
+  /** A new record is listed under its user and its conversation, in the same commit where the store has them. */
+  private async save(record: RunRecord, ifRevision: number): Promise<number | null> {
+    const store = await this.core.store();
+    const listings = ifRevision ? [] : indexesOf(record).map((index) => store.put(index, record.id, null));
+    const [revision] = await Promise.all([store.put(RUNS, record.id, record, { ifRevision }), ...listings]);
+    return revision;
   }
 
   /** Runs it, or gives undefined if somebody else has got there first. */
@@ -120,28 +140,40 @@ export class Recorder {
     mode: JournalMode,
     options: ClaimOptions,
   ): Promise<Result | undefined> {
-    const { id, agent, conversation, user, history, budget } = record;
+    const { id } = record;
     if (this.mine.has(id)) return undefined;
     this.mine.add(id);
     try {
-      const revision = await (await this.core.store()).put(RUNS, id, record, { ifRevision });
+      const revision = await this.save(record, ifRevision);
       if (revision === null) return undefined;
       this.retention.sweepIfDue();
-      const run: Run = { id, conversation, user, journal: new Journal(this.core, id, mode) };
-      const result = await this.runs.launch(run, record.input, { ...options, agent, history, budget });
-      if (!result.ok && result.error.code === "PAUSED") {
-        result.details = { ...result.details, approvals: await this.pendingApprovals(id) };
-      }
+      const { result, shown } = await this.perform(record, mode, options);
       const again = options.requeue?.(result, record);
-      const store = await this.core.store();
-      if (
-        await (again ? store.put(RUNS, id, again, { ifRevision: revision }) : this.conclude(record, revision, result))
-      )
+      if (await (again ? this.save(again, revision) : this.conclude({ ...record, shown }, revision, result)))
         return result;
+      // Another process may have forgotten it, and then the steps that were written since must go too.
+      const store = await this.core.store();
+      if (!(await store.get(RUNS, id))) await deleteRun(store, record);
       throw new ConclaveError("CONFLICT", `run ${id} was taken over or deleted while it ran here`);
     } finally {
       this.mine.delete(id);
     }
+  }
+
+  private async perform(
+    { id, agent, input, conversation, user, history, budget, shown }: RunRecord,
+    mode: JournalMode,
+    options: ResumeOptions,
+  ): Promise<{ result: Result; shown: RunRecord["shown"] }> {
+    const journal = new Journal(this.core, id, mode);
+    const stream = options.onChunk && new Shown(options.onChunk, shown);
+    const settings = { ...options, agent, history, budget, onChunk: stream?.write };
+    const result = await this.runs.launch({ id, conversation, user, journal }, input, settings);
+    if (!result.ok) await journal.flush();
+    if (!result.ok && result.error.code === "PAUSED") {
+      result.details = { ...result.details, approvals: await this.pendingApprovals(id) };
+    }
+    return { result, shown: stream ? stream.end() : shown };
   }
 
   private draft(

@@ -11,8 +11,18 @@ export const RUNS: Space = ["runs"];
 /** Lists the runs that have paused, so that finding them does not mean reading all. Their records have the last word. */
 export const PAUSED: Space = ["paused"];
 export const BATCHES: Space = ["batches"];
+export const DESCRIPTIONS: Space = ["descriptions"];
+export const describedIn = (runId: string): Space => ["run", runId, "described"];
 export const stepsOf = (runId: string): Space => ["run", runId, "steps"];
 export const approvalsOf = (runId: string): Space => ["run", runId, "approvals"];
+
+/** Whose data: a user's, a conversation's, or one user's in one conversation. */
+export type Subject = { user?: string; conversation?: string };
+
+/** The spaces that list the ids of a user's and a conversation's runs, so that forgetting one reads no other's. */
+export function indexesOf({ user, conversation }: Subject): Space[] {
+  return Object.entries({ user, conversation }).flatMap(([kind, id]) => (id ? [["runs-of", kind, id]] : []));
+}
 
 /** `interrupted` is never stored: it is a run that is `running` in the name of a process that has died. */
 export type RunStatus = "queued" | "running" | "interrupted" | "paused" | "done" | "failed" | "cancelled";
@@ -36,6 +46,8 @@ export type RunRecord = {
   startedAt: number;
   endedAt?: number;
   result?: Result;
+  /** What it had streamed when it paused. */
+  shown?: string[];
 };
 
 /** One finished call. */
@@ -50,6 +62,8 @@ export type Step = {
   input: Json;
   output?: Json;
   error?: ErrorData;
+  /** Its caller did not deal with this failure, so a resume tries the call again. */
+  isOpen?: true;
   details?: JsonObject;
   spent?: Spend;
   state?: Record<string, JsonObject>;

@@ -1,15 +1,15 @@
 import type { Store } from "../../protocol/store.js";
 import type { Core } from "../core.js";
-import { asRun, BATCHES, PAUSED, RUNS, scan } from "./records.js";
+import { asRun, BATCHES, indexesOf, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
 
 const SWEEP_EVERY = 3_600_000;
 /** One page is deleted even while closing, so that a store that only short commands use still shrinks. */
 const PAGE = 100;
 
-/** The record goes last: if this is cut short, the run is still there to be deleted again. */
-export async function deleteRun(store: Store, id: string): Promise<void> {
+/** What leads to the rest goes last: if this is cut short, the run is still there to be deleted again. */
+export async function deleteRun(store: Store, { id, ...subject }: Pick<RunRecord, "id" | "user" | "conversation">) {
   await Promise.all([store.clear(["run", id]), store.delete(PAUSED, id)]);
-  await store.delete(RUNS, id);
+  await Promise.all([RUNS, ...indexesOf(subject)].map((space) => store.delete(space, id)));
 }
 
 /** Deletes runs that ended longer ago than `retention`. One that is waiting to go on is kept. */
@@ -33,14 +33,15 @@ export class Retention {
   private async sweep(): Promise<void> {
     const store = await this.core.store();
     const cutoff = Date.now() - this.core.plan.config.retention;
-    const expired: string[] = [];
+    const expired: RunRecord[] = [];
     // Many at once, so that they share commits and keep up with a busy host.
-    const flush = () => Promise.all(expired.splice(0).map((id) => deleteRun(store, id)));
+    const flush = () => Promise.all(expired.splice(0).map((record) => deleteRun(store, record)));
     // Records come in the order of their last write, so the first young one ends the search.
     for await (const stored of scan(store, RUNS, { limit: PAGE })) {
-      const { id, status, startedAt, endedAt } = asRun(stored);
+      const record = asRun(stored);
+      const { status, startedAt, endedAt } = record;
       if ((endedAt ?? startedAt) > cutoff) break;
-      if (status === "done" || status === "failed" || status === "cancelled") expired.push(id);
+      if (status === "done" || status === "failed" || status === "cancelled") expired.push(record);
       if (expired.length < PAGE) continue;
       await flush();
       if (this.core.isClosed) break;

@@ -45,8 +45,7 @@ export function buildTrace(record: RunRecord, steps: Step[]): TraceNode {
     return node;
   };
   const inOrder = steps.toSorted((a, b) => a.startedAt - b.startedAt || a.path.length - b.path.length);
-  for (const { key, path, spent, state: _, ...step } of inOrder) {
-    if (key === ROOT_KEY) continue;
+  for (const { key, path, spent, state: _state, isOpen: _isOpen, ...step } of inOrder) {
     const { inputTokens = 0, outputTokens = 0, cost } = spent ?? {};
     const usage = spent && { inputTokens, outputTokens, cost: cost || undefined };
     place(key, path, { plugin: path.at(-1) ?? "", ...step, usage, children: [] });

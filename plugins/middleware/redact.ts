@@ -79,6 +79,8 @@ class RedactedStream {
   async write(chunk: Chunk): Promise<void> {
     const { ctx, rules, texts } = this;
     const { type, text, ...rest } = chunk;
+    // A model's text ends where it calls a tool. Held back, its last word would run into what the model says next.
+    if (type === "tool-call") await this.end();
     if (typeof text !== "string") return ctx.write({ ...(redactJson(chunk, rules) as Chunk), type });
     const redactor = texts.get(type) ?? new StreamRedactor(rules);
     texts.set(type, redactor);
@@ -88,9 +90,8 @@ class RedactedStream {
   }
 
   async end(): Promise<void> {
-    for (const [type, redactor] of this.texts) {
-      const text = redactor.end();
-      if (text) await this.ctx.write({ type, text });
-    }
+    const rest = [...this.texts].map(([type, redactor]) => ({ type, text: redactor.end() }));
+    this.texts.clear();
+    await Promise.all(rest.map((chunk) => chunk.text && this.ctx.write(chunk)));
   }
 }

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { cli, gate, project, spawnCli, start, until, writeFiles } from "../support.js";
 
 /** Notes each call in calls.log, and hangs on the input named in HANG. */
@@ -358,6 +358,38 @@ describe("from the library", () => {
       ),
     );
     expect((await app.runs.get("waiting")).status).toBe("paused");
+  });
+
+  test("forgetting reads no other user's runs, and leaves no trace of the user", async () => {
+    const app = await counted({ main: () => 1 });
+    for (let n = 0; n < 20; n++) await app.run(1, { user: "other", runId: `other${n}` });
+    await app.run(1, { user: "u", conversation: "c", runId: "own" });
+    expect((await app.run(1, { user: "u", runId: "other0" })).ok).toBe(false);
+    const store = await app.store();
+    const [list, get] = [vi.spyOn(store, "list"), vi.spyOn(store, "get")];
+    await app.forget({ user: "u" });
+    expect(list).not.toHaveBeenCalledWith(["runs"], expect.anything());
+    expect(get.mock.calls.map(([, key]) => key)).toEqual(["own", "other0"]);
+    expect([await store.list(["runs-of", "user", "u"]), await store.list(["runs-of", "conversation", "c"])]).toEqual([
+      [],
+      [],
+    ]);
+    expect((await app.runs.list()).runs).toHaveLength(20);
+  });
+
+  test("a run that another process forgets leaves no later step behind", async () => {
+    const [entered, release, dir] = [gate(), gate(), project()];
+    const agents = { main: { mode: "pipeline", stages: ["slow"] }, slow: () => entered.open() ?? release };
+    const [app, other] = [
+      await start({ store: "sqlite", agents }, { dir }),
+      await start({ store: "sqlite", agents }, { dir }),
+    ];
+    const result = app.run("private", { user: "u", runId: "r" });
+    await entered;
+    await other.forget({ user: "u" });
+    release.open();
+    expect(await result).toMatchObject({ error: { code: "CONFLICT" } });
+    expect(await (await other.store()).list(["run", "r", "steps"])).toEqual([]);
   });
 
   test("forgetting a conversation or a user deletes their memories and runs, and nobody else's", async () => {

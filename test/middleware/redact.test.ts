@@ -29,6 +29,14 @@ test("the caller sees none in the output, the details or the chunks, wherever th
   expect(JSON.stringify(result)).not.toMatch(/@|ann/);
 });
 
+test("text ends at a tool call, so its last word neither comes late nor hides what follows", async () => {
+  const app = await behind("redact", {}, async (_, ctx) => {
+    for (const chunk of ["Fetching the key", { type: "tool-call" }, `sk-${"a1".repeat(16)}`]) await ctx.write(chunk);
+  });
+  const { chunks } = await streamed(app.stream(1));
+  expect(chunks.map(({ text = "|" }) => text).join("")).toBe("Fetching the key|[secret]");
+});
+
 test("a failure shows none in its message, nor half a match in the stream", async () => {
   const app = await behind("redact", {}, async (_, ctx) => {
     await ctx.write("Try ann@exam");
