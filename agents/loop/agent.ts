@@ -3,7 +3,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
 import type { Recalled } from "../../protocol/model.js";
 import { definePlugin } from "../../protocol/plugin.js";
-import { findDelegators, isRouter } from "./callers.js";
+import { findOrigin, isRouter, type Origin } from "./callers.js";
 import { type AgentConfig, agentConfig } from "./config.js";
 import { systemText } from "./context.js";
 import { Memory } from "./memory.js";
@@ -51,21 +51,21 @@ async function step(input: Json | undefined, ctx: AgentContext): Promise<unknown
 }
 
 async function reset(ctx: AgentContext): Promise<null> {
-  await new Memory(ctx, await findDelegators(ctx)).reset();
+  await new Memory(ctx, await findOrigin(ctx)).reset();
   return null;
 }
 
-type Prepared = Scene & { delegators: string[] };
+type Prepared = Scene & Pick<Origin, "delegators">;
 
 async function prepare(ctx: AgentContext, isStored: boolean): Promise<Prepared> {
   const { self, config } = ctx;
   const toolbox = await Toolbox.load(ctx, self.toolbox);
   self.toolbox = toolbox;
   const hasRecord = isStored && Boolean(ctx.conversation);
-  const delegators = hasRecord || config.recall ? await findDelegators(ctx) : [];
-  const memory = hasRecord || ctx.history ? new Memory(ctx, delegators) : undefined;
+  const origin = hasRecord || config.recall ? await findOrigin(ctx) : { delegators: [], isOneOfMany: false };
+  const memory = hasRecord || ctx.history ? new Memory(ctx, origin) : undefined;
   if (hasRecord) await memory?.load();
-  return { ctx, system: self.system, toolbox, memory, delegators };
+  return { ctx, system: self.system, toolbox, memory, delegators: origin.delegators };
 }
 
 async function begin(input: Json, ctx: AgentContext): Promise<Turn> {

@@ -3,6 +3,7 @@ import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { CompactReply, CompactRequest, ModelMessage } from "../../protocol/model.js";
 import { conversationSpace, type Space, type Store } from "../../protocol/store.js";
+import type { Origin } from "./callers.js";
 import type { AgentConfig } from "./config.js";
 import { estimateTokens } from "./text.js";
 import type { Turn } from "./turn.js";
@@ -14,9 +15,17 @@ const MAX_OVERDUE = 100;
 
 /**
  * All that an agent remembers of a conversation is one bounded record, so a turn costs one read and one write however
- * many came before it. `pending` is a turn that is being taken step by step.
+ * many came before it. `pending` is a turn that is being taken step by step. `aside` holds the turns of one run's seats,
+ * stages or items, which join the rest when another run comes.
  */
-type Saved = { v: number; turns: ModelMessage[][]; notes?: string; pending?: Turn; savedBy?: string };
+type Saved = {
+  v: number;
+  turns: ModelMessage[][];
+  notes?: string;
+  pending?: Turn;
+  aside?: { runId: string; turns: ModelMessage[][] };
+  savedBy?: string;
+};
 
 /** One agent's short-term memory, for the length of one call. */
 export class Memory {
@@ -33,13 +42,13 @@ export class Memory {
   /** Each line of delegation has a record of its own, so a task never shows up as something that the user said. */
   constructor(
     private readonly ctx: Context<AgentConfig>,
-    private readonly delegators: string[],
+    private readonly origin: Origin,
   ) {
     const { history } = ctx;
     this.limit = ctx.config.memory.turns;
     this.given = history && toTurns(history);
     this.space = conversationSpace(ctx, ctx.name, "memory");
-    this.key = JSON.stringify(delegators);
+    this.key = JSON.stringify(origin.delegators);
   }
 
   get pending(): Turn | undefined {
@@ -55,9 +64,13 @@ export class Memory {
     const stored = await this.store.get(this.space, this.key);
     this.saved = (stored?.value as Saved | undefined) ?? { v: FORMAT, turns: [] };
     this.revision = stored?.revision ?? 0;
-    if (this.saved.v === FORMAT) return;
-    const problem = `the memory of "${this.ctx.name}" has format ${this.saved.v}, and this version reads ${FORMAT}`;
-    throw new ConclaveError("PLUGIN_FAILED", `${problem}; upgrade, or reset the conversation`);
+    const { v, turns, aside } = this.saved;
+    if (v !== FORMAT) {
+      const problem = `the memory of "${this.ctx.name}" has format ${v}, and this version reads ${FORMAT}`;
+      throw new ConclaveError("PLUGIN_FAILED", `${problem}; upgrade, or reset the conversation`);
+    }
+    if (!aside || aside.runId === this.ctx.runId) return;
+    this.saved = { ...this.saved, turns: [...turns, ...aside.turns], aside: undefined };
   }
 
   /** The earlier messages that fit beside `current`. Only whole turns go, so a call always keeps its result. */
@@ -87,16 +100,21 @@ export class Memory {
     if (!limit && !this.pending) return;
     // Turns that overflowed the model are not kept to overflow it again.
     const most = compact ? limit + MAX_OVERDUE : Math.min(limit, this.limit + 1);
-    await this.write(({ turns, notes }) => ({ turns: last([...turns, ...this.unseen(turns), messages], most), notes }));
+    await this.write(({ turns, notes, aside }) => {
+      const earlier = [...turns, ...this.unseen(turns)];
+      if (!this.origin.isOneOfMany) return { turns: last([...earlier, messages], most), notes };
+      const own = last([...(aside?.turns ?? []), messages], most);
+      return { turns: last(earlier, most), notes, aside: { runId: this.ctx.runId, turns: own } };
+    });
   }
 
   /** Keeps an unfinished turn for the next step, or drops it. */
   suspend(pending: Turn | undefined): Promise<void> {
-    return this.write(({ turns, notes }) => ({ turns, notes, pending }));
+    return this.write((saved) => ({ ...saved, pending }));
   }
 
   async reset(): Promise<void> {
-    await (this.delegators.length ? this.store.delete(this.space, this.key) : this.store.clear(this.space));
+    await (this.origin.delegators.length ? this.store.delete(this.space, this.key) : this.store.clear(this.space));
   }
 
   /** How many of the latest turns are within `memory.tokens`. */
@@ -140,7 +158,7 @@ export class Memory {
     if (!this.ctx.conversation) return;
     const savedBy = this.ctx.idempotencyKey;
     do {
-      const value = { v: FORMAT, ...change(this.saved), savedBy } as Json;
+      const value = { ...change(this.saved), v: FORMAT, savedBy } as Json;
       if ((await this.store.put(this.space, this.key, value, { ifRevision: this.revision })) !== null) return;
       await this.load();
       // A resumed run may find its own write from before the crash.

@@ -1,7 +1,14 @@
 import { z } from "zod";
 import { retrySettings } from "../../plugins/middleware/attempts.js";
+import type { Json } from "../../protocol/json.js";
 import type { ConfigScope } from "../../protocol/plugin.js";
 import { duration, pluginName } from "../../protocol/schemas.js";
+
+/** Taken as it is written, since `z.json()` would leave out a key called `__proto__`. */
+export const template = (z.unknown() as z.ZodType<Json>).refine(
+  (value) => z.json().safeParse(value).success,
+  "must be JSON",
+);
 
 export function stageSchema(scope: ConfigScope) {
   const agent = pluginName(scope);
@@ -13,8 +20,8 @@ export function stageSchema(scope: ConfigScope) {
         agent,
         id: id.optional(),
         needs: z.union([id, z.array(id)], { error: "must be a stage's id or a list of them" }).optional(),
-        input: z.json().optional(),
-        when: z.json().optional(),
+        input: template.optional(),
+        when: template.optional(),
         enabled: z.boolean().optional(),
         each: z.union([z.string(), z.literal(true)], { error: "must be the path of a list, or true" }).optional(),
         concurrency: z.int().positive().optional(),

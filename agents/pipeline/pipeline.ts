@@ -1,18 +1,19 @@
 import { z } from "zod";
 import type { Json } from "../../protocol/json.js";
 import { definePlugin } from "../../protocol/plugin.js";
-import { type StageConfig, stageSchema } from "./config.js";
+import { type StageConfig, stageSchema, template } from "./config.js";
 import { plan } from "./plan.js";
 import { Scheduler } from "./scheduler.js";
 
 export default definePlugin({
+  name: "pipeline",
   description: "Runs a graph of stages and gives the last one's output",
   defaults: { timeout: Infinity },
   config: (scope) =>
     z
       .strictObject({
         stages: z.array(stageSchema(scope)).min(1, "must list at least one stage"),
-        output: z.json().optional(),
+        output: template.optional(),
       })
       .superRefine(
         ({ stages, output }, ctx) => {

@@ -94,3 +94,29 @@ test("check finds a misspelt tool of a plugin that has several", async () => {
   const stderr = expect.stringContaining('did you mean "files.read"');
   expect(await cli(["check"], { cwd, env: { TOOL: "files.reed" } })).toMatchObject({ code: 2, stderr });
 });
+
+describe("in a conversation, the calls of one run see earlier runs but not one another", () => {
+  const seen = (requests: any[]) =>
+    requests.map(({ messages }) => messages.slice(0, -1).map((each: any) => each.content));
+
+  test.each(["main", "wrapped"])("as the seats that %s holds in a debate", async (member) => {
+    const agents = {
+      panel: { mode: "debate", members: [member, member], rounds: 2 },
+      wrapped: { mode: "pipeline", stages: ["echo", "main"] },
+    };
+    const { app, requests } = await startScripted(["A", "B", "C", "C", "D", "D"], {}, { echo }, agents);
+    await app.run("first", { agent: "panel", conversation });
+    await app.run("second", { agent: "panel", conversation });
+    const earlier = seen(requests);
+    expect(earlier.slice(0, 4)).toEqual([[], [], [], []]);
+    expect([earlier[4][0], earlier[5]]).toEqual(["first", earlier[4]]);
+  });
+
+  test("as the items of a pipeline", async () => {
+    const agents = { all: { mode: "pipeline", stages: [{ agent: "main", each: true, concurrency: 1 }] } };
+    const { app, requests } = await startScripted(["A", "B", "C", "D"], { memory: { turns: 1 } }, {}, agents);
+    await app.run(["a", "b"], { agent: "all", conversation });
+    await app.run(["c", "d"], { agent: "all", conversation });
+    expect(seen(requests)).toEqual([[], [], ["b", "B"], ["b", "B"]]);
+  });
+});
