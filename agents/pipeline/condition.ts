@@ -12,8 +12,15 @@ function asNumber(value: Json): number {
   return typeof value === "number" || (typeof value === "string" && value.trim()) ? Number(value) : Number.NaN;
 }
 
+/** A spreadsheet writes TRUE and FALSE. */
+function asBoolean(value: Json): Json {
+  return typeof value === "string" && /^\s*(?:true|false)\s*$/i.test(value) ? /true/i.test(value) : value;
+}
+
 function equal(a: Json, b: Json): boolean {
-  return typeof a === "number" || typeof b === "number" ? asNumber(a) === asNumber(b) : isDeepStrictEqual(a, b);
+  if (typeof a === "number" || typeof b === "number") return asNumber(a) === asNumber(b);
+  if (typeof a === "boolean" || typeof b === "boolean") return asBoolean(a) === asBoolean(b);
+  return isDeepStrictEqual(a, b);
 }
 
 function contains(whole: Json, part: Json): boolean {
@@ -23,7 +30,7 @@ function contains(whole: Json, part: Json): boolean {
 
 function ordering(holds: (difference: number) => boolean): Test {
   return (value, operand) => {
-    if (value === null) return false;
+    if (value === null || (typeof value === "string" && !value.trim())) return false;
     const difference = asNumber(value) - asNumber(operand);
     if (!Number.isNaN(difference)) return holds(difference);
     const problem = `"when" can order only numbers, and was given ${kindOf(value)} and ${kindOf(operand)}`;
@@ -50,7 +57,7 @@ export function compileCondition(condition: Json, names: Names, place: Place): R
     const read = compilePath(condition, names, place, true);
     return (values) => {
       const value = read(values);
-      return Array.isArray(value) ? value.length > 0 : Boolean(value);
+      return Array.isArray(value) ? value.length > 0 : Boolean(asBoolean(value));
     };
   }
   if (!isJsonObject(condition) || !Object.keys(condition).length) {
@@ -72,6 +79,7 @@ function compileEntry(key: string, expected: Json, names: Names, place: Place): 
   }
   const read = compilePath(key, names, place, true);
   const tests = isJsonObject(expected) ? expected : { [Array.isArray(expected) ? "in" : "eq"]: expected };
+  if (!Object.keys(tests).length) names.complain(place, "must have a test, such as { exists: true }");
   return allOf(
     Object.entries(tests).map(([name, operand]) => {
       const test = TESTS.get(name) as Test;

@@ -18,17 +18,18 @@ export interface Names {
 const PLACEHOLDER = /\{\{\s*([^{}\s][^{}]*?)\s*\}\}/;
 /** Taken for a field's name, `score > 5` would quietly be absent. */
 const EXPRESSION = /[<>=|]|&&|^!/;
+/** A name in quotes, which may hold anything, a position, or a plain name. */
+const PART = /\["([^"]*)"\]|\[(\d+)\]|((?:(?!\["[^"]*"\]|\[\d+\])[^.])+)/g;
 const UNQUOTED_PLACEHOLDER = /^\{ .* \}$/;
 
 /** Reads `stage.field.0`. What is absent is null if the path is `optional` or ends in `?`, and otherwise an error. */
 export function compilePath(text: string, names: Names, place: Place, optional = false): Reader {
   const path = text.replace(/^\{\{([^{}]*)\}\}$/, "$1").trim();
-  if (EXPRESSION.test(path)) names.complain(place, "is not a path; a pipeline evaluates no expressions");
   const lenient = optional || path.endsWith("?");
-  const parts = path
-    .replace(/\?$/, "")
-    .replace(/\[(\d+)\]/g, ".$1")
-    .split(".");
+  const parts = [...path.replace(/\?$/, "").matchAll(PART)].map(([, quoted, position, plain = ""]) => {
+    if (EXPRESSION.test(plain)) names.complain(place, "is not a path; a pipeline evaluates no expressions");
+    return quoted ?? position ?? plain;
+  });
   // An id may have dots of its own, so the longest one that fits is meant.
   let rootLength = parts.length;
   while (rootLength > 1 && !names.has(parts.slice(0, rootLength).join("."))) rootLength--;

@@ -18,6 +18,7 @@ export class Scheduler implements Run {
   private skipped: Map<Stage, Json> | undefined;
   private recovered: JsonObject[] | undefined;
   private failures = 0;
+  private stop: AbortController | undefined;
 
   constructor(
     private readonly plan: Plan,
@@ -28,6 +29,16 @@ export class Scheduler implements Run {
   ) {
     this.waiting = plan.waitCounts.slice();
     this.outputs = new Array(plan.stages.length);
+  }
+
+  /** Made on demand, as only a failure needs it. */
+  get signal(): AbortSignal {
+    if (!this.stop) {
+      this.stop = new AbortController();
+      if (this.isOver) this.stop.abort();
+      this.ctx.onAbort((reason) => this.stop?.abort(reason));
+    }
+    return this.stop.signal;
   }
 
   begin(): void {
@@ -85,6 +96,7 @@ export class Scheduler implements Run {
     const { ctx, skipped, recovered, failures } = this;
     const { stages, output } = this.plan;
     this.isOver = true;
+    this.stop?.abort(error);
     try {
       if (skipped) ctx.setDetails({ skipped: stages.filter((stage) => skipped.has(stage)).map(({ id }) => id) });
       if (recovered) ctx.setDetails({ failures, recovered });

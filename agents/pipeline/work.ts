@@ -25,6 +25,8 @@ export interface Run extends Values {
   readonly ctx: Context;
   /** The run has failed, so nothing more may start. */
   readonly isOver: boolean;
+  /** Aborts when the run fails or is stopped. */
+  readonly signal: AbortSignal;
   /** Notes a failure that the pipeline carries on from. */
   recover(step: string, error: ErrorData, fallback?: string): void;
 }
@@ -86,10 +88,10 @@ function compileTask(config: StageConfig, parts: Parts, when: Reader<boolean> | 
       input = parts.input ? parts.input(values) : received;
       const callAgent = () => call(agent, input as Json, ctx, step, watch.stream);
       if (!retry) return await callAgent();
-      return await attempt(callAgent, retry, ctx, watch, isWorthRetrying);
+      return await attempt(callAgent, retry, ctx, watch, isWorthRetrying, run);
     } catch (thrown) {
       const error = ConclaveError.from(thrown);
-      if (onError === "fail" || isInterruption(error) || watch.hasSpoken || ctx.signal.aborted) throw error;
+      if (onError === "fail" || isInterruption(error) || watch.hasSpoken || run.signal.aborted) throw error;
       if (onError === "skip") return void run.recover(step, error);
       // What a person has refused is not handed to another agent.
       if (input === undefined || error.code === "REJECTED") throw error;

@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import type { Context, RequestOptions } from "../../protocol/context.js";
+import type { Context, Dispose, RequestOptions } from "../../protocol/context.js";
 import { ConclaveError, ERROR_CODES, isInterruption } from "../../protocol/errors.js";
 import { duration } from "../../protocol/schemas.js";
+import { whenAborted } from "../../protocol/signals.js";
 
 export const retrySettings = z.strictObject({
   /** Further tries, after the first. */
@@ -27,17 +27,29 @@ export class StreamWatch {
 }
 
 /** Waits, unless the call is aborted first. */
-export async function wait(ms: number, { signal }: Context): Promise<void> {
-  await sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted());
+export function wait(ms: number, signal: AbortSignal): Promise<void> {
+  let timer: NodeJS.Timeout;
+  let unfollow: Dispose;
+  return new Promise<void>((resolve, reject) => {
+    timer = setTimeout(resolve, ms);
+    unfollow = whenAborted(signal, () => reject(signal.reason));
+  }).finally(() => {
+    clearTimeout(timer);
+    unfollow();
+  });
 }
 
-/** Calls until it succeeds, with a doubling, jittered delay. It never waits for a try that would miss the deadline. */
+/**
+ * Calls until it succeeds, with a doubling, jittered delay. It never waits for a try that would miss the deadline,
+ * and stops waiting when `owner.signal` aborts.
+ */
 export async function attempt<T>(
   call: () => Promise<T>,
   { times, delay, maxDelay }: z.output<typeof retrySettings>,
   ctx: Context,
   watch: StreamWatch,
   isWanted: (error: ConclaveError) => boolean,
+  owner: { signal: AbortSignal } = ctx,
 ): Promise<T> {
   for (let retries = 0; ; retries++) {
     try {
@@ -51,7 +63,7 @@ export async function attempt<T>(
       const ms = Math.ceil(Math.max(backoff, retryAfter));
       if (Date.now() + ms >= ctx.deadline) throw error;
       ctx.log.debug({ code, retry: retries + 1, ms }, `retrying after: ${error.message}`);
-      await wait(ms, ctx);
+      await wait(ms, owner.signal);
     }
   }
 }

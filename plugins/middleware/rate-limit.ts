@@ -40,7 +40,7 @@ export default definePlugin({
     window.starts[window.oldest] = window.latest = start;
     window.oldest = (window.oldest + 1) % limit;
     ctx.self.set(owner, window);
-    if (delay > 0) await wait(delay, ctx);
+    if (delay > 0) await wait(delay, ctx.signal);
     return ctx.next(input);
   },
 });

@@ -27,6 +27,13 @@ describe("input", () => {
     expect(await map(["{{ input.a.b? }}", "{{ input.constructor? }}"], {})).toMatchObject({ output: [null, null] });
   });
 
+  test("a name in quotes may hold dots and marks, and any name can be a key", async () => {
+    const row = { "No.": 7, "Resolved?": "yes", "a > b": [1, 2] };
+    const template = JSON.parse('{ "__proto__": "{{ input[\\"No.\\"] }}" }');
+    const { output } = (await map([template, '{{ input["Resolved?"] }} {{ input["a > b"][1] }}'], row)) as any;
+    expect(JSON.stringify(output)).toBe('[{"__proto__":7},"yes 2"]');
+  });
+
   test("a stage waits for a stage that it reads, whose id may have dots", async () => {
     const app = await pipeline(
       [
@@ -47,7 +54,8 @@ describe("input", () => {
 });
 
 describe("when", () => {
-  const input = { score: 0.7, cell: "12", label: "billing", tags: ["a"], none: [], limit: 0.5 };
+  const cells = { blank: "", yes: "TRUE", no: "false" };
+  const input = { score: 0.7, cell: "12", label: "billing", tags: ["a"], none: [], limit: 0.5, ...cells };
 
   test.each([
     ["input.tags", true],
@@ -60,6 +68,9 @@ describe("when", () => {
     [{ "input.score": { gt: "{{ input.limit }}", lte: 0.7 } }, true],
     [{ "input.cell": { lt: 9 } }, false],
     [{ "input.absent": { lt: 9 } }, false],
+    [{ "input.blank": { lt: 9 } }, false],
+    [{ "input.yes": true, "input.no": false }, true],
+    ["input.no", false],
     [{ "input.absent": { exists: false } }, true],
     [{ "input.tags": { contains: "a" }, "input.label": { contains: "bill" } }, true],
     [{ any: ["input.none", { not: "input.absent" }] }, true],

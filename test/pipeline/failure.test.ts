@@ -1,5 +1,5 @@
-import { expect, test } from "vitest";
-import { gate } from "../support.js";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { gate, until } from "../support.js";
 import { echo, failing, pipeline } from "./support.js";
 
 const retry = { times: 2, delay: 1 };
@@ -71,4 +71,25 @@ test("once text has reached the caller, no second answer is added to it", async 
   for await (const chunk of stream) text += chunk.text;
   expect([text, half.calls]).toEqual(["Half an ans", 1]);
   expect(await stream.result).toMatchObject({ ok: false });
+});
+
+test("many items wait for a retry without a warning, and none waits on once the pipeline has failed", async () => {
+  const [warn, sleep, wake] = [
+    vi.spyOn(process, "emitWarning"),
+    vi.spyOn(globalThis, "setTimeout"),
+    vi.spyOn(globalThis, "clearTimeout"),
+  ];
+  onTestFinished(() => void vi.restoreAllMocks());
+  const stages = [
+    { agent: "down", each: true, concurrency: 20, retry: { delay: "1h", maxDelay: "1h" } },
+    { agent: "late", needs: [] },
+  ];
+  const app = await pipeline(stages, {
+    down: failing(),
+    late: () => until(() => waits().length === 20).then(failing()),
+  });
+  const waits = () => sleep.mock.results.filter((_, i) => Number(sleep.mock.calls[i]![1]) >= 1_800_000);
+  expect(await app.run([...Array(20).keys()])).toMatchObject({ error: { message: 'stage "late": it broke' } });
+  await until(() => waits().every(({ value }) => wake.mock.calls.some(([timer]) => timer === value)));
+  expect(warn).not.toHaveBeenCalled();
 });
