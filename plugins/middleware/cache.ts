@@ -66,8 +66,10 @@ export default definePlugin({
     return self;
   },
   async execute(input, ctx) {
+    // Conversations that name no user are not one person's.
+    const scope = ctx.config.scope === "user" && ctx.user === undefined ? "conversation" : ctx.config.scope;
     const key = createHash("sha256")
-      .update(JSON.stringify([ownerOf(ctx, ctx.config.scope), ctx.streaming, ctx.history, input]))
+      .update(JSON.stringify([ownerOf(ctx, scope), ctx.streaming, ctx.history, input]))
       .digest("base64");
     const twin = ctx.self.answers.pending.get(key);
     if (twin && !(await isRecursive(ctx))) await twin;

@@ -13,36 +13,47 @@ function passesLuhn(card: string): boolean {
   return digits.reduce((sum, digit) => sum + (digit > 9 ? digit - 9 : digit), 0) % 10 === 0;
 }
 
-// Every repeat is bounded, so a search takes linear time whatever the text.
+/** A match that does not go on from a word. An escape, as in JSON text or a URL, ends in a letter but is no word. */
+function apart({ source }: RegExp, word: RegExp): RegExp {
+  return new RegExp(String.raw`(?:(?<!${word.source})|(?<=\\[nrt]|%[\dA-F]{2}))(?:${source})`, "g");
+}
+
+// Every repeat is bounded, so a search takes linear time whatever the text. \xa0 is the space that web pages use.
 export const NAMED_RULES = {
   email: {
-    pattern: /[\p{sc=Latin}\w.%+-]{1,64}@(?:[\p{sc=Latin}\d-]{1,63}\.){1,8}\p{sc=Latin}{2,24}/gu,
+    pattern:
+      /(?!(?<=\\)[nrt])[\p{sc=Latin}\w.%+-]{1,64}(?:@|%40)(?:[\p{sc=Latin}\d-]{1,63}\.){1,8}\p{sc=Latin}{2,24}/gu,
     alphabet: /[\p{sc=Latin}\w.%+@-]/u,
     maxLength: 610,
     replace: "[email]",
   },
   phone: {
-    pattern: /(?<![\w+])(?:\+[1-9](?:[ ().-]{0,2}\d){7,14}|(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4})(?!\d)/g,
-    alphabet: /[\d ().+-]/,
+    pattern: apart(
+      /(?:\+[1-9](?:[ \xa0().-]{0,2}\d){7,14}|(?:\(\d{3}\)[ \xa0]?|\d{3}[.-])\d{3}[.-]\d{4})(?!\d)/,
+      /[\w+]/,
+    ),
+    alphabet: /[\d \xa0().+-]/,
     maxLength: 48,
     replace: "[phone]",
   },
   card: {
-    pattern: /(?<!\d|\d\.)[2-6]\d{3}(?:\d{9,15}|(?:[ -]\d{4}){3}|[ -]\d{6}[ -]\d{4,5})(?!\d)/g,
-    alphabet: /[\d -]/,
+    pattern: apart(/[2-6]\d{3}(?:\d{9,15}|(?:[ \xa0-]\d{4}){3}|[ \xa0-]\d{6}[ \xa0-]\d{4,5})(?!\d)/, /\d|\d\./),
+    alphabet: /[\d \xa0-]/,
     maxLength: 24,
     confirm: passesLuhn,
     replace: "[card]",
   },
   iban: {
-    pattern: /\b[A-Z]{2}\d{2}(?: ?[A-Z\d]{4}){3,7}(?: ?[A-Z\d]{1,3})?\b/g,
-    alphabet: /[A-Z\d ]/,
+    pattern: apart(/[A-Z]{2}\d{2}(?:[ \xa0]?[A-Z\d]{4}){3,7}(?:[ \xa0]?[A-Z\d]{1,3})?\b/, /\w/),
+    alphabet: /[A-Z\d \xa0]/,
     maxLength: 48,
     replace: "[iban]",
   },
   secret: {
-    pattern:
-      /(?<![\w-])(?:(?:sk-|[sr]k_live_|gh[opsur]_|github_pat_|xox[abprs]-|AIza)[\w-]{20,500}|A[KS]IA[A-Z\d]{16}|eyJ[\w-]{8,500}\.[\w-]{8,4000}\.[\w-]{8,1400})/g,
+    pattern: apart(
+      /(?:sk-|[sr]k_(?:live|test)_|gh[opsur]_|github_pat_|xox[abprs]-|AIza)[\w-]{20,500}|A[KS]IA[A-Z\d]{16}|eyJ[\w-]{8,500}\.[\w-]{8,4000}\.[\w-]{8,1400}/,
+      /[\w-]/,
+    ),
     alphabet: /[\w.-]/,
     maxLength: 6000,
     replace: "[secret]",

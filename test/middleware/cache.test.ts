@@ -49,6 +49,12 @@ test.each([
   ).toEqual(expected);
 });
 
+test("with scope user, conversations that name no user share nothing", async () => {
+  const app = await behind("cache", { scope: "user" }, counter());
+  const runs = ["c1", "c2", "c1"].map((conversation): [string, object] => ["my name?", { conversation }]);
+  expect(await outputs(app, runs)).toEqual([1, 2, 1]);
+});
+
 test("targets do not share answers", async () => {
   const app = await start({ middleware: ["cache"], agents: { a: () => "a", b: () => "b" } });
   expect(

@@ -26,6 +26,16 @@ test.each(Object.entries(PRIVATE))("hides %s", (text, mask) => {
   expect(redactText(`请用${text}联系`, named)).toBe(`请用${mask}联系`);
 });
 
+test.each(Object.entries(PRIVATE))("hides %s after an escape in JSON text, which stays JSON", (text, mask) => {
+  expect(JSON.parse(redactText(JSON.stringify(`to:\n${text}\t${text}`), named))).toBe(`to:\n${mask}\t${mask}`);
+});
+
+test("finds what a URL encodes, and what a web page spaces", () => {
+  const url = `/?to=ann%40example.org&auth=Bearer%20${key}`;
+  expect(redactText(url, named)).toBe("/?to=[email]&auth=Bearer%20[secret]");
+  expect(redactText("4111 1111 1111 1111, +44 20 7946 0958".replaceAll(" ", "\xa0"), named)).toBe("[card],\xa0[phone]");
+});
+
 test("a card is found beside other numbers", () => {
   expect(redactText("2026 4111 1111 1111 1111 12/29", named)).toBe("2026 [card] 12/29");
   expect(redactText("no.4111111111111111", named)).toBe("no.[card]");
@@ -58,7 +68,19 @@ test("a stream gives what the whole text gives, however it is cut", () => {
     replace: "#",
     maxLength: 12,
   }));
-  const word = fc.constantFrom(...Object.keys(PRIVATE), " ", " ", ".", "x", "12", "pin ", "top secret", "😀", "\n");
+  const word = fc.constantFrom(
+    ...Object.keys(PRIVATE),
+    " ",
+    " ",
+    ".",
+    "x",
+    "12",
+    "pin ",
+    "top secret",
+    "😀",
+    "\n",
+    "\\n",
+  );
   const property = fc.property(
     fc.array(word, { maxLength: 30, size: "max" }),
     fc.array(fc.integer({ min: 1, max: 9 }), { minLength: 1 }),
