@@ -73,6 +73,10 @@ export class Dispatcher {
     };
   }
 
+  watch(call: Call): void {
+    this.inFlight.add(call);
+  }
+
   settled(call: Call): void {
     this.inFlight.delete(call);
     if (call.error) call.error = this.redact(call.error);
@@ -128,7 +132,7 @@ export class Dispatcher {
     const { budget, approval } = slot.version.entry;
     if (budget) call.budget = call.budget ? tighter(call.budget, budget) : budget;
     if (approval && call.operation?.kind !== "event" && !isToolListing(call)) call.approval = true;
-    call.limit(slot.timeout);
+    call.allow(slot.timeout);
     this.inFlight.add(call);
     return payload;
   }

@@ -1,11 +1,13 @@
 import type { Call } from "../protocol/call.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
+import { LONGEST_TIMER } from "../protocol/schemas.js";
 import type { Handler } from "../protocol/transport.js";
 
 interface Waiter {
   call: Call;
   payload: Json;
+  restartClock: (() => void) | undefined;
   previous?: Waiter;
   next?: Waiter;
 }
@@ -14,12 +16,15 @@ interface Waiter {
 export class Queue {
   limit = 0;
   capacity = 0;
+  /** How long it may stand still before its waiting calls are given up. Their own timeouts do not run while they wait. */
+  patience = Number.POSITIVE_INFINITY;
   running = 0;
   waiting = 0;
   /** The call that is running, when only one may. */
   holder: Call | undefined;
   private first: Waiter | undefined;
   private last: Waiter | undefined;
+  private stall: NodeJS.Timeout | undefined;
   private isAdvancing = false;
 
   /** `start` must call `leave` once for each call that it is given. */
@@ -35,7 +40,8 @@ export class Queue {
       const message = `"${call.to}" has ${this.waiting} calls waiting already (maxQueue)`;
       return void call.reject(new ConclaveError("OVERLOADED", message));
     }
-    const waiter: Waiter = { call, payload, previous: this.last };
+    const waiter: Waiter = { call, payload, restartClock: call.stopClock(), previous: this.last };
+    if (this.patience <= LONGEST_TIMER) this.stall ??= setTimeout(() => this.giveUp(), this.patience);
     if (this.last) this.last.next = waiter;
     else this.first = waiter;
     this.last = waiter;
@@ -57,6 +63,7 @@ export class Queue {
     while (this.first && this.running < this.limit) {
       const waiter = this.first;
       this.remove(waiter);
+      this.stall?.refresh();
       this.admit(waiter.call, waiter.payload);
     }
     this.isAdvancing = false;
@@ -71,13 +78,26 @@ export class Queue {
     this.start(call, payload);
   }
 
-  private remove({ call, previous, next }: Waiter): void {
+  private remove({ call, restartClock, previous, next }: Waiter): void {
     if (previous) previous.next = next;
     else this.first = next;
     if (next) next.previous = previous;
     else this.last = previous;
     this.waiting--;
     call.queue = undefined;
+    restartClock?.();
+    if (this.first) return;
+    clearTimeout(this.stall);
+    this.stall = undefined;
+  }
+
+  private giveUp(): void {
+    const waiting: Call[] = [];
+    for (let waiter = this.first; waiter; waiter = waiter.next) waiting.push(waiter.call);
+    for (const call of waiting) {
+      call.abort(new ConclaveError("TIMEOUT", `"${call.to}" is held up by an earlier call that has not stopped`));
+    }
+    this.stall?.refresh();
   }
 
   private wouldDeadlock(call: Call): boolean {

@@ -43,6 +43,7 @@ export class Slot {
     // A remote plugin's own default is known only to its worker, which applies it.
     this.timeout = version.setting("timeout") ?? (this.isRemote ? Number.POSITIVE_INFINITY : DEFAULT_TIMEOUT);
     this.queue.limit = version.setting("concurrency") === "serial" ? 1 : most;
+    this.queue.patience = 2 * this.timeout + entry.grace;
     this.queue.capacity = entry.maxQueue ?? this.core.limits.queue;
     this.queue.advance();
   }

@@ -59,6 +59,9 @@ export class Call {
   runningAt = 0;
   endedAt = 0;
   deadline: number;
+  /** The deadline that its callers set, before the callee's own timeout, and the time that did not count towards that. */
+  ceiling = 0;
+  excused = 0;
   hops: number;
 
   output: Json = null;
@@ -94,7 +97,7 @@ export class Call {
   children: Set<Call> | undefined;
 
   /** Called first when it settles, for the dispatcher's bookkeeping. */
-  tracker: { settled(call: Call): void } | undefined;
+  tracker: { settled(call: Call): void; watch?(call: Call): void } | undefined;
   /** Its place among the calls in flight. */
   place = -1;
   private listeners: Listener[] | undefined;
@@ -175,6 +178,33 @@ export class Call {
     if (this.startedAt + timeout < this.deadline) this.deadline = this.startedAt + timeout;
   }
 
+  /** Applies the callee's own timeout. */
+  allow(timeout: number): void {
+    this.ceiling = this.deadline;
+    this.limit(timeout);
+  }
+
+  /** Stops the callee's own timeout, in the middleware round it too, and gives the function that starts it again. */
+  stopClock(): (() => void) | undefined {
+    const outer = this.layer?.outer ?? this;
+    const { deadline, ceiling } = outer;
+    if (deadline >= ceiling) return undefined;
+    const bound = [outer];
+    for (let call: Call = this; call !== outer; call = call.parent as Call) {
+      if (call.deadline === deadline) bound.push(call);
+    }
+    for (const call of bound) call.deadline = ceiling;
+    const since = now();
+    return () => {
+      const excused = Math.min(ceiling - deadline, now() - since);
+      for (const call of bound) {
+        call.deadline = deadline + excused;
+        call.excused += excused;
+      }
+      if (!outer.settled) outer.tracker?.watch?.(outer);
+    };
+  }
+
   /** Hands a chunk to the sender. Resolves when that has room for more, or when the call has ended. */
   async write(chunk: Chunk): Promise<void> {
     if (this.settled) return;
@@ -225,7 +255,7 @@ export class Call {
   }
 
   expire(): void {
-    const allowed = Math.max(0, Math.round(this.deadline - this.startedAt));
+    const allowed = Math.max(0, Math.round(this.deadline - this.startedAt - this.excused));
     this.abort(new ConclaveError("TIMEOUT", `"${this.to}" did not answer within ${allowed} ms`));
   }
 

@@ -199,6 +199,27 @@ describe("queues", () => {
     expect([(await second).ok, entered]).toEqual([true, [1, 2]]);
   });
 
+  test.each([[[]], [["retry"]]])(
+    "a plugin's timeout does not count time in its queue (middleware: %j)",
+    async (middleware) => {
+      const use = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms, ms));
+      const app = await start({ agents: { main: { use, concurrency: "serial", timeout: 400, middleware } } });
+      const healthy = Array.from({ length: 30 }, () => app.run(20));
+      const [hurried, slow] = [app.run(20, { timeout: 100 }), app.run(600)];
+      expect((await Promise.all(healthy)).filter(({ ok }) => !ok)).toEqual([]);
+      expect(await hurried).toMatchObject({ error: { code: "TIMEOUT" } });
+      expect(await slow).toMatchObject({ error: { code: "TIMEOUT", message: '"main" did not answer within 400 ms' } });
+    },
+  );
+
+  test("calls that wait behind one that never stops are given up", async () => {
+    const main = { use: () => gate(), concurrency: "serial", timeout: 20, grace: 10 };
+    const app = await start({ agents: { main } });
+    const results = await Promise.all([1, 2, 3].map((n) => app.run(n)));
+    const held = { error: { code: "TIMEOUT", message: expect.stringContaining("held up by an earlier call") } };
+    expect(results).toMatchObject([{ error: { code: "TIMEOUT" } }, held, held]);
+  });
+
   test("a long queue of calls that finish at once does not overflow the stack", async () => {
     const app = await start({ agents: { main: { use: (n: number) => n, concurrency: "serial" } } });
     const results = await Promise.all(Array.from({ length: 10_000 }, (_, n) => app.run(n)));
