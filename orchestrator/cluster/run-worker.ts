@@ -15,6 +15,8 @@ const PULL_EXPIRES = 2000;
 const PAUSE = { first: 1000, longest: 30_000 };
 /** Failed tries after which a run has the worker to itself, so that it takes no other run down with it. */
 const SUSPECT = 2;
+/** Runs that may wait here for an earlier one of their conversation, beside those that count towards `concurrency`. */
+const MAX_FOLLOWERS = 1000;
 /** Faults of the moment or of the machine, and not of the run. */
 const PASSING: ErrorCode[] = ["UNAVAILABLE", "OVERLOADED", "PLUGIN_CRASHED"];
 
@@ -22,11 +24,14 @@ const PASSING: ErrorCode[] = ["UNAVAILABLE", "OVERLOADED", "PLUGIN_CRASHED"];
 export class RunWorker {
   private readonly settings: NatsSettings["runs"];
   private readonly held = new Set<JsMsg>();
-  /** Emits `change` whenever one of the counts here goes down. */
+  /** Emits `change` whenever there may be room for another run. */
   private readonly places = new EventEmitter().setMaxListeners(0);
   private running = 0;
   /** Runs that must be alone, waiting or running. */
   private loners = 0;
+  /** How many runs each conversation has here, and how many in all are not the first of theirs. */
+  private readonly lines = new Map<string, number>();
+  private followers = 0;
   private pull: ConsumerMessages | undefined;
   private isStopped = false;
 
@@ -48,7 +53,8 @@ export class RunWorker {
 
   private async pullFrom(first: Consumer): Promise<void> {
     let consumer: Consumer | undefined = first;
-    const room = () => (this.loners ? 0 : this.settings.concurrency - this.held.size);
+    const room = () =>
+      this.loners ? 0 : this.settings.concurrency - this.held.size + Math.min(this.followers, MAX_FOLLOWERS);
     while (await this.until(() => room() > 0)) {
       try {
         consumer ??= await this.queue.consumer();
@@ -119,11 +125,10 @@ export class RunWorker {
       return passOn("NOT_FOUND", `the worker's config has no "${record.agent}"`);
     }
 
-    const result = await this.inTurn(tries >= SUSPECT, () =>
-      runs.supervise(record, {}, (signal) =>
-        runs.recorder.resume(runId, { signal, traceparent, timeout, requeue: (...end) => this.requeue(...end) }),
-      ),
-    );
+    const resume = (signal: AbortSignal) =>
+      runs.recorder.resume(runId, { signal, traceparent, timeout, requeue: (...end) => this.requeue(...end) });
+    const leaveLine = this.joinLine(record);
+    const result = await this.inTurn(tries >= SUSPECT, () => runs.supervise(record, {}, resume)).finally(leaveLine);
     if (result?.ok) return undefined;
     const after = await runs.recorder.read(runId);
     if (after.record.result) return undefined;
@@ -141,6 +146,21 @@ export class RunWorker {
     if (isCutOff && result.error.code === "CANCELLED") return queued;
     const crashes = record.crashes + 1;
     return PASSING.includes(result.error.code) && crashes < this.settings.attempts ? { ...queued, crashes } : undefined;
+  }
+
+  /** A conversation takes one place however many of its runs are here, so that it cannot keep all others out. */
+  private joinLine({ user, conversation }: RunRecord): (() => void) | undefined {
+    if (conversation === undefined) return undefined;
+    const key = JSON.stringify([user, conversation]);
+    const count = (change: number) => {
+      const before = this.lines.get(key) ?? 0;
+      if (before && before + change) this.followers += change;
+      if (before + change) this.lines.set(key, before + change);
+      else this.lines.delete(key);
+    };
+    count(1);
+    this.places.emit("change");
+    return () => count(-1);
   }
 
   /** Gives undefined if the worker stopped first. */

@@ -33,6 +33,8 @@ export class JetStream {
   readonly maxPayload: number;
   private ensureStream: (() => Promise<unknown>) | undefined;
   private restoring: Promise<unknown> | undefined;
+  /** When the connection was lost, while it is. */
+  private lostAt = Infinity;
 
   private constructor(
     readonly nc: NatsConnection,
@@ -41,6 +43,7 @@ export class JetStream {
     readonly manager: JetStreamManager,
   ) {
     this.maxPayload = nc.info?.max_payload ?? 2 ** 20;
+    void this.watch();
   }
 
   static async on(nc: NatsConnection, settings: ConnectionSettings): Promise<JetStream> {
@@ -52,18 +55,21 @@ export class JetStream {
     return new JetStream(nc, settings, jetstream(nc, options), await jetstreamManager(nc, options));
   }
 
-  /** Repeats a request until the server answers it, for `maxOutage` at most. It must be safe to repeat. */
+  /** Repeats a request until the server answers it, or has been away for `maxOutage`. It must be safe to repeat. */
   async insist<T>(request: () => Promise<T>): Promise<T> {
-    const deadline = Date.now() + this.settings.maxOutage;
+    const { maxOutage } = this.settings;
+    const askedAt = Date.now();
+    let cause: unknown;
     for (let pause = RETRY.first; ; pause = Math.min(RETRY.longest, pause * 2)) {
+      if (Date.now() - Math.min(cause ? askedAt : Infinity, this.lostAt) > maxOutage) {
+        const message = `JetStream has not answered for ${maxOutage} ms (nats.maxOutage)`;
+        throw new ConclaveError("UNAVAILABLE", message, { retryable: false, cause });
+      }
       try {
         return await request();
       } catch (error) {
         if (!isPassing(error) || this.nc.isClosed()) throw error;
-        if (Date.now() > deadline) {
-          const message = `JetStream has not answered for ${this.settings.maxOutage} ms (nats.maxOutage)`;
-          throw new ConclaveError("UNAVAILABLE", message, { retryable: false, cause: error });
-        }
+        cause = error;
       }
       this.restore();
       await sleep(pause);
@@ -83,6 +89,13 @@ export class JetStream {
     const info = await this.insist(ensure);
     this.ensureStream = ensure;
     return info.config;
+  }
+
+  private async watch(): Promise<void> {
+    for await (const { type } of this.nc.status()) {
+      if (type === "disconnect") this.lostAt = Math.min(this.lostAt, Date.now());
+      else if (type === "reconnect") this.lostAt = Infinity;
+    }
   }
 
   /** A server may come back with an empty disk. */

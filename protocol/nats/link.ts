@@ -245,14 +245,20 @@ export class Link extends EventEmitter<LinkEvents> {
   }
 
   private async watch(): Promise<void> {
+    // A refused login is tried again several times a second.
+    let lastError: string | undefined;
     for await (const status of this.nc.status()) {
-      if (status.type === "error") this.log.error(`NATS: ${status.error.message}`);
+      if (status.type === "error" && status.error.message !== lastError) {
+        lastError = status.error.message;
+        this.log.error(`NATS: ${lastError}`);
+      }
       if (status.type === "disconnect" && this.isUp) {
         this.isUp = false;
         this.log.warn({ server: status.server }, "lost the NATS server; trying again until it is back");
       } else if (status.type === "reconnect") {
         this.isUp = true;
         this.reconnects++;
+        lastError = undefined;
         this.readLimit();
         this.log.info({ server: status.server }, "connected to NATS again");
         this.emit("reconnect");

@@ -1,6 +1,11 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Worker } from "node:worker_threads";
+import { connect } from "@nats-io/transport-node";
 import { afterAll, describe, expect, it, onTestFinished } from "vitest";
-import { gate, spawnCli, start, until, writeFiles } from "../support.js";
+import { gate, ROOT, spawnCli, start, until, writeFiles } from "../support.js";
 import { startNats } from "./server.js";
 import { deployment, step } from "./support.js";
 
@@ -118,6 +123,23 @@ describe("a restart of the server", () => {
     await Promise.all(load);
     expect([ran.length, new Set(ran).size]).toEqual([600 + next, 600 + next]);
     expect(app.cluster!.stats).toEqual({ invalid: 0, reconnects: 1 });
+  });
+
+  it("is waited for by a worker's pulse thread that is just starting", async () => {
+    const own = await startNats();
+    onTestFinished(() => own.stop());
+    await own.kill();
+    const workerData = { settings: own.fresh(), dir: ".", subject: "pulses", text: "alive", every: 10 };
+    const thread = new Worker(join(ROOT, "dist/protocol/nats/pulse.js"), { workerData });
+    onTestFinished(async () => void (await thread.terminate()));
+    // It dials while nothing but this listens on the port.
+    const stub = createServer((socket) => socket.destroy()).listen(Number(new URL(own.url).port), "127.0.0.1");
+    await once(stub, "connection");
+    await once(stub.close(), "close");
+    await own.start();
+    const nc = await connect({ servers: own.url });
+    onTestFinished(() => nc.close());
+    expect((await nc.subscribe("pulses")[Symbol.asyncIterator]().next()).value.string()).toBe("alive");
   });
 
   it("or a freeze of it is not blamed on the workers", async () => {

@@ -60,6 +60,17 @@ describe("a submitted run", () => {
     expect(names()).toEqual(["a", "b", "c"]);
   });
 
+  it("is not kept waiting by the backlog of another conversation", async () => {
+    const { dir, worker, front, log } = line({ runs: { concurrency: 2 } });
+    const [, app] = await Promise.all([worker(), front()]);
+    const backlog = [];
+    for (let n = 0; n < 6; n++) backlog.push(await app.submit({ a: { hold: "go" } }, { conversation: "busy" }));
+    expect(await (await app.submit({})).result()).toMatchObject({ ok: true });
+    expect(log()).toHaveLength(4);
+    writeFiles(dir, { go: "" });
+    expect(await Promise.all(backlog.map(({ result }) => result()))).toMatchObject(Array(6).fill({ ok: true }));
+  });
+
   it("waits for a worker whose config has its agent", async () => {
     const nats = server.fresh();
     const old = await start({ nats, agents: { main: () => "old" } });

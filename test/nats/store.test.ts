@@ -3,6 +3,7 @@ import { connect } from "@nats-io/transport-node";
 import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { openNatsStore } from "#plugins/nats/store.js";
 import { storeConformance } from "../stores/conformance.js";
+import { until } from "../support.js";
 import { startNats } from "./server.js";
 
 const server = await startNats();
@@ -48,6 +49,19 @@ describe("the nats store", () => {
     const { settings, streams, stream } = await open();
     await streams.update(stream, { description: "Conclave store, format 2" });
     await expect(openNatsStore(settings)).rejects.toThrow(/store format 2.*upgrade Conclave/);
+  });
+
+  it("sends nothing more once the server has been away for maxOutage, until it is back", async () => {
+    const own = await startNats();
+    onTestFinished(() => own.stop());
+    const store = await openNatsStore({ ...own.fresh(), maxOutage: 200 });
+    onTestFinished(() => store.close());
+    await own.kill();
+    await expect(store.get([], "k")).rejects.toThrow(/nats.maxOutage/);
+    // A request that had been tried would be its cause.
+    await expect(store.get([], "k")).rejects.not.toHaveProperty("cause");
+    await own.start();
+    await until(() => store.put([], "k", 1));
   });
 
   it("counts every update once across a kill of the server", async () => {
