@@ -14,7 +14,7 @@ export * from "./protocol/index.js";
 
 /** Starts an orchestrator from a YAML file, or from the same shape as an object. A faulty config throws INVALID_CONFIG. */
 export function createConclave(
-  config: string | object = "conclave.yaml",
+  config: string | URL | object = "conclave.yaml",
   options: ConclaveOptions = {},
 ): Promise<Conclave> {
   return Conclave.create(config, options, builtins);

@@ -1,21 +1,27 @@
 import { createReadStream } from "node:fs";
-import { text } from "node:stream/consumers";
+import { buffer } from "node:stream/consumers";
+import { whyUnreadable } from "../config/unreadable.js";
 import { ConclaveError } from "../protocol/errors.js";
+import { parseJson } from "../protocol/json.js";
 
 /** A run's input: the text given, the JSON in a file (`-` is stdin), or the text that is piped in. */
 export async function readInput(given: string | undefined, file: string | undefined): Promise<unknown> {
   if (given !== undefined && file !== undefined)
     throw new ConclaveError("INVALID_INPUT", "give TEXT or --input, not both");
   if (given !== undefined) return given;
-  if (file === undefined) {
-    const piped = process.stdin.isTTY ? "" : (await text(process.stdin)).replace(/\r?\n$/, "");
-    if (!piped)
-      throw new ConclaveError("INVALID_INPUT", "there is no input: give TEXT, --input FILE.json, or pipe text in");
-    return piped;
-  }
+  if (file !== undefined) return read(file, parseJson, " as JSON");
+  const piped = process.stdin.isTTY ? "" : await read("-", (text) => text.replace(/\r?\n$/, ""));
+  if (!piped)
+    throw new ConclaveError("INVALID_INPUT", "there is no input: give TEXT, --input FILE.json, or pipe text in");
+  return piped;
+}
+
+async function read<T>(file: string, parse: (text: string) => T, as = ""): Promise<T> {
   try {
-    return JSON.parse(await text(file === "-" ? process.stdin : createReadStream(file)));
+    const bytes = await buffer(file === "-" ? process.stdin : createReadStream(file));
+    return parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
   } catch (error) {
-    throw new ConclaveError("INVALID_INPUT", `cannot read ${file} as JSON: ${(error as Error).message}`);
+    const name = file === "-" ? "standard input" : file;
+    throw new ConclaveError("INVALID_INPUT", `cannot read ${name}${as}: ${whyUnreadable(error)}`);
   }
 }

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { Console } from "node:console";
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { ConclaveError, type ErrorCode } from "../protocol/errors.js";
@@ -13,6 +14,9 @@ import * as serve from "./commands/serve.js";
 import { printable } from "./print.js";
 
 const USAGE_FAULTS: ErrorCode[] = ["INVALID_CONFIG", "INVALID_INPUT", "NOT_FOUND"];
+
+// Stdout carries results, which one `console.log` in an inline plugin would spoil.
+globalThis.console = new Console(process.stderr);
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
 const program = new Command("conclave").description(description).version(version).exitOverride();

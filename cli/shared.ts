@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Conclave, ConclaveOptions } from "../index.js";
 import { logDestination } from "./print.js";
@@ -55,32 +56,11 @@ export async function withApp<T>(
   }
 }
 
+export async function aborted(signal: AbortSignal): Promise<void> {
+  if (!signal.aborted) await once(signal, "abort");
+}
+
 /** Naming an agent that does not exist is bad usage, not a failed run. */
 export async function requireAgent(app: Conclave, name = app.entry): Promise<void> {
   if (!app.plugin(name)) await app.describe(name);
-}
-
-/** For long-running commands: reloads on SIGHUP and, with `watch`, when the config or a plugin's file changes. */
-export async function reloadOnChange(app: Conclave, { watch }: CommonOptions, stop: AbortSignal): Promise<void> {
-  const watcher = watch ? (await import("chokidar")).watch(app.files, { ignoreInitial: true }) : undefined;
-  const reload = async () => {
-    try {
-      app.log.info(await app.reload(), "reloaded");
-      if (!stop.aborted) watcher?.add(app.files);
-    } catch (error) {
-      app.log.error(`the reload was refused, and the old version keeps serving:\n${(error as Error).message}`);
-    }
-  };
-  // An editor's save is often several writes.
-  let timer: NodeJS.Timeout | undefined;
-  watcher?.on("all", () => {
-    clearTimeout(timer);
-    timer = setTimeout(reload, 100);
-  });
-  if (watcher) await new Promise<void>((resolve) => watcher.once("ready", resolve));
-  process.on("SIGHUP", reload);
-  stop.addEventListener("abort", () => {
-    clearTimeout(timer);
-    void watcher?.close();
-  });
 }

@@ -2,9 +2,11 @@ import { readFile, stat } from "node:fs/promises";
 import { dirname, relative, resolve } from "node:path";
 import type { Document, LineCounter, Node } from "yaml";
 import { ConclaveError } from "../protocol/errors.js";
+import { isLongInteger } from "../protocol/json.js";
 import type { Problem } from "../protocol/problems.js";
 import { type Env, interpolate } from "./interpolate.js";
 import type { Secrets } from "./secrets.js";
+import { whyUnreadable } from "./unreadable.js";
 
 export const MAX_CONFIG_BYTES = 4 * 2 ** 20;
 export const MAX_ALIASES = 10_000;
@@ -85,7 +87,7 @@ export function configError(source: Source, problems: Problem[], secrets: Secret
 /** A path as short as it can be written from here. */
 export function shown(file: string): string {
   const path = relative(process.cwd(), file);
-  return path.startsWith("..") ? file : path;
+  return path.startsWith("..") ? file : path || ".";
 }
 
 async function readText(file: string): Promise<string> {
@@ -94,9 +96,8 @@ async function readText(file: string): Promise<string> {
       throw new Error(`it is over the limit of ${MAX_CONFIG_BYTES} bytes`);
     return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(file));
   } catch (error) {
-    const { code, message } = error as NodeJS.ErrnoException;
-    const reason = code === "ENOENT" ? "there is no such file (`conclave init` makes one)" : message;
-    throw new ConclaveError("INVALID_CONFIG", `cannot read ${shown(file)}: ${reason}`);
+    const hint = (error as NodeJS.ErrnoException).code === "ENOENT" ? " (`conclave init` makes one)" : "";
+    throw new ConclaveError("INVALID_CONFIG", `cannot read ${shown(file)}: ${whyUnreadable(error)}${hint}`);
   }
 }
 
@@ -115,7 +116,7 @@ function duplicateKeys(yaml: Yaml, document: Document): [number, string][] {
   return found;
 }
 
-/** Works on parsed scalars, so that a variable's text can never become YAML structure. */
+/** Works on parsed scalars, so that a variable's text can never become YAML structure. It keeps long ids as text too. */
 function fillVariables(yaml: Yaml, document: Document, env: Env, secrets: Secrets): Problem[] {
   const problems: Problem[] = [];
 
@@ -123,6 +124,8 @@ function fillVariables(yaml: Yaml, document: Document, env: Env, secrets: Secret
   const fill = (node: unknown, path: Path): boolean => {
     if (yaml.isMap(node)) node.items = node.items.filter(({ key, value }) => fill(value, [...path, String(key)]));
     else if (yaml.isSeq(node)) node.items = node.items.filter((item, i) => fill(item, [...path, i]));
+    if (yaml.isScalar(node) && typeof node.value === "number" && isLongInteger(node.source ?? ""))
+      node.value = node.source;
     if (!yaml.isScalar(node) || typeof node.value !== "string" || !node.value.includes("${")) return true;
 
     const text = interpolate(node.value, env, {

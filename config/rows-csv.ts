@@ -1,18 +1,43 @@
+import { setTimeout as delay } from "node:timers/promises";
 import type { Lines, Row } from "./rows.js";
 import { HEAD } from "./rows-columns.js";
 import { findHeader, type Header, width } from "./rows-header.js";
 import { type CsvRecord, RecordReader } from "./rows-records.js";
 
+const PAUSE = 250;
+
 export async function* csvRows(lines: Lines, columns: string[]): AsyncIterable<Row[]> {
   let head: string[] = [];
   let read: ReturnType<typeof open> | undefined;
-  for await (const piece of lines) {
-    head = head.concat(piece);
-    if (!read && head.length < HEAD) continue;
+  for await (const piece of withPauses(lines, () => !read)) {
+    head = head.concat(piece ?? []);
+    if (!read && head.length < HEAD && (piece || !startsWithHeader(head, columns))) continue;
     read ??= open(head, columns);
     yield read(head.splice(0), false);
   }
   yield (read ?? open(head, columns))(head, true);
+}
+
+/** Gives nothing, once, each time that the lines stop coming for a while, as they may on a pipe. */
+async function* withPauses(lines: Lines, isWanted: () => boolean): AsyncIterable<string[] | undefined> {
+  const source = lines[Symbol.asyncIterator]();
+  for (;;) {
+    const next = source.next();
+    if (isWanted() && !(await Promise.race([next, delay(PAUSE, undefined, { ref: false })]))) yield undefined;
+    const { done, value } = await next;
+    if (done) return;
+    yield value;
+  }
+}
+
+/** Only then is it safe to begin on fewer lines than usual. */
+function startsWithHeader(head: string[], columns: string[]): boolean {
+  try {
+    const { line, cells } = findHeader(head, columns);
+    return head.length > 1 && line === 1 && (columns.length > 0 || width(cells) > 1);
+  } catch {
+    return false;
+  }
 }
 
 function open(head: string[], columns: string[]): (lines: string[], last: boolean) => Row[] {

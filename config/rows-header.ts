@@ -5,7 +5,14 @@ import { RecordReader } from "./rows-records.js";
 export type Header = { delimiter: string; line: number; cells: string[]; names: string[] };
 
 /** A row that may be the header. `fit` is the share of the rows below it that have as many cells. */
-type Candidate = Omit<Header, "names"> & { filled: number; fit: number; below: string[][]; aboveGap: boolean };
+type Candidate = Omit<Header, "names"> & {
+  filled: number;
+  fit: number;
+  below: string[][];
+  aboveGap: boolean;
+  /** Its commas have a space after them, as in a sentence. */
+  isProse: boolean;
+};
 
 const DELIMITERS = ["\t", ";", ",", "|"];
 
@@ -27,12 +34,16 @@ export function findHeader(head: string[], columns: string[]): Header {
 function candidatesIn(lines: string[], delimiter: string): Candidate[] {
   const records = new RecordReader(delimiter).read(lines, true);
   return records.flatMap(({ line, cells = [] }, i) => {
-    const filled = cells.filter(Boolean).length;
-    if (filled === 0) return [];
+    if (!cells.some(Boolean)) return [];
     const below = records.slice(i + 1).flatMap((record) => (record.cells?.some(Boolean) ? [record.cells] : []));
+    // pandas and R leave the column of row numbers without a name.
+    const hasIndex =
+      !cells[0] && below.length > 0 && below.every((row) => isNumber(row[0]) && row.length === cells.length);
+    const filled = cells.filter(Boolean).length + Number(hasIndex && cells.length === 2);
+    const isProse = delimiter === "," && /, /.test(lines[line - 1] ?? "");
     const fitting = below.filter((row) => row.length === cells.length || width(row) === width(cells));
     const aboveGap = records[i + 1]?.cells?.some(Boolean) === false;
-    return { delimiter, line, cells, filled, below, aboveGap, fit: fitting.length / (below.length || 1) };
+    return { delimiter, line, cells, filled, below, aboveGap, isProse, fit: fitting.length / (below.length || 1) };
   });
 }
 
@@ -80,7 +91,8 @@ function byShape(candidates: Candidate[]): Candidate {
   const table = candidates.find((row) => isTable(row) && !isPreamble(row, candidates));
   // Rows that do not fit the first are bad rows or text with commas, unless the first looks like a title.
   const header = table && (table.line === first.line || isPreamble(first, candidates)) ? table : first;
-  if (header === first && first.filled === 1 && table?.fit === 1) {
+  const mayBeTitle = table && (table.fit === 1 || (isPhrase(first) && table.line === first.line + 1));
+  if (header === first && first.filled === 1 && mayBeTitle) {
     throw new Error(`line ${first.line} may be a title or the only column's name; remove it, or name a column to read`);
   }
   const rival = candidates.find((row) => row.line > header.line && looksLikeHeader(row, header, candidates));
@@ -101,8 +113,16 @@ function looksLikeHeader(row: Candidate, header: Candidate, candidates: Candidat
 function isPreamble(row: Candidate, candidates: Candidate[]): boolean {
   const table = candidates.find(({ line, filled, fit }) => line > row.line && filled > row.filled && fit > 0.5);
   if (!table) return false;
-  if (row.filled === 1 && (row.cells.length > 1 || row.cells[0]?.includes(" "))) return true;
-  return isSetApart(row, table, candidates);
+  if (isSetApart(row, table, candidates)) return true;
+  if (row.filled > 1) return false;
+  // A padded title ends in empty cells. A header may begin with one.
+  if (row.cells.length > 1) return width(row.cells) < width(table.cells);
+  // A phrase may also name the only column, whose text holds commas.
+  return isPhrase(row) && !table.isProse && table.below.length + 1 >= table.line - row.line;
+}
+
+function isPhrase({ cells }: Candidate): boolean {
+  return cells.join().includes(" ");
 }
 
 function namesOf(cells: string[], columns: string[]): string[] {

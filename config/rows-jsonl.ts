@@ -1,8 +1,6 @@
-import { isJsonObject, type Json } from "../protocol/json.js";
+import { isJsonObject, type Json, parseJson } from "../protocol/json.js";
 import type { Lines, Row } from "./rows.js";
 import { columnProblem, HEAD, spellings } from "./rows-columns.js";
-
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 export async function* jsonRows(lines: Lines, columns: string[]): AsyncIterable<Row[]> {
   let line = 0;
@@ -38,8 +36,7 @@ function unreadable([first]: Row[]): Error {
 function parseRow(text: string, line: number, columns: string[]): Row {
   let values: Json;
   try {
-    values = JSON.parse(text);
-    if (/\d{16}/.test(text)) values = JSON.parse(text.replace(STRING_OR_NUMBER, quoteIfUnsafe));
+    values = parseJson(text);
   } catch (error) {
     return { line, error: `it is not valid JSON (${(error as Error).message})` };
   }
@@ -54,9 +51,4 @@ function parseRow(text: string, line: number, columns: string[]): Row {
     if (!columns.includes(name)) delete values[name];
   }
   return { line, values };
-}
-
-/** A long id would lose digits as a number, so it is kept as text. */
-function quoteIfUnsafe(token: string): string {
-  return /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token;
 }

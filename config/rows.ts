@@ -2,6 +2,7 @@ import { createReadStream } from "node:fs";
 import { ConclaveError } from "../protocol/errors.js";
 import { DEFAULT_MAX_PAYLOAD, type JsonObject } from "../protocol/json.js";
 import { jsonRows } from "./rows-jsonl.js";
+import { whyUnreadable } from "./unreadable.js";
 
 /** `line` is where the row starts in the file, from 1. */
 export type Row = { line: number; values: JsonObject } | { line: number; error: string };
@@ -10,13 +11,6 @@ export type Row = { line: number; values: JsonObject } | { line: number; error: 
 export type Lines = AsyncIterable<string[]>;
 
 const LINE_END = /\r\n|\n|\r/;
-
-const CAUSES: Record<string, string> = {
-  ENOENT: "there is no such file",
-  EISDIR: "it is a folder, not a file",
-  EACCES: "there is no permission to read it",
-  ERR_ENCODING_INVALID_ENCODED_DATA: 'it is not UTF-8 text; in a spreadsheet, save it as "CSV UTF-8"',
-};
 
 /**
  * Streams the rows of a CSV, TSV or JSONL file; `-` is standard input. `columns` are those that the caller needs: they
@@ -33,9 +27,10 @@ export async function* readRows(file: string, { columns = [] }: { columns?: stri
     const read = isJson ? jsonRows : (await import("./rows-csv.js")).csvRows;
     for await (const rows of read(lines, columns)) for (const row of rows) yield row;
   } catch (cause) {
-    const { code = "", message } = cause as NodeJS.ErrnoException;
+    const isEncoding = (cause as NodeJS.ErrnoException).code === "ERR_ENCODING_INVALID_ENCODED_DATA";
+    const hint = isEncoding ? '; in a spreadsheet, save it as "CSV UTF-8"' : "";
     const name = file === "-" ? "standard input" : file;
-    throw new ConclaveError("INVALID_INPUT", `cannot read ${name}: ${CAUSES[code] ?? message}`, { cause });
+    throw new ConclaveError("INVALID_INPUT", `cannot read ${name}: ${whyUnreadable(cause)}${hint}`, { cause });
   } finally {
     await source.return(undefined);
   }

@@ -99,5 +99,11 @@ export const Manifest = z.strictObject({
   permissions: Permissions.optional(),
   dependencies: Dependencies.optional(),
   enabled: z.boolean().default(true),
+  // For people alone.
+  author: z.unknown().optional(),
+  license: z.unknown().optional(),
+  homepage: z.unknown().optional(),
+  repository: z.unknown().optional(),
+  keywords: z.unknown().optional(),
 });
 export type Manifest = z.infer<typeof Manifest>;

@@ -1,3 +1,4 @@
+import { fileURLToPath } from "node:url";
 import { configError, objectSource, readSource, type Source } from "../config/document.js";
 import type { Env } from "../config/interpolate.js";
 import type { LogLevel } from "../config/schema.js";
@@ -65,8 +66,9 @@ export class Conclave {
     this.runs = new Archive(core);
   }
 
-  static async create(config: string | object, options: ConclaveOptions, builtins: Builtins): Promise<Conclave> {
+  static async create(given: string | URL | object, options: ConclaveOptions, builtins: Builtins): Promise<Conclave> {
     const { env = process.env, dir = ".", defaultStore = "memory", groups = [], lazy = false, nats } = options;
+    const config = given instanceof URL ? fileURLToPath(given) : given;
     const secrets = new Secrets();
     const read = async () =>
       typeof config === "string" ? readSource(config, env, secrets) : objectSource(config, dir);

@@ -9,6 +9,8 @@ export const DEFAULT_MAX_PAYLOAD = 32 * 1024 * 1024;
 /** No character or number takes more than this many times what `Copier` counts for it. */
 const WORST_EXPANSION = 6;
 
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
 class Unfit extends Error {
   readonly path: (string | number)[] = [];
 }
@@ -106,6 +108,17 @@ export function copyJson(value: unknown, code: ErrorCode = "INVALID_INPUT", limi
 /** QuickJS has no Buffer; there the host makes the exact count when the payload reaches it. */
 function byteLength(text: string): number {
   return typeof Buffer === "undefined" ? text.length : Buffer.byteLength(text);
+}
+
+/** For JSON that comes from outside. A long id would lose digits as a number, so it is kept as text. */
+export function parseJson(text: string): Json {
+  const value = JSON.parse(text);
+  if (!/(?:^|[\s:,[-])\d{16}/.test(text)) return value;
+  return JSON.parse(text.replace(STRING_OR_NUMBER, (token) => (isLongInteger(token) ? `"${token}"` : token)));
+}
+
+export function isLongInteger(text: string): boolean {
+  return /^[-+]?\d+$/.test(text) && !Number.isSafeInteger(Number(text));
 }
 
 export function isJsonObject(value: unknown): value is JsonObject {

@@ -2,6 +2,7 @@ import type { AddressInfo, Socket } from "node:net";
 import { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from "fastify";
 import type { Conclave } from "../index.js";
 import { ConclaveError } from "../protocol/errors.js";
+import { parseJson } from "../protocol/json.js";
 import { mountConsole } from "./assets.js";
 import { fail, HttpError, statusOf } from "./errors.js";
 import { Gateway } from "./gateway.js";
@@ -105,7 +106,7 @@ function createHttp(app: Conclave, maxBody: number): FastifyInstance {
   http.removeAllContentTypeParsers();
   http.addContentTypeParser("application/json", { parseAs: "string" }, async (_: FastifyRequest, text: string) => {
     try {
-      return text ? JSON.parse(text) : undefined;
+      return text ? parseJson(text) : undefined;
     } catch (error) {
       throw new ConclaveError("INVALID_INPUT", `the body is not JSON: ${(error as Error).message}`);
     }

@@ -3,6 +3,7 @@ import type { FastifyReply } from "fastify";
 import { z } from "zod";
 import type { Chunk, Result, Usage, Utterance } from "../protocol/context.js";
 import { ConclaveError, type ErrorData } from "../protocol/errors.js";
+import { parseJson } from "../protocol/json.js";
 import { fail, statusOfRun } from "./errors.js";
 import type { Gateway, Order, Ticket } from "./gateway.js";
 import { header, type Route, route } from "./route.js";
@@ -196,7 +197,7 @@ function textOf(content: Message["content"]): string {
 async function inputFor(agent: string, text: string, gateway: Gateway): Promise<unknown> {
   if (!/^\s*\{/.test(text) || (await gateway.describe(agent)).input?.type !== "object") return text;
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch (error) {
     throw new ConclaveError("INVALID_INPUT", `"${agent}" takes a JSON object: ${(error as Error).message}`);
   }

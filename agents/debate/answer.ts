@@ -1,4 +1,4 @@
-import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
+import { isJsonObject, type Json, type JsonObject, parseJson } from "../../protocol/json.js";
 import { withoutThoughts } from "../loop/text.js";
 import { labelledChoice } from "./choice.js";
 
@@ -9,11 +9,16 @@ export type Answer = { key: string; value: Json };
 export type Extract = boolean | RegExp;
 
 const ONE_WORD = /^[A-Za-z0-9]+$/;
-const NUMBER = /^([+-]?)(\$?)([1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.(\d+))?(%?)$/;
+const NUMBER = /^([+-]?)(\$?)([1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3})+|\d*)(?:\.(\d+))?(%?)$/;
+/** As a spreadsheet writes a number in a narrow column. */
+const SCIENTIFIC = /^[+-]?\d(?:\.\d+)?e[+-]\d\d?$/i;
 const ANNOUNCEMENT =
   /(?:(?:^|\b(?:the|my|final|correct|right|best) )answer is\b:?|\b(?:correct|right|best) (?:option|choice) is(?= [(*]*[a-z](?:[.)*]|$))|\banswer\*{0,2} ?:|^[#* ]{0,8}final answer\**$|答案[是为為:：][:：]?)[\s*]*(?:\.{3} )?|\\boxed\{/gim;
 /** "The answer is unchanged" speaks of an answer given before. */
 const REMARK = /(?:right|wrong|(?:in)?correct|unchanged|the same|not)\b/iy;
+/** "Tell me if the answer is unclear" and "the answer is in our FAQ" give none. */
+const CONDITION = /(?<=\b(?:if|whether|unless) )/iy;
+const POINTER = /(?:unclear|(?:in|on|at) (?:our|your|this|that)|(?:above|below)(?! ?[\d$]))\b/iy;
 /** After an initial or a title, only a word that opens sentences shows that one has ended. */
 const SENTENCE_END =
   /(?<!\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|Gen|Rev|Sen|St|Mt|Ft|vs|e\.g|i\.e))[.!?]\**\s|\.\**\s(?=(?:The|This|That|These|It|Its|There|However|But|Because|Since|I|We)\s)|[\n。]|,? (?:because|since)\b/;
@@ -49,7 +54,7 @@ export function readAnswer(reply: Json, extract: Extract, question: Json = null)
 function asObject(text: string): JsonObject | undefined {
   const json = JSON_TEXT.exec(text)?.[1];
   try {
-    return json === undefined ? undefined : JSON.parse(json);
+    return json === undefined ? undefined : (parseJson(json) as JsonObject);
   } catch {
     return undefined;
   }
@@ -75,12 +80,16 @@ function matched(text: string, pattern: RegExp): string {
 
 /** What follows the last "the answer is", "Answer:" or `\boxed`; failing that, the whole text. */
 function announced(text: string): string {
-  const matches = [...text.matchAll(ANNOUNCEMENT)];
-  const isRemark = ({ index, 0: words }: RegExpExecArray): boolean => {
-    REMARK.lastIndex = index + words.length;
-    return /\bis\b/i.test(words) && REMARK.test(text);
+  const isAt = (pattern: RegExp, index: number): boolean => {
+    pattern.lastIndex = index;
+    return pattern.test(text);
   };
-  const match = matches.findLast((each) => !isRemark(each)) ?? matches.at(-1);
+  const says = (pattern: RegExp, { index, 0: words }: RegExpExecArray): boolean =>
+    /\bis\b/i.test(words) && isAt(pattern, index + words.length);
+  const matches = [...text.matchAll(ANNOUNCEMENT)].filter(
+    (each) => !isAt(CONDITION, each.index) && !says(POINTER, each),
+  );
+  const match = matches.findLast((each) => !says(REMARK, each)) ?? matches.at(-1);
   if (!match) return text;
   const rest = upToClosingBrace(text.slice(match.index + match[0].length));
   if (match[0].endsWith("{")) return rest.replace(/^\\text(?:bf)?\{([^{}]*)\}$/, "$1");
@@ -126,9 +135,10 @@ function unwrap(text: string): string {
 
 /** Works on the digits, so that numbers too long for a double stay distinct. */
 function asNumber(text: string): Answer | undefined {
+  if (SCIENTIFIC.test(text)) return { key: String(Number(text)), value: text };
   const [, sign, , grouped = "", decimals = "", percent] = NUMBER.exec(text.replace("−", "-")) ?? [];
   if (!grouped && !decimals) return undefined;
   const fraction = decimals.replace(/0+$/, "");
-  const amount = (grouped.replaceAll(",", "") || "0") + (fraction && `.${fraction}`);
+  const amount = (grouped.replace(/\D/g, "") || "0") + (fraction && `.${fraction}`);
   return { key: (sign === "-" && amount !== "0" ? "-" : "") + amount + percent, value: text.replaceAll(",", "") };
 }

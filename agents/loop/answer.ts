@@ -1,6 +1,6 @@
 import type { Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Json } from "../../protocol/json.js";
+import { type Json, parseJson } from "../../protocol/json.js";
 import type { AgentConfig } from "./config.js";
 import type { Checked, Schema } from "./schema.js";
 import { withoutThoughts } from "./text.js";
@@ -24,7 +24,7 @@ function readJson(text: string, schema: Schema): Checked {
   const fenced = text.split(/^```\w*[ \t\r]*$/m);
   let value: Json;
   try {
-    value = JSON.parse(fenced.length === 3 ? (fenced[1] as string) : text);
+    value = parseJson(fenced.length === 3 ? (fenced[1] as string) : text);
   } catch (error) {
     return { problem: `it is not valid JSON: ${(error as Error).message}` };
   }

@@ -1,5 +1,5 @@
 import { ConclaveError } from "../../protocol/errors.js";
-import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
+import { isJsonObject, type Json, type JsonObject, parseJson } from "../../protocol/json.js";
 
 /** Providers take only an object as a tool's arguments. This is how a tool's input is carried in one. */
 export type Parameters = { schema: JsonObject; toInput(args: Json): Json };
@@ -35,7 +35,7 @@ export function toParameters(input: JsonObject | undefined): Parameters {
 
 export function parseArguments(text: string): Json {
   try {
-    return (text.trim() ? JSON.parse(text) : null) ?? {};
+    return (text.trim() ? parseJson(text) : null) ?? {};
   } catch (error) {
     throw new ConclaveError("INVALID_INPUT", `the arguments are not valid JSON: ${(error as Error).message}`);
   }

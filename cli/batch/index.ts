@@ -1,15 +1,15 @@
 import { createHash, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createReadStream, createWriteStream } from "node:fs";
-import { realpath, stat } from "node:fs/promises";
-import { resolve } from "node:path";
+import { mkdir, realpath, stat } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { type Row, readRows } from "../../config/rows.js";
 import { type Conclave, ConclaveError, type Json, type Result } from "../../index.js";
 import type { Batch } from "../../orchestrator/durable/batches.js";
 import { failure } from "../../orchestrator/runs.js";
 import { styled } from "../print.js";
-import { requireAgent } from "../shared.js";
+import { aborted, requireAgent } from "../shared.js";
 import { forPeople, type Outcome, Progress } from "./display.js";
 import { inOrder } from "./in-order.js";
 
@@ -33,13 +33,17 @@ export async function runBatch(app: Conclave, options: BatchOptions, stop: Abort
 
   // Whatever can refuse the batch comes before the output is emptied.
   const rows = readRows(file, { columns: field === undefined ? undefined : [field] })[Symbol.asyncIterator]();
-  const first = await rows.next();
+  const first = await Promise.race([
+    rows.next(),
+    aborted(stop).then(() => ({ done: true, value: undefined }) as const),
+  ]);
   // A pipe cannot be read twice.
   const isResumable = record && (await stat(file).catch(() => undefined))?.isFile();
   if (isResumable) {
     await app.runs.batches.claim({ ...settings, id, agent, file, out, hash: await hashOf(file) }, resume?.force);
     console.error(styled("dim", `batch ${id}`, process.stderr));
   }
+  if (out) await mkdir(dirname(out), { recursive: true });
   const output = out ? createWriteStream(out) : process.stdout;
   if (out) await once(output, "open");
 

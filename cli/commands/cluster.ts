@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { hostname } from "node:os";
 import type { Command } from "commander";
 import type { Conclave } from "../../index.js";
@@ -6,7 +5,8 @@ import { ConclaveError } from "../../protocol/errors.js";
 import { didYouMean } from "../../protocol/suggest.js";
 import { readInput } from "../input.js";
 import { printable, printLine, printResult, styled, table } from "../print.js";
-import { type CommonOptions, command, reloadOnChange, withApp } from "../shared.js";
+import { reloadOnChange } from "../reload.js";
+import { aborted, type CommonOptions, command, withApp } from "../shared.js";
 
 interface WorkerOptions extends CommonOptions {
   group?: string[];
@@ -54,7 +54,7 @@ async function work(app: Conclave, options: WorkerOptions, stop: AbortSignal): P
     ...(takesRuns ? ["submitted runs"] : []),
   ];
   await printLine(printable(`worker ${cluster.id} ready: ${duties.join(", ")}`));
-  if (!stop.aborted) await once(stop, "abort");
+  await aborted(stop);
   app.log.info("draining");
 }
 

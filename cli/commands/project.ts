@@ -105,7 +105,7 @@ async function scaffold(example: string, dir: string): Promise<void> {
   const config = join(dir, "conclave.yaml");
   const schema = relative(dir, fileURLToPath(new URL("../../../conclave.schema.json", import.meta.url)));
   await writeFile(config, `# yaml-language-server: $schema=${schema}\n${await readFile(config, "utf8")}`);
-  await printLine(
-    `Wrote ${wanted.join(", ")}.\nNext: ${dir === "." ? "" : `cd ${dir} && `}npx conclave ${FIRST_COMMANDS[example]}`,
-  );
+  const word = /^[\w./-]+$/.test(dir) ? dir : `'${dir.replaceAll("'", "'\\''")}'`;
+  const enter = dir === "." ? "" : `cd ${word} && `;
+  await printLine(`Wrote ${wanted.join(", ")}.\nNext: ${enter}npx conclave ${FIRST_COMMANDS[example]}`);
 }

@@ -1,9 +1,9 @@
-import { Console } from "node:console";
 import { once } from "node:events";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { ConclaveError } from "../../protocol/errors.js";
 import { printLine } from "../print.js";
-import { type CommonOptions, command, positiveInteger, reloadOnChange, withApp } from "../shared.js";
+import { reloadOnChange } from "../reload.js";
+import { aborted, type CommonOptions, command, positiveInteger, withApp } from "../shared.js";
 
 interface Options extends CommonOptions {
   host: string;
@@ -57,8 +57,6 @@ async function serveHttp(options: Options, self: Command): Promise<void> {
 }
 
 async function serveMcp(options: Options): Promise<void> {
-  // Stdout carries the protocol, which one `console.log` in an inline plugin would break.
-  globalThis.console = new Console(process.stderr);
   const [{ Gateway }, { mcpOverStdio }] = await Promise.all([
     import("../../server/gateway.js"),
     import("../../server/mcp.js"),
@@ -71,10 +69,6 @@ async function serveMcp(options: Options): Promise<void> {
     await gateway.drain();
     await connection.close();
   });
-}
-
-async function aborted(signal: AbortSignal): Promise<void> {
-  if (!signal.aborted) await once(signal, "abort");
 }
 
 function port(text: string): number {

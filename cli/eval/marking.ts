@@ -1,5 +1,5 @@
 import { answerKey, canonicalJson, readAnswer } from "../../agents/debate/answer.js";
-import type { Json } from "../../protocol/json.js";
+import { type Json, parseJson } from "../../protocol/json.js";
 import { type Case, cellText } from "./cases.js";
 
 /** Whether an output is the expected one. A blank expectation is met by no answer. */
@@ -26,7 +26,7 @@ function isStructured(value: Json): boolean {
 /** A CSV cell can hold a list or an object only as JSON text. */
 function parsed(expected: Json): Json {
   try {
-    return typeof expected === "string" ? JSON.parse(expected) : expected;
+    return typeof expected === "string" ? parseJson(expected) : expected;
   } catch {
     return expected;
   }

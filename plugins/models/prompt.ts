@@ -4,7 +4,7 @@ import type {
   LanguageModelV3Message,
   SharedV3ProviderOptions,
 } from "@ai-sdk/provider";
-import { isJsonObject, type JsonObject } from "../../protocol/json.js";
+import { isJsonObject, type JsonObject, parseJson } from "../../protocol/json.js";
 import type { ModelMessage, ModelReply, ModelRequest } from "../../protocol/model.js";
 import type { ModelSettings } from "./settings.js";
 
@@ -74,7 +74,7 @@ function toParts({ content, reasoning, toolCalls = [], metadata }: ModelMessage 
 /** Providers refuse a history whose arguments are no object. The tool's result says what was wrong with them. */
 function asObject(text: string): JsonObject {
   try {
-    const value: unknown = JSON.parse(text);
+    const value: unknown = parseJson(text);
     return isJsonObject(value) ? value : {};
   } catch {
     return {};

@@ -39,7 +39,7 @@ test("piped output is exact, and text that is shown to people cannot drive the t
 
 test("an output that cannot be written is found before any row runs", async () => {
   const cwd = project({ ...FILES, "rows.csv": "text\na\n" });
-  expect((await cli(["run", "--batch", "rows.csv", "--out", "no/out.jsonl"], { cwd })).stderr).toContain("ENOENT");
+  expect((await cli(["run", "--batch", "rows.csv", "--out", "."], { cwd })).stderr).toContain("EISDIR");
   expect((await cli(["runs", "--json"], { cwd })).stdout).toBe("[]\n");
 });
 
@@ -114,4 +114,39 @@ test("init refuses to overwrite", async () => {
     stderr: expect.stringContaining("already has conclave.yaml"),
   });
   expect(readFileSync(join(cwd, "conclave.yaml"), "utf8")).toBe(FILES["conclave.yaml"]);
+});
+
+test("long ids keep their digits, in an input file and in the config", async () => {
+  const cwd = project({
+    "conclave.yaml": "agents:\n  main: { use: ./main.mjs, config: { id: 12345678901234567892 } }",
+    "main.mjs": "export default (input, ctx) => [input, ctx.config];",
+    "input.json": '{"id":12345678901234567891,"share":0.12345678901234568,"n":9007199254740991}',
+  });
+  expect(JSON.parse((await cli(["run", "--input", "input.json", "--json"], { cwd })).stdout).output).toEqual([
+    { id: "12345678901234567891", share: 0.12345678901234568, n: 9007199254740991 },
+    { id: "12345678901234567892" },
+  ]);
+});
+
+test("an input that is not UTF-8 is refused", async () => {
+  const cwd = project({ ...FILES, "input.json": Buffer.from('"café"', "latin1") });
+  const stderr = expect.stringContaining("it is not UTF-8 text");
+  expect(await cli(["run", "--input", "input.json"], { cwd })).toMatchObject({ code: 2, stderr });
+});
+
+test("what an inline plugin prints stays out of the results", async () => {
+  const cwd = project({ ...FILES, "main.mjs": 'export default (text) => console.log("noise") ?? text;' });
+  expect(await cli(["run", "hi"], { cwd })).toMatchObject({ stdout: "hi\n", stderr: expect.stringContaining("noise") });
+});
+
+test("a batch answers CSV rows as a pipe brings them, and Ctrl-C ends it while it waits", async () => {
+  const { child, printed, exited } = spawnCli(["run", "--batch", "-", "--field", "text", "--json"], {
+    cwd: project(FILES),
+  });
+  child.stdin.write("id,text\n1,first\n");
+  await printed(/"first"/);
+  child.stdin.write("2,second\n");
+  await printed(/"second"/);
+  child.kill("SIGINT");
+  expect((await exited).code).toBe(1);
 });

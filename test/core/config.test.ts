@@ -73,7 +73,7 @@ test.each([
     Array.from({ length: 12 }, (_, i) => `k${i}: &k${i} [${Array(9).fill(i ? `*k${i - 1}` : "x")}]`).join("\n"),
     /alias/i,
   ],
-  ["text that is not UTF-8", Buffer.from("entry: caf\xe9", "latin1"), /utf-8/],
+  ["text that is not UTF-8", Buffer.from("entry: caf\xe9", "latin1"), /not UTF-8/],
 ])("%s stops the start", async (_, yaml, message) => {
   expect((await faults(yaml))[0]).toMatch(message);
 });

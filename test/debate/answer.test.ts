@@ -9,7 +9,23 @@ describe("ways of writing one answer count together", () => {
   test.each<[string, any[]]>([
     ["a choice", ["B", "b", "(B)", "B.", "B)", "**B**", "[B]", " (b).\n", "Option B", "（Ｂ）", { answer: "(B)" }]],
     ["a choice with its text", ["B", "(B) Paris", "B) Paris", "B. 42", "Option (B) Paris", "Option B. Paris"]],
-    ["a number", [1000, "1000", "1,000", "1000.0", "$1,000.00", "+1000", "1,000.", "１０００", { answer: 1000 }]],
+    [
+      "a number",
+      [
+        1000,
+        "1000",
+        "1,000",
+        "1000.0",
+        "$1,000.00",
+        "+1000",
+        "1,000.",
+        "１０００",
+        "1 000",
+        "1.0E+03",
+        { answer: 1000 },
+      ],
+    ],
+    ["a choice before a courtesy", ["B", "The answer is (B). Let me know if the answer is unclear."]],
     ["a negative fraction", [-0.5, "-0.5", "−0.50", "-.5"]],
     ["words", ["New York", "new  york.", '"New York"', "**New York**", "NEW YORK!"]],
     ["a truth value", [true, "true", "True."]],
@@ -129,3 +145,8 @@ test.each(["(", "*", " ", ".", "0", "1,", "answer ", "Answer: "])(
     expect(key(`x${unit.repeat(1e6 / unit.length)}x`)).toMatch(/x$/);
   },
 );
+
+test("a reply that points to an answer elsewhere is kept whole", () => {
+  const reply = "The answer is in our FAQ. Go to settings and choose Reset.";
+  expect(shown(reply)).toBe(reply);
+});

@@ -179,3 +179,21 @@ test("a missing file is refused with the cause", async () => {
   const rows = readRows(join(dir, "absent.csv"))[Symbol.asyncIterator]();
   await expect(rows.next()).rejects.toMatchObject(refusal("there is no such file"));
 });
+
+test("with no column named, a row of data is never taken for the header", async () => {
+  expect(await values(",text\n0,Where is it\n1,Hello\n")).toEqual([
+    { "column 1": "0", text: "Where is it" },
+    { "column 1": "1", text: "Hello" },
+  ]);
+  const texts = ["Thanks", "Hi, it broke", "Hello", "Refund me, please"];
+  expect(await values(`Customer text\n${texts.join("\n")}\n`)).toEqual(
+    texts.map((text) => ({ "Customer text": text })),
+  );
+  for (const ambiguous of [
+    ",text\na,Where is it\nb,Hello\n",
+    "Customer text\nHello, where is it\nRefund me, please\nThanks\nHi, it broke\n",
+    "Customer text\nThanks\nHello\nWhere is it\nI paid 1,000\nI paid 2,000\n",
+  ]) {
+    await expect(read(ambiguous)).rejects.toMatchObject(refusal("name a column"));
+  }
+});

@@ -210,6 +210,16 @@ describe("conclave serve", () => {
     expect((await call("/v1/runs", { input: 1 })).body.output).toBe("second");
   });
 
+  test("--watch takes a file that is made after the edit that needs it", async () => {
+    const cwd = project(files);
+    const { call, printed } = await launch(cwd, "--watch");
+    writeFiles(cwd, { "main.mjs": 'export { default } from "./lib/later";' });
+    await printed(/reload was refused/);
+    writeFiles(cwd, { "lib/later.ts": 'export default () => "later";' });
+    await printed(/reloaded/);
+    expect((await call("/v1/runs", { input: 1 })).body.output).toBe("later");
+  });
+
   test("it will not listen beyond loopback without a token, and says when its port is taken", async () => {
     const cwd = project(files);
     const open = await cli(["serve", "--host", "0.0.0.0", "--port", "0"], { cwd, env: { CONCLAVE_TOKEN: "" } });

@@ -1,12 +1,16 @@
 import type { Context } from "conclave-agents/plugin";
+import { z } from "zod";
 import { orderNumber, readData, type Ticket } from "./ticket.ts";
 
-type Payment = { order: string; kind: "charge" | "refund"; cents: number; date: string };
+// A customer must never be told a sum that was misread.
+const Payments = z.array(
+  z.object({ order: z.string(), kind: z.enum(["charge", "refund"]), cents: z.int(), date: z.string() }),
+);
 
 export default async function billing(ticket: Ticket, ctx: Context): Promise<string> {
   const id = orderNumber(ticket);
   if (!id) return "Which order is this about? Its number looks like A-1042.";
-  const payments = (await readData<Payment[]>(ctx, "payments.json")).filter(({ order }) => order === id);
+  const payments = Payments.parse(await readData(ctx, "payments.json")).filter(({ order }) => order === id);
   if (payments.length === 0) return `I see no payment for order ${id}. Could you check the number?`;
 
   const entries = payments.map(({ kind, cents, date }) => `a ${kind} of ${dollars(cents)} on ${date}`);

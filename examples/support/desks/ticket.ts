@@ -16,5 +16,5 @@ export function orderNumber(ticket: Ticket): string | undefined {
 }
 
 export async function readData<T>(ctx: Context, name: string): Promise<T> {
-  return JSON.parse(await readFile(join(ctx.dir, "data", name), "utf8"));
+  return JSON.parse(new TextDecoder().decode(await readFile(join(ctx.dir, "data", name))));
 }
