@@ -6,8 +6,8 @@ import type { Step } from "./records.js";
 /** A step, and its key in the store. */
 export type Filed = { id: string; step: Step };
 
-/** Tells a caller how one of its calls ended. It is awaited before the answer is delivered. */
-export type Hear = (outcome: Filed) => void | Promise<void>;
+/** Tells a caller how one of its calls ended. */
+export type Hear = (outcome: Filed) => void;
 
 /**
  * What one call has asked of others, and which of their failures it dealt with. Such a failure must stand: if it were
@@ -18,9 +18,9 @@ export class Caller {
   private readonly occurrences = new Map<string, { next: number; free: number[] }>();
   /** In the order that it heard of them. */
   private readonly failures: Filed[] = [];
-  /** How many of them it had heard of when it made its latest call, and its latest that succeeded. */
-  private movedOnFrom = 0;
+  /** How many of them it had heard of when it made its latest call that succeeded, and each later one that is under way. */
   private gotPast = 0;
+  private readonly underWay = new Set<{ known: number }>();
 
   /** `reopen` is given each failure that a resume should try again. */
   constructor(
@@ -39,28 +39,32 @@ export class Caller {
     return `${this.call.key}/${base}${number ? `.${number}` : ""}`;
   }
 
-  /** Notes that it makes a call. */
-  ask(): Hear {
-    const known = this.failures.length;
-    this.movedOnFrom = known;
-    return (outcome) => {
-      if (!outcome.step.error) return known > this.gotPast ? this.getPast(known) : undefined;
-      if (this.call.error) this.reopen(outcome);
+  /**
+   * Notes that it makes a call. After a failure the call waits a moment: it may be another branch's, and the failure
+   * about to end the caller.
+   */
+  ask(): Hear | Promise<Hear> {
+    const next = { known: this.failures.length };
+    const hear: Hear = (outcome) => {
+      this.underWay.delete(next);
+      if (!outcome.step.error) this.gotPast = Math.max(this.gotPast, next.known);
+      else if (this.call.error) this.reopen(outcome);
       else this.failures.push(outcome);
     };
-  }
-
-  /** A failure that is about to end the caller gets the time to, since another branch may have made this call. */
-  private async getPast(count: number): Promise<void> {
-    await nextTurn();
-    this.gotPast = Math.max(this.gotPast, count);
+    if (next.known === this.gotPast) return hear;
+    return nextTurn().then(() => {
+      this.underWay.add(next);
+      return hear;
+    });
   }
 
   private unhandled(): Filed[] {
     const { error } = this.call;
     if (!error || error.code === "PAUSED") return [];
-    if (isInterruption(error)) return this.failures.slice(this.movedOnFrom);
-    if (this.gotPast < this.failures.length) return this.failures.slice(this.gotPast);
+    const open = this.failures.slice(
+      [...this.underWay].reduce((most, { known }) => Math.max(most, known), this.gotPast),
+    );
+    if (open.length || isInterruption(error)) return open;
     // It may have tidied up first, and then passed a failure on.
     return this.failures.filter(({ step }) => error.message.includes(step.error?.message as string)).slice(-1);
   }

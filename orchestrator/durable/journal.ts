@@ -44,16 +44,15 @@ export class Journal implements StepRecorder {
     const caller = parent && this.callerOf(parent);
     call.key = caller?.name(call, digest(JSON.stringify([from, to, step, operation]) + input)) ?? ROOT_KEY;
     // A first call's outcome is kept in the run's own record.
-    const hear = this.mode === "replay" ? undefined : caller?.ask();
-    const run = () => {
+    const asked = this.mode === "replay" ? undefined : caller?.ask();
+    const run = (hear: Hear | undefined) => {
       if (hear) this.record(call, input, hear);
       proceed();
     };
-    if (this.mode === "new" && !call.approval) return void run();
-    this.consult(call, payload, hear).then(
-      (mustRun) => mustRun && run(),
-      (error) => call.reject(ConclaveError.from(error, "UNAVAILABLE")),
-    );
+    if (this.mode === "new" && !call.approval && !(asked instanceof Promise)) return void run(asked);
+    Promise.resolve(asked)
+      .then(async (hear) => (await this.consult(call, payload, hear)) && run(hear))
+      .catch((error) => call.reject(ConclaveError.from(error, "UNAVAILABLE")));
   }
 
   private callerOf(call: Call): Caller {
@@ -71,7 +70,7 @@ export class Journal implements StepRecorder {
       const tries = (await this.recorded).get(call.key as string);
       const outcome = tries?.standing.shift() ?? (isReplay ? tries?.last : undefined);
       if (outcome) {
-        await hear?.(outcome);
+        hear?.(outcome);
         return answer(call, outcome.step);
       }
     }
@@ -164,7 +163,7 @@ export class Journal implements StepRecorder {
     try {
       const store = await this.core.store();
       await store.put(stepsOf(this.runId), outcome.id, outcome.step);
-      await hear(outcome);
+      hear(outcome);
     } catch (error) {
       // Going on would break the promise that a finished step never runs again, so the whole run stops.
       const message = this.core.secrets.redact(`could not record "${call.to}": ${(error as Error).message}`);

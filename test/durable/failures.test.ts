@@ -41,6 +41,19 @@ describe("a failure that its caller went on from stands", () => {
     expect([await app.runs.resume("r"), calls]).toMatchObject([{ output: "mail" }, ["mail ship"]]);
   });
 
+  test("when another branch failed during the fallback", async () => {
+    const entered = gate();
+    let isDown = true;
+    const invoice = () => (isDown ? new Promise(() => entered.open()) : "invoice");
+    const audit = () => isDown && entered.then(() => Promise.reject(new Error("no auditor")));
+    const main = pipeline("audit", { ...payment, needs: [] });
+    const { app, calls, recover } = await outage(["card"], main, { invoice, audit });
+    expect((await app.run("order", run)).ok).toBe(false);
+    recover();
+    isDown = false;
+    expect([await app.runs.resume("r"), calls]).toMatchObject([{ output: "invoice" }, []]);
+  });
+
   test("when the run was stopped during the fallback", async () => {
     const [entered, stop] = [gate(), new AbortController()];
     const invoice = () => (stop.signal.aborted ? "invoice" : new Promise(() => entered.open()));
