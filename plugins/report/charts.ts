@@ -6,7 +6,8 @@ const WIDTH = 800;
 const CHARACTER_WIDTH = 7;
 const COLOURS = 6;
 
-type Scale = { at(value: number): number; ticks: { value: number; label: string }[] };
+type Tick = { value: number; label: string };
+type Scale = { at(value: number): number; ticks: Tick[] };
 
 /** Spreads `values` from one pixel to another, between round numbers. */
 function scale(values: number[], format: Format, from: number, to: number): Scale {
@@ -24,7 +25,7 @@ function scale(values: number[], format: Format, from: number, to: number): Scal
     ticks: Array.from({ length: steps + 1 }, (_, i) => {
       const value = (first + i) * step;
       return { value, label: formatTick(value, format) };
-    }),
+    }).filter(({ value }) => Number.isFinite(value)),
   };
 }
 
@@ -45,6 +46,23 @@ function shorten(text: string, width: number): string {
   return `${kept.join("")}…`;
 }
 
+/** As many of a level axis's ticks as have room for their labels. Zero is among them, if it is on the axis. */
+function spaced({ at, ticks }: Scale): Tick[] {
+  const [first, second] = ticks;
+  if (!first || !second) return ticks;
+  const every = Math.ceil((widest(ticks.map(({ label }) => label)) + 16) / (at(second.value) - at(first.value)));
+  const zero = Math.max(
+    0,
+    ticks.findIndex(({ value }) => value === 0),
+  );
+  return ticks.filter((_, i) => (i - zero) % every === 0);
+}
+
+/** Once the colours run out, they are used again with dashes. */
+function penOf(position: number): string {
+  return `c${position % COLOURS}${Math.floor(position / COLOURS) % 2 ? " dashed" : ""}`;
+}
+
 function svg(height: number, title: string, content: Markup): Markup {
   return html`<svg viewBox="0 0 ${WIDTH} ${height}" role="img" aria-label="${title}">${content}</svg>`;
 }
@@ -59,7 +77,7 @@ export function barChart({ title, bars, format }: BlockOf<"bar">): Markup {
   const extent = [0, ...bars.flatMap(({ value, range = [] }) => [value, ...range])];
   const x = scale(extent, format, left, WIDTH - widest(amounts) - 20);
 
-  const grid = x.ticks.map(
+  const grid = spaced(x).map(
     ({ value, label }) => html`<path class="grid" d="M${x.at(value)} 0V${bottom}"/>
 <text class="quiet middle" x="${x.at(value)}" y="${bottom + 14}">${label}</text>`,
   );
@@ -79,12 +97,12 @@ ${range && html`<path class="range" d="M${low} ${y - 5}v10m0 -5H${high}m0 -5v10"
 export function lineChart(chart: BlockOf<"line">): Markup {
   const { title, series, marks = [] } = chart;
   const [top, bottom, right] = [chart.y?.label ? 34 : 14, 280, WIDTH - 40];
-  const points = [...series.flatMap((line) => line.points), ...marks.map(({ at }) => at)];
-  const ys = points.map((point) => point[1]);
+  const plotted = [...series.map(({ points }) => points), ...marks.map(({ at }) => [at])];
+  const ys = plotted.flat().map((point) => point[1]);
   const y = scale(ys, chart.y?.format, bottom, top);
   const left = Math.max(widest(y.ticks.map(({ label }) => label)) + 14, 40);
 
-  const { xs, named } = xValues({ ...chart, series: [{ name: "", points }] });
+  const { xs, named } = xValues(plotted);
   const places = new Map(xs.map((name, i) => [name, i]));
   const x = named ? namedScale(xs.map(String), left, right) : scale(xs as number[], chart.x?.format, left, right);
   const xOf = (value: string | number) => x.at((named ? places.get(value) : value) as number);
@@ -93,7 +111,7 @@ export function lineChart(chart: BlockOf<"line">): Markup {
     ({ value, label }) => html`<path class="grid" d="M${left} ${y.at(value)}H${right}"/>
 <text class="quiet end" x="${left - 8}" y="${y.at(value)}">${label}</text>`,
   );
-  const ticks = x.ticks.map(
+  const ticks = spaced(x).map(
     ({ value, label }) => html`<text class="quiet middle" x="${x.at(value)}" y="${bottom + 18}">${label}</text>`,
   );
   const lines = series.map(({ name, points }, i) => {
@@ -102,7 +120,7 @@ export function lineChart(chart: BlockOf<"line">): Markup {
       ([a, b]) => html`<circle cx="${xOf(a)}" cy="${y.at(b)}" r="3">
 <title>${name}, ${formatCell(a, chart.x?.format)}: ${formatCell(b, chart.y?.format)}</title></circle>`,
     );
-    return html`<g class="c${i % COLOURS}"><polyline points="${path}"/>${dots}</g>`;
+    return html`<g class="${penOf(i)}"><polyline points="${path}"/>${dots}</g>`;
   });
   const callouts = marks.map(({ label, at }) => {
     const [across, down] = [xOf(at[0]), y.at(at[1])];
@@ -112,19 +130,17 @@ export function lineChart(chart: BlockOf<"line">): Markup {
   });
   const axes = html`<text class="quiet" x="0" y="10">${chart.y?.label}</text>
 <text class="quiet middle" x="${(left + right) / 2}" y="${bottom + 40}">${chart.x?.label}</text>`;
-  const legend = series.map(({ name }, i) => html`<li><i class="c${i % COLOURS}"></i>${name}</li>`);
+  const legend = series.map(({ name }, i) => html`<li><i class="${penOf(i)}"></i>${name}</li>`);
   const height = bottom + (chart.x?.label ? 52 : 30);
   return html`${series.length > 1 && html`<ul class="legend">${legend}</ul>`}
 ${svg(height, title ?? "Line chart", html`${grid}${ticks}${axes}${lines}${callouts}`)}`;
 }
 
-/** Stands names evenly, by their position, and labels as many as fit. */
+/** Stands names evenly, by their position. */
 function namedScale(names: string[], from: number, to: number): Scale {
-  const labels = names.map((name) => shorten(name, 84));
   const gap = (to - from) / Math.max(1, names.length - 1);
-  const every = Math.ceil((widest(labels) + 16) / gap);
   return {
     at: (position) => from + (names.length > 1 ? position : 0.5) * gap,
-    ticks: labels.map((label, value) => ({ value, label })).filter(({ value }) => value % every === 0),
+    ticks: names.map((name, value) => ({ value, label: shorten(name, 84) })),
   };
 }

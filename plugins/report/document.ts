@@ -46,7 +46,7 @@ const BarChart = z.strictObject({
 
 const Axis = z.strictObject({ label: text.optional(), format }).optional();
 
-/** If any x is text, such as a date, the x values stand evenly in the order that they first appear. */
+/** If any x is text, the x values stand evenly: dates by time, and other names in the order given. */
 const Point = z.tuple([z.union([z.number(), text]), z.number()]);
 
 const LineChart = z.strictObject({
@@ -68,5 +68,6 @@ export const Report = z.strictObject({
 export type Report = z.infer<typeof Report>;
 export type Block = Report["blocks"][number];
 export type BlockOf<T extends Block["type"]> = Extract<Block, { type: T }>;
+export type Point = z.infer<typeof Point>;
 export type Format = z.infer<typeof format>;
 export type Cell = BlockOf<"table">["rows"][number][number];

@@ -1,8 +1,12 @@
-import type { BlockOf, Cell, Format } from "./document.js";
+import type { BlockOf, Cell, Format, Point } from "./document.js";
+
+type X = Point[0];
+
+const DATE = /^\d{4}-\d\d(?!\d)/;
 
 const plain = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
 const small = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
-const percent = new Intl.NumberFormat("en-US", { style: "percent", minimumFractionDigits: 1 });
+const percent = new Intl.NumberFormat("en-US", { style: "percent", minimumFractionDigits: 1, signDisplay: "negative" });
 const tick = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 12 });
 const tickPercent = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 12, style: "percent" });
 
@@ -44,9 +48,22 @@ export function paragraphs(text: string): string[] {
     .filter(Boolean);
 }
 
-/** The x values of a line chart in the order that they are drawn, and whether they are names rather than amounts. */
-export function xValues({ series }: BlockOf<"line">): { xs: (string | number)[]; named: boolean } {
-  const xs = [...new Set(series.flatMap(({ points }) => points.map(([x]) => x)))];
-  const named = xs.some((x) => typeof x === "string");
-  return { xs: named ? xs : xs.sort((a, b) => Number(a) - Number(b)), named };
+/** The x values of some lines in the order that they are drawn, and whether they are names rather than amounts. */
+export function xValues(lines: Point[][]): { xs: X[]; named: boolean } {
+  const xs = lines.reduce(merge, []);
+  if (xs.every((x) => typeof x === "number")) return { xs: xs.sort((a, b) => a - b), named: false };
+  return { xs: xs.every((x) => DATE.test(String(x))) ? xs.sort() : xs, named: true };
+}
+
+/** Adds the x values that are new, each before the known one that follows it in its own line. */
+function merge(known: X[], line: Point[]): X[] {
+  const before = new Map(known.map((x): [X, X[]] => [x, []]));
+  let fresh: X[] = [];
+  for (const x of new Set(line.map(([x]) => x))) {
+    if (before.has(x)) {
+      before.set(x, fresh);
+      fresh = [];
+    } else fresh.push(x);
+  }
+  return [...before].flatMap(([x, earlier]) => [...earlier, x]).concat(fresh);
 }

@@ -77,11 +77,21 @@ function barTable({ title, bars, format }: BlockOf<"bar">): BlockOf<"table"> {
 
 function lineTable(chart: BlockOf<"line">): BlockOf<"table"> {
   const { title, x, y, series } = chart;
-  const lookups = series.map(({ points }) => new Map(points));
+  // A line that has several points at one x takes a row for each.
+  const lookups = series.map(({ points }) => {
+    const ys = new Map<string | number, number[]>();
+    for (const [at, value] of points) if (!ys.get(at)?.push(value)) ys.set(at, [value]);
+    return ys;
+  });
+  const rowsAt = (at: string | number) => {
+    const columns = lookups.map((ys) => ys.get(at) ?? []);
+    const length = Math.max(...columns.map((ys) => ys.length));
+    return Array.from({ length }, (_, i) => [at, ...columns.map((ys) => ys[i] ?? null)]);
+  };
   return {
     type: "table",
     title,
     columns: [{ label: "", ...x }, ...series.map(({ name }) => ({ label: name, format: y?.format }))],
-    rows: xValues(chart).xs.map((at) => [at, ...lookups.map((lookup) => lookup.get(at) ?? null)]),
+    rows: xValues(series.map(({ points }) => points)).xs.flatMap(rowsAt),
   };
 }

@@ -18,8 +18,8 @@ p, td { white-space: pre-line }
 figure, .figures div { background: var(--card); border: 1px solid var(--rule); border-radius: 10px }
 figure { margin: 16px 0; padding: 18px 22px; overflow-x: auto }
 figcaption { margin-bottom: 12px; font-weight: 600 }
-.figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)); gap: 12px; margin: 16px 0 }
-.figures div { padding: 14px 18px }
+.figures { display: flex; flex-wrap: wrap; gap: 12px; margin: 16px 0 }
+.figures div { flex: 1 1 150px; max-width: 100%; padding: 14px 18px }
 .figures dt, .figures .note { color: var(--quiet); font-size: 0.85rem; font-weight: 400 }
 .figures dd { margin: 0; font-size: 1.6rem; font-weight: 650; line-height: 1.35 }
 table { width: 100%; border-collapse: collapse; font-size: 0.9rem }
@@ -35,6 +35,7 @@ text { dominant-baseline: central }
 .grid { stroke: var(--rule) }
 .range, .mark { fill: none; stroke: var(--ink); stroke-width: 1.5 }
 polyline { fill: none; stroke: currentColor; stroke-width: 2.25; stroke-linejoin: round }
+.dashed polyline { stroke-dasharray: 6 5 } .legend .dashed { border-width: 2px }
 .legend { display: flex; flex-wrap: wrap; gap: 2px 18px; margin: 0 0 10px; padding: 0; list-style: none; font-size: 0.85rem }
 .legend i { display: inline-block; width: 10px; height: 10px; margin-right: 6px; border: 5px solid; border-radius: 3px }
 @media print { body { background: none } main { padding: 0 } svg, tr, .figures { break-inside: avoid } }

@@ -9,10 +9,14 @@ const browserPath = [process.env.CHROMIUM, "/usr/bin/chromium", chromium.executa
   (path) => path && existsSync(path),
 );
 
-test.skipIf(!browserPath)("in a browser, markup in any field is shown as text and nothing else is loaded", async () => {
+async function newPage() {
   const browser = await chromium.launch({ executablePath: browserPath });
   onTestFinished(() => browser.close());
-  const page = await browser.newPage();
+  return browser.newPage();
+}
+
+test.skipIf(!browserPath)("in a browser, markup in any field is shown as text and nothing else is loaded", async () => {
+  const page = await newPage();
   const requests: string[] = [];
   page.on("request", (request) => requests.push(request.url()));
   const elementsOf = async (text: string) => {
@@ -28,6 +32,27 @@ test.skipIf(!browserPath)("in a browser, markup in any field is shown as text an
     }
   }
   expect(requests).toEqual([]);
+});
+
+test.skipIf(!browserPath)("a long figure stays on one line, and long ticks do not overlap", async () => {
+  const page = await newPage();
+  const items = [123_456_789_012, 1, 2, 3, 4].map((value) => ({ label: "Sum", value }));
+  const bars = [{ label: "A long label ".repeat(4), value: 1.2e12 }];
+  await page.setContent(
+    renderHtml({
+      title: "T",
+      blocks: [
+        { type: "figures", items },
+        { type: "bar", bars },
+      ],
+    }),
+  );
+  const boxes = (selector: string) =>
+    page.$$eval(selector, (all) => all.map((each) => each.getBoundingClientRect().toJSON()));
+  expect(new Set((await boxes("dd")).map(({ height }) => height)).size).toBe(1);
+  const ticks = await boxes("text.middle");
+  expect(ticks.length).toBeGreaterThan(1);
+  expect(ticks.filter(({ left }, i) => left < ticks[i - 1]?.right)).toEqual([]);
 });
 
 test("charts of any numbers stay inside their picture", () => {

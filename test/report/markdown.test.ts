@@ -78,3 +78,23 @@ test("charts become tables of their numbers", () => {
 | 2 | 0.00123 | – |
 `);
 });
+
+test.each([
+  [
+    "a name that the first line lacks keeps its place",
+    [
+      ["Mon", "Wed"],
+      ["Sun", "Mon", "Tue", "Wed"],
+    ],
+    "Sun Mon Tue Wed",
+  ],
+  ["dates stand by time", [["2026-03-01", "2026-03-09"], ["2026-03-02"]], "2026-03-01 2026-03-02 2026-03-09"],
+  ["two points at one x both show", [[2, 1, 1], [1]], "1 1 2"],
+])("%s", (_, lines, order) => {
+  const series = lines.map((xs) => ({ name: "", points: xs.map((x, y): [string | number, number] => [x, y]) }));
+  const rows = renderMarkdown({ title: "", blocks: [{ type: "line", series }] })
+    .trim()
+    .split("\n")
+    .slice(4);
+  expect(rows.map((row) => row.split(" ")[1]).join(" ")).toBe(order);
+});
