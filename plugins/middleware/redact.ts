@@ -4,7 +4,6 @@ import { ConclaveError } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin.js";
 import { NAMED_RULES, type Rule } from "./patterns.js";
 import { redactJson, redactText, StreamRedactor } from "./redactor.js";
-import { reword } from "./reword.js";
 
 const NAMES = Object.keys(NAMED_RULES) as (keyof typeof NAMED_RULES)[];
 
@@ -62,7 +61,8 @@ export default definePlugin({
       // What the stream holds back is dropped: it may be the first half of a match.
       const error = ConclaveError.from(thrown);
       const message = redactText(error.message, rules);
-      throw message === error.message ? error : reword(error, message);
+      // It has no cause, whose stack would take the private text to the log.
+      throw message === error.message ? error : new ConclaveError(error.code, message, error.toJSON());
     }
   },
 });

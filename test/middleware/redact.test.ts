@@ -62,3 +62,10 @@ test.each([
 ])("the pattern %j stops the start", async (pattern, message) => {
   await expect(behind("redact", { patterns: [pattern] }, () => 1)).rejects.toThrow(message);
 });
+
+test("the log of a failure shows none, not in its stack either", async () => {
+  const app = await behind("redact", {}, () => Promise.reject(new Error(`no account for ${address}`)));
+  await app.run(1);
+  expect(JSON.stringify(app.logs)).toContain("no account for [email]");
+  expect(JSON.stringify(app.logs)).not.toContain(address);
+});
