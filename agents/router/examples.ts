@@ -3,6 +3,7 @@ import type { Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import { didYouMean } from "../../protocol/suggest.js";
+import { escapeRegExp } from "../../protocol/text.js";
 import { cachedModel } from "./classifier/cache.js";
 import { Classifier } from "./classifier/classifier.js";
 import type { Examples } from "./classifier/train.js";
@@ -97,6 +98,8 @@ function assign(labels: string[], { config, log }: Setup): Map<string, string> {
 }
 
 function compileGlob(glob: string): RegExp {
-  const escaped = foldLabel(glob).replace(/[.+^${}()|[\]\\]/g, "\\$&");
-  return new RegExp(`^${escaped.replaceAll("?", ".").replace(/\*+/g, ".*")}$`, "su");
+  const parts = foldLabel(glob)
+    .split(/\*+/)
+    .map((part) => part.split("?").map(escapeRegExp).join("."));
+  return new RegExp(`^${parts.join(".*")}$`, "su");
 }

@@ -72,3 +72,8 @@ test("a configured model routes an unclear ticket and words the answer from an a
   expect(result).toMatchObject({ output: "It takes an E26 bulb.", details: { agent: "help", by: "model" } });
   expect(seen[1]).toEqual({ key: "Bearer test-key-1", prompt: expect.stringContaining("up to 12 W") });
 });
+
+test("a message that differs from an example only in its number is routed like it", async () => {
+  const [{ details }] = await copy().run(["where is A-1042"]);
+  expect(details).toMatchObject({ agent: "shipping", by: "classifier" });
+});

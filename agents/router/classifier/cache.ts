@@ -8,7 +8,7 @@ import { HOME, makePrivateFolder } from "../../../protocol/home.js";
 import { type Examples, type Trained, train } from "./train.js";
 
 /** Raise this with any change to the features, the training or `Trained`. */
-const FORMAT = 2;
+const FORMAT = 3;
 /** Models kept for one router name, as several configs in a folder may use the same one. */
 const KEPT = 3;
 

@@ -31,7 +31,9 @@ export function cuesOf(words: string[]): Cues {
     const [left, right] = [hashOf(words[i - 1] ?? ""), hashOf(words[i + 1] ?? "")];
     return { weight: 0.5, root, partly: 0.5, forms: [pair(left, root), pair(root, right)] };
   });
-  const spoken = topical.length > 0 ? [] : words.filter((word) => word !== "?").map((word) => hashOf(word));
+  // One number is as familiar as another.
+  const spoken =
+    topical.length > 0 ? [] : words.filter((word) => word !== "?").map((word) => hashOf(word.replace(/\d+/, "0")));
   const phrases = spoken.length > 0 ? [0, ...spoken].map((hash, i) => pair(hash, spoken[i] ?? 0)) : [];
   return { topical, phrases };
 }
