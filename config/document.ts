@@ -8,8 +8,8 @@ import { type Env, interpolate } from "./interpolate.js";
 import type { Secrets } from "./secrets.js";
 import { whyUnreadable } from "./unreadable.js";
 
-export const MAX_CONFIG_BYTES = 4 * 2 ** 20;
-export const MAX_ALIASES = 10_000;
+const MAX_CONFIG_BYTES = 4 * 2 ** 20;
+const MAX_ALIASES = 10_000;
 
 type Path = Problem["path"];
 type Yaml = typeof import("yaml");

@@ -24,7 +24,7 @@ export const Permissions = z
   .partial();
 export type Permissions = z.infer<typeof Permissions>;
 
-export const Dependencies = z.union([
+const Dependencies = z.union([
   z.record(z.string(), z.string()),
   names.transform((list) => Object.fromEntries(list.map((name) => [name, "*"]))),
 ]);

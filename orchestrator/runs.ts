@@ -48,7 +48,7 @@ export class Runs {
   }
 
   start(input: unknown, options: RunOptions): Promise<Result> {
-    const { runId = randomUUID(), conversation, user } = options;
+    const { runId = newId(), conversation, user } = options;
     const run: Run = { id: runId, conversation, user };
     const refusal = this.refusal(run, options);
     if (refusal) return Promise.resolve(failure(runId, refusal));
@@ -159,6 +159,11 @@ export class Runs {
     const faulty = !isId(id) ? "runId" : !isId(conversation) ? "conversation" : !isId(user) ? "user" : undefined;
     return faulty && new ConclaveError("INVALID_INPUT", `${faulty} must be text of 1 to ${MAX_ID_LENGTH} characters`);
   }
+}
+
+/** Node builds a UUID from pieces, which take ten times the memory of its text until something joins them. */
+function newId(): string {
+  return randomUUID().toLowerCase();
 }
 
 function isId(id: unknown): boolean {
