@@ -1,3 +1,5 @@
+import { daysOf } from "./days.ts";
+
 type Row = Record<string, unknown>;
 type Sorted = { output: string | null; details: { label: string | null; by: string } };
 type Ticket = { text: string; day?: string; topic: string | null; warning: string | null };
@@ -9,11 +11,12 @@ const QUOTED = 10;
 
 /** `classify` has an entry for each row of `load`: null where the row had no text. */
 export default function tally({ load, classify }: { load: Row[]; classify: (Sorted | null)[] }) {
+  const dates = daysOf(load.map(dateOf));
   const tickets = load.flatMap((row, i): Ticket[] => {
     const sorted = classify[i];
     if (!sorted) return [];
     const topic = sorted.details.by === "fallback" ? null : sorted.details.label;
-    return [{ text: String(row.text), day: dayOf(row), topic, warning: sorted.output }];
+    return [{ text: String(row.text), day: dates[i], topic, warning: sorted.output }];
   });
   const flagged = tickets.filter(({ warning }) => warning);
   const unsorted = tickets.filter(({ topic }) => !topic);
@@ -37,9 +40,8 @@ export default function tally({ load, classify }: { load: Row[]; classify: (Sort
   };
 }
 
-function dayOf(row: Row): string | undefined {
-  const [, date] = Object.entries(row).find(([column]) => column.toLowerCase() === "date") ?? [];
-  return /^\d{4}-\d\d-\d\d/.exec(String(date))?.[0];
+function dateOf(row: Row): unknown {
+  return Object.entries(row).find(([column]) => column.toLowerCase() === "date")?.[1];
 }
 
 function groupBy(tickets: Ticket[], field: "topic" | "day"): [string, Ticket[]][] {

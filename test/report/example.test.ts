@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { daysOf } from "../../examples/report/days.ts";
 import { refuse, say, startProvider } from "../models/server.js";
 import { runExample } from "./support.js";
 
@@ -40,4 +41,21 @@ test("an export as a spreadsheet saves it is read, and rows with no text are cou
   const { markdown } = await runExample("mine.csv", {}, { "mine.csv": rows });
   expect(markdown).toContain("- Tickets: **2** (and 1 with no text)");
   expect(markdown).toContain("| 2026-01-02 | 1 |");
+});
+
+test.each([
+  [["2026/3/2", "2026-03-13T09:30:00Z"]],
+  [["02.03.2026", "13.03.2026 09:30"]],
+  [["3/2/26", "3/13/26"]],
+  [["March 2, 2026", "13 Mar 2026 09:30"]],
+])("dates written as %j are read", (column) => {
+  expect(daysOf([...column, ""])).toEqual(["2026-03-02", "2026-03-13", undefined]);
+});
+
+test.each([
+  [["02/03/2026", "03/03/2026"], /"02\/03\/2026" in row 1 may have its day or its month first/],
+  [["2026-03-02", "2026-02-30"], /row 2 cannot be read/],
+  [["46083"], /cannot be read/],
+])("dates written as %j are refused", (column, message) => {
+  expect(() => daysOf(column)).toThrow(message);
 });
