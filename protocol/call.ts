@@ -242,7 +242,10 @@ export class Call {
   /** The callee failed. */
   reject(error: unknown): void {
     if (this.settled) return;
-    this.error = this.paused ?? ConclaveError.from(error);
+    const own = ConclaveError.from(error);
+    // A branch that waits for approval must not hide that another has failed.
+    const isOtherFailure = own.cause instanceof ConclaveError && own.cause.code !== "PAUSED";
+    this.error = isOtherFailure ? own : (this.paused ?? own);
     this.settle(now());
   }
 

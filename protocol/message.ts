@@ -72,7 +72,7 @@ export const Request = z.object({
   runUsage: z.object({ inputTokens: amount, outputTokens: amount, cost: amount.optional() }).optional(),
   budget: z.object({ steps: amount, tokens: amount, cost: amount }).partial().optional().describe("What is left"),
   key: z.string().optional().describe("With `runId`, the same on every attempt of this step"),
-  journal: z.enum(["new", "resume", "unpause", "replay"]).optional().describe("How to record the calls below it"),
+  journal: z.enum(["new", "resume", "replay"]).optional().describe("How to record the calls below it"),
   state: state.optional(),
 });
 export type Request = z.infer<typeof Request>;

@@ -130,3 +130,20 @@ describe("a replay ends as the run did", () => {
     expect(await app.runs.replay("r")).toEqual(rejected);
   });
 });
+
+test("a run whose other branch has failed does not wait for an approval", async () => {
+  const paused = gate();
+  const stock = () => paused.then(() => Promise.reject(new Error("out of stock")));
+  const stages = [
+    { agent: "card", approval: true },
+    { agent: "stock", needs: [] },
+    { agent: "mail", needs: ["card", "stock"] },
+  ];
+  const app = await start({
+    plugins: { card: () => 1, stock, mail: () => 1 },
+    agents: { main: { mode: "pipeline", stages } },
+  });
+  app.observe((call) => call.to === "card" && call.onSettle(() => paused.open()));
+  expect(await app.run("order", run)).toMatchObject({ error: { code: "PLUGIN_FAILED" } });
+  expect(await app.runs.get("r")).toMatchObject({ status: "failed" });
+});
