@@ -1,5 +1,6 @@
 import { builtins } from "./builtins.js";
 import { Conclave, type ConclaveOptions } from "./orchestrator/conclave.js";
+import type { PluginFunction } from "./protocol/plugin.js";
 
 export type { Cluster, SubmitOptions, Submitted, WorkerInfo } from "./orchestrator/cluster.js";
 export type { Conclave, ConclaveOptions } from "./orchestrator/conclave.js";
@@ -12,9 +13,13 @@ export type { RunStream } from "./orchestrator/stream.js";
 export { fromLanguageModel } from "./plugins/models/language-model.js";
 export * from "./protocol/index.js";
 
+/** Only there to give a function that is written in place its types. The config is checked when it is read. */
+type ConfigObject = Record<"plugins" | "agents", Record<string, Use | { use?: Use }>>;
+type Use = PluginFunction | string;
+
 /** Starts an orchestrator from a YAML file, or from the same shape as an object. A faulty config throws INVALID_CONFIG. */
 export function createConclave(
-  config: string | URL | object = "conclave.yaml",
+  config: string | URL | ConfigObject | object = "conclave.yaml",
   options: ConclaveOptions = {},
 ): Promise<Conclave> {
   return Conclave.create(config, options, builtins);

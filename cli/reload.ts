@@ -1,4 +1,4 @@
-import { dirname, resolve } from "node:path";
+import { basename, dirname, resolve } from "node:path";
 import type { FSWatcher } from "chokidar";
 import type { Conclave } from "../index.js";
 import type { CommonOptions } from "./shared.js";
@@ -15,7 +15,7 @@ export async function reloadOnChange(
   stop: AbortSignal,
 ): Promise<void> {
   const chokidar = watch ? await import("chokidar") : undefined;
-  const watcher = chokidar?.watch(app.files, { ignoreInitial: true });
+  const watcher = chokidar?.watch(app.files, { ignoreInitial: true, depth: 1 });
   let wide: FSWatcher | undefined;
   let refusal = "";
   let timer: NodeJS.Timeout | undefined;
@@ -48,7 +48,7 @@ export async function reloadOnChange(
       .on("error", (err) => app.log.warn({ err }, "could not watch the project"));
   };
 
-  watcher?.on("all", () => soon(false));
+  watcher?.on("all", (_, path) => (basename(path) === "manifest.json" || app.files.includes(path)) && soon(false));
   if (watcher) await new Promise<void>((ready) => watcher.once("ready", ready));
   process.on("SIGHUP", () => reload());
   stop.addEventListener("abort", () => {

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { configError, objectSource, readSource, type Source } from "../config/document.js";
 import type { Env } from "../config/interpolate.js";
@@ -121,7 +122,7 @@ export class Conclave {
     return this.#cluster;
   }
 
-  /** The config file and every file that a reload would look at. */
+  /** The config file and every file that a reload would look at, and the folders where plugins are discovered. */
   get files(): string[] {
     const versions = [...this.#core.registry.slots.values()].map((slot) => slot.version);
     const own = versions.flatMap(({ entry, code, dataFiles }) => [
@@ -129,12 +130,14 @@ export class Conclave {
       ...code.files,
       ...dataFiles,
     ]);
-    return [...new Set([this.#core.plan.source.file ?? [], own].flat())];
+    const { source, config } = this.#core.plan;
+    const folders = config.discover.folders.map((folder) => resolve(source.dir, folder));
+    return [...new Set([source.file ?? [], own, folders].flat())];
   }
 
   /** Runs an agent. It never throws: a failure is a Result too. */
-  run(input: unknown, options: RunOptions = {}): Promise<Result> {
-    return this.#core.runs.start(input, options);
+  run<T = Json>(input: unknown, options: RunOptions = {}): Promise<Result<T>> {
+    return this.#core.runs.start(input, options) as Promise<Result<T>>;
   }
 
   stream(input: unknown, options: RunOptions = {}): RunStream {

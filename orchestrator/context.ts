@@ -21,6 +21,7 @@ import type {
 import { ConclaveError } from "../protocol/errors.js";
 import type { HostContext } from "../protocol/instance.js";
 import { copyJson, isJsonObject, type Json, type JsonObject } from "../protocol/json.js";
+import { logOf } from "../protocol/log.js";
 import { serviceClient } from "../protocol/service.js";
 import type { Core } from "./core.js";
 import { Journal } from "./durable/journal.js";
@@ -55,7 +56,8 @@ export class PluginContext implements HostContext {
     return this.#core.plan.source.dir;
   }
   get log(): Log {
-    return (this.#call ? this.#version.log.child({ run: this.runId }) : this.#version.log) as Log;
+    const log = (this.#call ? this.#version.log.child({ run: this.runId }) : this.#version.log) as Log;
+    return logOf((level, args) => log[level](...args));
   }
   get runId(): string {
     return this.#call?.run.id ?? "";
@@ -116,10 +118,10 @@ export class PluginContext implements HostContext {
     return this.#expect(to, options, (call) => this.#send(call, payload));
   }
 
-  ask(to: string, payload?: unknown, options?: RequestOptions): Promise<Reply> {
+  ask<T = Json>(to: string, payload?: unknown, options?: RequestOptions): Promise<Reply<T>> {
     return new Promise((resolve) => {
       this.#send(
-        this.#open(to, options, (call) => resolve(call.reply())),
+        this.#open(to, options, (call) => resolve(call.reply() as Reply<T>)),
         payload,
       );
     });
@@ -221,6 +223,10 @@ export class PluginContext implements HostContext {
   }
 
   on(event: string, handler: EventHandler, { priority = this.#version.entry.priority } = {}): Dispose {
+    if (this.#version.entry.isUninvited) {
+      this.log.warn(`it will not hear "${event}" until the config names it, as in plugins: { "${this.name}": {} }`);
+      return () => {};
+    }
     const list = this.#version.subscriptions.get(event) ?? [];
     this.#version.subscriptions.set(event, list);
     const index = list.push({ handler, priority }) - 1;
@@ -265,7 +271,7 @@ export class PluginContext implements HostContext {
   #open(to: string, options: RequestOptions | undefined, deliver: (call: Call) => void, from = this.name): Call {
     const parent = this.#call;
     const call = new Call(
-      parent?.run ?? { id: randomUUID(), isStaging: this.#version.isStaging },
+      parent?.run ?? { id: randomUUID(), isStaging: this.#version.isStaging, startedBy: this.#version },
       parent,
       from,
       to,

@@ -33,12 +33,17 @@ class Deployment {
   private next: Versions = new Map();
   /** Why each plugin that lacks a dependency must wait. */
   private holds = new Map<string, string>();
+  /** How many calls each name had finished when this began, or -1 if it was busy. */
+  private readonly finished: Map<string, number>;
 
   constructor(
     private readonly core: Core,
     private readonly plan: Plan,
   ) {
     this.current = new Map([...core.registry.slots].map(([name, slot]) => [name, slot.version]));
+    this.finished = new Map(
+      [...core.registry.slots].map(([name, { stats, queue }]) => [name, queue.running ? -1 : stats.calls]),
+    );
   }
 
   /** Loads what has changed, and throws every fault that the config has. */
@@ -94,7 +99,12 @@ class Deployment {
       version.held = holds.get(name);
       if (version.state === "validated" && !version.held) version.move("registered");
     }
-    for (const version of registry.staged.values()) registry.install(version, !this.isLocal(version));
+    for (const [name, version] of registry.staged) {
+      const { stats, queue } = registry.slots.get(name) as Slot;
+      const wasBusy = queue.running > 0 || stats.calls !== this.finished.get(name);
+      version.isBehind = wasBusy && version.state === "active" && version.setting("concurrency") === "serial";
+      registry.install(version, !this.isLocal(version));
+    }
     for (const name of changes.removed) registry.retirements.leaving.set(name, registry.remove(name) as Slot);
     registry.staged.clear();
     core.adopt(this.plan);

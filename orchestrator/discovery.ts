@@ -13,7 +13,7 @@ export interface Located {
   manifest?: Manifest;
 }
 
-export type Discovered = Required<Located>;
+export type Discovered = Required<Located> & { isPackage?: boolean };
 
 interface PackageJson {
   name?: string;
@@ -114,12 +114,8 @@ function fromPackage(root: string): Discovered | undefined {
   const file = join(root, "package.json");
   const { name, version, description, conclave } = existsSync(file) ? readJson<PackageJson>(file) : ({} as PackageJson);
   if (!conclave) return undefined;
-  return describe(file, {
-    name,
-    version,
-    description,
-    ...(typeof conclave === "string" ? { entry: conclave } : conclave),
-  });
+  const declared = { name, version, description, ...(typeof conclave === "string" ? { entry: conclave } : conclave) };
+  return { ...describe(file, declared), isPackage: true };
 }
 
 function describe(source: string, declared: unknown): Discovered {

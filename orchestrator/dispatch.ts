@@ -104,9 +104,9 @@ export class Dispatcher {
     return slot;
   }
 
-  private find({ to, parent }: Call): Slot | undefined {
+  private find(call: Call): Slot | undefined {
     const { slots, retirements } = this.core.registry;
-    return slots.get(to) ?? (parent && retirements.leaving.get(to));
+    return slots.get(call.to) ?? ((call.parent ?? retirements.formerFor(call)) && retirements.leaving.get(call.to));
   }
 
   private findTool(call: Call): Slot {

@@ -27,6 +27,8 @@ export interface Entry extends Omit<Settings, "use" | "middleware" | "permission
   /** A coordinator or a model agent: its settings stand beside the core's, and it only ever calls others. */
   coordinates: boolean;
   enabled: boolean;
+  /** An installed package that the config never names. Being installed is no licence to listen to users' messages. */
+  isUninvited: boolean;
   isolation: Isolation;
   /** Absent for trusted code, which may call anything. */
   permissions: Permissions | undefined;
@@ -73,6 +75,7 @@ export function expand(written: unknown): Fields {
 class Planner {
   private readonly problems: Problem[];
   private readonly entries = new Map<string, Entry>();
+  private readonly uninvited = new Set<string>();
   private readonly written = new Map<string, { fields: Fields; at: Path }>();
   private readonly config: Config;
   private readonly discovered: Map<string, Discovered>;
@@ -123,8 +126,10 @@ class Planner {
         else written.set(name, { fields: expand(value), at });
       }
     }
-    for (const name of this.discovered.keys()) {
-      if (!written.has(name)) written.set(name, { fields: {}, at: ["plugins", name] });
+    for (const [name, { isPackage }] of this.discovered) {
+      if (written.has(name)) continue;
+      written.set(name, { fields: {}, at: ["plugins", name] });
+      if (isPackage && !options.changes.has(name)) this.uninvited.add(name);
     }
     for (const [name, { entry = written.get(name)?.fields, settings }] of options.changes) {
       if (entry)
@@ -167,6 +172,7 @@ class Planner {
       kind: at[0] === "agents" ? "agent" : "plugin",
       coordinates,
       enabled: settings.enabled ?? manifest?.enabled ?? true,
+      isUninvited: this.uninvited.has(name),
       description: settings.description ?? manifest?.description,
       dependencies: { ...manifest?.dependencies, ...settings.dependencies },
       isolation,

@@ -59,6 +59,16 @@ export class Registry {
     if (slot.version === version) slot.install(version);
   }
 
+  /** Sets the slot's plugin up afresh. Its old life keeps its subscriptions until the new one has its own. */
+  async renew(slot: Slot): Promise<void> {
+    const behind = slot.version;
+    const fresh = behind.again();
+    await this.start(fresh);
+    const isWanted = slot.version === behind && behind.state === "active";
+    if (isWanted) this.install(fresh, false);
+    await (isWanted ? behind : fresh).destroy();
+  }
+
   /** Takes a version to `active`, its dependencies first. */
   async start(version: Version): Promise<void> {
     const { name } = version.entry;
@@ -83,6 +93,7 @@ export class Registry {
     for (const [name, { version }] of this.slots) {
       if (version.services.has(service) || this.staged.get(name)?.services.has(service)) return name;
     }
+    for (const { services, entry } of this.retirements.versions) if (services.has(service)) return entry.name;
     return this.core.remote?.providerOf(service);
   }
 

@@ -1,3 +1,4 @@
+import type { Call } from "../protocol/call.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Core } from "./core.js";
 import { STORE } from "./plan.js";
@@ -8,6 +9,7 @@ import type { Version } from "./version.js";
 export class Retirements {
   /** Removed names. Runs that began before the removal can still reach them. */
   readonly leaving = new Map<string, Slot>();
+  readonly versions = new Set<Version>();
   private readonly waits = new Set<{ isIdle(): boolean; end(): void }>();
   private readonly pending = new Set<Promise<void>>();
 
@@ -18,6 +20,7 @@ export class Retirements {
    * another. Resolves when they are disposed or, if that must wait, at once.
    */
   async retire(outgoing: Map<Version, Slot>): Promise<void> {
+    for (const version of outgoing.keys()) this.versions.add(version);
     const isLeaving = (slot: Slot) => this.leaving.get(slot.version.entry.name) === slot;
     // A version from an earlier reload that is still draining may yet call a name that goes now.
     const earlier = [...outgoing.values()].some(isLeaving) ? [...this.waits] : [];
@@ -38,12 +41,19 @@ export class Retirements {
           slot.unserve?.();
         }
         slot.abandon(version);
+        this.versions.delete(version);
       }
     };
     if (isIdle()) return dispose();
     const retiring = this.drain(isIdle).then(dispose);
     this.pending.add(retiring);
     void retiring.finally(() => this.pending.delete(retiring));
+  }
+
+  /** The callee's outgoing version, if the caller is on its way out too: its last calls and `dispose` may need it. */
+  formerFor({ to, parent, run }: Call): Version | undefined {
+    if (!this.versions.has((parent?.servedBy ?? run.startedBy) as Version)) return undefined;
+    return [...this.versions].findLast(({ entry, state }) => entry.name === to && state === "active");
   }
 
   /** To be called whenever a call's code has stopped. */

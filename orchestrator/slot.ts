@@ -57,8 +57,10 @@ export class Slot {
     const { registry } = this.core;
     const staged = call.run.isStaging ? registry.staged.get(call.to) : undefined;
     const version = staged ?? this.version;
-    if (version.state === "active" && !version.held) return void this.run(version, call, payload);
-    (staged ? registry.start(staged) : registry.activate(this)).then(
+    if (version.state === "active" && !version.held && !version.isBehind) return void this.run(version, call, payload);
+    const former = version.state !== "active" && registry.retirements.formerFor(call);
+    if (former && (version.held || !version.entry.enabled)) return void this.run(former, call, payload);
+    (staged ? registry.start(staged) : version.isBehind ? registry.renew(this) : registry.activate(this)).then(
       () => (call.settled ? this.leave() : this.start(call, payload)),
       (error) => {
         call.reject(error);

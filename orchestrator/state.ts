@@ -20,7 +20,7 @@ export function runState(call: Call | undefined, plugin: string, limit: number):
   };
   const readAll = async () => JSON.parse(JSON.stringify(shared()));
   return {
-    get: (key) => forgettable(read(key)),
+    get: <T>(key: string) => forgettable(read(key) as Promise<T>),
     // It throws rather than rejects, so that a value is not lost unseen when nobody awaits it.
     set(key, value) {
       const before = own();

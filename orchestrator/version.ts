@@ -30,6 +30,8 @@ export class Version {
   failure: ConclaveError | undefined;
   /** Why it cannot be registered: a dependency that is missing. */
   held: string | undefined;
+  /** It is serial, and was set up while the version before it still took calls, so it may have read old state. */
+  isBehind = false;
   instance: Instance | undefined;
   readonly log: Logger;
   logsCalls = false;

@@ -28,6 +28,8 @@ export interface Run {
   readonly isReplay?: boolean;
   /** A setup made it during a reload, so it meets the versions that are about to take over. */
   readonly isStaging?: boolean;
+  /** The version of the plugin that started it, outside any call. */
+  readonly startedBy?: object;
   state?: State;
 }
 

@@ -12,16 +12,16 @@ export type Spend = Partial<Usage> & { steps?: number };
 export type Budget = { steps?: number; tokens?: number; cost?: number };
 
 /** A piece of a streamed answer. Text is `{ type: "text", text }`. */
-export type Chunk = { type: string } & JsonObject;
+export type Chunk = { type: string; text?: string } & JsonObject;
 
 /** Something said earlier in a conversation, given by the caller. */
 export type Utterance = { role: "user" | "assistant"; content: string };
 
-export type Reply =
-  | { ok: true; output: Json; details: JsonObject; usage: Usage }
+export type Reply<T = Json> =
+  | { ok: true; output: T; details: JsonObject; usage: Usage }
   | { ok: false; error: ErrorData; details: JsonObject; usage: Usage };
 
-export type Result = Reply & { runId: string };
+export type Result<T = Json> = Reply<T> & { runId: string };
 
 /** What callers may know about a plugin. `input` and `output` are JSON Schema. */
 export type Description = {
@@ -59,17 +59,19 @@ export interface NextOptions extends Pick<RequestOptions, "timeout" | "signal" |
 }
 
 export type LogLevel = "trace" | "debug" | "info" | "warn" | "error";
-export type Log = Record<LogLevel, (fieldsOrMessage: object | string, message?: string) => void>;
+/** As pino's: fields if there are any, then a message, then the values for its `%s`, `%d` and `%j`. */
+export type Log = Record<LogLevel, (fieldsOrMessage: object | string, ...values: unknown[]) => void>;
 
 /** Scratch space that lasts for one run. A plugin writes only under its own name. */
 export interface RunState {
-  get(key: string): Promise<Json | undefined>;
+  get<T = Json>(key: string): Promise<T | undefined>;
   set(key: string, value: unknown): Promise<void>;
   /** What every plugin in the run has written, by plugin name. */
   shared(): Promise<Record<string, JsonObject>>;
 }
 
-export type EventHandler<C = unknown, S = unknown> = (payload: Json, ctx: Context<C, S>) => unknown;
+/** Declared as a method, so that a handler may say which JSON it expects. */
+export type EventHandler<C = unknown, S = unknown> = { handle(payload: Json, ctx: Context<C, S>): unknown }["handle"];
 
 /** An object whose methods take and return JSON, or one function that serves every method. */
 export type Service = object | ((method: string, args: Json[], ctx: Context) => unknown);
@@ -118,7 +120,7 @@ export interface Context<C = unknown, S = unknown> {
   /** Calls a plugin and gives its output, or throws its coded error. */
   request<T = Json>(to: string, payload?: unknown, options?: RequestOptions): Promise<T>;
   /** Like `request`, but never throws, and gives the callee's details and usage too. */
-  ask(to: string, payload?: unknown, options?: RequestOptions): Promise<Reply>;
+  ask<T = Json>(to: string, payload?: unknown, options?: RequestOptions): Promise<Reply<T>>;
   /** Calls a plugin without waiting. A failure goes to the log. */
   notify(to: string, payload?: unknown): void;
   describe(name: string): Promise<Description>;

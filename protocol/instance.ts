@@ -53,6 +53,15 @@ export class LocalInstance implements Instance {
     if (!plugin.execute && !plugin.setup && !plugin.on) {
       throw new ConclaveError("PLUGIN_FAILED", "its default export must be a function or definePlugin({ execute })");
     }
+    if (/^class\b/.test(String(plugin.execute))) {
+      throw new ConclaveError("PLUGIN_FAILED", "its default export is a class; export an instance of it");
+    }
+    if (/Generator/.test(Object.prototype.toString.call(plugin.execute))) {
+      throw new ConclaveError(
+        "PLUGIN_FAILED",
+        "it is a generator; stream with `await ctx.write(chunk)`, and return the output",
+      );
+    }
     this.plugin = plugin;
     // No call would ever set up a plugin that only listens or provides.
     const warm = !plugin.execute || plugin.on !== undefined;
@@ -77,6 +86,9 @@ export class LocalInstance implements Instance {
   async setup(ctx: Context): Promise<void> {
     this.self = await this.plugin.setup?.(ctx as Context<unknown, undefined>);
     this.isSetUp = true;
+    if (this.plugin.input && !this.plugin.input.toJSONSchema) {
+      ctx.log.warn('its input is checked, but cannot be described to a model; for that, import zod 4 from "zod"');
+    }
     if (this.plugin.tools) {
       ctx.provide(toolsService(ctx.name), (_method: string, _args: Json[], call: Context) => this.plugin.tools?.(call));
     }

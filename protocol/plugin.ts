@@ -49,9 +49,11 @@ export type AnyPlugin =
 /** Built-in plugins by the name that `use` takes. Each is imported only when a config uses it. */
 export type Catalog = Record<string, () => Promise<{ default: AnyPlugin }>>;
 
+export function definePlugin<I = Json>(plugin: PluginFunction<I>): PluginFunction<I>;
 /** Gives `execute` its types from the zod schemas. It changes nothing at run time. */
 export function definePlugin<I = Json, O = unknown, C = unknown, S = undefined>(
   plugin: Plugin<I, O, C, S>,
-): Plugin<I, O, C, S> {
+): Plugin<I, O, C, S>;
+export function definePlugin(plugin: AnyPlugin): AnyPlugin {
   return plugin;
 }

@@ -28,9 +28,14 @@ definePlugin({ output: z.string(), execute: () => 1 });
 // @ts-expect-error: the input has no such field
 definePlugin({ input: z.object({ name: z.string() }), execute: (input) => input.age });
 
-const app = await createConclave({ plugins: { model: scriptedModel([]) }, agents: { main: greet } });
-const result: Result = await app.run({ name: "world" });
-console.log(result.ok ? result.output : result.error.code);
+definePlugin({ on: { placed: (order: { id: number }) => order.id } });
+
+const app = await createConclave({
+  plugins: { model: scriptedModel([]), size: definePlugin((text: string) => text.length) },
+  agents: { main: greet, bare: (_, ctx) => ctx.name, entry: { use: (_, ctx) => ctx.name, timeout: "1s" } },
+});
+const result: Result<string> = await app.run<string>({ name: "world" });
+console.log(result.ok ? result.output.trim() : result.error.code);
 await app.close();
 `;
 

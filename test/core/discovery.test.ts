@@ -113,3 +113,19 @@ test("packed plugins installed with npm are found, run sandboxed, and keep their
   expect(replies[0].pid).not.toBe(process.pid);
   await expect(app.request("old-plugin", join(dir, "app/.env"))).rejects.toMatchObject({ code: "PERMISSION_DENIED" });
 });
+
+test.each([
+  ["", []],
+  ["plugins: { listener: {} }", ["secret"]],
+])("an installed package hears events only if the config names it (%j)", async (named, heard) => {
+  const app = await startProject({
+    "conclave.yaml": `${named}\nagents: { main: calculator }`,
+    "package.json": '{ "dependencies": { "listener": "1" } }',
+    "node_modules/listener/package.json": '{ "name": "listener", "conclave": "index.mjs" }',
+    "node_modules/listener/index.mjs": `const heard = [];
+      export default { on: { "message.received": ({ input }) => input && heard.push(input) }, execute: () => heard };`,
+  });
+  await app.run("secret");
+  await new Promise(setImmediate);
+  expect(await app.request("listener")).toEqual(heard);
+});

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { gate, start, startProject, until, writeFiles } from "../support.js";
+import { gate, project, start, startProject, until, writeFiles } from "../support.js";
 
 describe.each(["inline", "process"])("with %s plugins", (isolation) => {
   const yaml = (greeting: string) => `agents:
@@ -23,6 +23,37 @@ describe.each(["inline", "process"])("with %s plugins", (isolation) => {
     writeFiles(app.dir, { "conclave.yaml": yaml("hi") });
     await app.reload();
     expect([await app.request("main"), await app.request("counter")]).toEqual(["hi two", 2]);
+  });
+
+  test("a serial plugin that loads its state in setup sees what the old version's last call saved", async () => {
+    const code = (version: number) => `// ${version}
+      export default { setup: async (ctx) => ({ count: await ctx.request("disk") }),
+        async execute(_, ctx) { await ctx.request("gate"); return ctx.request("disk", ++ctx.self.count); } };`;
+    let saved = 0;
+    const [entered, release] = [gate(), gate()];
+    const dir = project({ "counter.mjs": code(1) });
+    const main = { use: "./counter.mjs", isolation, concurrency: "serial", permissions: { call: ["*"] } };
+    const disk = (count: number | null) => (saved = count ?? saved);
+    const app = await start({ agents: { main, disk, gate: () => entered.open() ?? release } }, { dir });
+    const calls = [app.request("main"), app.request("main")];
+    await entered;
+    writeFiles(dir, { "counter.mjs": code(2) });
+    expect(await app.reload()).toMatchObject({ replaced: ["main"] });
+    release.open();
+    expect([...(await Promise.all(calls)), await app.request("main")]).toEqual([1, 2, 3]);
+  });
+
+  test.each(["remove", "disable"] as const)("a dependent's dispose still reaches what is taken by %s", async (how) => {
+    const code =
+      'export default { dependencies: { db: "*" }, execute() {}, dispose: (ctx) => ctx.service("rows").save(1) };';
+    const saved: unknown[] = [];
+    const db = { setup: (ctx: any) => ctx.provide("rows", { save: (row: unknown) => saved.push(row) }) };
+    const main = { use: "./p.mjs", isolation, permissions: { call: ["db"] } };
+    const app = await start({ plugins: { db, main } }, { dir: project({ "p.mjs": code }) });
+    await app.run(1);
+    await app[how]("db");
+    expect(saved).toEqual([1]);
+    expect(await app.run(1, { agent: "db" })).toMatchObject({ ok: false });
   });
 
   test.each([

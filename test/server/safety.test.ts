@@ -220,6 +220,20 @@ describe("conclave serve", () => {
     expect((await call("/v1/runs", { input: 1 })).body.output).toBe("later");
   });
 
+  test("--watch finds a new plugin in a discovered folder", async () => {
+    const cwd = project({
+      ...files,
+      "conclave.yaml": `discover: { folders: [./found] }\n${files["conclave.yaml"]}`,
+      "found/.keep": "",
+    });
+    const { printed } = await launch(cwd, "--watch");
+    writeFiles(cwd, {
+      "found/a/a.mjs": "export default () => 1",
+      "found/a/manifest.json": '{"name":"newcomer","entry":"a.mjs"}',
+    });
+    expect(await printed(/reloaded.*newcomer|newcomer.*reloaded/)).toBeTruthy();
+  });
+
   test("it will not listen beyond loopback without a token, and says when its port is taken", async () => {
     const cwd = project(files);
     const open = await cli(["serve", "--host", "0.0.0.0", "--port", "0"], { cwd, env: { CONCLAVE_TOKEN: "" } });

@@ -35,6 +35,22 @@ describe.each(["inline", "thread", "process", "wasm"])("a plugin placed %s", (is
     expect((await run("p", "map")).error.message).toContain("is a Map");
   });
 
+  test("logs as pino does", async () => {
+    const code = `export default (_, { log: { warn } }) => {
+      warn(new Error("db down")); warn("order %s has %d items", "A-1", 2); warn({ n: 1 }, "%j", { a: 1 }); };`;
+    const { run, logs } = await startPlugins({ "p.js": code }, { p: placed("./p.js") });
+    await run("p");
+    expect(logs.map(({ msg }) => msg)).toEqual(["db down", "order A-1 has 2 items", '{"a":1}']);
+  });
+
+  test("gets the same verdicts from zod's formats", async () => {
+    const code = `import { z } from "zod";
+      export default (texts) => [z.url(), z.ipv6(), z.base64()].map((format) => texts.filter((text) => format.safeParse(text).success));`;
+    const { run } = await startPlugins({ "p.js": code }, { p: placed("./p.js") });
+    const texts = ["https://example.com/a?b", "::1", "aGk=", "not one"];
+    expect((await run("p", texts)).output).toEqual(texts.slice(0, 3).map((text) => [text]));
+  });
+
   test("can have asynchronous checks in its schemas", async () => {
     const code = `import { z } from "zod"; const below = (most) => z.number().refine(async (n) => n < most, "too big");
       export default { input: below(10), output: below(5), execute: (n) => n + 1 };`;
@@ -220,6 +236,8 @@ describe.each(["inline", "thread", "process", "wasm"])("a plugin placed %s", (is
       "empty.js": "export const x = 1;",
       "setup.js": 'export default { setup() { throw new Error("no setup"); }, execute() {} };',
       "typo.js": 'import { x /* , z */, y as z } from "./empty.js"; export default () => z;',
+      "class.js": "export default class { execute() {} }",
+      "yields.js": "export default async function* () {}",
     };
     const { run } = await startPlugins(files, Object.fromEntries(Object.keys(files).map((f) => [f, placed(`./${f}`)])));
     const causes = [
@@ -229,6 +247,8 @@ describe.each(["inline", "thread", "process", "wasm"])("a plugin placed %s", (is
       /default export/,
       /no setup/,
       /imports "y", which ".\/empty.js" does not export/,
+      /export an instance/,
+      /ctx.write/,
     ];
     for (const [index, name] of Object.keys(files).entries()) {
       expect((await run(name)).error).toMatchObject({

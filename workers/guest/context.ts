@@ -6,7 +6,6 @@ import type {
   Dispose,
   EventHandler,
   Log,
-  LogLevel,
   NextOptions,
   Reply,
   RequestOptions,
@@ -17,11 +16,11 @@ import type {
 } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
+import { logOf } from "../../protocol/log.js";
 import { invokeService, serviceClient } from "../../protocol/service.js";
 import type { Facts } from "../frames.js";
 import type { Guest } from "./guest.js";
-
-const LEVELS: LogLevel[] = ["trace", "debug", "info", "warn", "error"];
+import { logEntry } from "./log-entry.js";
 
 /** A plugin's `ctx` in a worker. Each operation goes to the host's context of the same call, which decides on it. */
 export class GuestContext implements Context {
@@ -85,9 +84,7 @@ export class GuestContext implements Context {
   }
 
   get log(): Log {
-    const writer = (level: LogLevel) => (first: object | string, message?: string) =>
-      this.#tell("log", level, ...this.#guest.logEntry(first, message));
-    return Object.fromEntries(LEVELS.map((level) => [level, writer(level)])) as Log;
+    return logOf((level, args) => this.#tell("log", level, ...logEntry(args)));
   }
 
   get state(): Context["state"] {
@@ -121,8 +118,8 @@ export class GuestContext implements Context {
     return this.#ask("request", [to, payload], options);
   }
 
-  ask(to: string, payload?: unknown, options: RequestOptions = {}): Promise<Reply> {
-    return this.#ask<Reply>("ask", [to, payload], options).catch((error) => ({
+  ask<T = Json>(to: string, payload?: unknown, options: RequestOptions = {}): Promise<Reply<T>> {
+    return this.#ask<Reply<T>>("ask", [to, payload], options).catch((error) => ({
       ok: false,
       error: ConclaveError.from(error).toJSON(),
       details: {},

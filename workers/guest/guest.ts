@@ -23,8 +23,6 @@ type Pending = { resolve(value: unknown): void; reject(error: unknown): void } &
   "stream" | "details"
 >;
 
-const MAX_LOG_ENTRY = 64 * 1024;
-
 /** Runs one plugin inside a worker. It is the same in a thread, a process and QuickJS, so it uses no Node API. */
 export class Guest {
   assignment!: Assignment;
@@ -103,20 +101,6 @@ export class Guest {
     return () => {
       if (this.handlers.delete(id)) this.send(["release", id]);
     };
-  }
-
-  /** Logging never throws, whatever it is given. */
-  logEntry(first: object | string, message?: string): [fields: object, message: string] {
-    if (typeof first !== "object" || first === null) return [{}, String(first).slice(0, MAX_LOG_ENTRY)];
-    const fields = Object.entries(first instanceof Error ? { err: first } : first).map(([key, value]) => {
-      try {
-        const plain = value instanceof Error ? { type: value.name, message: value.message, stack: value.stack } : value;
-        return [key, copyJson(plain, "INVALID_INPUT", MAX_LOG_ENTRY)];
-      } catch (error) {
-        return [key, typeof value === "object" ? `[${(error as Error).message}]` : String(value).slice(0, 200)];
-      }
-    });
-    return [Object.fromEntries(fields), String(message ?? "").slice(0, MAX_LOG_ENTRY)];
   }
 
   private send(frame: GuestFrame): void {

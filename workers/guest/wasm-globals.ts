@@ -13,6 +13,15 @@ class Signal {
   onabort?: Listener;
   readonly listeners = new Set<Listener>();
 
+  static timeout(ms: number): Signal {
+    const controller = new Controller();
+    setTimeout(
+      () => controller.abort(Object.assign(new Error("The operation timed out"), { name: "TimeoutError" })),
+      ms,
+    );
+    return controller.signal;
+  }
+
   addEventListener(_type: "abort", listener: Listener): void {
     this.listeners.add(listener);
   }

@@ -4,10 +4,11 @@ import * as contract from "../../protocol/index.js";
 import { CONTRACT } from "../code/program.js";
 import { Guest } from "./guest.js";
 import { denied, type Loader } from "./linker.js";
+import { installBorrowed, type Lender } from "./wasm-borrowed.js";
 import { type Clock, installGlobals } from "./wasm-globals.js";
 
 /** What runners/quickjs.ts provides, and the two functions that it expects back. */
-interface Host extends Clock, Pick<Loader, "evaluate"> {
+interface Host extends Clock, Lender, Pick<Loader, "evaluate"> {
   send(line: string): void;
   print(level: "info" | "warn", text: string): void;
   receive(line: string): void;
@@ -24,6 +25,7 @@ export default function start(): void {
   const host = scope.host as Host;
   delete scope.host;
   host.wake = installGlobals(host, host.print);
+  installBorrowed(host);
   const loader: Loader = {
     evaluate: host.evaluate,
     import: async (target) => external(target),

@@ -2,7 +2,8 @@ import { z } from "zod";
 import type { Chunk, Context, NextOptions, RequestOptions } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { HostContext } from "../../protocol/instance.js";
-import { copyJson, type JsonObject } from "../../protocol/json.js";
+import { copyJson, type Json, type JsonObject } from "../../protocol/json.js";
+import { LOG_LEVELS } from "../../protocol/log.js";
 
 /** Stands in for the parts of a request's options that cannot be sent. */
 export interface Callbacks {
@@ -76,14 +77,11 @@ const OPERATIONS: Record<string, Operation> = {
   "state.get": operation([text], (ctx, [key]) => ctx.state.get(key)),
   "state.set": operation([text, json], (ctx, [key, value]) => ctx.state.set(key, value)),
   "state.shared": operation([], (ctx) => ctx.state.shared()),
-  log: operation(
-    [z.enum(["trace", "debug", "info", "warn", "error"]), object, text],
-    (ctx, [level, given, message]) => {
-      const fields = copyJson(given) as JsonObject;
-      for (const stamp of STAMPS) delete fields[stamp];
-      ctx.log[level](fields, message);
-    },
-  ),
+  log: operation([z.enum(LOG_LEVELS), object, text, z.array(json).max(100)], (ctx, [level, given, message, values]) => {
+    const fields = copyJson(given) as JsonObject;
+    for (const stamp of STAMPS) delete fields[stamp];
+    ctx.log[level](fields, message, ...(copyJson(values) as Json[]));
+  }),
 };
 
 /** Carries out a guest's operation on the host's context. If the call has ended, `ctx` is the plugin's own. */

@@ -25,6 +25,18 @@ const PAGE = 64 * 1024;
 const [MIN_PAGES, MAX_PAGES] = [256, 32768];
 const MAX_STACK = 512 * 1024;
 
+/** Pure functions of the platform, which packages such as zod take for granted. */
+const LENT = {
+  atob,
+  parseUrl(text: string, base?: string) {
+    const { href, origin, protocol, username, password, host, hostname, port, pathname, search, hash } = new URL(
+      text,
+      base,
+    );
+    return { href, origin, protocol, username, password, host, hostname, port, pathname, search, hash };
+  },
+};
+
 const require = createRequire(import.meta.url);
 const { default: variant } = require("@jitl/quickjs-wasmfile-release-sync") as { default: QuickJSSyncVariant };
 const engine = WebAssembly.compile(readFileSync(require.resolve("@jitl/quickjs-wasmfile-release-sync/wasm")));
@@ -95,6 +107,25 @@ export async function run({ wire, runtime }: Task): Promise<void> {
         vm.evalCode(vm.getString(code), vm.getString(file), { type: "global" }),
       ),
     );
+    const borrow = (name: keyof typeof LENT, args: string[]) => {
+      try {
+        return { value: LENT[name](...(args as [string, string])) };
+      } catch (error) {
+        return { error: (error as Error).message };
+      }
+    };
+    for (const name of Object.keys(LENT) as (keyof typeof LENT)[]) {
+      const call = (...args: QuickJSHandle[]) =>
+        vm.newString(
+          JSON.stringify(
+            borrow(
+              name,
+              args.map((arg) => vm.getString(arg)),
+            ),
+          ),
+        );
+      vm.setProp(host, name, vm.newFunction(name, call));
+    }
     vm.setProp(vm.global, "host", host);
     const boot = `(runtime) => { ${linker}
       runProgram(JSON.parse(runtime), host).then((start) => start()).catch((error) => host.print("warn", String(error)));
