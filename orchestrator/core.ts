@@ -15,6 +15,12 @@ import { Runs } from "./runs.js";
 
 /** The plugins that other processes host. */
 export interface Remote extends Pick<Transport, "send"> {
+  /** This process's name among them. */
+  readonly id: string;
+  /** Whether a worker still pulses, as it does while its loop is blocked. */
+  hears(id: string): Promise<boolean>;
+  /** After a stall, resolves once what they sent meanwhile has been read. */
+  catchUp(): Promise<void> | undefined;
   describe(name: string): Promise<Description>;
   /** Their subscriptions. Call `events.invalidate` when these change. */
   subscribers(): [event: string, Subscriber][];

@@ -182,6 +182,7 @@ export const Worker = named(
     startedAt: Time.optional(),
     groups: names,
     plugins: names,
+    failed: names.describe("Those of its plugins that cannot start just now"),
     draining: z.boolean(),
     takesRuns: z.boolean().describe("Whether it takes queued runs"),
   }),

@@ -1,9 +1,10 @@
+import { once } from "node:events";
 import type { Call } from "../../protocol/call.js";
 import type { Description } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Link } from "../../protocol/nats/link.js";
-import type { Offer } from "../../protocol/nats/notices.js";
+import { type Offer, TICK } from "../../protocol/nats/notices.js";
 import type { Roster } from "../../protocol/nats/roster.js";
 import type { NatsTransport } from "../../protocol/nats/transport.js";
 import type { Core, Remote } from "../core.js";
@@ -27,6 +28,18 @@ export class RemotePlugins implements Remote {
       link.open(message, ({ payload }) => void core.runs.cancel(({ id }) => id === payload));
       return true;
     });
+  }
+
+  get id(): string {
+    return this.link.id;
+  }
+
+  hears(id: string): Promise<boolean> {
+    return once(this.roster, `pulse ${id}`, { signal: AbortSignal.timeout(2 * TICK) }).then(Boolean, () => false);
+  }
+
+  catchUp(): Promise<void> | undefined {
+    return this.link.catchUp();
   }
 
   /** Asks whichever process has the run to cancel it. */

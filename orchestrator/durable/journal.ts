@@ -162,17 +162,30 @@ export class Journal implements StepRecorder {
   private async write(call: Call, outcome: Filed, hear: Hear): Promise<void> {
     try {
       const store = await this.core.store();
+      await this.requireStillOurs(call);
       await store.put(stepsOf(this.runId), outcome.id, outcome.step);
+      await this.requireStillOurs(call);
       hear(outcome);
     } catch (error) {
       // Going on would break the promise that a finished step never runs again, so the whole run stops.
       const message = this.core.secrets.redact(`could not record "${call.to}": ${(error as Error).message}`);
       call.error = new ConclaveError("UNAVAILABLE", message, { retryable: false, cause: error });
-      let root = call;
-      while (root.parent) root = root.parent;
-      root.abort(call.error);
+      rootOf(call).abort(call.error);
     }
   }
+
+  /** While this process stalled, another may have gone on with the run. Word of that stops it here. */
+  private async requireStillOurs(call: Call): Promise<void> {
+    const news = [this.core.runs.owners.confirm(), this.core.remote?.catchUp()];
+    if (!news.some(Boolean)) return;
+    await Promise.all(news);
+    const root = rootOf(call);
+    if (root.aborted) throw root.error;
+  }
+}
+
+function rootOf(call: Call): Call {
+  return call.parent ? rootOf(call.parent) : call;
 }
 
 function answer(call: Call, step: Step): false {

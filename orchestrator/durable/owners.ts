@@ -9,8 +9,10 @@ const OWNERS = ["owners"];
 const HEARTBEAT = 2000;
 /** Silence after which a process on another machine counts as dead. */
 const LEASE = 15_000;
+/** How much longer a worker keeps its runs if only its loop is blocked. */
+const MAX_BLOCK = 600_000;
 
-type Heartbeat = { machine: string; pid: number; expires: number };
+type Heartbeat = { machine: string; pid: number; expires: number; node?: string };
 
 /**
  * Tells which processes are alive. A run or a lock names its owner, and each owner keeps one heartbeat in the store,
@@ -21,6 +23,9 @@ export class Owners {
   private id: string | undefined;
   private timer: NodeJS.Timeout | undefined;
   private beating: Promise<unknown> | undefined;
+  /** Brings the next heartbeat forward. Absent while one is being written. */
+  private beatNow: (() => void) | undefined;
+  private expires = Number.POSITIVE_INFINITY;
   private machineName: Promise<string> | undefined;
 
   /** `onLost` is told when another process has taken this one for dead, and may now be running its work. */
@@ -47,11 +52,25 @@ export class Owners {
     const store = await this.core.store();
     const record = await store.get(OWNERS, owner);
     if (!record) return false;
-    const { machine, pid, expires } = record.value as Heartbeat;
-    if (expires > Date.now() && (machine !== (await this.machine()) || exists(pid))) return true;
+    const { machine, pid, expires, node } = record.value as Heartbeat;
+    if (machine !== (await this.machine()) || exists(pid)) {
+      if (expires > Date.now()) return true;
+      if (node && expires + MAX_BLOCK > Date.now() && (await this.core.remote?.hears(node))) return true;
+    }
     // Should it be only stalled, its next heartbeat now fails, and it stops its runs.
     await store.delete(OWNERS, owner, { ifRevision: record.revision });
     return (await store.get(OWNERS, owner)) !== null;
+  }
+
+  /** If the lease has run out, resolves once it is renewed or `onLost` has been told. Else there is nothing to wait for. */
+  confirm(): Promise<unknown> | undefined {
+    const hasLapsed = () => this.id !== undefined && this.expires <= Date.now();
+    if (!hasLapsed()) return undefined;
+    // One that was under way may be from before the stall.
+    return Promise.resolve(this.beating).then(() => {
+      if (hasLapsed()) this.beatNow?.();
+      return this.beating;
+    });
   }
 
   async leave(): Promise<void> {
@@ -71,8 +90,11 @@ export class Owners {
   }
 
   private async beat(store: Store, id: string, ifRevision: number): Promise<number | null> {
-    const heartbeat: Heartbeat = { machine: await this.machine(), pid: process.pid, expires: Date.now() + LEASE };
-    return store.put(OWNERS, id, heartbeat, { ifRevision });
+    const [machine, expires] = [await this.machine(), Date.now() + LEASE];
+    const heartbeat: Heartbeat = { machine, pid: process.pid, expires, node: this.core.remote?.id };
+    const revision = await store.put(OWNERS, id, heartbeat, { ifRevision });
+    if (revision !== null) this.expires = expires;
+    return revision;
   }
 
   private schedule(store: Store, id: string, revision: number): void {
@@ -84,9 +106,12 @@ export class Owners {
       this.id = this.membership = undefined;
       this.onLost(new ConclaveError("CONFLICT", "this process stalled, and another has taken over its runs"));
     };
-    this.timer = setTimeout(() => {
+    this.beatNow = () => {
+      clearTimeout(this.timer);
+      this.beatNow = undefined;
       this.beating = renew().catch(() => this.id === id && this.schedule(store, id, revision));
-    }, HEARTBEAT).unref();
+    };
+    this.timer = setTimeout(this.beatNow, HEARTBEAT).unref();
   }
 
   /** Two containers may share a host name, but a pid means the same only inside one namespace. */

@@ -21,6 +21,8 @@ interface RosterEvents {
   left: [member: Member, clean: boolean];
   /** It lost its connection for a while, and with it perhaps some messages. */
   rejoined: [];
+  /** Also of a worker that is no member yet. */
+  [pulse: `pulse ${string}`]: [];
 }
 
 /** The workers of a namespace, as they have announced themselves. */
@@ -111,9 +113,11 @@ export class Roster extends EventEmitter<RosterEvents> {
     } else if (message.topic === "bye" && !message.body) {
       this.greetings.delete(sender);
       if (member) this.remove(member, message.payload.clean);
-    } else if (message.topic !== "pulse") return false;
-    else if (member) member.silence = Math.min(member.silence, 0);
-    else if (!this.hasCalledRoll) this.callRoll();
+    } else if (message.topic === "pulse") {
+      this.emit(`pulse ${sender}`);
+      if (member) member.silence = Math.min(member.silence, 0);
+      else if (!this.hasCalledRoll) this.callRoll();
+    } else return false;
     return true;
   }
 

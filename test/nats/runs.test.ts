@@ -132,7 +132,7 @@ describe("a submitted run", () => {
 });
 
 describe("a run whose owner goes silent", () => {
-  it("is finished by another worker when the lease is over, and has one result", async () => {
+  it("is finished by another worker when the lease is over, and the first then writes nothing", async () => {
     const { dir, worker, front, started, names } = line();
     const [first, app] = await Promise.all([worker(), front()]);
     const { runId, result } = await app.submit({ b: { hold: "go" } });
@@ -141,13 +141,21 @@ describe("a run whose owner goes silent", () => {
     writeFiles(dir, { go: "" });
     const { pid } = await worker();
     expect(await result()).toMatchObject({ output: { by: { a: first.pid, b: pid, c: pid } } });
-    const record = await app.runs.get(runId);
+    const stored = () => Promise.all([app.runs.get(runId), app.runs.trace(runId)]);
+    const before = await stored();
 
     first.child.kill("SIGCONT");
     first.child.kill("SIGTERM");
     expect((await first.exited).code).toBe(0);
-    expect(await app.runs.get(runId)).toEqual(record);
+    expect(await stored()).toEqual(before);
     expect(names()).toEqual(["a", "b", "b", "c"]);
+  });
+
+  it("is left with a worker that still pulses, though a step blocks its loop past the lease", async () => {
+    const { worker, front, names } = line();
+    const [app] = await Promise.all([front(), worker(), worker()]);
+    expect(await (await app.submit({ b: { block: 19_000 } })).result()).toMatchObject({ ok: true });
+    expect(names()).toEqual(["a", "b", "c"]);
   });
 
   it("is stopped on the worker that coordinates it, before another takes it over", async () => {
@@ -185,6 +193,28 @@ describe("a recorded run whose coordinator is on a worker", () => {
     expect(await app.runs.replay(runId)).toMatchObject({ output: "x draft send" });
     expect(ran).toEqual(["draft", "send"]);
     expect((await app.runs.trace(runId)).children).toHaveLength(2);
+  });
+
+  it("gets nothing more from a worker that wakes after the run has moved on", async () => {
+    const main = { mode: "pipeline", stages: ["a", "b"], group: "g", idempotent: true };
+    const { dir, worker, front, started, log } = deployment({
+      nats: server.fresh(),
+      agents: { main, a: step(), b: step() },
+    });
+    const [first, app] = [await worker("g"), await front()];
+    const result = app.run({ a: { hold: "go" } }, { runId: "one" });
+    await started();
+    const { pid } = await worker("g");
+    first.child.kill("SIGSTOP");
+    writeFiles(dir, { go: "" });
+    expect(await result).toMatchObject({ output: { by: { a: pid, b: pid } } });
+    const trace = await app.runs.trace("one");
+
+    first.child.kill("SIGCONT");
+    first.child.kill("SIGTERM");
+    await first.exited;
+    expect(await app.runs.trace("one")).toEqual(trace);
+    expect(log().map(({ name }) => name)).toEqual(["a", "a", "b"]);
   });
 
   it("shows every replica the same conversation", async () => {
