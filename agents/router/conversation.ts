@@ -26,12 +26,12 @@ export async function recall(ctx: RouterContext): Promise<Talk> {
       `the conversation is stored in format ${saved.v}; this version reads ${FORMAT}`,
     );
   }
-  const holder = config.sticky ? (saved?.holder ?? infer(history ?? [], ctx)) : undefined;
+  const holder = config.sticky ? (saved?.holder ?? self.holders.find(ctx) ?? infer(history ?? [], ctx)) : undefined;
   // The route may have left the config since.
   return { holder: holder && self.has(holder.agent) ? holder : undefined, history: history ?? saved?.history };
 }
 
-/** A caller that keeps the conversation itself sends its history, which shows who had the last turn. */
+/** A caller that keeps the conversation itself sends its history, whose messages suggest who had the last turn. */
 function infer(history: Utterance[], { self }: RouterContext): Holder | undefined {
   let holder: Holder | undefined;
   for (const { role, content } of history.slice(-KEPT)) {

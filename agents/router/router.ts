@@ -32,11 +32,12 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
 
     const delivery = new Delivery(input, talk.history, ctx);
     const output = await delivery.to(decision.agent);
-    if (ctx.conversation !== undefined) {
-      // One failure should not take the conversation from its agent for good.
-      const agent = delivery.rescued ? decision.agent : (delivery.path.at(-1) as string);
-      const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
-      await remember({ agent, label }, talk, text, output, ctx);
+    // One failure should not take the conversation from its agent for good.
+    const agent = delivery.rescued ? decision.agent : (delivery.path.at(-1) as string);
+    const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
+    if (ctx.conversation !== undefined) await remember({ agent, label }, talk, text, output, ctx);
+    else if (ctx.history || agent !== decision.agent || decision.by === "model") {
+      ctx.self.holders.note({ agent, label }, ctx, input, output);
     }
     return output;
   },
@@ -51,6 +52,8 @@ function textOf(input: Json, field: string): string {
     : Object.keys(fields).find((each) => each.toLowerCase() === field.toLowerCase());
   const text = key === undefined ? undefined : fields[key];
   if (typeof text === "string" || typeof text === "number") return String(text);
+  // As a debate words it for a later round, or for its judge.
+  if (key === undefined && fields.question != null) return textOf(fields.question, field);
   const hint = key === undefined ? didYouMean(field, Object.keys(fields)) : "";
   throw new ConclaveError(
     "INVALID_INPUT",

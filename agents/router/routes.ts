@@ -2,6 +2,7 @@ import type { Context } from "../../protocol/context.js";
 import { compileRule, DEFAULT_THRESHOLD, type RouterConfig } from "./config.js";
 import type { Learnt } from "./examples.js";
 import { isBare, suppliesId } from "./follow-up.js";
+import { Holders } from "./holders.js";
 
 export type RouterContext = Context<RouterConfig, Routes>;
 
@@ -28,6 +29,7 @@ const INERTIA = 16;
 
 /** The part of the cascade that needs no call: rules, then the classifier. */
 export class Routes {
+  readonly holders = new Holders();
   private readonly rules: { pattern: RegExp; reading: Reading }[];
 
   constructor(

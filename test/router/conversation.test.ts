@@ -83,6 +83,22 @@ describe("a handoff", () => {
     expect((await app.run("yes", { conversation: "c" })).details).toMatchObject({ agent: "tech", by: "conversation" });
   });
 
+  test("lasts in a conversation that the caller keeps, and in nobody else's", async () => {
+    const app = await desk({}, { billing: handsTo("tech") });
+    const after = async (said: string[], user = "u") => {
+      const history = said.map((content, i) => ({ role: i % 2 ? ("assistant" as const) : ("user" as const), content }));
+      return (await app.run("yes", { history, user })).details;
+    };
+    await app.run("/billing", { user: "u" });
+    const said = ["/billing", "tech"];
+    expect(await after(said, "v")).toMatchObject({ by: "handoff" });
+    expect(await after(["/billing", "another reply"])).toMatchObject({ by: "handoff" });
+    expect(await after(["/billing", "One moment.\n\ntech"])).toMatchObject({ by: "conversation" });
+    for (; said.length < 30; said.push("yes", "tech")) {
+      expect(await after(said)).toMatchObject({ agent: "tech", by: "conversation" });
+    }
+  });
+
   test.each([
     ["in a circle", "HOP_LIMIT", { billing: handsTo("tech"), tech: handsTo("billing") }],
     ["to an agent that is no route", "NOT_FOUND", { billing: handsTo("secret"), secret: () => "leak" }],

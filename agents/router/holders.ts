@@ -1,0 +1,39 @@
+import { createHash } from "node:crypto";
+import type { Context, Utterance } from "../../protocol/context.js";
+import type { Json } from "../../protocol/json.js";
+import { asText } from "../loop/text.js";
+import type { Holder } from "./routes.js";
+
+const MAX_KEPT = 10_000;
+
+/**
+ * Who gave the latest replies in conversations that their callers keep, as a history shows neither a handoff nor a
+ * model's choice. The key is a hash of the user and all that was said, so only one who has the conversation finds it.
+ */
+export class Holders {
+  private readonly known = new Map<string, Holder>();
+
+  note(holder: Holder, { user, history = [] }: Context, input: Json, output: Json): void {
+    const turn: Utterance[] = [
+      { role: "user", content: asText(input) },
+      { role: "assistant", content: asText(output) },
+    ];
+    const key = keyOf(user, [...history, ...turn]);
+    this.known.delete(key);
+    this.known.set(key, holder);
+    if (this.known.size > MAX_KEPT) this.known.delete(this.known.keys().next().value as string);
+  }
+
+  find({ user, history }: Context): Holder | undefined {
+    return history && this.known.get(keyOf(user, history));
+  }
+}
+
+function keyOf(user: string | undefined, history: Utterance[]): string {
+  const said = history.map(({ content }) => content.trim());
+  // A client that streams has also heard what came before a tool call or a handoff, in paragraphs of their own.
+  const ending = said.pop()?.split("\n\n").at(-1)?.trim();
+  return createHash("sha256")
+    .update(JSON.stringify([user, said, ending]))
+    .digest("base64");
+}
