@@ -51,7 +51,7 @@ export function readAnswer(reply: Json, extract: Extract, question: Json = null)
   return answer.key ? answer : undefined;
 }
 
-function asObject(text: string): JsonObject | undefined {
+export function asObject(text: string): JsonObject | undefined {
   const json = JSON_TEXT.exec(text)?.[1];
   try {
     return json === undefined ? undefined : (parseJson(json) as JsonObject);

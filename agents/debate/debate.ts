@@ -2,7 +2,7 @@ import type { Context, Reply } from "../../protocol/context.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import { definePlugin } from "../../protocol/plugin.js";
-import { answerKey, type Extract, extractor, readAnswer } from "./answer.js";
+import { type Answer, answerKey, type Extract, extractor, readAnswer } from "./answer.js";
 import { type DebateConfig, debateConfig } from "./config.js";
 import type { DebateDetails, Ruling, Turn } from "./details.js";
 import { askJudge } from "./judge.js";
@@ -10,6 +10,8 @@ import { type Shuffle, shuffler } from "./shuffle.js";
 import { isTied, rankSeats, type Seat, type Standing, Vote } from "./vote.js";
 
 type Panel = { seats: Seat[]; extract: Extract };
+/** `turns` and `answers` are in the order of the seats. A seat that abstained keeps its answer from before. */
+type Round = { round: number; vote: Vote; turns: Turn[]; answers: (Answer | undefined)[] };
 type DebateContext = Context<DebateConfig, Panel>;
 
 export default definePlugin({
@@ -24,28 +26,30 @@ export default definePlugin({
   }),
 
   async execute(question: Json, ctx: DebateContext) {
-    const { rounds, quorum, earlyStop, decide, weights } = ctx.config;
+    const { rounds, earlyStop, decide, weights } = ctx.config;
     const { seats } = ctx.self;
     const debate = new Debate(question, ctx);
     do {
       debate.openRound();
       // Only the last round is cut short: before it, a member who cannot win the vote may still persuade the others.
       const mayStop = earlyStop && debate.round === rounds;
-      for (let count = mayStop ? debate.vote.seatsNeeded(quorum) : seats.length; count > 0; ) {
+      for (let count = mayStop ? debate.seatsNeeded() : seats.length; count > 0; ) {
         debate.record(await debate.ask(count));
-        count = mayStop ? debate.vote.seatsNeeded(quorum) : 0;
+        count = mayStop ? debate.seatsNeeded() : 0;
       }
-      debate.requireQuorum();
-    } while (debate.round < rounds && !debate.vote.isUnanimous);
+      debate.closeRound();
+    } while (debate.round < rounds && !debate.counted.vote.isUnanimous);
 
-    const { vote, transcript } = debate;
+    const { counted, transcript } = debate;
+    const { vote } = counted;
     const tally = vote.tally();
-    const isAgreed = vote.isUnanimous && vote.asked === seats.length;
+    const isAgreed = vote.isUnanimous && vote.asked === seats.length && vote.answered >= Math.min(2, seats.length);
     const by = isAgreed ? "agreement" : weights ? "weighted" : "majority";
     const details: DebateDetails = { by, tie: isTied(tally), rounds: debate.round, tally, transcript };
+    if (counted.round < debate.round) details.decidedIn = counted.round;
     let winner = (tally[0] as Standing).answer;
 
-    if (typeof decide === "object" && !isAgreed) {
+    if (typeof decide === "object" && !vote.isUnanimous) {
       // Kept for whoever has to find out why, should the judge fail.
       ctx.setDetails({ rounds: debate.round, tally, transcript });
       details.rulings = await debate.consult(decide.judge, tally);
@@ -61,11 +65,10 @@ export default definePlugin({
 /** One question on its way through the rounds. */
 class Debate {
   round = 0;
-  vote!: Vote;
+  /** The latest round that was not set aside. */
+  counted!: Round;
   readonly transcript: Turn[] = [];
-  /** The turns of this round and of the one before, in the order of the seats. */
-  private turns: Turn[] = [];
-  private previous: Turn[] = [];
+  private current!: Round;
   private shuffle?: Shuffle;
 
   constructor(
@@ -74,15 +77,18 @@ class Debate {
   ) {}
 
   openRound(): void {
-    this.round++;
-    this.vote = new Vote(this.ctx.self.seats);
-    this.previous = this.turns;
-    this.turns = [];
+    this.current = { round: ++this.round, vote: new Vote(this.ctx.self.seats), turns: [], answers: [] };
+  }
+
+  seatsNeeded(): number {
+    const { quorum } = this.ctx.config;
+    return Math.max(this.current.vote.seatsNeeded(quorum), this.withDropouts()?.seatsNeeded(quorum) ?? 0);
   }
 
   /** Asks the next `count` seats at once. It waits for all of them, so a pause leaves no call half done. */
   ask(count: number): Promise<Reply[]> {
-    const { ctx, round, vote } = this;
+    const { ctx } = this;
+    const { round, vote } = this.current;
     const replies: Promise<Reply>[] = [];
     for (let rank = vote.asked; rank < vote.asked + count; rank++) {
       const { member, index } = ctx.self.seats[rank] as Seat;
@@ -94,34 +100,55 @@ class Debate {
 
   record(replies: Reply[]): void {
     const { seats, extract } = this.ctx.self;
+    const { vote, turns, answers } = this.current;
     for (const outcome of replies) {
       if (!outcome.ok && isInterruption(outcome.error)) throw ConclaveError.from(outcome.error);
-      const { member } = seats[this.vote.asked] as Seat;
+      const { member } = seats[vote.asked] as Seat;
       const reply = outcome.ok ? outcome.output : null;
       const answer = readAnswer(reply, extract, this.question);
       const turn: Turn = { round: this.round, member, reply, answer: answer ? answer.value : null };
       if (!outcome.ok) turn.error = outcome.error;
-      this.vote.cast(answer);
-      this.turns.push(turn);
+      answers.push(answer ?? this.counted?.answers[vote.asked]);
+      vote.cast(answer);
+      turns.push(turn);
       this.transcript.push(turn);
     }
   }
 
-  requireQuorum(): void {
-    const { ctx, vote, round, turns, transcript } = this;
-    if (vote.answered >= ctx.config.quorum) return;
-    ctx.setDetails({ rounds: round, tally: vote.tally(), transcript });
+  /** A round counts if it has a quorum, and its winner does not owe the win to members who have dropped out. */
+  closeRound(): void {
+    const { ctx, current, counted, transcript } = this;
+    const { round, vote, turns } = current;
+    const { quorum } = ctx.config;
+    if (vote.answered >= quorum && (this.withDropouts()?.confirms(vote) ?? true)) {
+      this.counted = current;
+      return;
+    }
     const causes = turns
       .filter(({ answer }) => answer === null)
-      .map(({ member, error }) => `${member} ${error ? `failed (${error.code}: ${error.message})` : "gave no answer"}`);
+      .slice(0, 5)
+      .map(({ member, error }) => `${member} ${error ? `failed (${error.code}: ${error.message})` : "gave no answer"}`)
+      .join("; ");
     const count = `${vote.answered} of ${turns.length} members answered in round ${round}`;
-    const message = `${count}, short of the quorum of ${ctx.config.quorum}: ${causes.slice(0, 5).join("; ")}`;
-    throw new ConclaveError("PLUGIN_FAILED", message);
+    if (!counted) {
+      ctx.setDetails({ rounds: round, tally: vote.tally(), transcript });
+      throw new ConclaveError("PLUGIN_FAILED", `${count}, short of the quorum of ${quorum}: ${causes}`);
+    }
+    ctx.log.warn(`${count}, so round ${counted.round} stands: ${causes}`);
+  }
+
+  /** This round's vote, had those who now abstain kept their earlier answers. Undefined if none had one. */
+  private withDropouts(): Vote | undefined {
+    const { vote, answers } = this.current;
+    if (vote.answered === vote.asked) return undefined;
+    const whole = new Vote(this.ctx.self.seats);
+    for (const answer of answers) whole.cast(answer);
+    return whole.answered > vote.answered ? whole : undefined;
   }
 
   consult(judge: string, tally: Standing[]): Promise<Ruling[]> {
     const candidates = new Map(tally.map(({ answer }) => [answerKey(answer), { answer, replies: [] as Json[] }]));
-    for (const { answer, reply } of this.turns) {
+    for (const { answer, reply } of this.counted.turns) {
       if (answer !== null) candidates.get(answerKey(answer))?.replies.push(reply);
     }
     return askJudge(this.ctx, judge, this.question, this.shuffled([...candidates.values()]));
@@ -129,9 +156,10 @@ class Debate {
 
   /** What a member sees after the first round. No name goes with a reply, and its place says nothing. */
   private brief(rank: number): Json {
-    const own = this.previous[rank] as Turn;
+    const { turns } = this.counted;
+    const own = turns[rank] as Turn;
     const others: Json[] = [];
-    for (const turn of this.previous) if (turn !== own && turn.answer !== null) others.push(turn.reply);
+    for (const turn of turns) if (turn !== own && turn.answer !== null) others.push(turn.reply);
     return { question: this.question, round: this.round, own: own.reply, others: this.shuffled(others) };
   }
 

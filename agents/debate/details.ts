@@ -13,7 +13,9 @@ export type DebateDetails = {
   /** The tie rule chose the winner, or the judge did not choose the same answer in both orders. */
   tie: boolean;
   rounds: number;
-  /** The count of the last round, most votes first. */
+  /** The round that was counted, if later ones were set aside. */
+  decidedIn?: number;
+  /** The count of that round, or else of the last, most votes first. */
   tally: Standing[];
   transcript: Turn[];
   rulings?: Ruling[];

@@ -1,13 +1,19 @@
 import type { Context } from "../../protocol/context.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
-import type { Json } from "../../protocol/json.js";
-import { answerKey, readAnswer } from "./answer.js";
+import { isJsonObject, type Json } from "../../protocol/json.js";
+import { withoutThoughts } from "../loop/text.js";
+import { answerKey, asObject, readAnswer } from "./answer.js";
 import type { Ruling } from "./details.js";
 
 /** One of the answers still in dispute, with the replies that gave it. */
 export type Candidate = { answer: Json; replies: Json[] };
 
 const TASK = 'Choose the candidate that answers the question best. End with its id, as in "Answer: candidate 2".';
+
+const CHOICE_FIELDS = ["winner", "choice", "best", "candidate", "id"];
+/** A choice in so many words, or an id on the last line by itself. */
+const VERDICT =
+  /(?:\bI(?:'d|'ll| would| will)? (?:choose|pick|select|prefer|go with|vote for)|\b(?:answer|winner|choice|verdict|best(?: candidate)?)(?: is|\**:))[\s*"`]*candidate (\d+)\b(?!'s| (?:or|and) candidate)|(?:^|\n)[ #*"`]{0,8}candidate (\d+)[.*"`]*$/gi;
 
 /** Asks in both orders, because a model tends to favour a position. A judge that fails fails the debate. */
 export async function askJudge(ctx: Context, judge: string, question: Json, forward: Candidate[]): Promise<Ruling[]> {
@@ -29,9 +35,19 @@ export async function askJudge(ctx: Context, judge: string, question: Json, forw
 
 /** A judge may name a candidate by its id or repeat its answer. Prose that goes through the candidates chooses none. */
 function chosen(reply: Json, candidates: Candidate[], question: Json): Candidate | undefined {
+  const said = typeof reply === "string" ? withoutThoughts(reply) : "";
   const named = readAnswer(reply, true, question)?.key ?? "";
-  const [, place, rest = ""] = /^candidate (\d+)\b(.*)/.exec(named) ?? [];
-  if (place && (/^(?:,| [(–—-])/.test(rest) || !rest.includes("candidate "))) return candidates[Number(place) - 1];
+  const at = (place: string) => candidates[Number(place) - 1];
   const withKey = (key: string) => candidates.find(({ answer }) => answerKey(answer) === key);
-  return withKey(answerKey(reply)) ?? withKey(named);
+
+  const verdict = [...said.matchAll(VERDICT)].at(-1)?.slice(1).find(Boolean);
+  if (verdict) return at(verdict);
+  const [, place, rest = ""] = /^candidate (\d+)\b(.*)/.exec(named) ?? [];
+  if (place && (/^(?:,| [(–—-])/.test(rest) || !rest.includes("candidate "))) return at(place);
+  // A bare number is an id only if it is nobody's answer.
+  const found = withKey(answerKey(reply)) ?? withKey(named) ?? at(named);
+  if (found) return found;
+  const fields = isJsonObject(reply) ? reply : asObject(said);
+  const choice = CHOICE_FIELDS.map((field) => fields?.[field]).find((value) => value != null);
+  return choice === undefined ? undefined : chosen(choice, candidates, question);
 }

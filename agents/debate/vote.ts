@@ -71,6 +71,11 @@ export class Vote {
     return this.ranked().map(({ value, weight, members }) => ({ answer: value, votes: weight / UNIT, members }));
   }
 
+  /** Whether this count has the other's winner, and by a tie only if the other does. */
+  confirms(other: Vote): boolean {
+    return this.ranked()[0]?.key === other.ranked()[0]?.key && (!isTied(this.tally()) || isTied(other.tally()));
+  }
+
   private ranked(): Count[] {
     const { counts } = this;
     const isSorted = counts.every((count, i) => i === 0 || count.weight <= (counts[i - 1] as Count).weight);

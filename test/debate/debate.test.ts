@@ -116,6 +116,38 @@ describe("abstention", () => {
     expect(details.transcript).toHaveLength(3);
   });
 
+  const once = (answer: string) => (input: any) => (input.round ? broken() : answer);
+
+  test.each([
+    ["a minority", { x: once("A"), y: once("A"), z: "B" }, {}],
+    ["a minority, with early stopping", { x: once("A"), y: "B", z: once("A") }, { earlyStop: true }],
+    ["a tie", { x: "B", y: "A", z: once("A") }, {}],
+    ["nobody", { x: once("B"), y: once("A"), z: once("A") }, {}],
+    ["less than the quorum", { x: "A", y: once("A"), z: once("B") }, { quorum: 2, rounds: 3 }],
+  ])("a later round that leaves %s is set aside", async (_, members, settings) => {
+    const details = { by: "majority", tie: false, decidedIn: 1, tally: [{ votes: 2 }, { votes: 1 }] };
+    expect(await (await panel(members, settings)).run()).toMatchObject({ output: "A", details });
+  });
+
+  test("a later round counts if those who dropped out could not have changed it", async () => {
+    const { run } = await panel({ x: "A", y: (input: any) => (input.round ? "A" : "B"), z: once("B") });
+    const { output, details } = await run();
+    expect([output, details.decidedIn, details.tally]).toMatchObject(["A", undefined, [{ votes: 2 }]]);
+  });
+
+  test("the debate goes on from the round before one that was set aside", async () => {
+    const flaky = (input: any) => (input.round === 2 ? broken() : input.others?.includes("B") ? "B" : "A");
+    const { run } = await panel({ x: flaky, y: flaky, z: "B" }, { rounds: 3 });
+    expect(await run()).toMatchObject({ output: "B", details: { by: "agreement", rounds: 3 } });
+  });
+
+  test("a lone survivor is not agreement", async () => {
+    expect(await (await panel({ x: broken, y: "A" })).run()).toMatchObject({
+      output: "A",
+      details: { by: "majority" },
+    });
+  });
+
   test("a spent budget stops the debate instead of counting as an abstention", async () => {
     const spent = () => Promise.reject(new ConclaveError("BUDGET_EXCEEDED", "no tokens left"));
     const { run } = await panel({ x: "A", y: "A", z: spent });
@@ -134,6 +166,14 @@ describe("abstention", () => {
   });
 });
 
+test.each(["Capital?", { text: "Capital?" }])("a router as a member routes %j in every round", async (question) => {
+  const agents = { paris: { use: () => "Paris" }, lyon: { use: () => "Lyon" } };
+  const desk = { mode: "router", routes: { paris: { match: "^Capital" } } };
+  const app = await start({ agents: { ...agents, desk, main: { mode: "debate", members: ["lyon", "desk"] } } });
+  const { transcript }: any = (await app.run(question)).details;
+  expect(transcript.map(({ answer }: any) => answer)).toEqual(["Lyon", "Paris", "Lyon", "Paris"]);
+});
+
 test("a letter with a full stop is a choice only if the question offers it", async () => {
   const names = await panel({ x: "J. Doe", y: "J. Smith", z: "The answer is J. Smith." });
   expect(await names.run("Who signed it?")).toMatchObject({ output: "J. Smith", details: { by: "majority" } });
@@ -149,6 +189,11 @@ describe("a judge", () => {
   test.each([
     ["by its id", (input: any) => `It is better argued. Answer: ${lyon(input).id}`],
     ["by its answer", "lyon"],
+    ["in an object", (input: any) => ({ id: lyon(input).id })],
+    ["in JSON text", (input: any) => JSON.stringify({ reason: "candidate 1 or candidate 2", winner: lyon(input).id })],
+    ["by its number", (input: any) => `Answer: ${lyon(input).id.at(-1)}`],
+    ["in a sentence", (input: any) => `Candidate 1, like candidate 2, has merit. I choose ${lyon(input).id}.`],
+    ["on the last line", (input: any) => `Lyon is the one.\n\n**${lyon(input).id}**\n`],
   ])("is asked in both orders, and can overrule the vote, naming a candidate %s", async (_, judge) => {
     const { run, heard } = await judged(judge);
     expect(await run()).toMatchObject({ output: "Lyon", details: { by: "judge", tie: false } });
@@ -165,9 +210,17 @@ describe("a judge", () => {
     },
   );
 
-  test("who only discusses the candidates has not chosen the first that it names", async () => {
-    const { run } = await judged((input: any) => `${lyon(input).id} is weaker than the other candidate here`);
-    expect(await run()).toMatchObject({ output: "Paris", details: { tie: true } });
+  test.each(["ID is weaker than the other candidate here", "I would not choose ID", "The answer is ID or candidate 9"])(
+    "who says %j has not chosen it",
+    async (words) => {
+      const { run } = await judged((input: any) => words.replace("ID", lyon(input).id));
+      expect(await run()).toMatchObject({ output: "Paris", details: { tie: true } });
+    },
+  );
+
+  test("who gives a number that is an answer means that answer", async () => {
+    const { run } = await panel({ x: "1", y: "1", z: "2", judge: "Answer: 2" }, { decide: { judge: "judge" } });
+    expect(await run()).toMatchObject({ output: "2", details: { by: "judge" } });
   });
 
   test("is not asked when the members agree", async () => {
