@@ -1,5 +1,5 @@
 import type { Context } from "../../protocol/context.js";
-import { ConclaveError } from "../../protocol/errors.js";
+import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
 import type { Recalled } from "../../protocol/model.js";
 import { definePlugin } from "../../protocol/plugin.js";
@@ -89,7 +89,13 @@ async function finish(turn: Turn, output: unknown, { ctx, memory, delegators }: 
   if (recall) {
     const speaker = delegators.length ? `Task from ${delegators.at(-1)}` : "User";
     const text = `${speaker}: ${messages[0]?.content}\nAssistant: ${messages.at(-1)?.content}`;
-    await ctx.request(recall, { op: "remember", text });
+    const reply = await ctx.ask(recall, { op: "remember", text });
+    if (!reply.ok) {
+      if (isInterruption(reply.error) || ctx.signal.aborted) throw ConclaveError.from(reply.error);
+      // The tools have had their effects, so a failure would lose the answer and invite a second run.
+      ctx.log.warn(`"${recall}" could not remember this turn: ${reply.error.message}`);
+      ctx.setDetails({ unremembered: reply.error });
+    }
   }
   await memory?.append(messages);
   return output;

@@ -13,6 +13,9 @@ const FORMAT = 1;
 /** How many turns past the limit are kept for a compaction plugin that is failing. */
 const MAX_OVERDUE = 100;
 
+/** Messages are compared by their start, since a router cuts the long ones that it passes on. */
+const COMPARED = 2000;
+
 /**
  * All that an agent remembers of a conversation is one bounded record, so a turn costs one read and one write however
  * many came before it. `pending` is a turn that is being taken step by step. `aside` holds the turns of one run's seats,
@@ -101,7 +104,7 @@ export class Memory {
     // Turns that overflowed the model are not kept to overflow it again.
     const most = compact ? limit + MAX_OVERDUE : Math.min(limit, this.limit + 1);
     await this.write(({ turns, notes, aside }) => {
-      const earlier = [...turns, ...this.unseen(turns)];
+      const earlier = this.given ? merge(turns, this.given) : turns;
       if (!this.origin.isOneOfMany) return { turns: last([...earlier, messages], most), notes };
       const own = last([...(aside?.turns ?? []), messages], most);
       return { turns: last(earlier, most), notes, aside: { runId: this.ctx.runId, turns: own } };
@@ -147,12 +150,6 @@ export class Memory {
     }
   }
 
-  /** The given turns that came after the stored ones, such as those that another agent took before a handoff. */
-  private unseen(turns: ModelMessage[][]): ModelMessage[][] {
-    const latest = turns.at(-1)?.[0]?.content;
-    return this.given?.slice(this.given.findLastIndex(([first]) => first?.content === latest) + 1) ?? [];
-  }
-
   /** Runs take turns, but one run may call an agent several times at once. */
   private async write(change: (saved: Saved) => Omit<Saved, "v">): Promise<void> {
     if (!this.ctx.conversation) return;
@@ -168,6 +165,23 @@ export class Memory {
 
 function last<T>(items: T[], count: number): T[] {
   return items.slice(Math.max(0, items.length - count));
+}
+
+/** The given turns, such as those before a handoff, after the stored ones that they lack. None is kept twice. */
+function merge(stored: ModelMessage[][], given: ModelMessage[][]): ModelMessage[][] {
+  const rest = [...stored];
+  const merged = given.toReversed().map((turn) => {
+    const at = rest.findLastIndex((own) => turn.slice(0, 2).every((message) => holds(own, message)));
+    // The stored copy has the tool calls, and the given one may end in a handoff's note.
+    const own = at < 0 ? undefined : rest.splice(at, 1)[0];
+    return own ? [...own, ...turn.filter((message) => !holds(own, message))] : turn;
+  });
+  return [...rest, ...merged.reverse()];
+}
+
+function holds(turn: ModelMessage[], { role, content }: ModelMessage): boolean {
+  const start = String(content).slice(0, COMPARED);
+  return turn.some((own) => own.role === role && String(own.content).slice(0, COMPARED) === start);
 }
 
 function toTurns(history: Utterance[]): ModelMessage[][] {

@@ -197,6 +197,15 @@ describe("recall", () => {
     ]);
   });
 
+  test("that cannot remember costs neither the answer nor the conversation", async () => {
+    const use = ({ op }: any) => (op === "search" ? { memories: [] } : Promise.reject(new Error("no embeddings")));
+    const { app, said } = await startScripted(["Refunded.", "Yes."], { recall: "past" }, { past: { use } });
+    const details = { unremembered: { message: expect.stringContaining("no embeddings") } };
+    expect(await app.run("refund", { conversation: "c" })).toMatchObject({ output: "Refunded.", details });
+    await app.run("sure?", { conversation: "c" });
+    expect(said(1)).toEqual(["refund", "Refunded.", "sure?"]);
+  });
+
   test("is merged by a step that can be replaced", async () => {
     const merge = ({ messages, memories }: any) => ({
       messages: [{ role: "user", content: memories[0].text }, ...messages],

@@ -24,6 +24,23 @@ describe("under a router", () => {
     expect(said(3)).toEqual([...said(2), "Found it.", "when is the parcel due?"]);
   });
 
+  test("an agent that has spoken before keeps every turn that is handed to it, once", async () => {
+    const toMain = calling(["hand_off", { to: "main" }]);
+    const script = ["P1", calling(["echo"]), "B1", "B2", "P2", "P3", toMain, "B3", "B4"];
+    const { app, said } = await startScripted(script, { tools: ["echo"] }, { echo }, agents);
+    for (const text of ["parcel 1", "bill", "yes", "parcel 2", "yes", "parcel 3", "ok"]) {
+      await app.run(text, { agent: "desk", conversation });
+    }
+    const turns = [
+      ["parcel 1", "P1"],
+      ["bill", "", {}, "B1"],
+      ["yes", "B2"],
+      ["parcel 2", "P2"],
+      ["yes", "P3"],
+    ];
+    expect(said(8)).toEqual([...turns.flat(), "parcel 3", "B3", "ok"]);
+  });
+
   test("an agent shares its memory with direct runs, where it cannot hand off", async () => {
     const script = ["It is 5.", calling(["hand_off", { to: "shipping" }]), "I cannot."];
     const { app, requests, said } = await startScripted(script, { handoffs: ["shipping"] }, {}, agents);
