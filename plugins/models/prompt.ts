@@ -7,6 +7,7 @@ import type {
 import { isJsonObject, type JsonObject, parseJson } from "../../protocol/json.js";
 import type { ModelMessage, ModelReply, ModelRequest } from "../../protocol/model.js";
 import type { ModelSettings } from "./settings.js";
+import { toStrict } from "./strict.js";
 
 type Options = SharedV3ProviderOptions | undefined;
 type Part = Extract<LanguageModelV3Message, { role: "assistant" }>["content"][number];
@@ -17,6 +18,7 @@ type Marked = { parts: { type: "text" | "reasoning"; text: string; providerOptio
 /** Turns a request into the options of the AI SDK's provider interface. */
 export function toCallOptions(request: ModelRequest, settings: ModelSettings): LanguageModelV3CallOptions {
   const { tools, schema } = request;
+  const strict = schema && toStrict(schema);
   const prompt: LanguageModelV3Message[] = [];
   for (const message of request.messages) {
     const next = toMessage(message);
@@ -30,11 +32,17 @@ export function toCallOptions(request: ModelRequest, settings: ModelSettings): L
     tools: tools?.length
       ? tools.map(({ name, description, input }) => ({ type: "function", name, description, inputSchema: input }))
       : undefined,
-    responseFormat: schema && { type: "json", schema },
+    responseFormat: schema && { type: "json", schema: strict ?? schema },
     temperature: request.temperature ?? settings.temperature,
     maxOutputTokens: request.maxTokens ?? settings.maxTokens,
-    providerOptions: settings.providerOptions,
+    providerOptions: schema && !strict ? withoutStrictMode(settings.providerOptions) : settings.providerOptions,
   };
+}
+
+/** These two packages ask for strict mode unless told not to, and the server refuses a schema that does not fit it. */
+function withoutStrictMode(options: Options): Options {
+  const lax = (name: string) => ({ [name]: { strictJsonSchema: false, ...options?.[name] } });
+  return { ...options, ...lax("openai"), ...lax("openaiCompatible") };
 }
 
 function toMessage(message: ModelMessage): LanguageModelV3Message {

@@ -1,7 +1,9 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import { pipeline } from "node:stream";
+import { toStrictJsonSchema } from "openai/lib/transform";
 import { describe, expect, test } from "vitest";
+import { z } from "zod";
 import { drain, echo, startApp } from "../agent/helpers.js";
 import { gate } from "../support.js";
 import { delta, event, type Handler, refuse, SSE, say, sendJson, startProvider, toolCalls } from "./server.js";
@@ -106,6 +108,26 @@ describe("requests", () => {
     const { app, requests } = await setUp([say('{"n":1}')], { structuredOutputs }, { output: { type: "object" } });
     expect(await app.run("hi")).toMatchObject({ output: { n: 1 } });
     expect(requests[0]!.body.response_format.type).toBe(type);
+  });
+
+  test.each([
+    ["a number", true, z.number()],
+    ["nested objects", true, z.array(z.object({ at: z.iso.date(), kind: z.enum(["a", "b"]) }).nullable())],
+    ["a shared definition", true, z.object({ a: z.string() }).meta({ id: "shared" })],
+    ["an optional field", false, z.number().optional()],
+    ["a default", false, z.number().default(1)],
+    ["a record", false, z.record(z.string(), z.number())],
+    ["an open object", false, z.looseObject({ a: z.string() })],
+    ["a tuple", false, z.tuple([z.string()])],
+    ["any value", false, z.unknown()],
+  ])("for an output with %s have strict: %s", async (_, strict, n) => {
+    const output = z.object({ n });
+    const { app, requests } = await setUp([say("{}")], { structuredOutputs: true }, { output });
+    await app.run("hi");
+    const sent = requests[0]!.body.response_format.json_schema;
+    // OpenAI's own client refuses or amends a schema that breaks the rules.
+    const schema = strict ? toStrictJsonSchema(sent.schema) : output.toJSONSchema({ io: "input" });
+    expect([sent.strict, sent.schema]).toEqual([strict, JSON.parse(JSON.stringify(schema))]);
   });
 
   test("count as one step each, from an agent or from anyone else", async () => {

@@ -1,0 +1,35 @@
+import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
+
+const KEYWORDS = new Set(
+  `$schema $defs $ref title description type enum const anyOf properties required additionalProperties items minItems
+  maxItems pattern format minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum multipleOf`.split(
+    /\s+/,
+  ),
+);
+const FORMATS = new Set<Json>(["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"]);
+
+/**
+ * The schema as OpenAI's strict mode takes it, with every object closed to other keys. Undefined if the mode cannot
+ * say it: it has no optional field, no record, no value of any type, and only some keywords.
+ */
+export function toStrict(schema: JsonObject): JsonObject | undefined {
+  const copy = structuredClone(schema);
+  return copy.type === "object" && !copy.anyOf && close(copy) ? copy : undefined;
+}
+
+/** Closes the objects in place, and says whether the rest fits. */
+function close(schema: Json | undefined): boolean {
+  if (!isJsonObject(schema)) return false;
+  const keys = Object.keys(schema);
+  if (schema.$ref) return keys.length === 1;
+  const { type, format, anyOf, items, properties, required, $defs } = schema;
+  if (!(type || anyOf) || !keys.every((key) => KEYWORDS.has(key)) || (format && !FORMATS.has(format))) return false;
+  const types = [type].flat();
+  if (types.includes("array") && !close(items)) return false;
+  if (types.includes("object")) {
+    if (!isJsonObject(properties) || !Array.isArray(required) || schema.additionalProperties) return false;
+    if (String(Object.keys(properties).sort()) !== String(required.toSorted())) return false;
+    schema.additionalProperties = false;
+  }
+  return [anyOf, properties, $defs].every((children) => Object.values(children ?? {}).every(close));
+}
