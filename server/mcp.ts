@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { assignAliases } from "../agents/loop/aliases.js";
 import {
   type CallToolResult,
   createMcpHandler,
@@ -80,23 +81,17 @@ async function run(gateway: Gateway, agent: string, args: object, { mcpReq }: Se
 
 /** The agents by tool name. Models accept fewer characters in one than an agent's name may hold. */
 function toolNames(agents: string[]): Map<string, string> {
-  const names = new Map<string, string>();
-  for (const agent of agents) {
-    const base = agent.replace(/[^\w-]/g, "_").slice(0, 60);
-    let name = base;
-    for (let n = 2; names.has(name) || (name !== agent && agents.includes(name)); n++) name = `${base}_${n}`;
-    names.set(name, agent);
-  }
-  return names;
+  const aliases = assignAliases(agents);
+  return new Map(agents.map((agent) => [aliases.get(agent) as string, agent]));
 }
 
-function toTool(name: string, { name: agent, description = `Runs the agent "${agent}"`, input }: Description): Tool {
-  if (input?.type === "object") return { name, description, inputSchema: { ...input, type: "object" } };
+function toTool(name: string, { name: title, description = `Runs the agent "${title}"`, input }: Description): Tool {
+  if (input?.type === "object") return { name, title, description, inputSchema: { ...input, type: "object" } };
   // Its own id keeps the references inside the agent's schema pointing at that schema.
   const { $schema: _dialect, ...own } = input ?? {};
   const inner = JSON.stringify(own).includes('"$ref"') ? { $id: "urn:conclave:input", ...own } : own;
   const properties = { input: Object.keys(own).length ? inner : ANY_INPUT, conversation: CONVERSATION };
-  return { name, description, inputSchema: { type: "object", properties, required: ["input"] } };
+  return { name, title, description, inputSchema: { type: "object", properties, required: ["input"] } };
 }
 
 function toResult(result: Result): CallToolResult {

@@ -3,7 +3,6 @@ import type { FastifyReply } from "fastify";
 import { z } from "zod";
 import type { Chunk, Result, Usage, Utterance } from "../protocol/context.js";
 import { ConclaveError, type ErrorData } from "../protocol/errors.js";
-import { parseJson } from "../protocol/json.js";
 import { fail, statusOfRun } from "./errors.js";
 import type { Gateway, Order, Ticket } from "./gateway.js";
 import { header, type Route, route } from "./route.js";
@@ -11,6 +10,7 @@ import { attach, IDEMPOTENCY, idempotencyKey } from "./runs.js";
 import { Id, named } from "./schemas.js";
 import { EventStream } from "./sse.js";
 import { asText } from "./text.js";
+import { inputFromText } from "./text-input.js";
 
 const Part = z.object({ type: z.string(), text: z.string().optional() });
 const Message = z.object({
@@ -96,7 +96,7 @@ export function openAiRoutes(gateway: Gateway): Route[] {
       async handle(exchange) {
         const { body, request, reply } = exchange;
         const { text, history } = readMessages(body.messages);
-        const input = await inputFor(body.model, text, gateway);
+        const input = await inputFromText(text, () => gateway.describe(body.model));
         const order: Order = {
           ...{ agent: body.model, history, user: body.user || undefined },
           ...{ runId: idempotencyKey(exchange), traceparent: header(request, "traceparent") },
@@ -134,12 +134,17 @@ async function stream(
   // What the agent that now has the message has streamed.
   let said = "";
   let isRerouted = false;
+  let isAfterTool = false;
   const say = (content: string) => {
     const role = said || isRerouted ? undefined : "assistant";
+    // The client sees no tool call, so the text on either side of one would run together.
+    const gap = isAfterTool && said && !content.startsWith("\n\n") ? "\n\n" : "";
+    isAfterTool = false;
     said += content;
-    return choose({ role, content }, null);
+    return choose({ role, content: gap + content }, null);
   };
   const relay = ({ type, text, agent }: Chunk) => {
+    if (type === "tool-call") isAfterTool = true;
     if (type === "reroute" && said) {
       said = "";
       isRerouted = true;
@@ -191,16 +196,6 @@ function textOf(content: Message["content"]): string {
   const other = content.find(({ type }) => type !== "text" && type !== "refusal");
   if (other) throw new ConclaveError("INVALID_INPUT", `messages: agents take text, and not "${other.type}"`);
   return content.flatMap(({ text }) => text ?? []).join("\n");
-}
-
-/** An agent that takes an object gets it from a message that holds its JSON. */
-async function inputFor(agent: string, text: string, gateway: Gateway): Promise<unknown> {
-  if (!/^\s*\{/.test(text) || (await gateway.describe(agent)).input?.type !== "object") return text;
-  try {
-    return parseJson(text);
-  } catch (error) {
-    throw new ConclaveError("INVALID_INPUT", `"${agent}" takes a JSON object: ${(error as Error).message}`);
-  }
 }
 
 /** A client would take the 202 of a paused run for a completion. */

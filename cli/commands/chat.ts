@@ -2,6 +2,8 @@ import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import type { Command } from "commander";
 import type { Chunk, Conclave, Result, RunOptions } from "../../index.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import { inputFromText } from "../../server/text-input.js";
 import { asText, oneLine, printable, printResult, styled } from "../print.js";
 import { type CommonOptions, command, withApp } from "../shared.js";
 
@@ -59,7 +61,10 @@ async function chat(app: Conclave, options: Options, stop: AbortSignal): Promise
     else if (line.trim()) {
       const screen = new Screen();
       const listen = (): Listening => ({ signal: signal(), onChunk: (chunk) => screen.show(chunk) });
-      let result = await app.run(line, { agent, user, conversation, ...listen() });
+      let result = await inputFromText(line, () => app.describe(agent)).then(
+        (message) => app.run(message, { agent, user, conversation, ...listen() }),
+        refusal,
+      );
       // A line of piped input is never taken for an approval.
       if (isInteractive) result = await decide(result, app, screen, ask, listen);
       await screen.finish(result);
@@ -68,6 +73,12 @@ async function chat(app: Conclave, options: Options, stop: AbortSignal): Promise
   input.close();
   // The person has seen each failure and carried on.
   if (isInteractive) process.exitCode = 0;
+}
+
+/** A line that cannot be sent fails as a run would, and the chat goes on. */
+function refusal(thrown: unknown): Result {
+  const error = ConclaveError.from(thrown).toJSON();
+  return { runId: "", ok: false, error, details: {}, usage: { inputTokens: 0, outputTokens: 0 } };
 }
 
 function announce(agent: string, conversation: string = randomUUID()): string {

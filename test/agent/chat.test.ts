@@ -65,3 +65,10 @@ test("talks to an agent that does not stream, and names one that does not exist"
     stderr: expect.stringContaining('"main"'),
   });
 });
+
+test("reads JSON for an agent that takes no text, and goes on after a line that is malformed", async () => {
+  const cwd = project({ "conclave.yaml": "agents:\n  main: { use: calculator }" });
+  const { code, stdout, stderr } = await cli(["chat"], { cwd, input: '{"expression"\n{"expression":"6*7"}\n5\n' });
+  expect([code, stdout.match(/\d+/g)]).toEqual([1, ["42", "5"]]);
+  expect(stderr).toContain('"main" takes JSON');
+});

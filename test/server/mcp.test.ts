@@ -33,7 +33,7 @@ describe.each(ERAS)("a client of the %s protocol", (_, mode) => {
     const main = (input: string, ctx: Context) => `${input} in ${ctx.conversation}`;
     const client = await overHttp({
       plugins: { tool: echo },
-      agents: { main: { use: main }, "math/add": { use: add, expose: true }, inner: { use: echo } },
+      agents: { main: { use: main }, "math.add": { use: add, expose: true }, inner: { use: echo } },
     });
     expect((await client.listTools()).tools).toMatchObject([
       { name: "main", inputSchema: { required: ["input"] } },
@@ -49,6 +49,17 @@ describe.each(ERAS)("a client of the %s protocol", (_, mode) => {
       expect(await call(name, { a: "1" })).toMatchObject(failure);
     }
     for (const name of ["inner", "tool"]) await expect(call(name, { input: 1 })).rejects.toThrow("there is no tool");
+  });
+
+  test("tells apart agents whose names are not ASCII", async () => {
+    const agent = { use: (_: unknown, ctx: Context) => ctx.name, expose: true };
+    const client = await overHttp({ entry: "客服", agents: { 客服: agent, 销售: agent } });
+    const { tools } = await client.listTools();
+    expect(tools.map(({ title }) => title)).toEqual(["客服", "销售"]);
+    for (const { name, title } of tools) {
+      expect(name).toMatch(/^tool_\w{8}$/);
+      expect((await client.callTool({ name, arguments: { input: "x" } })).content).toMatchObject([{ text: title }]);
+    }
   });
 
   test("hears streamed text as progress, and cancels the run by leaving", async () => {

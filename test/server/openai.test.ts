@@ -73,6 +73,9 @@ test.each([
   [["Step 4 of 5"], "4", "Step 4 of 5\n\n4"],
   [["Looking…"], { a: 1 }, 'Looking…\n\n{"a":1}'],
   [["All said"], null, "All said"],
+  [["Let me check.", { type: "tool-call" }, "It ", "shipped."], "It shipped.", "Let me check.\n\nIt shipped."],
+  [["Let me check.", { type: "tool-call" }], "It shipped.", "Let me check.\n\nIt shipped."],
+  [[{ type: "tool-call" }, "It shipped."], "It shipped.", "It shipped."],
 ])("an agent that streams %j and returns %j is heard as %j", async (chunks, output, heard) => {
   const main = async (_: unknown, ctx: Context) => {
     for (const chunk of chunks) await ctx.write(chunk);
@@ -83,14 +86,23 @@ test.each([
   expect((await stream.finalContent()) ?? "").toBe(heard);
 });
 
-test("an agent that takes an object gets it from JSON in the message, and any other gets the text", async () => {
-  const add = definePlugin({ input: z.object({ a: z.number() }), execute: ({ a }) => a + 1 });
-  const openai = await connect({
-    agents: { main: { use: add }, kind: { use: (x: unknown) => typeof x, expose: true } },
-  });
-  const ask = async (model: string) =>
-    (await openai.chat.completions.create({ model, messages: [user('{"a":1}')] })).choices[0]!.message.content;
-  expect([await ask("main"), await ask("kind")]).toEqual(["2", "string"]);
+const Tagged = z.discriminatedUnion("k", [z.object({ k: z.literal("a") }), z.object({ k: z.literal("b") })]);
+
+test.each([
+  ['{"a":1}', { a: 1 }, z.object({ a: z.number() })],
+  ['{"k":"a"}', { k: "a" }, Tagged],
+  ['{"k":"a"}', { k: "a" }, Tagged.meta({ id: "tagged" }).nullable()],
+  ["[1]", [1], z.array(z.number())],
+  ["-4", -4, z.int()],
+  ["true", true, z.boolean()],
+  ["4", "4", z.union([z.string(), z.number()])],
+  ["4", { n: "4" }, z.preprocess((n) => ({ n }), z.object({ n: z.string() }))],
+  ['{"a":1}', '{"a":1}', undefined],
+])("the message %s is the input %j, as the agent's schema asks", async (text, got, input) => {
+  const use = definePlugin({ input: input as z.ZodType, execute: (value) => [value] });
+  const openai = await connect({ agents: { main: { use } } });
+  const { choices } = await openai.chat.completions.create({ model: "main", messages: [user(text)] });
+  expect(JSON.parse(choices[0]!.message.content!)).toEqual([got]);
 });
 
 test("a failure is an API error before or during a stream, and the client does not run it again", async () => {
