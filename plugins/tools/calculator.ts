@@ -30,6 +30,17 @@ const FUNCTIONS = new Map<string, Callable>([
 
 const NAMES = [...FUNCTIONS.keys(), ...CONSTANTS.keys()].join(", ");
 
+/** What would parse, but perhaps not as it was meant. */
+function refuseAmbiguity(expression: string): void {
+  if (/%\s*(?:[-+−*/×÷^),]|of\b|$)/i.test(expression)) {
+    throw new SyntaxError('"%" is the remainder: write 10% as 0.1, and a signed divisor in brackets, as in 7 % (-3)');
+  }
+  // "max(100,200)" has two arguments, but "max(1,000)" and "max(1,200, 5)" may each hold a thousand.
+  if (/\d,0\d\d\b/.test(expression) || (/\d,\d{3}\b/.test(expression) && /,\s/.test(expression))) {
+    throw new SyntaxError("write numbers without thousands separators, and a space after each comma between arguments");
+  }
+}
+
 /** Evaluates as it parses, with one method for each level of precedence. */
 class Parser {
   private readonly tokens: string[];
@@ -118,6 +129,7 @@ export default definePlugin({
   ),
   execute({ expression }) {
     try {
+      refuseAmbiguity(expression);
       const value = new Parser(expression).evaluate();
       const number = exact.toNumber(value);
       if (!Number.isFinite(number)) throw new RangeError("the result is too large");

@@ -4,6 +4,7 @@ import type { Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin.js";
 import { size } from "../../protocol/schemas.js";
+import { readBody } from "./body.js";
 import { grant, grantFor, headers } from "./hosts.js";
 
 const MAX_REDIRECTS = 5;
@@ -66,10 +67,10 @@ function send({ url, method, headers, body }: Hop, ctx: HttpContext): Promise<Di
 
 function failure(cause: unknown, { url, method }: z.output<typeof Input>, ctx: HttpContext): ConclaveError {
   if (cause instanceof ConclaveError) return cause;
-  if (cause instanceof errors.ResponseExceededMaxSizeError) {
+  const { message, code } = cause as NodeJS.ErrnoException;
+  if (cause instanceof errors.ResponseExceededMaxSizeError || code === "ERR_BUFFER_TOO_LARGE") {
     return new ConclaveError("TOO_LARGE", `the response is larger than ${ctx.config.maxSize} bytes (maxSize)`);
   }
-  const { message, code } = cause as NodeJS.ErrnoException;
   if (cause instanceof errors.InvalidArgumentError) return new ConclaveError("INVALID_INPUT", message, { cause });
   const retryable = method === "GET" || method === "HEAD";
   return new ConclaveError("UNAVAILABLE", `${method} ${new URL(url).origin} failed: ${message || code}`, {
@@ -96,10 +97,11 @@ export default definePlugin({
     }
     try {
       for (let hop = firstHop(input), redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-        const { statusCode: status, headers: received, body } = await send(hop, ctx);
+        const response = await send(hop, ctx);
+        const { statusCode: status, headers: received, body } = response;
         const { "set-cookie": _, ...headers } = received;
         if (!REDIRECTS.includes(status) || typeof headers.location !== "string") {
-          return { status, url: hop.url.href, headers, body: await body.text() };
+          return { status, url: hop.url.href, headers, body: await readBody(response, ctx.config.maxSize) };
         }
         await body.dump();
         hop = redirected(hop, status, headers.location);

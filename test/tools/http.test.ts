@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
+import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, it, onTestFinished } from "vitest";
 import { grant, grantFor } from "#plugins/tools/hosts.js";
 import { start } from "../support.js";
@@ -17,7 +18,10 @@ async function site() {
     if (pathname === "/loop") response.writeHead(302, { location: "/loop" }).end();
     else if (pathname === "/stall") response.write("never finished");
     else if (pathname === "/large") response.write("x".repeat(5000));
-    else if (pathname === "/drop") request.socket.destroy();
+    else if (pathname === "/bytes") {
+      const { hex, ...given } = Object.fromEntries(query);
+      response.writeHead(200, given).end(Buffer.from(hex!, "hex"));
+    } else if (pathname === "/drop") request.socket.destroy();
     else {
       const extra = query.has("to") ? { location: query.get("to")! } : { "set-cookie": "id=1", "x-page": "2" };
       response.writeHead(Number(query.get("status") ?? 200), extra).end(JSON.stringify({ method, headers, body }));
@@ -45,6 +49,31 @@ it("gives the status, headers and body, for an error status too", async () => {
     body: '{"name":"你好"}',
     headers: { "content-type": "application/json" },
   });
+});
+
+async function fetchBytes(bytes: Buffer, headers: Record<string, string>, method = "GET") {
+  const { origin } = await site();
+  const url = `${origin}/bytes?${new URLSearchParams({ hex: bytes.toString("hex"), ...headers })}`;
+  return (await tool({ hosts: [origin], maxSize: 1000 }))({ url, method });
+}
+
+it.each([
+  [{ "content-encoding": "gzip" }, "你好", gzipSync("你好")],
+  [{ "content-encoding": "deflate, BR" }, "hi", brotliCompressSync(deflateSync("hi"))],
+  [{ "content-type": "text/plain; charset=ISO-8859-1" }, "café €", Buffer.from("636166e92080", "hex")],
+  [{ "content-type": 'text/plain; charset="gbk"' }, "你好", Buffer.from("c4e3bac3", "hex")],
+  [{ "content-type": "text/html" }, "<meta charset=gbk>你", Buffer.from("<meta charset=gbk>\xc4\xe3", "latin1")],
+])("reads a body with %j as %s", async (headers, body, bytes) => {
+  expect(await fetchBytes(bytes, headers)).toMatchObject({ body });
+  expect(await fetchBytes(bytes, headers, "HEAD")).toMatchObject({ body: "" });
+});
+
+it.each([
+  [{ "content-encoding": "gzip" }, "TOO_LARGE", "maxSize", gzipSync("x".repeat(1001))],
+  [{ "content-encoding": "compress" }, "INVALID_OUTPUT", '"compress"', Buffer.from("x")],
+  [{ "content-type": "image/png" }, "INVALID_OUTPUT", "status 200, image/png", Buffer.from("89504e47", "hex")],
+])("refuses a body with %j that it cannot give as text", async (headers, code, cause, bytes) => {
+  await expect(fetchBytes(bytes, headers)).rejects.toMatchObject({ code, message: expect.stringContaining(cause) });
 });
 
 it("never connects to a host that is not listed, directly or by redirect", async () => {
