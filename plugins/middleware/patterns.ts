@@ -5,6 +5,8 @@ export type Rule = {
   maxLength: number;
   /** Every character that a match, or what the pattern looks ahead at, can hold. Absent means any. */
   alphabet?: RegExp;
+  /** Finds, at the end of a text, the start of a match that goes beyond `alphabet`. */
+  unfinished?: RegExp;
   confirm?(match: string): boolean;
 };
 
@@ -16,6 +18,14 @@ function passesLuhn(card: string): boolean {
 /** A match that does not go on from a word. An escape, as in JSON text or a URL, ends in a letter but is no word. */
 function apart({ source }: RegExp, word: RegExp): RegExp {
   return new RegExp(String.raw`(?:(?<!${word.source})|(?<=\\[nrt]|%[\dA-F]{2}))(?:${source})`, "g");
+}
+
+const PEM_END = "-----END [A-Z ]{1,40}-----";
+/** To its last line, or if it was cut short, as far as its lines of base64 go. */
+const PRIVATE_KEY = String.raw`-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[^]{0,10000}?${PEM_END}|(?:(?:\s|\\[nr]){1,12}[A-Za-z\d+/=]{16,100}){1,80})`;
+
+function either(first: string, { source }: RegExp): RegExp {
+  return new RegExp(`${first}|${source}`, "g");
 }
 
 // Every repeat is bounded, so a search takes linear time whatever the text. \xa0 is the space that web pages use.
@@ -50,12 +60,16 @@ export const NAMED_RULES = {
     replace: "[iban]",
   },
   secret: {
-    pattern: apart(
-      /(?:sk-|[sr]k_(?:live|test)_|gh[opsur]_|github_pat_|xox[abprs]-|AIza)[\w-]{20,500}|A[KS]IA[A-Z\d]{16}|eyJ[\w-]{8,500}\.[\w-]{8,4000}\.[\w-]{8,1400}/,
-      /[\w-]/,
+    pattern: either(
+      PRIVATE_KEY,
+      apart(
+        /(?:sk-|[sr]k_(?:live|test)_|gh[opsur]_|github_pat_|xox[abprs]-|AIza)[\w-]{20,500}|A[KS]IA[A-Z\d]{16}|eyJ[\w-]{8,500}\.[\w-]{8,4000}\.[\w-]{8,1400}/,
+        /[\w-]/,
+      ),
     ),
     alphabet: /[\w.-]/,
-    maxLength: 6000,
+    unfinished: new RegExp(`-----BEGIN (?![^]*${PEM_END})`),
+    maxLength: 10_200,
     replace: "[secret]",
   },
 } satisfies Record<string, Rule>;

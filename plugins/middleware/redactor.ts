@@ -96,10 +96,11 @@ export class StreamRedactor {
 }
 
 /** The first position at which more text could still change whether a rule matches. */
-function undecidedFrom(text: string, sent: number, { alphabet, maxLength }: Rule): number {
+function undecidedFrom(text: string, sent: number, { alphabet, unfinished, maxLength }: Rule): number {
   const earliest = Math.max(sent, text.length - maxLength);
   if (!alphabet) return earliest;
   let at = text.length;
   while (at > earliest && alphabet.test(text.charAt(at - 1))) at--;
-  return at;
+  const opened = unfinished ? text.slice(earliest).search(unfinished) : -1;
+  return opened < 0 ? at : Math.min(at, earliest + opened);
 }

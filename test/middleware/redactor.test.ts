@@ -6,7 +6,11 @@ import { redactJson, redactText, StreamRedactor } from "#plugins/middleware/reda
 const named = Object.values(NAMED_RULES);
 const key = `sk-${"a1".repeat(16)}`;
 
+const pemStart = `-----BEGIN RSA PRIVATE KEY-----${`\n${"Ab1+/".repeat(12)}`.repeat(2)}`;
+
 const PRIVATE = {
+  [pemStart]: "[secret]",
+  [`${pemStart}\nAb==\n-----END RSA PRIVATE KEY-----`]: "[secret]",
   "zoë.o+shop@mail.example.co.uk": "[email]",
   "+44 (0)20 7946 0958": "[phone]",
   "(202) 555-0143": "[phone]",
@@ -48,6 +52,7 @@ test.each([
   "0.4111111111111111",
   "the task-management-system-for-teams",
   "zod@4.1.0",
+  "it starts with -----BEGIN PRIVATE KEY----- and goes on",
 ])("leaves %s alone", (text) => {
   expect(redactText(text, named)).toBe(text);
 });
