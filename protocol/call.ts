@@ -282,7 +282,8 @@ export class Call {
 
   /** Adds to this call and its ancestors, and aborts the outermost whose budget that passes. */
   spend(spend: Spend): void {
-    let breach: [Call, string] | undefined;
+    let breach: [Call, ConclaveError] | undefined;
+    const isUnpriced = spend.cost === undefined && Boolean(spend.inputTokens || spend.outputTokens);
     for (let call: Call | undefined = this; call; call = call.parent) {
       call.spent ??= { inputTokens: 0, outputTokens: 0, cost: 0, steps: 0 };
       const { spent, budget } = call;
@@ -291,10 +292,14 @@ export class Call {
       spent.cost += spend.cost ?? 0;
       spent.steps += spend.steps ?? 0;
       const excess = budget && overBudget(spent, budget);
-      if (excess) breach = [call, excess];
+      if (excess) breach = [call, new ConclaveError("BUDGET_EXCEEDED", `"${call.to}" passed its budget: ${excess}`)];
+      else if (isUnpriced && budget?.cost !== undefined) {
+        const problem = `"${call.to}" has a cost budget, but "${this.to}" reports tokens with no cost`;
+        breach = [call, new ConclaveError("INVALID_CONFIG", `${problem}; set its prices, to {} if it is free`)];
+      }
       call.upstream?.onSpend(spend);
     }
-    breach?.[0].abort(new ConclaveError("BUDGET_EXCEEDED", `"${breach[0].to}" passed its budget: ${breach[1]}`));
+    breach?.[0].abort(breach[1]);
   }
 
   /** Writes to the run's state. Each call keeps its own share, which is all that a record or a response needs. */

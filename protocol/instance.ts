@@ -117,8 +117,19 @@ export class LocalInstance implements Instance {
 
 /** Gives a promise only if the schema has an asynchronous check. */
 function parse(schema: ZodType, value: unknown, code: ErrorCode, ctx: Context): unknown {
-  const verdict = schema["~standard"].validate(value);
+  const { validate } = schema["~standard"];
+  let verdict = validate(value);
+  // JSON has no undefined, so a caller with nothing to give sends null, and a model sends {}.
+  if (code === "INVALID_INPUT" && "issues" in verdict && verdict.issues && isNothing(value)) {
+    const retried = validate(undefined);
+    if (retried instanceof Promise) retried.catch(() => {});
+    else if (!retried.issues) verdict = retried;
+  }
   return verdict instanceof Promise ? verdict.then((late) => accept(late, code, ctx)) : accept(verdict, code, ctx);
+}
+
+function isNothing(value: unknown): boolean {
+  return value === null || JSON.stringify(value) === "{}";
 }
 
 function accept(verdict: Verdict, code: ErrorCode, ctx: Context): unknown {

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { type Command, Option } from "commander";
+import { inputFromText } from "../../server/text-input.js";
 import { readInput } from "../input.js";
 import { printResult, styled } from "../print.js";
 import { type CommonOptions, command, positiveInteger, requireAgent, withApp } from "../shared.js";
@@ -59,9 +60,12 @@ export function register(program: Command): void {
       }
       const stray = (["field", "concurrency", "out"] as const).find((key) => options[key] !== undefined);
       if (stray) self.error(`error: --${stray} goes with --batch`);
-      const input = await readInput(text, options.input);
+      const given = await readInput(text, options.input);
       await withApp(options, async (app, signal) => {
         await requireAgent(app, agent);
+        // An agent that cannot be described says why in its Result.
+        const describe = (name = agent ?? app.entry) => app.describe(name).catch(() => ({ name }));
+        const input = options.input === undefined ? await inputFromText(given as string, describe) : given;
         const { runId = randomUUID() } = options;
         // Told before it starts, since a run that is killed cannot say how to resume it.
         if (record ?? app.records) console.error(styled("dim", `run ${runId}`, process.stderr));

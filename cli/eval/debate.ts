@@ -20,10 +20,10 @@ export type Comparison = {
   extraCalls: number;
 };
 
-/** The turns of one round, or of the last, in the order of the seats' ranks. */
+/** The turns of one round, or of the one that decided, in the order of the seats' ranks. */
 export function turnsOf({ details }: Result, round?: number): Turn[] {
-  const { transcript = [], rounds } = details as Partial<DebateDetails>;
-  return transcript.filter((turn) => turn.round === (round ?? rounds));
+  const { transcript = [], rounds, decidedIn } = details as Partial<DebateDetails>;
+  return transcript.filter((turn) => turn.round === (round ?? decidedIn ?? rounds));
 }
 
 export function answerOf({ answer }: Turn): Answer | undefined {

@@ -46,7 +46,10 @@ export class Incoming {
   begin(request: Request, host: Host): Call {
     // A provider may give null for an amount that it does not know.
     const onSpend = (spend: Spend) =>
-      this.notify("usage", Object.fromEntries(Object.entries(spend).filter(([, amount]) => amount)));
+      this.notify(
+        "usage",
+        Object.fromEntries(Object.entries(spend).filter(([, amount]) => typeof amount === "number")),
+      );
     const call = callOf(request, host, onSpend, () => {
       if (this.isOver) return;
       // To its sender a call that a shutdown has cut off is not cancelled but lost, and may go to another replica.

@@ -196,3 +196,13 @@ describe("calls", () => {
     expect([requests[0].tools[0].description, said(1).at(-1)]).toEqual(["Shouts", "HEY"]);
   });
 });
+
+test.each([z.void(), z.string().optional()])(
+  "a tool that needs no input can be called with none (%#)",
+  async (input) => {
+    const ping = { use: definePlugin({ input: input as z.ZodType, execute: (got) => typeof got }) };
+    const { app, said } = await startScripted([calling(["ping"]), "ok"], { tools: ["ping"] }, { ping });
+    await app.run("go");
+    expect([said(1).at(-1), await app.request("ping")]).toEqual(["undefined", "undefined"]);
+  },
+);

@@ -150,3 +150,13 @@ test("a batch answers CSV rows as a pipe brings them, and Ctrl-C ends it while i
   child.kill("SIGINT");
   expect((await exited).code).toBe(1);
 });
+
+test("text is read as JSON only for an agent whose schema takes that and no text", async () => {
+  const cwd = project({
+    ...FILES,
+    "conclave.yaml": `${FILES["conclave.yaml"]}\n  sum: { use: ./sum.mjs, isolation: inline }`,
+    "sum.mjs": 'import { z } from "zod"; export default { input: z.array(z.number()), execute: ([a, b]) => a + b };',
+  });
+  expect((await cli(["run", "[1,2]", "--agent", "sum"], { cwd })).stdout).toBe("3\n");
+  expect(lines((await cli(["run", "[1,2]", "--json"], { cwd })).stdout)).toMatchObject([{ output: "[1,2]" }]);
+});

@@ -130,6 +130,13 @@ describe("requests", () => {
     expect([sent.strict, sent.schema]).toEqual([strict, JSON.parse(JSON.stringify(schema))]);
   });
 
+  test("under a cost budget need prices, which may be nothing", async () => {
+    const run = async (config: object) => (await setUp([say("ok")], config, { budget: { cost: 1 } })).app.run("hi");
+    const error = { code: "INVALID_CONFIG", message: expect.stringMatching(/"llm".*set its prices/) };
+    expect(await run({})).toMatchObject({ error });
+    expect(await run({ prices: {} })).toMatchObject({ output: "ok" });
+  });
+
   test("count as one step each, from an agent or from anyone else", async () => {
     const twice = async (_: unknown, ctx: any) => {
       for (const content of ["a", "b"]) await ctx.request("llm", { messages: [{ role: "user", content }] });

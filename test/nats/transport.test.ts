@@ -230,6 +230,15 @@ describe.each(["memory", "nats"])("the %s transport", (transport) => {
     expect(steps).toBe(4);
   });
 
+  it("tells a cost of nothing from no cost at all", async () => {
+    const app = await deploy({
+      spend: (cost: any, ctx: any) => ctx.addUsage({ outputTokens: 2, cost: cost ?? undefined }),
+    });
+    const run = (cost: number | null) => app.run(cost, { agent: "spend", budget: { cost: 1 } });
+    expect(await run(0)).toMatchObject({ ok: true });
+    expect(await run(null)).toMatchObject({ error: { code: "INVALID_CONFIG" } });
+  });
+
   it("ends a loop of calls, and a serial plugin's call to itself", async () => {
     const call = (to: string) => (_: any, ctx: any) => ctx.request(to);
     const app = await deploy(
