@@ -1,4 +1,4 @@
-import { randomUUID } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import { bindOnRead, forgettable } from "../protocol/bind.js";
 import { Call, now } from "../protocol/call.js";
 import type {
@@ -29,6 +29,10 @@ import { CORE_EVENTS, type Emission } from "./events.js";
 import { mayCall, requireCall } from "./grants.js";
 import { runState } from "./state.js";
 import type { Version } from "./version.js";
+
+/** Every call to a worker needs a key, and a UUID for each would be a tenth of its cost. */
+const KEY_PREFIX = randomBytes(12).toString("base64url");
+let lastKey = 0;
 
 /** The `ctx` of a plugin in this process. An isolated plugin's `ctx` forwards every operation to one of these. */
 export class PluginContext implements HostContext {
@@ -81,7 +85,7 @@ export class PluginContext implements HostContext {
   get idempotencyKey(): string {
     const call = this.#call?.layer?.outer ?? this.#call;
     if (!call) return "";
-    call.key ??= randomUUID();
+    call.key ??= KEY_PREFIX + ++lastKey;
     return `${call.run.id}:${call.key}`;
   }
   get state(): RunState {

@@ -87,7 +87,6 @@ export type Probe = z.infer<typeof Probe>;
 
 /** Operation 0 expects no answer. */
 const guestFrames = {
-  done: z.tuple([z.literal("done"), id, z.custom<Json>()]),
   fail: z.tuple([z.literal("fail"), id, Failure]),
   operate: z.tuple([z.literal("operate"), id, id, text, z.array(z.unknown())]),
   cancel: z.tuple([z.literal("cancel"), id]),
@@ -100,11 +99,14 @@ const guestFrames = {
   // Plain values only: comlink would act on any other type of message.
   comlink: z.tuple([z.literal("comlink"), z.object({ id: text, type: z.literal("RAW"), value: z.unknown() })]),
 };
-export type GuestFrame = z.infer<(typeof guestFrames)[keyof typeof guestFrames]>;
+/** Nearly every frame is this one. Dispatch checks its output, which leaves nothing for a schema to do. */
+type Done = [kind: "done", call: number, output: Json];
+export type GuestFrame = Done | z.infer<(typeof guestFrames)[keyof typeof guestFrames]>;
 
 /** Throws unless the line is a frame that a guest may send. */
 export function parseGuestFrame(line: string): GuestFrame {
   const frame = JSON.parse(line);
+  if (frame[0] === "done" && frame.length === 3 && Number.isInteger(frame[1])) return frame;
   const kind: keyof typeof guestFrames = frame[0];
   return guestFrames[kind].parse(frame);
 }

@@ -71,6 +71,11 @@ export async function runBatch(app: Conclave, options: BatchOptions, stop: Abort
   async function* lines(): AsyncGenerator<string> {
     for await (const outcome of inOrder(first, rows, concurrency, run, stop)) {
       progress.count(outcome.result.ok);
+      // Lines that are ready together leave in one write.
+      if (!output.writableCorked) {
+        output.cork();
+        setImmediate(() => output.uncork());
+      }
       yield `${json || out ? JSON.stringify(outcome.result) : forPeople(outcome, placements)}\n`;
     }
   }
