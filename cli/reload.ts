@@ -43,7 +43,10 @@ export async function reloadOnChange(
     const dir = dirname(resolve(config));
     return chokidar
       ?.watch(dir, { ignoreInitial: true, depth: 4, ignored: (path) => NOT_OURS.test(path.slice(dir.length)) })
-      .on("all", (event, path) => (event === "add" || CODE.test(path)) && soon(true))
+      .on(
+        "all",
+        (event, path) => (CODE.test(path) || (event === "add" && refusal.includes(basename(path)))) && soon(true),
+      )
       .on("ready", () => soon(true))
       .on("error", (err) => app.log.warn({ err }, "could not watch the project"));
   };

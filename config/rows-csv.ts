@@ -33,8 +33,7 @@ async function* withPauses(lines: Lines, isWanted: () => boolean): AsyncIterable
 /** Only then is it safe to begin on fewer lines than usual. */
 function startsWithHeader(head: string[], columns: string[]): boolean {
   try {
-    const { line, cells } = findHeader(head, columns);
-    return head.length > 1 && line === 1 && (columns.length > 0 || width(cells) > 1);
+    return columns.length > 0 && head.length > 1 && findHeader(head, columns).line === 1;
   } catch {
     return false;
   }

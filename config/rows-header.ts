@@ -40,7 +40,7 @@ function candidatesIn(lines: string[], delimiter: string): Candidate[] {
     const hasIndex =
       !cells[0] && below.length > 0 && below.every((row) => isNumber(row[0]) && row.length === cells.length);
     const filled = cells.filter(Boolean).length + Number(hasIndex && cells.length === 2);
-    const isProse = delimiter === "," && /, /.test(lines[line - 1] ?? "");
+    const isProse = delimiter === "," && /^[^"]*, /.test(lines[line - 1] ?? "");
     const fitting = below.filter((row) => row.length === cells.length || width(row) === width(cells));
     const aboveGap = records[i + 1]?.cells?.some(Boolean) === false;
     return { delimiter, line, cells, filled, below, aboveGap, isProse, fit: fitting.length / (below.length || 1) };
@@ -116,7 +116,7 @@ function isPreamble(row: Candidate, candidates: Candidate[]): boolean {
   if (isSetApart(row, table, candidates)) return true;
   if (row.filled > 1) return false;
   // A padded title ends in empty cells. A header may begin with one.
-  if (row.cells.length > 1) return width(row.cells) < width(table.cells);
+  if (row.cells.length > 1) return width(row.cells) < width(table.cells) || table.filled > 2;
   // A phrase may also name the only column, whose text holds commas.
   return isPhrase(row) && !table.isProse && table.below.length + 1 >= table.line - row.line;
 }

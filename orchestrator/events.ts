@@ -85,6 +85,8 @@ export class Events {
     const { event, payload, from, parent, run = { id: randomUUID() }, mayReach } = emission;
     return new Promise((resolve) => {
       if (mayReach && !mayReach(plugin)) return resolve(undefined);
+      // As at its first start, a plugin that is being set up again does not hear itself.
+      if (plugin === from && !parent && this.core.registry.slots.get(from)?.version.isBehind) return resolve(undefined);
       const call = new Call(run, parent, from, plugin, resolve);
       call.operation = { kind: "event", name: event, subscription };
       call.detached = detached;

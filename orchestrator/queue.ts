@@ -1,4 +1,4 @@
-import type { Call } from "../protocol/call.js";
+import { type Call, now } from "../protocol/call.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
 import { LONGEST_TIMER } from "../protocol/schemas.js";
@@ -16,7 +16,7 @@ interface Waiter {
 export class Queue {
   limit = 0;
   capacity = 0;
-  /** How long it may stand still before its waiting calls are given up. Their own timeouts do not run while they wait. */
+  /** How long a call that has ended may keep its place before those that wait, whose timeouts do not run, are given up. */
   patience = Number.POSITIVE_INFINITY;
   running = 0;
   waiting = 0;
@@ -24,6 +24,8 @@ export class Queue {
   holder: Call | undefined;
   private first: Waiter | undefined;
   private last: Waiter | undefined;
+  /** The call that took the last free place. */
+  private latest: Call | undefined;
   private stall: NodeJS.Timeout | undefined;
   private isAdvancing = false;
 
@@ -41,7 +43,7 @@ export class Queue {
       return void call.reject(new ConclaveError("OVERLOADED", message));
     }
     const waiter: Waiter = { call, payload, restartClock: call.stopClock(), previous: this.last };
-    if (this.patience <= LONGEST_TIMER) this.stall ??= setTimeout(() => this.giveUp(), this.patience);
+    this.stall ??= this.watch();
     if (this.last) this.last.next = waiter;
     else this.first = waiter;
     this.last = waiter;
@@ -52,7 +54,7 @@ export class Queue {
 
   leave(): void {
     this.running--;
-    this.holder = undefined;
+    this.holder = this.latest = undefined;
     if (this.first) this.advance();
   }
 
@@ -63,14 +65,13 @@ export class Queue {
     while (this.first && this.running < this.limit) {
       const waiter = this.first;
       this.remove(waiter);
-      this.stall?.refresh();
       this.admit(waiter.call, waiter.payload);
     }
     this.isAdvancing = false;
   }
 
   private admit(call: Call, payload: Json): void {
-    this.running++;
+    if (++this.running >= this.limit) this.latest = call;
     if (this.limit === 1) {
       this.holder = call;
       call.exclusive = true;
@@ -91,13 +92,21 @@ export class Queue {
     this.stall = undefined;
   }
 
+  private watch(): NodeJS.Timeout | undefined {
+    const check = () => {
+      const { latest } = this;
+      if (latest?.settled && now() - latest.endedAt >= this.patience) this.giveUp();
+      this.stall = this.first && this.watch();
+    };
+    return this.patience <= LONGEST_TIMER ? setTimeout(check, this.patience / 2) : undefined;
+  }
+
   private giveUp(): void {
     const waiting: Call[] = [];
     for (let waiter = this.first; waiter; waiter = waiter.next) waiting.push(waiter.call);
     for (const call of waiting) {
       call.abort(new ConclaveError("TIMEOUT", `"${call.to}" is held up by an earlier call that has not stopped`));
     }
-    this.stall?.refresh();
   }
 
   private wouldDeadlock(call: Call): boolean {

@@ -18,6 +18,7 @@ export class Registry {
   /** While a reload sets them up: the versions that are about to take over a name. */
   readonly staged = new Map<string, Version>();
   readonly retirements: Retirements;
+  private readonly renewals = new Set<Promise<void>>();
   private readonly toolLists = new WeakMap<Version, Promise<Description>>();
 
   constructor(private readonly core: Core) {
@@ -60,13 +61,19 @@ export class Registry {
   }
 
   /** Sets the slot's plugin up afresh. Its old life keeps its subscriptions until the new one has its own. */
-  async renew(slot: Slot): Promise<void> {
+  renew(slot: Slot): Promise<void> {
     const behind = slot.version;
     const fresh = behind.again();
-    await this.start(fresh);
-    const isWanted = slot.version === behind && behind.state === "active";
-    if (isWanted) this.install(fresh, false);
-    await (isWanted ? behind : fresh).destroy();
+    const replace = async () => {
+      // A failure is kept on the version, which is then tried again like any other that failed.
+      await this.start(fresh).catch(() => {});
+      const isWanted = slot.version === behind && behind.state === "active";
+      if (isWanted) this.install(fresh, false);
+      await (isWanted ? behind : fresh).destroy();
+    };
+    const renewal = replace().finally(() => this.renewals.delete(renewal));
+    this.renewals.add(renewal);
+    return renewal;
   }
 
   /** Takes a version to `active`, its dependencies first. */
@@ -113,7 +120,7 @@ export class Registry {
   }
 
   async close(): Promise<void> {
-    await this.retirements.close();
+    await Promise.all([this.retirements.close(), ...this.renewals]);
     await destroyInOrder([...this.slots.values()].map((slot) => slot.version));
   }
 

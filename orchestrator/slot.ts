@@ -43,7 +43,7 @@ export class Slot {
     // A remote plugin's own default is known only to its worker, which applies it.
     this.timeout = version.setting("timeout") ?? (this.isRemote ? Number.POSITIVE_INFINITY : DEFAULT_TIMEOUT);
     this.queue.limit = version.setting("concurrency") === "serial" ? 1 : most;
-    this.queue.patience = 2 * this.timeout + entry.grace;
+    this.queue.patience = this.timeout + 2 * entry.grace;
     this.queue.capacity = entry.maxQueue ?? this.core.limits.queue;
     this.queue.advance();
   }
@@ -60,9 +60,21 @@ export class Slot {
     if (version.state === "active" && !version.held && !version.isBehind) return void this.run(version, call, payload);
     const former = version.state !== "active" && registry.retirements.formerFor(call);
     if (former && (version.held || !version.entry.enabled)) return void this.run(former, call, payload);
-    (staged ? registry.start(staged) : version.isBehind ? registry.renew(this) : registry.activate(this)).then(
-      () => (call.settled ? this.leave() : this.start(call, payload)),
+    // A start has a time limit of its own.
+    const restartClock = call.stopClock();
+    const starting = staged
+      ? registry.start(staged)
+      : version.isBehind
+        ? registry.renew(this)
+        : registry.activate(this);
+    starting.then(
+      () => {
+        restartClock?.();
+        if (call.settled) this.leave();
+        else this.start(call, payload);
+      },
       (error) => {
+        restartClock?.();
         call.reject(error);
         this.leave();
       },

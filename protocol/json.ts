@@ -9,7 +9,7 @@ export const DEFAULT_MAX_PAYLOAD = 32 * 1024 * 1024;
 /** No character or number takes more than this many times what `Copier` counts for it. */
 const WORST_EXPANSION = 6;
 
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.eE+-]*/g;
 
 class Unfit extends Error {
   readonly path: (string | number)[] = [];
@@ -114,11 +114,18 @@ function byteLength(text: string): number {
 export function parseJson(text: string): Json {
   const value = JSON.parse(text);
   if (!/(?:^|[\s:,[-])\d{16}/.test(text)) return value;
-  return JSON.parse(text.replace(STRING_OR_NUMBER, (token) => (isLongInteger(token) ? `"${token}"` : token)));
+  let isInString = false;
+  const quoted = text.replace(ESCAPE_QUOTE_OR_NUMBER, (token) => {
+    if (token === '"') isInString = !isInString;
+    return !isInString && isLongInteger(token) ? `"${token}"` : token;
+  });
+  return JSON.parse(quoted);
 }
 
+/** A round quantity, such as 6.022e20 written out, is no id, and loses nothing as a number. */
 export function isLongInteger(text: string): boolean {
-  return /^[-+]?\d+$/.test(text) && !Number.isSafeInteger(Number(text));
+  if (!/^[-+]?\d+$/.test(text) || Number.isSafeInteger(Number(text))) return false;
+  return !text.endsWith("0000") || String(Number(text)) !== text;
 }
 
 export function isJsonObject(value: unknown): value is JsonObject {

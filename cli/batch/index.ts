@@ -33,10 +33,10 @@ export async function runBatch(app: Conclave, options: BatchOptions, stop: Abort
 
   // Whatever can refuse the batch comes before the output is emptied.
   const rows = readRows(file, { columns: field === undefined ? undefined : [field] })[Symbol.asyncIterator]();
-  const first = await Promise.race([
-    rows.next(),
-    aborted(stop).then(() => ({ done: true, value: undefined }) as const),
-  ]);
+  const stopped = aborted(stop).then(() => {
+    throw new ConclaveError("CANCELLED", "the batch was stopped before its first row");
+  });
+  const first = await Promise.race([rows.next(), stopped]);
   // A pipe cannot be read twice.
   const isResumable = record && (await stat(file).catch(() => undefined))?.isFile();
   if (isResumable) {
@@ -71,11 +71,6 @@ export async function runBatch(app: Conclave, options: BatchOptions, stop: Abort
   async function* lines(): AsyncGenerator<string> {
     for await (const outcome of inOrder(first, rows, concurrency, run, stop)) {
       progress.count(outcome.result.ok);
-      // Lines that are ready together leave in one write.
-      if (!output.writableCorked) {
-        output.cork();
-        setImmediate(() => output.uncork());
-      }
       yield `${json || out ? JSON.stringify(outcome.result) : forPeople(outcome, placements)}\n`;
     }
   }

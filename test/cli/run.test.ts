@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { cli, project, spawnCli } from "../support.js";
+import { cli, project, spawnCli, writeFiles } from "../support.js";
 
 const FILES = {
   "conclave.yaml": "agents:\n  main: { use: ./main.mjs, isolation: inline }",
@@ -120,10 +120,17 @@ test("long ids keep their digits, in an input file and in the config", async () 
   const cwd = project({
     "conclave.yaml": "agents:\n  main: { use: ./main.mjs, config: { id: 12345678901234567892 } }",
     "main.mjs": "export default (input, ctx) => [input, ctx.config];",
-    "input.json": '{"id":12345678901234567891,"share":0.12345678901234568,"n":9007199254740991}',
+    "input.json":
+      '{"id":12345678901234567891,"share":0.12345678901234568,"n":9007199254740991,"mole":602200000000000000000,"say":"a \\" 12345678901234567891"}',
   });
   expect(JSON.parse((await cli(["run", "--input", "input.json", "--json"], { cwd })).stdout).output).toEqual([
-    { id: "12345678901234567891", share: 0.12345678901234568, n: 9007199254740991 },
+    {
+      id: "12345678901234567891",
+      share: 0.12345678901234568,
+      n: 9007199254740991,
+      mole: 6.022e20,
+      say: 'a " 12345678901234567891',
+    },
     { id: "12345678901234567892" },
   ]);
 });
@@ -159,4 +166,17 @@ test("text is read as JSON only for an agent whose schema takes that and no text
   });
   expect((await cli(["run", "[1,2]", "--agent", "sum"], { cwd })).stdout).toBe("3\n");
   expect(lines((await cli(["run", "[1,2]", "--json"], { cwd })).stdout)).toMatchObject([{ output: "[1,2]" }]);
+});
+
+test("Ctrl-C before a batch's first row leaves its output as it was", async () => {
+  const cwd = project({ ...FILES, "out.jsonl": "kept" });
+  writeFiles(cwd, {
+    "main.mjs":
+      'process.on("newListener", (name) => name === "SIGTERM" && console.error("listening")); export default (x) => x;',
+  });
+  const { child, printed, exited } = spawnCli(["run", "--batch", "-", "--out", "out.jsonl"], { cwd });
+  await printed(/listening/);
+  child.kill("SIGINT");
+  expect(await exited).toMatchObject({ code: 1, stderr: expect.stringContaining("before its first row") });
+  expect(readFileSync(join(cwd, "out.jsonl"), "utf8")).toBe("kept");
 });

@@ -102,6 +102,33 @@ test("a serial plugin never runs twice at once across a reload, and waiting call
   expect(await Promise.all(calls)).toEqual([0, "new", "new"]);
 });
 
+describe("a serial plugin that is set up again after a reload", () => {
+  async function renewing(setup: (ctx: any, count: number) => unknown) {
+    const release = gate();
+    let count = 0;
+    const settings = { concurrency: "serial", warm: true, timeout: 300, grace: 10 };
+    const app = await start({ agents: { main: { use: () => release, ...settings } } });
+    const runs = [1, 2, 3].map((n) => app.run(n));
+    const use = { setup: (ctx: any) => setup(ctx, ++count), on: { hello() {} }, execute: (n: number) => n };
+    await app.configure("main", { use });
+    release.open();
+    return { app, results: (await Promise.all(runs)).slice(1) };
+  }
+
+  test("loses no call to a slow setup, or to one that waits for its own event", async () => {
+    const { results } = await renewing(async (ctx, count) => {
+      if (count === 2) await ctx.emitAndWait("hello").then(() => new Promise((done) => setTimeout(done, 700)));
+    });
+    expect(results).toMatchObject([{ output: 2 }, { output: 3 }]);
+  });
+
+  test("is marked failed, and tried again ever later, if that setup fails", async () => {
+    const { app, results } = await renewing((_, count) => count > 1 && Promise.reject(new Error("no disk")));
+    expect(results).toMatchObject([{ error: { message: expect.stringContaining("no disk") } }, { ok: false }]);
+    expect(app.plugin("main")?.state).toBe("failed");
+  });
+});
+
 test("a plugin that another's config names cannot be removed", async () => {
   const app = await start({ agents: { main: { mode: "pipeline", stages: ["step"] }, step: () => 1 } });
   await expect(app.remove("step")).rejects.toThrow('agents.main: there is no plugin or agent "step"');

@@ -185,6 +185,8 @@ test("with no column named, a row of data is never taken for the header", async 
     { "column 1": "0", text: "Where is it" },
     { "column 1": "1", text: "Hello" },
   ]);
+  expect(await values('Sales report\nname,"City, State"\nA,B\n')).toEqual([{ name: "A", "City, State": "B" }]);
+  expect(await values(",,Sales\na,b,c\n1,2,3\n")).toEqual([{ a: "1", b: "2", c: "3" }]);
   const texts = ["Thanks", "Hi, it broke", "Hello", "Refund me, please"];
   expect(await values(`Customer text\n${texts.join("\n")}\n`)).toEqual(
     texts.map((text) => ({ "Customer text": text })),

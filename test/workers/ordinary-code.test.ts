@@ -15,9 +15,12 @@ test.each(["inline", "process", "wasm"])("what Node accepts in a module works %s
   const files = {
     "p.ts": `import "./awaits.js"; import { early, unset, count, bump } from "./a.js";
       import { type Shape, Other, three } from "./types.ts";
+      import Anonymous, { Both, OnlyType } from "./more.ts"; export type { OnlyType }; new Anonymous(Both.B);
       const exports = "mine";
       export default () => [exports, globalThis.awaited, early, typeof unset, bump(), count, three as Shape | Other];`,
     "types.ts": "export type Shape = number; export interface Other {} export const { three } = { three: 3 };",
+    "more.ts":
+      "export type OnlyType = 1; export enum Both { A } export enum Both { B = 1 } export default class extends Object {}",
     "awaits.js": "globalThis.awaited = await Promise.resolve(1);",
     "a.js":
       'export { early } from "./b.js"; function two() { return 2; } export { two }; export let one = 1, unset, count = one + 1; export const bump = () => ([count] = [count + 1]);',

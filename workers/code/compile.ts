@@ -14,6 +14,8 @@ const GENERATED_REQUIRE = /require\(["']__link(\d+)["']\)/g;
 const EXPORTED_VARIABLE = /export(?=\s+(?:const|let|var)\b)/y;
 const IMPORT_CLAUSE = /^import\s*([\p{ID_Continue}$]+)?[\s,]*(?:\{([^}]*)\})?/u;
 const COMMENT = /\/\/.*|\/\*[\s\S]*?\*\//g;
+const NAME_LIST = /\b(?:import[^{};"']*|export\s*)\{[^}]*\}/g;
+const IDENTIFIER = /[\p{ID_Continue}$]+/gu;
 const OWN_EXPORTS = "__ownExports__";
 
 const runJob = new Script("job()");
@@ -32,10 +34,13 @@ function translate(file: string, source: string): Compiled {
   if (file.endsWith(".json")) {
     return asCommonJs(`module.exports = JSON.parse(${JSON.stringify(source)})`, []);
   }
-  const stripped = /\.[cm]?ts$/.test(file) ? transform(source, "typescript") : source;
+  const isTyped = /\.[cm]?ts$/.test(file);
+  const stripped = isTyped ? transform(source, "typescript") : source;
   const [references, exported, , hasModuleSyntax] = lex(stripped);
   const script = withPlainVariables(stripped, exported);
   const imports: Module["imports"] = [];
+  // A name that TypeScript only passes on may be a type.
+  const used = isTyped ? new Set(script.replace(COMMENT, " ").replace(NAME_LIST, "").match(IDENTIFIER)) : undefined;
   const lazy = Array.from(script.matchAll(REQUIRE_CALL), (match) => match[1] as string);
 
   let hoisted = "";
@@ -54,7 +59,7 @@ function translate(file: string, source: string): Compiled {
     } else {
       const { importStart, start, end, importEnd, specifier } = reference;
       const clause = script.slice(importStart, start);
-      hoisted += `${clause}__link${imports.push({ specifier, names: namesIn(clause) }) - 1}${script.slice(end, importEnd)};`;
+      hoisted += `${clause}__link${imports.push({ specifier, names: namesIn(clause, used) }) - 1}${script.slice(end, importEnd)};`;
       replace(importStart, importEnd, ";");
     }
   }
@@ -68,11 +73,14 @@ function translate(file: string, source: string): Compiled {
     .replaceAll(OWN_EXPORTS, "exports");
   // Live from the start: in a cycle, a module's functions can be called before its body has run.
   const bindings = exported.map((each) =>
-    each.type === "direct" && each.localName ? `__module.bind("${each.name}", () => ${each.localName});` : "",
+    // The lexer takes `extends` for the name of a class that has none.
+    each.type === "direct" && each.localName && each.localName !== "extends"
+      ? `__module.bind("${each.name}", () => ${each.localName});`
+      : "",
   );
   return {
     format: "esm",
-    code: `(async function (__module, __exports) {"use strict";${bindings.join("")}${body}\n})`,
+    code: `(async function (__module, __exports) {"use strict";${[...new Set(bindings)].join("")}${body}\n})`,
     imports,
     lazy,
   };
@@ -90,10 +98,12 @@ function withPlainVariables(script: string, exported: readonly { exportStart: nu
 }
 
 /** The exports that an import statement takes. A re-export is left alone, since it may name a type. */
-function namesIn(clause: string): string[] {
+function namesIn(clause: string, used: Set<string> | undefined): string[] {
   const [, main, named = ""] = IMPORT_CLAUSE.exec(clause.replace(COMMENT, " ")) ?? [];
-  const names = named.split(",").flatMap((each) => /^\s*([\p{ID_Continue}$]+)/u.exec(each)?.[1] ?? []);
-  return main ? ["default", ...names] : names;
+  return [...(main ? [`default as ${main}`] : []), ...named.split(",")].flatMap((each) => {
+    const [name, , local = name] = each.includes('"') ? [] : (each.match(IDENTIFIER) ?? []);
+    return name && (used?.has(local as string) ?? true) ? name : [];
+  });
 }
 
 /** As in Node, a file with neither import nor export is a module if it cannot be read as a script. */
