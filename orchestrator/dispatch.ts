@@ -1,3 +1,4 @@
+import { tighter } from "../protocol/budget.js";
 import { Call, type Layer } from "../protocol/call.js";
 import type { Dispose } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
@@ -181,11 +182,6 @@ export class Dispatcher {
 
 function isToolListing({ operation }: Call): boolean {
   return operation?.kind === "service" && operation.name.endsWith("#tools");
-}
-
-function tighter<T extends Record<string, number | undefined>>(a: T, b: T): T {
-  const keys = Object.keys({ ...a, ...b });
-  return Object.fromEntries(keys.map((key) => [key, Math.min(a[key] ?? Infinity, b[key] ?? Infinity)])) as T;
 }
 
 function unrecorded(call: Call): ConclaveError {

@@ -1,4 +1,5 @@
 import { performance } from "node:perf_hooks";
+import { breachOf } from "./budget.js";
 import type { Budget, Chunk, Reply, Result, Spend, Usage, Utterance } from "./context.js";
 import { ConclaveError } from "./errors.js";
 import type { Json, JsonObject } from "./json.js";
@@ -283,20 +284,15 @@ export class Call {
   /** Adds to this call and its ancestors, and aborts the outermost whose budget that passes. */
   spend(spend: Spend): void {
     let breach: [Call, ConclaveError] | undefined;
-    const isUnpriced = spend.cost === undefined && Boolean(spend.inputTokens || spend.outputTokens);
     for (let call: Call | undefined = this; call; call = call.parent) {
       call.spent ??= { inputTokens: 0, outputTokens: 0, cost: 0, steps: 0 };
-      const { spent, budget } = call;
+      const { spent } = call;
       spent.inputTokens += spend.inputTokens ?? 0;
       spent.outputTokens += spend.outputTokens ?? 0;
       spent.cost += spend.cost ?? 0;
       spent.steps += spend.steps ?? 0;
-      const excess = budget && overBudget(spent, budget);
-      if (excess) breach = [call, new ConclaveError("BUDGET_EXCEEDED", `"${call.to}" passed its budget: ${excess}`)];
-      else if (isUnpriced && budget?.cost !== undefined) {
-        const problem = `"${call.to}" has a cost budget, but "${this.to}" reports tokens with no cost`;
-        breach = [call, new ConclaveError("INVALID_CONFIG", `${problem}; set its prices, to {} if it is free`)];
-      }
+      const error = breachOf(call, spend, this.to);
+      if (error) breach = [call, error];
       call.upstream?.onSpend(spend);
     }
     breach?.[0].abort(breach[1]);
@@ -349,12 +345,6 @@ export class Call {
     if (!this.settled || this.children?.size) return;
     if (this.parent?.children?.delete(this)) this.parent.leaveTree();
   }
-}
-
-function overBudget(spent: Required<Spend>, budget: Budget): string | undefined {
-  const used = { steps: spent.steps, tokens: spent.inputTokens + spent.outputTokens, cost: spent.cost };
-  const key = (["steps", "tokens", "cost"] as const).find((each) => used[each] > (budget[each] ?? Infinity));
-  return key && `${key} reached ${used[key]}, and the limit is ${budget[key]}`;
 }
 
 /** Changes `into`. Its objects have no prototype, so that any name can be a key. */

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
+import { budgetLeft } from "../budget.js";
 import { Call, mergeState, now, type Run } from "../call.js";
-import type { Budget, Spend } from "../context.js";
+import type { Spend } from "../context.js";
 import { ConclaveError, type ErrorData } from "../errors.js";
 import type { Json } from "../json.js";
 import { PROTOCOL_VERSION, type Request, type Response } from "../message.js";
@@ -97,20 +98,4 @@ function errorOf(error: ConclaveError): ErrorData {
   if (data.retryAfter) data.retryAfter = Math.max(0, data.retryAfter);
   data.message = error.message;
   return data;
-}
-
-/** The tightest of the budgets above a call, less what each has spent, so that the far side stops at the same step. */
-function budgetLeft(call: Call): Budget | undefined {
-  let left: Budget | undefined;
-  for (let above: Call | undefined = call; above; above = above.parent) {
-    const { budget, spent } = above;
-    if (!budget) continue;
-    const used = { steps: spent?.steps, tokens: spent && spent.inputTokens + spent.outputTokens, cost: spent?.cost };
-    left ??= {};
-    for (const key of ["steps", "tokens", "cost"] as const) {
-      const rest = Math.max(0, (budget[key] ?? Number.POSITIVE_INFINITY) - (used[key] ?? 0));
-      if (rest < (left[key] ?? Number.POSITIVE_INFINITY)) left[key] = rest;
-    }
-  }
-  return left;
 }
