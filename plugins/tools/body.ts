@@ -7,10 +7,9 @@ const inflate = promisify(unzip);
 const DECOMPRESSORS = new Map(
   Object.entries({ gzip: inflate, "x-gzip": inflate, deflate: inflate, br: promisify(brotliDecompress) }),
 );
-const IN_HEADER = /;\s*charset="?([\w.:-]+)/i;
-const IN_MARKUP = /<(?:meta\s[^>]*charset|\?xml\s[^>]*encoding)=["']?([\w.:-]+)/i;
+const CHARSET = /;\s*charset="?([\w.:-]+)/i;
 
-/** A response's text, by its Content-Encoding and its declared charset. */
+/** A response's text, by its Content-Encoding and the charset in its Content-Type. */
 export async function readBody(
   { statusCode, headers, body }: Dispatcher.ResponseData,
   maxOutputLength: number,
@@ -25,8 +24,7 @@ export async function readBody(
       if (decompress) bytes = await decompress(bytes, { maxOutputLength });
       else if (encoding !== "identity") throw new Error(`the Content-Encoding "${encoding}" is not supported`);
     }
-    const markup = /html|xml/i.test(type) ? bytes.toString("latin1", 0, 1024) : "";
-    const charset = (IN_HEADER.exec(type) ?? IN_MARKUP.exec(markup))?.[1];
+    const charset = CHARSET.exec(type)?.[1];
     // With no charset, bytes that are not UTF-8 may be anything, such as an image.
     const decoder = new TextDecoder(charset, { fatal: !charset });
     // Streaming avoids a shortcut in some versions of Node, which loses the euro sign and quotes of Windows-1252.

@@ -62,7 +62,6 @@ it.each([
   [{ "content-encoding": "deflate, BR" }, "hi", brotliCompressSync(deflateSync("hi"))],
   [{ "content-type": "text/plain; charset=ISO-8859-1" }, "café €", Buffer.from("636166e92080", "hex")],
   [{ "content-type": 'text/plain; charset="gbk"' }, "你好", Buffer.from("c4e3bac3", "hex")],
-  [{ "content-type": "text/html" }, "<meta charset=gbk>你", Buffer.from("<meta charset=gbk>\xc4\xe3", "latin1")],
 ])("reads a body with %j as %s", async (headers, body, bytes) => {
   expect(await fetchBytes(bytes, headers)).toMatchObject({ body });
   expect(await fetchBytes(bytes, headers, "HEAD")).toMatchObject({ body: "" });
@@ -72,6 +71,7 @@ it.each([
   [{ "content-encoding": "gzip" }, "TOO_LARGE", "maxSize", gzipSync("x".repeat(1001))],
   [{ "content-encoding": "compress" }, "INVALID_OUTPUT", '"compress"', Buffer.from("x")],
   [{ "content-type": "image/png" }, "INVALID_OUTPUT", "status 200, image/png", Buffer.from("89504e47", "hex")],
+  [{ "content-type": "text/html" }, "INVALID_OUTPUT", "utf-8", Buffer.from("<meta charset=gbk>\xc4\xe3", "latin1")],
 ])("refuses a body with %j that it cannot give as text", async (headers, code, cause, bytes) => {
   await expect(fetchBytes(bytes, headers)).rejects.toMatchObject({ code, message: expect.stringContaining(cause) });
 });
