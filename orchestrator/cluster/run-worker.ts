@@ -4,7 +4,7 @@ import type { Consumer, ConsumerMessages, JsMsg } from "@nats-io/jetstream";
 import type { NatsSettings } from "../../config/nats.js";
 import type { Result } from "../../protocol/context.js";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
-import { parseJson } from "../../protocol/nats/decode.js";
+import { tryParse } from "../../protocol/nats/decode.js";
 import type { Core } from "../core.js";
 import type { RunRecord } from "../durable/records.js";
 import { failure } from "../runs.js";
@@ -77,7 +77,7 @@ export class RunWorker {
 
   private async take(message: JsMsg): Promise<void> {
     const { core, queue } = this;
-    const { data: ticket } = Ticket.safeParse(parseJson(message.string()));
+    const { data: ticket } = Ticket.safeParse(tryParse(message.string()));
     if (!ticket) {
       queue.link.drop(message.subject);
       return message.ack();

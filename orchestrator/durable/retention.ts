@@ -7,7 +7,10 @@ const SWEEP_EVERY = 3_600_000;
 const PAGE = 100;
 
 /** What leads to the rest goes last: if this is cut short, the run is still there to be deleted again. */
-export async function deleteRun(store: Store, { id, ...subject }: Pick<RunRecord, "id" | "user" | "conversation">) {
+export async function deleteRun(
+  store: Store,
+  { id, ...subject }: Pick<RunRecord, "id" | "user" | "conversation">,
+): Promise<void> {
   await Promise.all([store.clear(["run", id]), store.delete(PAUSED, id)]);
   await Promise.all([RUNS, ...indexesOf(subject)].map((space) => store.delete(space, id)));
 }

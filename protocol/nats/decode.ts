@@ -27,7 +27,7 @@ export class Invalid {
   }
 }
 
-export function parseJson(text: string): unknown {
+export function tryParse(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {

@@ -7,7 +7,7 @@ import { ConclaveError } from "../errors.js";
 import type { Notify } from "../message.js";
 import { Bodies } from "./bodies.js";
 import { type ConnectionSettings, isNoResponders } from "./connection.js";
-import { decode, type Inbound, Invalid, parseJson } from "./decode.js";
+import { decode, type Inbound, Invalid, tryParse } from "./decode.js";
 import { refusalOf } from "./envelope.js";
 import { type Notice, notice, type PayloadOf, TICK, type Topic } from "./notices.js";
 import { Subjects } from "./subjects.js";
@@ -71,7 +71,7 @@ export class Link extends EventEmitter<LinkEvents> {
   listen(subject: string, listener: Listener, { queue, onUnheard }: ListenOptions = {}): Subscription {
     const read = (via: Msg) => {
       if (onUnheard && via.data.length === 0 && via.headers?.code === 503) return onUnheard(via.subject);
-      const parsed = parseJson(via.string());
+      const parsed = tryParse(via.string());
       const items = Array.isArray(parsed) && parsed.length ? parsed : [parsed];
       for (const item of items) this.deliver(decode(item), via, listener);
       if (items.length >= MAX_BATCH) this.pause();
@@ -93,7 +93,7 @@ export class Link extends EventEmitter<LinkEvents> {
     if (body.bytes > limit * ENVELOPE.factor + ENVELOPE.slack) {
       throw new ConclaveError("TOO_LARGE", `the message is larger than the limit of ${limit} bytes (limits.payload)`);
     }
-    const whole = decode(parseJson(await this.bodies.fetch(sender, body, isWanted)));
+    const whole = decode(tryParse(await this.bodies.fetch(sender, body, isWanted)));
     if (!(whole instanceof Invalid) && !whole.body && identity(whole) === identity(message)) return whole as T;
     this.drop(this.subjects.body(sender));
     if (whole instanceof Invalid) throw whole.error(message.kind);

@@ -37,6 +37,14 @@ const LENT = {
   },
 };
 
+function outcomeOf(work: () => unknown): string {
+  try {
+    return JSON.stringify({ value: work() });
+  } catch (error) {
+    return JSON.stringify({ error: (error as Error).message });
+  }
+}
+
 const require = createRequire(import.meta.url);
 const { default: variant } = require("@jitl/quickjs-wasmfile-release-sync") as { default: QuickJSSyncVariant };
 const engine = WebAssembly.compile(readFileSync(require.resolve("@jitl/quickjs-wasmfile-release-sync/wasm")));
@@ -107,23 +115,11 @@ export async function run({ wire, runtime }: Task): Promise<void> {
         vm.evalCode(vm.getString(code), vm.getString(file), { type: "global" }),
       ),
     );
-    const borrow = (name: keyof typeof LENT, args: string[]) => {
-      try {
-        return { value: LENT[name](...(args as [string, string])) };
-      } catch (error) {
-        return { error: (error as Error).message };
-      }
-    };
-    for (const name of Object.keys(LENT) as (keyof typeof LENT)[]) {
-      const call = (...args: QuickJSHandle[]) =>
-        vm.newString(
-          JSON.stringify(
-            borrow(
-              name,
-              args.map((arg) => vm.getString(arg)),
-            ),
-          ),
-        );
+    for (const [name, lent] of Object.entries(LENT)) {
+      const call = (...handles: QuickJSHandle[]) => {
+        const [text = "", base] = handles.map((handle) => vm.getString(handle));
+        return vm.newString(outcomeOf(() => lent(text, base)));
+      };
       vm.setProp(host, name, vm.newFunction(name, call));
     }
     vm.setProp(vm.global, "host", host);
