@@ -101,3 +101,6 @@ export function gate<T = void>(): Promise<T> & { open(value: T): void } {
   });
   return Object.assign(promise, { open });
 }
+
+export const never = () => new Promise(() => {});
+export const forward = (to: string) => (input: unknown, ctx: any) => ctx.request(to, input);
