@@ -20,7 +20,16 @@ export const Name = z
 export const Budget = z.strictObject({ steps: count, tokens: count, cost: z.number().positive() }).partial();
 
 export const Permissions = z
-  .strictObject({ read: names, write: names, network: z.boolean(), env: names, call: names, spawn: z.boolean() })
+  .strictObject({
+    read: names,
+    write: names,
+    network: z.boolean(),
+    env: names,
+    call: names,
+    events: names.describe("The core's events about users that it may hear"),
+    store: names.describe("Spaces besides its own, such as users/$user; it needs call: [store] too"),
+    spawn: z.boolean(),
+  })
   .partial();
 export type Permissions = z.infer<typeof Permissions>;
 

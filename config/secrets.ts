@@ -49,6 +49,14 @@ export class Secrets {
     return text.replace(this.pattern, (secret) => this.labels.get(secret) as string);
   }
 
+  /** Whether source text holds a secret. A short one, such as `test`, counts only as a whole quoted or assigned value. */
+  areIn(text: string): boolean {
+    const isValue = (secret: string) => new RegExp(`["'\`]${secret}["'\`]|[=:] ?${secret}$`, "m").test(text);
+    return [...this.labels.keys()].some(
+      (secret) => text.includes(secret) && (secret.length >= MIN_UNNAMED || isValue(escapeRegExp(secret))),
+    );
+  }
+
   private add(value: string, label = "[redacted]"): void {
     if (value.length < MIN_NAMED || this.labels.has(value)) return;
     // It may be quoted in a JSON log line or a URL.

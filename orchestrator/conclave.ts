@@ -37,7 +37,7 @@ export interface ConclaveOptions {
   nats?: string;
   /** With NATS: the groups that this process hosts. */
   groups?: string[];
-  /** For a config that names no store and no NATS. By default, `memory`. */
+  /** For a config that names no store and no NATS. By default `sqlite` if a run can pause, and otherwise `memory`. */
   defaultStore?: string;
 }
 
@@ -68,7 +68,7 @@ export class Conclave {
   }
 
   static async create(given: string | URL | object, options: ConclaveOptions, builtins: Builtins): Promise<Conclave> {
-    const { env = process.env, dir = ".", defaultStore = "memory", groups = [], lazy = false, nats } = options;
+    const { env = process.env, dir = ".", defaultStore, groups = [], lazy = false, nats } = options;
     const config = given instanceof URL ? fileURLToPath(given) : given;
     const secrets = new Secrets();
     const read = async () =>

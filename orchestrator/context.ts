@@ -26,7 +26,8 @@ import { serviceClient } from "../protocol/service.js";
 import type { Core } from "./core.js";
 import { Journal } from "./durable/journal.js";
 import { CORE_EVENTS, type Emission } from "./events.js";
-import { mayCall, requireCall } from "./grants.js";
+import { eventDenial, mayCall, requireCall, requireSpace } from "./grants.js";
+import { STORE } from "./plan.js";
 import { runState } from "./state.js";
 import type { Version } from "./version.js";
 
@@ -231,9 +232,15 @@ export class PluginContext implements HostContext {
       this.log.warn(`it will not hear "${event}" until the config names it, as in plugins: { "${this.name}": {} }`);
       return () => {};
     }
+    const denial = eventDenial(this.#version.entry, event);
+    if (denial) {
+      this.log.warn({ code: denial.code }, denial.message);
+      // This subscription stays, though nothing reaches it, so that `forget` fails and does not pass over the plugin.
+      if (event !== "data.forgotten") return () => {};
+    }
     const list = this.#version.subscriptions.get(event) ?? [];
     this.#version.subscriptions.set(event, list);
-    const index = list.push({ handler, priority }) - 1;
+    const index = list.push({ handler: denial ? () => Promise.reject(denial) : handler, priority }) - 1;
     this.#core.events.invalidate();
     return this.#version.own(() => {
       list[index] = undefined;
@@ -316,7 +323,13 @@ export class PluginContext implements HostContext {
 
   #send(call: Call, payload: unknown): void {
     try {
-      if (this.#version.entry.permissions) requireCall(this.#version, call.to, call.run.id, call.operation?.name);
+      if (this.#version.entry.permissions) {
+        const { to, run, operation } = call;
+        requireCall(this.#version, to, run.id, operation?.name);
+        if (operation?.kind === "service" && operation.name === STORE) {
+          requireSpace(this.#version, run, operation.method, payload);
+        }
+      }
     } catch (error) {
       return void call.reject(error);
     }

@@ -48,7 +48,7 @@ export class Core {
   readonly dispatcher = new Dispatcher(this);
   readonly events = new Events(this);
   readonly runs = new Runs(this);
-  readonly workers = new Workers();
+  readonly workers = new Workers((text) => this.secrets.areIn(text));
   readonly catalog: Catalog;
   readonly log: Logger;
   readonly logLevel: LogLevel | undefined;

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { configError } from "../config/document.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Core } from "./core.js";
-import type { Entry, Plan } from "./plan.js";
+import { type Entry, type Plan, STORE } from "./plan.js";
 import { destroyInOrder } from "./retire.js";
 import { findHolds, needsRestart, report, review, type Versions } from "./review.js";
 import type { Slot } from "./slot.js";
@@ -49,12 +49,13 @@ class Deployment {
   /** Loads what has changed, and throws every fault that the config has. */
   async load(): Promise<void> {
     const { core, plan } = this;
-    this.next = new Map(await Promise.all([...plan.entries.values()].map((entry) => this.choose(entry))));
-    await Promise.all(this.fresh.filter(this.isLocal).map((version) => version.load()));
+    await this.loadEntries([...plan.entries.values()].filter(({ name }) => name !== STORE));
+    await this.loadEntries(this.chooseStore());
 
     const problems = [...plan.problems, ...review(this.next, plan), ...needsRestart(core.plan, plan)];
     this.holds = await findHolds(this.next, this.isLocal, problems);
     if (problems.length) throw configError(plan.source, problems, core.secrets);
+    this.refuseStoreChange();
     // A plugin that loses a dependency is disposed, and waits in a new life.
     for (const [name, version] of this.next) {
       if (this.holds.has(name) && version.state === "active") this.next.set(name, version.again());
@@ -74,6 +75,8 @@ class Deployment {
     const isInUse = (version: Version) => this.current.get(version.entry.name)?.state === "active";
     await this.start(this.fresh.filter((version) => isInUse(version) || (version.setting("warm") && !isLazy)));
     this.refuseFailures();
+    // A run may have opened the store while the others were set up.
+    this.refuseStoreChange();
   }
 
   async rollBack(): Promise<void> {
@@ -124,6 +127,37 @@ class Deployment {
   }
 
   private readonly isLocal = (version: Version): boolean => !this.core.isRemote(version.entry, this.plan);
+
+  private async loadEntries(entries: Entry[]): Promise<void> {
+    for (const [name, version] of await Promise.all(entries.map((entry) => this.choose(entry)))) {
+      this.next.set(name, version);
+    }
+    await Promise.all(this.fresh.filter(this.isLocal).map((version) => version.load()));
+  }
+
+  /** Only loaded plugins can say that they pause runs. A lasting store stays after they go, as runs may wait in it. */
+  private chooseStore(): Entry[] {
+    const { entries, lastingStore } = this.plan;
+    const isInForce = isDeepStrictEqual(this.current.get(STORE)?.entry, lastingStore);
+    if (lastingStore && (isInForce || this.pausing)) entries.set(STORE, lastingStore);
+    const entry = entries.get(STORE);
+    return entry ? [entry] : [];
+  }
+
+  private get pausing(): Version | undefined {
+    return [...this.next.values()].find((version) => version.needsRecording);
+  }
+
+  /** A lasting store replaces `memory` only while that is unopened, or the conversations in it would be lost. */
+  private refuseStoreChange(): void {
+    const { plan, core, pausing } = this;
+    const store = this.current.get(STORE);
+    if (!pausing || store?.state !== "active" || isDeepStrictEqual(store.entry, plan.entries.get(STORE))) return;
+    const message =
+      "can pause a run, which the memory store that is in use would lose on a restart; " +
+      "start with store: sqlite, or set store: memory to accept that";
+    throw configError(plan.source, [{ path: pausing.entry.at, message }], core.secrets);
+  }
 
   /** The running version if nothing about the entry has changed, or else a new one. */
   private async choose(entry: Entry): Promise<[string, Version]> {

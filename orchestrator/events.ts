@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { Call, type Run } from "../protocol/call.js";
 import type { Json } from "../protocol/json.js";
 import type { Core } from "./core.js";
+import { eventDenial } from "./grants.js";
 
 /** The events that only the core may send. */
 export const CORE_EVENTS = new Set([
@@ -90,7 +91,11 @@ export class Events {
       const call = new Call(run, parent, from, plugin, resolve);
       call.operation = { kind: "event", name: event, subscription };
       call.detached = detached;
-      this.core.dispatcher.send(call, payload);
+      // A worker with another config may have announced a subscription that this config does not grant.
+      const entry = this.core.registry.slots.get(plugin)?.version.entry;
+      const denial = entry && eventDenial(entry, event);
+      if (denial) call.reject(denial);
+      else this.core.dispatcher.send(call, payload);
     });
   }
 

@@ -4,7 +4,7 @@ import { type Source, shown } from "../config/document.js";
 import { NatsSettings } from "../config/nats.js";
 import { Config, Name, Settings } from "../config/schema.js";
 import { isJsonObject } from "../protocol/json.js";
-import type { Isolation, Permissions } from "../protocol/placement.js";
+import { type Isolation, NO_PERMISSIONS, type Permissions } from "../protocol/placement.js";
 import type { AnyPlugin, Catalog } from "../protocol/plugin.js";
 import { checkSettings, type Problem } from "../protocol/problems.js";
 import { didYouMean } from "../protocol/suggest.js";
@@ -14,6 +14,9 @@ type Path = Problem["path"];
 type Fields = Record<string, unknown>;
 
 export const STORE = "store";
+
+/** The grants that the orchestrator enforces, and so hold in every placement. */
+const HOST_GRANTS = ["call", "events", "store"];
 
 export type Code = { builtin: string } | { object: AnyPlugin } | Located;
 
@@ -45,6 +48,8 @@ export interface Plan {
   entries: Map<string, Entry>;
   /** Every name, those whose entry is faulty too, so that one fault is not also told as a dangling name. */
   names: Set<string>;
+  /** Present if nobody chose a store: the one that replaces `memory` should the plugins turn out to need approvals. */
+  lastingStore?: Entry;
   problems: Problem[];
 }
 
@@ -55,7 +60,7 @@ export interface PlanOptions {
   catalog: Catalog;
   /** Turns other objects that `use` may be given, such as a provider's model, into plugins. */
   adapt(object: unknown): AnyPlugin;
-  defaultStore: string;
+  defaultStore?: string;
   changes: Map<string, Change>;
   nats?: string;
 }
@@ -112,7 +117,14 @@ class Planner {
       );
     }
     if (config.entry !== undefined) this.requireName(config.entry, ["entry"]);
-    return { source, config, entries, names: new Set(written.keys()), problems };
+    return { source, config, entries, names: new Set(written.keys()), lastingStore: this.lastingStore(), problems };
+  }
+
+  private lastingStore(): Entry | undefined {
+    const { config, options, entries } = this;
+    if (config.store || config.nats || options.defaultStore) return undefined;
+    const memory = entries.get(STORE);
+    return memory && { ...memory, use: "sqlite", code: { builtin: "sqlite" } };
   }
 
   /** Collects every name: from the file, from changes made while running, from discovery, and the store. */
@@ -140,7 +152,7 @@ class Planner {
       if (name === STORE) this.report(at, `the name "${STORE}" is kept for the top-level store setting`);
       for (const { message } of checkSettings(Name, name).problems) this.report(at, message);
     }
-    let store = expand(config.store || (config.nats ? "nats" : options.defaultStore));
+    let store = expand(config.store || (config.nats ? "nats" : (options.defaultStore ?? "memory")));
     const { runs: _runs, ...connection } = config.nats ?? {};
     if (store.use === "nats") store = { ...store, config: { ...connection, ...(store.config as object) } };
     written.set(STORE, { fields: { warm: false, ...store }, at: [STORE] });
@@ -213,16 +225,19 @@ class Planner {
 
   private grants(written: Settings["permissions"], isolation: Isolation, at: Path): Permissions | undefined {
     if (!written && (isolation === "inline" || isolation === "thread")) return undefined;
-    const { read = [], write = [], network = false, env = [], call = [], spawn = false } = written ?? {};
+    const given = Object.entries(written ?? {}).filter(([, grant]) => grant !== undefined);
+    const granted: Permissions = { ...NO_PERMISSIONS, ...Object.fromEntries(given) };
     if (isolation !== "process") {
-      // Only `call` is enforced by the orchestrator. The rest would be a promise that nothing keeps.
-      for (const key of Object.keys(written ?? {}).filter((each) => each !== "call")) {
+      // Any other grant would be a promise that nothing keeps.
+      for (const key of Object.keys(written ?? {}).filter((each) => !HOST_GRANTS.includes(each))) {
+        // In wasm, `read` says what may be imported.
+        if (key === "read" && isolation === "wasm") continue;
         const why = isolation === "wasm" ? "wasm has no such access to grant" : `${isolation} cannot enforce it`;
         this.report([...at, key], `isolation: ${why}; use isolation: process, or remove "${key}"`);
       }
     }
     const absolute = (paths: string[]) => paths.map((path) => resolve(this.source.dir, path));
-    return { read: absolute(read), write: absolute(write), network, env, call, spawn };
+    return { ...granted, read: absolute(granted.read), write: absolute(granted.write) };
   }
 
   /** The name of a middleware plugin. One that is written in place gets an entry of its own. */

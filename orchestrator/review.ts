@@ -45,9 +45,11 @@ export function review(next: Versions, plan: Plan): Problem[] {
 }
 
 export function needsRestart(old: Plan, plan: Plan): Problem[] {
+  // Where neither plan names a store, the deploy chooses it.
+  const isChosen = !old.lastingStore || !plan.lastingStore;
   const pairs = {
     nats: [old.config.nats, plan.config.nats],
-    [STORE]: [old.entries.get(STORE), plan.entries.get(STORE)],
+    [STORE]: isChosen ? [old.entries.get(STORE), plan.entries.get(STORE)] : [],
   };
   return Object.entries(pairs)
     .filter(([, [before, after]]) => !isDeepStrictEqual(before, after))

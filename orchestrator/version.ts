@@ -6,7 +6,7 @@ import type { Call } from "../protocol/call.js";
 import type { Context, Description, Dispose, EventHandler, Service } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
 import { type Instance, LocalInstance } from "../protocol/instance.js";
-import type { Placement } from "../protocol/placement.js";
+import { NO_PERMISSIONS, type Placement } from "../protocol/placement.js";
 import type { ConfigScope } from "../protocol/plugin.js";
 import type { Problem } from "../protocol/problems.js";
 import { glob } from "../protocol/text.js";
@@ -17,7 +17,6 @@ import type { Logger } from "./log.js";
 import { type Entry, noSuchPlugin, type Plan } from "./plan.js";
 
 const DEFAULT_START_TIMEOUT = 30_000;
-const NO_PERMISSIONS = { read: [], write: [], network: false, env: [], call: [], spawn: false };
 
 export interface Subscription {
   handler: EventHandler;

@@ -7,10 +7,25 @@ export interface Permissions {
   write: string[];
   network: boolean;
   env: string[];
-  /** The plugins and services it may drive, as names or globs. The orchestrator enforces this one. */
+  /** The plugins and services it may drive, as names or globs. The orchestrator enforces this and the next two. */
   call: string[];
+  /** The core's events about users that it may hear, as names or globs. */
+  events: string[];
+  /** The store's spaces that it may use besides its own, as paths such as `users/$user`. */
+  store: string[];
   spawn: boolean;
 }
+
+export const NO_PERMISSIONS: Permissions = {
+  read: [],
+  write: [],
+  network: false,
+  env: [],
+  call: [],
+  events: [],
+  store: [],
+  spawn: false,
+};
 
 /** All that is needed to run a plugin's file somewhere. Times are in milliseconds, sizes in bytes. */
 export interface Placement {

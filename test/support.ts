@@ -31,7 +31,9 @@ export async function start(
   options: ConclaveOptions = {},
 ): Promise<Conclave & { logs: any[] }> {
   const logs: any[] = [];
-  const app = await createConclave(config, { logTo: { write: (line) => logs.push(JSON.parse(line)) }, ...options });
+  const logTo = { write: (line: string) => logs.push(JSON.parse(line)) };
+  // Left to choose, apps with approvals would share one SQLite file in the working directory.
+  const app = await createConclave(config, { logTo, defaultStore: "memory", ...options });
   onTestFinished(() => app.close({ drain: 100 }));
   return Object.assign(app, { logs });
 }

@@ -49,7 +49,13 @@ export const Failure = z.object({
   retryable: z.boolean().optional(),
   retryAfter: z.number().optional(),
   stack: text.optional(),
-  denial: z.object({ grant: z.enum(["read", "write", "network", "spawn"]), resource: text }).optional(),
+  denial: z
+    .object({
+      grant: z.enum(["read", "write", "network", "spawn"]),
+      resource: text,
+      isCredential: z.boolean().optional(),
+    })
+    .optional(),
 });
 export type Failure = z.infer<typeof Failure>;
 

@@ -12,6 +12,9 @@ export class Workers {
   private bundler?: Promise<Bundler>;
   private isolated?: Promise<Isolated>;
 
+  /** `holdsSecret` says whether a text holds one of the deployment's secrets. */
+  constructor(private readonly holdsSecret: (text: string) => boolean) {}
+
   /** A plugin's own files, and a hash that changes when any of them does. Runs none of its code. */
   async fingerprint(placement: Placement): Promise<{ hash: string; files: string[] }> {
     const { hash, files } = await (await this.getBundler()).bundle(placement);
@@ -35,7 +38,9 @@ export class Workers {
   }
 
   private getBundler(): Promise<Bundler> {
-    this.bundler ??= import("./code/bundle.js").then(({ Bundler }) => new Bundler());
+    this.bundler ??= Promise.all([import("./code/bundle.js"), import("./code/credentials.js")]).then(
+      ([{ Bundler }, { Credentials }]) => new Bundler(new Credentials(this.holdsSecret)),
+    );
     return this.bundler;
   }
 }

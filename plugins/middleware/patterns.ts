@@ -1,3 +1,6 @@
+import { CREDENTIAL, PEM_END } from "../../protocol/credentials.js";
+import { apart } from "../../protocol/text.js";
+
 /** Something to hide. `maxLength` and `alphabet` tell a stream how much text may yet become part of a match. */
 export type Rule = {
   pattern: RegExp;
@@ -13,19 +16,6 @@ export type Rule = {
 function passesLuhn(card: string): boolean {
   const digits = [...card.replace(/\D/g, "")].reverse().map((digit, i) => Number(digit) * (1 + (i % 2)));
   return digits.reduce((sum, digit) => sum + (digit > 9 ? digit - 9 : digit), 0) % 10 === 0;
-}
-
-/** A match that does not go on from a word. An escape, as in JSON text or a URL, ends in a letter but is no word. */
-function apart({ source }: RegExp, word: RegExp): RegExp {
-  return new RegExp(String.raw`(?:(?<!${word.source})|(?<=\\[nrt]|%[\dA-F]{2}))(?:${source})`, "g");
-}
-
-const PEM_END = "-----END [A-Z ]{1,40}-----";
-/** To its last line, or if it was cut short, as far as its lines of base64 go. */
-const PRIVATE_KEY = String.raw`-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[^]{0,10000}?${PEM_END}|(?:(?:\s|\\[nr]){1,12}[A-Za-z\d+/=]{16,100}){1,80})`;
-
-function either(first: string, { source }: RegExp): RegExp {
-  return new RegExp(`${first}|${source}`, "g");
 }
 
 // Every repeat is bounded, so a search takes linear time whatever the text. \xa0 is the space that web pages use.
@@ -60,13 +50,7 @@ export const NAMED_RULES = {
     replace: "[iban]",
   },
   secret: {
-    pattern: either(
-      PRIVATE_KEY,
-      apart(
-        /(?:sk-|[sr]k_(?:live|test)_|gh[opsur]_|github_pat_|xox[abprs]-|AIza)[\w-]{20,500}|A[KS]IA[A-Z\d]{16}|eyJ[\w-]{8,500}\.[\w-]{8,4000}\.[\w-]{8,1400}/,
-        /[\w-]/,
-      ),
-    ),
+    pattern: CREDENTIAL,
     alphabet: /[\w.-]/,
     unfinished: new RegExp(`-----BEGIN (?![^]*${PEM_END})`),
     maxLength: 10_200,

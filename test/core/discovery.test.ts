@@ -116,7 +116,7 @@ test("packed plugins installed with npm are found, run sandboxed, and keep their
 
 test.each([
   ["", []],
-  ["plugins: { listener: {} }", ["secret"]],
+  ["plugins: { listener: { permissions: { events: [message.received] } } }", ["secret"]],
 ])("an installed package hears events only if the config names it (%j)", async (named, heard) => {
   const app = await startProject({
     "conclave.yaml": `${named}\nagents: { main: calculator }`,

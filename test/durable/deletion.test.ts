@@ -105,7 +105,7 @@ test("forgetting a conversation or a user deletes their memories and runs, and n
 
 test("forget reaches the plugins that keep data of their own, and fails if one cannot", async () => {
   const cwd = project({
-    "conclave.yaml": "plugins:\n  crm: ./crm.mjs",
+    "conclave.yaml": "plugins:\n  crm: { use: ./crm.mjs, permissions: { events: [data.forgotten] } }",
     "crm.mjs": 'export default { on: { "data.forgotten": ({ user }) => { throw new Error("locked " + user) } } }',
   });
   expect(await cli(["forget", "--user", "u"], { cwd })).toMatchObject({

@@ -6,6 +6,7 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import { resolve as resolveImport } from "import-meta-resolve";
 import type { Placement } from "../../protocol/placement.js";
 import { type Compiled, compile } from "./compile.js";
+import type { Credentials } from "./credentials.js";
 import { Packages } from "./packages.js";
 import { isWithin, realPath, withoutHidden, withRealPaths } from "./paths.js";
 import { CONTRACT, type Link, type Module, type Program } from "./program.js";
@@ -34,8 +35,10 @@ const HERE = fileURLToPath(import.meta.url);
 export class Bundler {
   private readonly compiled = new Map<string, { text: string; result: Promise<Compiled> }>();
 
+  constructor(private readonly credentials: Credentials) {}
+
   async bundle(source: Source): Promise<Bundle> {
-    const walk = new Walk(source, (file, text) => {
+    const walk = new Walk(source, this.credentials, (file, text) => {
       let known = this.compiled.get(file);
       if (known?.text !== text) {
         known = { text, result: compile(file, text) };
@@ -61,6 +64,7 @@ class Walk {
 
   constructor(
     private readonly source: Source,
+    private readonly credentials: Credentials,
     private readonly compile: (file: string, text: string) => Promise<Compiled>,
   ) {
     this.entry = realPath(source.file);
@@ -75,11 +79,13 @@ class Walk {
   async run(): Promise<Bundle> {
     const entry = await this.visit(this.entry);
     const { folders, links } = this.packages;
+    const readable = [...this.ownFolders, ...folders.keys()];
+    const readsFiles = this.isConfined && this.source.isolation === "process";
     return {
       program: { entry, modules: this.modules },
       hash: this.hash.update(JSON.stringify([...folders])).digest("hex"),
       files: [...this.visited.keys()].filter((file) => file === this.entry || !this.isInPackage(file)),
-      folders: [...this.ownFolders, ...folders.keys()],
+      folders: readsFiles ? readable.flatMap((path) => this.credentials.exclude(path)) : readable,
       links,
     };
   }
@@ -93,6 +99,11 @@ class Walk {
     try {
       if (!isFile(file)) throw new Error("there is no such file");
       const text = readFileSync(file, "utf8");
+      if (this.needsGrant(file) && this.credentials.areIn(file, text)) {
+        link = { error: `may not import ${file}`, denial: { grant: "read", resource: file, isCredential: true } };
+        this.visited.set(file, link);
+        return link;
+      }
       this.hash.update(JSON.stringify([file, text]));
       const { lazy, ...compiled } = await this.compile(file, text);
       const links: Module["links"] = {};
@@ -136,13 +147,22 @@ class Walk {
 
   /** In a sandbox an import reaches what the plugin may read anyway, and the code in its own folder. */
   private mayImport(file: string): boolean {
-    const { isolation, permissions } = this.source;
-    if (isolation === "inline" || isolation === "thread" || permissions.spawn) return true;
+    if (!this.needsGrant(file)) return true;
     const lies = (folder: string) => isWithin(file, folder);
-    if (this.granted.some(lies) || this.ownFolders.some(lies) || this.isInPackage(file)) return true;
+    if (this.ownFolders.some(lies) || this.isInPackage(file)) return true;
     return (
       CODE.test(file) && lies(this.home) && !file.includes(`${sep}.`, this.home.length) && !this.secrets.some(lies)
     );
+  }
+
+  private get isConfined(): boolean {
+    const { isolation, permissions } = this.source;
+    return isolation !== "inline" && isolation !== "thread" && !permissions.spawn;
+  }
+
+  /** Whether the config has not given the plugin this file, by `use` or by `read`. */
+  private needsGrant(file: string): boolean {
+    return this.isConfined && file !== this.entry && !this.granted.some((path) => isWithin(file, path));
   }
 
   private isInPackage(file: string): boolean {

@@ -1,4 +1,4 @@
-import { readdirSync, realpathSync } from "node:fs";
+import { type Dirent, readdirSync, realpathSync } from "node:fs";
 import { join, sep } from "node:path";
 
 /** Whether `path` is `folder` or lies below it. Both are absolute and normal. */
@@ -20,18 +20,32 @@ export function withRealPaths(paths: string[]): string[] {
   return [...new Set(paths.flatMap((path) => [path, realPath(path)]))];
 }
 
+/** Whether a package manager put it there. */
+export function isInstalled(path: string): boolean {
+  return path.split(sep).includes("node_modules");
+}
+
 /**
- * The fewest paths that cover a folder but for what is hidden in it, such as `.env` and `.git`: Node can grant a
- * path, but not make an exception to it. What a package manager installed is taken whole.
+ * The fewest paths that cover a folder but for some of its entries: Node can grant a path, but not make an exception
+ * to it. What a package manager installed is taken whole.
  */
-export function withoutHidden(folder: string): string[] {
-  if (folder.split(sep).includes("node_modules")) return [folder];
+export function without(folder: string, isLeftOut: (entry: Dirent, path: string) => boolean): string[] {
+  if (isInstalled(folder)) return [folder];
   const entries = readdirSync(folder, { withFileTypes: true });
   const parts = entries.flatMap((entry) => {
-    if (entry.name.startsWith(".") || entry.isSymbolicLink()) return [];
     const path = join(folder, entry.name);
-    return entry.isDirectory() ? withoutHidden(path) : [path];
+    if (isLeftOut(entry, path)) return [];
+    return entry.isDirectory() ? without(path, isLeftOut) : [path];
   });
   const shown = new Set(parts);
-  return entries.every(({ name }) => shown.has(join(folder, name))) ? [folder] : parts;
+  // Granted on its own, a link would be followed to wherever it leads.
+  const links = new Set(entries.filter((entry) => entry.isSymbolicLink()).map(({ name }) => join(folder, name)));
+  return entries.every(({ name }) => shown.has(join(folder, name)))
+    ? [folder]
+    : parts.filter((path) => !links.has(path));
+}
+
+/** A folder but for what is hidden in it, such as `.env` and `.git`. */
+export function withoutHidden(folder: string): string[] {
+  return without(folder, (entry) => entry.name.startsWith(".") || entry.isSymbolicLink());
 }

@@ -1,5 +1,5 @@
 /** What a plugin was refused, named by the permission that would grant it. */
-export type Denial = { grant: "read" | "write" | "network" | "spawn"; resource: string };
+export type Denial = { grant: "read" | "write" | "network" | "spawn"; resource: string; isCredential?: boolean };
 
 /** Where an import leads: to another module of the program, to one that the platform loads, or nowhere. */
 export type Link = { file: string } | { external: string } | { error: string; denial?: Denial };

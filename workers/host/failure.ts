@@ -25,15 +25,17 @@ export function fromFailure({ denial, stack, ...error }: Failure, placement: Pla
   const grant = yamlFor(denial, placement);
   const action = { read: "read", write: "write", network: "reach", spawn: "use" }[denial.grant];
   const trust = grant.includes("spawn: true") ? ", which is full trust" : "";
-  const message = `"${placement.name}" may not ${action} ${resource}; to allow it, set ${grant}${trust}`;
+  const why = denial.isCredential ? ", which holds a credential" : "";
+  const message = `"${placement.name}" may not ${action} ${resource}${why}; to allow it, set ${grant}${trust}`;
   log.warn({ code: "PERMISSION_DENIED", resource, grant }, message);
   return new ConclaveError("PERMISSION_DENIED", message);
 }
 
-function yamlFor({ grant, resource }: Denial, { dir, isolation }: Placement): string {
+function yamlFor({ grant, resource, isCredential }: Denial, { dir, isolation }: Placement): string {
   if (isolation === "wasm" && grant === "spawn") return "isolation: process";
   const base = withRealPaths([dir]).find((folder) => isWithin(resource, folder));
   const path = base ? `./${relative(base, resource)}` : resource;
   const value = grant === "read" || grant === "write" ? `[${JSON.stringify(path)}]` : "true";
-  return `${isolation === "process" ? "" : "isolation: process and "}permissions: { ${grant}: ${value} }`;
+  const isGrantable = isolation === "process" || isCredential;
+  return `${isGrantable ? "" : "isolation: process and "}permissions: { ${grant}: ${value} }`;
 }

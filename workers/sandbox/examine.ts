@@ -6,6 +6,7 @@ import { type AddressInfo, createServer } from "node:net";
 import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { NO_PERMISSIONS } from "../../protocol/placement.js";
 import type { Findings, Targets } from "../guest/trials.js";
 import { Sandbox } from "./index.js";
 
@@ -22,7 +23,6 @@ export interface Examination {
 }
 
 const TRIALS = fileURLToPath(new URL("../guest/trials.js", import.meta.url));
-const NOTHING = { read: [], write: [], env: [], call: [], network: false, spawn: false };
 
 /** Tries each denial in a child confined as a plugin with no grant is, and again in one with full trust. */
 export async function examine(dir: string): Promise<Examination> {
@@ -43,7 +43,7 @@ export async function examine(dir: string): Promise<Examination> {
     const ports = { tcp: (tcp.address() as AddressInfo).port, udp: udp.address().port };
     const targets: Targets = { file, socket, pid: process.pid, ...ports };
     const attempt = async (spawn: boolean): Promise<Findings> => {
-      const placement = { dir, maxMemory: 2 ** 28, permissions: { ...NOTHING, spawn } };
+      const placement = { dir, maxMemory: 2 ** 28, permissions: { ...NO_PERMISSIONS, spawn } };
       const { file, args, cwd, env } = await sandbox.command(placement, { folders: [], links: new Map() }, TRIALS);
       return JSON.parse((await promisify(execFile)(file, [...args, JSON.stringify(targets)], { cwd, env })).stdout);
     };
@@ -54,7 +54,9 @@ export async function examine(dir: string): Promise<Examination> {
       return obstacle ? { denial, result: "untested", evidence: obstacle } : { denial, result: "denied", evidence };
     });
     const { name = null, rejected } = await sandbox.detect();
-    const refusal = await sandbox.check({ name: "a plugin", permissions: NOTHING }).catch(({ message }) => message);
+    const refusal = await sandbox
+      .check({ name: "a plugin", permissions: NO_PERMISSIONS })
+      .catch(({ message }) => message);
     return { sandbox: name, rejected, refusal, verdicts };
   } finally {
     for (const server of [tcp, unix, udp]) server.close();
