@@ -158,7 +158,16 @@ export const Plugin = named(
     concurrency: z.enum(["serial", "parallel"]),
     group: z.string().optional(),
     permissions: z
-      .object({ read: names, write: names, env: names, call: names, network: z.boolean(), spawn: z.boolean() })
+      .object({
+        read: names,
+        write: names,
+        env: names,
+        call: names,
+        events: names,
+        store: names,
+        network: z.boolean(),
+        spawn: z.boolean(),
+      })
       .optional()
       .describe("Absent for trusted code"),
     expose: z.boolean().describe("Whether clients may call it"),
