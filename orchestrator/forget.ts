@@ -1,16 +1,28 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
-import { conversationSpace, type Space, type Store, userSpace } from "../protocol/store.js";
+import { conversationSpace, type Space, type Store, type Stored, userSpace } from "../protocol/store.js";
 import type { Core } from "./core.js";
 import { asRun, BATCHES, indexesOf, RUNS, type Subject, scan } from "./durable/records.js";
 import { deleteRun } from "./durable/retention.js";
 
 export type { Subject };
 
-/** Runs that are deleted at once, so that they share commits. */
+/** Records that are deleted at once, so that they share commits. */
 const PAGE = 100;
 
 const speakers = (conversation: string): Space => ["speakers", conversation];
+
+/** Visits a page at a time, and lets other work run between pages, since the memory store never waits. */
+async function forEachIn(store: Store, space: Space, visit: (record: Stored) => unknown): Promise<void> {
+  const page: Stored[] = [];
+  for await (const record of scan(store, space, { limit: PAGE })) {
+    if (page.push(record) < PAGE) continue;
+    await Promise.all(page.splice(0).map(visit));
+    await nextTurn();
+  }
+  await Promise.all(page.map(visit));
+}
 
 /** Links a user and a conversation both ways, so that either can be forgotten by its id alone. */
 export async function noteSpeaker(store: Store, user: string, conversation: string): Promise<void> {
@@ -29,8 +41,7 @@ export async function forget(core: Core, { user, conversation }: Subject): Promi
   await core.runs.cancel(belongs);
   const store = await core.store();
   await forgetRuns(store, { user, conversation }, belongs);
-  for await (const { key, value } of scan(store, BATCHES))
-    if (belongs(value as Subject)) await store.delete(BATCHES, key);
+  await forEachIn(store, BATCHES, ({ key, value }) => belongs(value as Subject) && store.delete(BATCHES, key));
   await forgetMemories(store, { user, conversation });
   const [failed] = await core.events.emitAndWait({
     event: "data.forgotten",
@@ -50,14 +61,12 @@ async function forgetRuns(store: Store, subject: Subject, belongs: (record: Subj
     // A request that is refused for using another's run id leaves a listing behind.
     else if (!record || !subject.user || record.user !== subject.user) await store.delete(index, id);
   };
-  const ids: string[] = [];
-  for await (const { key } of scan(store, index)) ids.push(key);
-  for (let at = 0; at < ids.length; at += PAGE) await Promise.all(ids.slice(at, at + PAGE).map(forgetRun));
+  await forEachIn(store, index, ({ key }) => forgetRun(key));
 }
 
 export async function forgetMemories(store: Store, { user, conversation }: Subject): Promise<void> {
   if (conversation === undefined) {
-    for await (const { key } of scan(store, userSpace(user))) await store.delete(speakers(key), user ?? "");
+    await forEachIn(store, userSpace(user), ({ key }) => store.delete(speakers(key), user ?? ""));
     return store.clear(userSpace(user));
   }
   const users = user === undefined ? ["", ...(await store.list(speakers(conversation))).map(({ key }) => key)] : [user];

@@ -40,6 +40,11 @@ export interface Store {
   clear(space: Space): Promise<void>;
   /** The best matches in a space and all spaces below it, best first. */
   search(space: Space, query: SearchQuery): Promise<Found[]>;
+  /**
+   * True if revisions are whole numbers, and a reader who sees a write also sees the earlier revisions of its space.
+   * Runs are indexed only in such a store. In any other, a search for runs reads them all.
+   */
+  isOrdered?(): Promise<boolean>;
 }
 
 /** All that is kept about a user lies below this space, so that one `clear` forgets them. */

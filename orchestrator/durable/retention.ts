@@ -1,6 +1,8 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Store } from "../../protocol/store.js";
 import type { Core } from "../core.js";
 import { asRun, BATCHES, indexesOf, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
+import { pruneIndex } from "./run-index.js";
 
 const SWEEP_EVERY = 3_600_000;
 /** One page is deleted even while closing, so that a store that only short commands use still shrinks. */
@@ -37,6 +39,7 @@ export class Retention {
     const store = await this.core.store();
     const cutoff = Date.now() - this.core.plan.config.retention;
     const expired: RunRecord[] = [];
+    let swept = 0;
     // Many at once, so that they share commits and keep up with a busy host.
     const flush = () => Promise.all(expired.splice(0).map((record) => deleteRun(store, record)));
     // Records come in the order of their last write, so the first young one ends the search.
@@ -44,12 +47,16 @@ export class Retention {
       const record = asRun(stored);
       const { status, startedAt, endedAt } = record;
       if ((endedAt ?? startedAt) > cutoff) break;
+      swept = stored.revision;
       if (status === "done" || status === "failed" || status === "cancelled") expired.push(record);
       if (expired.length < PAGE) continue;
       await flush();
       if (this.core.isClosed) break;
+      // The memory store never waits, so without this the sweep would hold the event loop.
+      await nextTurn();
     }
     await flush();
+    await pruneIndex(store, swept);
     for await (const { key, value } of scan(store, BATCHES, { limit: PAGE })) {
       if ((value as { startedAt: number }).startedAt > cutoff) break;
       await store.delete(BATCHES, key);

@@ -64,6 +64,7 @@ export async function openNatsStore(settings: ConnectionSettings, dir = "."): Pr
 
   return {
     reach: async () => "shared",
+    isOrdered: async () => true,
     get: (at, key) => guarded(at, (space) => get(space, key)),
     put: (at, key, value, options) =>
       guarded(at, (space) => records.write({ space, key, ...contentOf(value, options) }, options?.ifRevision)),

@@ -1,20 +1,26 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { ListOptions, Reach, Space, Store } from "../../protocol/store.js";
+import { isDiskFull } from "./disk.js";
 import { type Content, contentOf } from "./entry.js";
+import { type Row, storedOf } from "./rows.js";
 
 export type Write =
   | ({ op: "put"; space: Space; key: string; ifRevision?: number } & Content)
   | { op: "delete"; space: Space; key: string; ifRevision?: number }
-  | { op: "clear"; space: Space };
+  | { op: "clear"; space: Space; through?: number };
 
-/** A put's new revision, or null. */
+/** A put's new revision, or null. A clear that has more to delete gives the `through` with which to go on. */
 export type Outcome = number | null;
 
 /** What a durable store must do for itself. */
-export interface Backend extends Pick<Store, "get" | "search"> {
+export interface Backend extends Pick<Store, "search"> {
   reach: Reach;
-  list(space: Space, page: Required<ListOptions>): ReturnType<Store["list"]>;
+  /** True if commits apply in the order in which they were begun, so that one need not wait for another. */
+  isPipelined?: boolean;
+  get(space: Space, key: string): Promise<Row | undefined>;
+  list(space: Space, page: Required<ListOptions>): Promise<Row[]>;
   /** Applies the writes in order, all or none. */
   commit(writes: Write[]): Promise<Outcome[]>;
   close(): void | Promise<void>;
@@ -27,11 +33,16 @@ type Waiter = { write: Write; resolve(outcome: Outcome): void; reject(error: unk
 /** These bound how long one commit keeps other processes waiting. */
 const [MAX_GROUP_WRITES, MAX_GROUP_TEXT] = [1000, 8 * 2 ** 20];
 
-function takeGroup(waiting: Waiter[]): Waiter[] {
+/** From this many writes on, a pipelined backend gets them in two groups, and commits one while the host uses the other. */
+const MIN_SPLIT = 16;
+/** Milliseconds between the pieces of a large clear. Other processes look for the lock more often than this. */
+const CLEAR_PAUSE = 6;
+
+function takeGroup(waiting: Waiter[], most: number): Waiter[] {
   let [count, text] = [0, 0];
   for (const { write } of waiting) {
     if (write.op === "put") text += write.json.length;
-    if (++count === MAX_GROUP_WRITES || text > MAX_GROUP_TEXT) break;
+    if (++count >= Math.min(most, MAX_GROUP_WRITES) || text > MAX_GROUP_TEXT) break;
   }
   return waiting.splice(0, count);
 }
@@ -39,7 +50,9 @@ function takeGroup(waiting: Waiter[]): Waiter[] {
 /** Makes a store that commits together the writes of one turn of the event loop, or of the previous commit's wait. */
 export function storeOver(backend: Backend): OpenStore {
   const waiting: Waiter[] = [];
-  let draining: Promise<void> | undefined;
+  const clearing = new Set<Promise<void>>();
+  const committers = new Set<Promise<void>>();
+  let isGathering = false;
   let closing: Promise<void> | undefined;
 
   function open(): Backend {
@@ -47,18 +60,53 @@ export function storeOver(backend: Backend): OpenStore {
     return backend;
   }
 
-  async function drain(): Promise<void> {
-    do {
-      await new Promise((resolve) => setImmediate(resolve));
-      const group = takeGroup(waiting);
-      try {
-        const outcomes = await backend.commit(group.map(({ write }) => write));
-        for (const [index, { resolve }] of group.entries()) resolve(outcomes[index] ?? null);
-      } catch (error) {
-        for (const { reject } of group) reject(error);
-      }
-    } while (waiting.length);
-    draining = undefined;
+  async function commit(group: Waiter[]): Promise<void> {
+    try {
+      const outcomes = await backend.commit(group.map(({ write }) => write));
+      for (const [index, { resolve }] of group.entries()) resolve(outcomes[index] ?? null);
+    } catch (error) {
+      // A deletion makes room, so it must not fail with the puts of its group.
+      const deletions = isDiskFull(error) ? group.filter(({ write }) => write.op !== "put") : [];
+      if (deletions.length && deletions.length < group.length) await commit(deletions);
+      for (const { reject } of group) reject(error);
+    }
+  }
+
+  function schedule(): void {
+    if (isGathering || !waiting.length || committers.size >= (backend.isPipelined ? 2 : 1)) return;
+    isGathering = true;
+    const committer = nextTurn()
+      .then(() => {
+        const isSplit = backend.isPipelined && committers.size === 1 && waiting.length >= MIN_SPLIT;
+        const committing = commit(takeGroup(waiting, waiting.length / (isSplit ? 2 : 1)));
+        isGathering = false;
+        schedule();
+        return committing;
+      })
+      .then(() => {
+        committers.delete(committer);
+        schedule();
+      });
+    committers.add(committer);
+  }
+
+  function enqueue(write: Write): Promise<Outcome> {
+    return new Promise((resolve, reject) => {
+      waiting.push({ write, resolve, reject });
+      schedule();
+    });
+  }
+
+  async function clearInPieces(space: Space): Promise<void> {
+    for (let through = await enqueue({ op: "clear", space }); through !== null; ) {
+      await sleep(CLEAR_PAUSE);
+      through = await enqueue({ op: "clear", space, through });
+    }
+  }
+
+  async function finish(): Promise<void> {
+    while (committers.size || clearing.size) await Promise.allSettled([...committers, ...clearing]);
+    await backend.close();
   }
 
   function add(write: Write): Promise<Outcome> {
@@ -67,30 +115,38 @@ export function storeOver(backend: Backend): OpenStore {
     if (write.op !== "clear" && write.ifRevision !== undefined && !Number.isSafeInteger(write.ifRevision)) {
       throw new ConclaveError("INVALID_INPUT", "ifRevision must be a whole number");
     }
-    draining ??= drain();
-    return new Promise((resolve, reject) => waiting.push({ write, resolve, reject }));
+    return enqueue(write);
   }
 
   return {
     reach: async () => backend.reach,
-    get: async (space, key) => open().get(space, key),
+    isOrdered: async () => true,
+    async get(space, key) {
+      const row = await open().get(space, key);
+      return row ? storedOf(row) : null;
+    },
     search: async (space, query) => open().search([...space], query),
-    list: async (space, options) =>
-      open().list(space, {
+    async list(space, options) {
+      const rows = await open().list(space, {
         after: options?.after ?? (options?.newestFirst ? Number.MAX_SAFE_INTEGER : 0),
         limit: Math.max(0, Math.min(options?.limit ?? Infinity, Number.MAX_SAFE_INTEGER)),
         newestFirst: options?.newestFirst ?? false,
-      }),
+      });
+      return rows.map(storedOf);
+    },
     put: async (space, key, value, options) =>
       add({ op: "put", space: [...space], key, ifRevision: options?.ifRevision, ...contentOf(value, options) }),
     async delete(space, key, options) {
       await add({ op: "delete", space: [...space], key, ifRevision: options?.ifRevision });
     },
     async clear(space) {
-      await add({ op: "clear", space: [...space] });
+      open();
+      const pieces = clearInPieces([...space]);
+      clearing.add(pieces);
+      await pieces.finally(() => clearing.delete(pieces));
     },
     close() {
-      closing ??= Promise.resolve(draining).then(() => backend.close());
+      closing ??= finish();
       return closing;
     },
   };

@@ -1,3 +1,38 @@
+import { randomBytes } from "node:crypto";
+import { appendFileSync, statfsSync, statSync, truncateSync } from "node:fs";
+import { unless } from "../../protocol/home.js";
+
+/** SQLite reports a quota, or a failure to grow its shared memory file, as an I/O error. */
+export function isDiskFull(error: unknown): boolean {
+  return /disk is full|disk I\/O error|ENOSPC|EDQUOT/.test((error as Error).message);
+}
+
+export function sizeOf(file: string): number {
+  return statSync(file, { throwIfNoEntry: false })?.size ?? 0;
+}
+
+export function freeBytes(path: string): number {
+  const { bavail, bsize } = statfsSync(path);
+  return bavail * bsize;
+}
+
+/** A file that only takes up room. Deleting a record is itself a write, so a full disk must have room to give back. */
+export class Reserve {
+  constructor(private readonly file: string) {}
+
+  /** Grows to at least this size, and says whether there was room. The bytes are random, as some disks compress. */
+  fill(size: number): boolean {
+    const missing = size - sizeOf(this.file);
+    if (missing <= 0) return true;
+    unless(["ENOSPC", "EDQUOT", "EFBIG"], () => appendFileSync(this.file, randomBytes(missing), { mode: 0o600 }));
+    return sizeOf(this.file) >= size;
+  }
+
+  shrink(size: number): void {
+    if (sizeOf(this.file) > size) truncateSync(this.file, size);
+  }
+}
+
 /** Removes cleared records from the disk a little later, so that many clears share the cost. */
 export class Erasure {
   private timer?: NodeJS.Timeout;

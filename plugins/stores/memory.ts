@@ -9,6 +9,7 @@ export function memoryStore(): Store {
   const tree = new Tree();
   return {
     reach: async () => "process",
+    isOrdered: async () => true,
     get: async (space, key) => tree.get(space, key),
     put: async (space, key, value, options) => tree.put(space, key, contentOf(value, options), options?.ifRevision),
     list: async (space, options) => tree.list(space, options),

@@ -4,7 +4,7 @@ import { definePlugin } from "../../protocol/plugin.js";
 import { type OpenStore, provideStore, storeFailure, storeOver, type Write } from "./backend.js";
 import { checkFormat, pathOf, pathRange } from "./entry.js";
 import { FORMAT, statements } from "./postgres-sql.js";
-import { type FoundRow, matchOf, neighbourOf, type Row, storedOf } from "./rows.js";
+import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
 import { search } from "./search.js";
 
 const Config = z.strictObject({
@@ -75,11 +75,10 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
     reach: "shared",
     async get(space, key) {
       const [row] = await rows<Row>(sql.get, pathOf(space) + JSON.stringify(key));
-      return row ? storedOf(row) : null;
+      return row;
     },
-    async list(space, { after, limit, newestFirst }) {
-      return (await rows<Row>(newestFirst ? sql.newest : sql.oldest, pathOf(space), after, limit)).map(storedOf);
-    },
+    list: (space, { after, limit, newestFirst }) =>
+      rows<Row>(newestFirst ? sql.newest : sql.oldest, pathOf(space), after, limit),
     search: (space, query) =>
       search(query, {
         withTerms: async (terms) => (await rows<FoundRow>(sql.withTerms, ...pathRange(space), terms)).map(matchOf),

@@ -2,7 +2,7 @@ import type { Stored } from "../../protocol/store.js";
 import { type Entry, spaceOf } from "./entry.js";
 import type { Scored } from "./search.js";
 
-/** A record as the SQL stores select it. The key is JSON text, as no database takes NUL or half a surrogate pair. */
+/** A record as a backend gives it. The key is JSON text, as no database takes NUL or half a surrogate pair. */
 export type Row = [key: string, value: string, revision: number | string];
 
 /** Ends with the terms joined by spaces, or with the similarity of the vector. */
@@ -10,6 +10,10 @@ export type FoundRow = [...Row, path: string, match: string | number];
 
 export function storedOf([key, value, revision]: Row): Stored {
   return { key: JSON.parse(key), value: JSON.parse(value), revision: Number(revision) };
+}
+
+export function rowOf({ key, value, revision }: Stored): Row {
+  return [JSON.stringify(key), JSON.stringify(value), revision];
 }
 
 function entryOf([key, json, revision, path]: FoundRow, terms?: string[]): Entry {

@@ -1,3 +1,4 @@
+import { execFile } from "node:child_process";
 import {
   appendFileSync,
   mkdirSync,
@@ -10,6 +11,7 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import Database from "libsql";
 import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { memoryStore } from "#plugins/stores/memory.js";
@@ -74,6 +76,14 @@ for (const use of ["file", "sqlite"]) {
       expect(await (await opened(target)).list([])).toHaveLength(2500);
     });
 
+    it("lets a process that never closes it finish its writes and exit", async () => {
+      const target = fresh(use);
+      const script = `import { open } from "${new URL("open.mjs", import.meta.url)}";
+        (await open(${JSON.stringify(target)})).put([], "k", 1);`;
+      await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script]);
+      expect(await (await opened(target)).get([], "k")).toMatchObject({ value: 1 });
+    });
+
     it("names the store when it cannot be opened", async () => {
       const target = fresh(use);
       writeFileSync(target.home, "a file where the folder should be");
@@ -121,6 +131,19 @@ describe("the sqlite store's database", () => {
     await (await open(target)).close();
     new Database(target.path).exec("PRAGMA user_version = 2");
     await expect(open(target)).rejects.toThrow(/store format 2.*upgrade Conclave/);
+  });
+
+  it("clears a large space in pieces, between which others write, and keeps what is put meanwhile", async () => {
+    const target = fresh("sqlite");
+    const [store, other] = [await opened(target), await opened(target)];
+    const put = (n: number) => store.put(["u"], `k${n}`, n, { text: `memory ${n} of ${n % 7} and ${n % 90}` });
+    await Promise.all(Array.from({ length: 5000 }, (_, n) => put(n)));
+    const clearing = store.clear(["u"]);
+    await store.put(["u"], "later", 1);
+    await other.put(["v"], "k", 1);
+    expect(await other.list(["u"], { limit: 2 })).toHaveLength(2);
+    await Promise.all([clearing, store.close()]);
+    expect(await other.list(["u"])).toMatchObject([{ key: "later" }]);
   });
 
   it("waits for another writer's lock, and reads meanwhile", async () => {

@@ -1,0 +1,194 @@
+import { createHash } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import Database from "libsql";
+import { makePrivateFolder, unless } from "../../protocol/home.js";
+import type { Space } from "../../protocol/store.js";
+import { type Backend, type Outcome, storeFailure, type Write } from "./backend.js";
+import { Erasure } from "./disk.js";
+import { checkFormat, pathOf, pathRange } from "./entry.js";
+import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
+import { search } from "./search.js";
+import { Room } from "./sqlite-room.js";
+
+const FORMAT = 1;
+const BUSY_LIMIT = 30_000;
+const ERASE_DELAY = 1000;
+/** A commit spends about this many milliseconds on clears, this many records at a time, and leaves the rest for later. */
+const [CLEAR_TIME, CLEAR_STEP] = [20, 32];
+
+const SCHEMA = `
+  CREATE TABLE IF NOT EXISTS records (
+    revision INTEGER PRIMARY KEY, path TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (path, key));
+  CREATE INDEX IF NOT EXISTS records_in_order ON records (path);
+  CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5 (scopes, terms, tokenize = ascii, detail = column, columnsize = 0);
+  INSERT INTO texts (texts, rank) VALUES ('secure-delete', 1), ('pgsz', 500);
+  CREATE TABLE IF NOT EXISTS searchable (revision INTEGER PRIMARY KEY, path TEXT NOT NULL, vector BLOB);
+  CREATE INDEX IF NOT EXISTS searchable_by_path ON searchable (path);
+  CREATE TRIGGER IF NOT EXISTS record_deleted AFTER DELETE ON records
+    BEGIN DELETE FROM searchable WHERE revision = old.revision; END;
+  CREATE TRIGGER IF NOT EXISTS searchable_deleted AFTER DELETE ON searchable
+    BEGIN DELETE FROM texts WHERE rowid = old.revision; END;
+  PRAGMA user_version = ${FORMAT};`;
+
+const STATEMENTS = {
+  get: "SELECT key, value, revision FROM records WHERE path = ? AND key = ?",
+  revision: "SELECT revision FROM records WHERE path = ? AND key = ?",
+  oldest: "SELECT key, value, revision FROM records WHERE path = ? AND revision > ? ORDER BY revision LIMIT ?",
+  newest: "SELECT key, value, revision FROM records WHERE path = ? AND revision < ? ORDER BY revision DESC LIMIT ?",
+  put: "REPLACE INTO records (path, key, value) VALUES (?, ?, ?)",
+  putSearchable: "INSERT INTO searchable VALUES (?, ?, ?)",
+  putText: "INSERT INTO texts (rowid, scopes, terms) VALUES (?, ?, ?)",
+  // A row outside every space takes the top revision before a delete, so that none is given out twice.
+  // AUTOINCREMENT would do the same at the cost of one more page in every commit.
+  holdRevision: "REPLACE INTO records (path, key, value) VALUES ('~', '', '')",
+  delete: "DELETE FROM records WHERE path = ? AND key = ?",
+  clear: `DELETE FROM records WHERE revision IN (
+    SELECT revision FROM records INDEXED BY records_in_order WHERE path >= ? AND path < ? AND revision <= ? LIMIT ${CLEAR_STEP})`,
+  withTerms: `SELECT key, value, revision, path, terms FROM texts CROSS JOIN records ON revision = texts.rowid
+    WHERE texts MATCH ?`,
+  nearest: `SELECT key, value, revision, path, score FROM (
+      SELECT revision, 1 - vector_distance_cos(vector, ?1) AS score FROM searchable
+      WHERE path >= ?2 AND path < ?3 AND length(vector) = length(?1) ORDER BY score DESC, revision DESC LIMIT ?4
+    ) CROSS JOIN records USING (revision)`,
+};
+
+type Statement = Database.Statement<[unknown[]]>;
+type Statements = Record<keyof typeof STATEMENTS, Statement>;
+
+/** A word that stands for a space in the text index, so that a search reads only that space's matches. */
+function scopeOf(space: Space): string {
+  return createHash("sha256").update(pathOf(space)).digest("hex").slice(0, 32);
+}
+
+function blobOf(vector: number[]): Buffer {
+  return Buffer.from(Float32Array.from(vector).buffer);
+}
+
+/** Waits for another process's lock here, because SQLite's own wait would hold up reads. */
+async function whenFree<T>(file: string, work: () => T): Promise<T> {
+  for (let deadline: number | undefined; ; await sleep(1 + Math.random() * 4)) {
+    try {
+      return work();
+    } catch (cause) {
+      const busy = /database is locked|locking protocol/.test((cause as Error).message);
+      deadline ??= performance.now() + BUSY_LIMIT;
+      if (!busy || performance.now() > deadline) throw storeFailure(file, cause);
+    }
+  }
+}
+
+function transaction<T>(db: Database.Database, work: () => T): T {
+  db.exec("BEGIN IMMEDIATE");
+  try {
+    const result = work();
+    db.exec("COMMIT");
+    return result;
+  } finally {
+    // Some errors, such as a full disk, have rolled back already.
+    if (db.inTransaction) db.exec("ROLLBACK");
+  }
+}
+
+function prepare(db: Database.Database, file: string): Statements {
+  const [format] = db.prepare("PRAGMA user_version").raw().get() as [number];
+  checkFormat(format, FORMAT, file);
+  // A commit writes whole pages, so small ones are cheaper. It reaches the operating system before it returns.
+  db.exec(`PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+    PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -16000; PRAGMA secure_delete = ON`);
+  // Without recursive triggers, a row that REPLACE removes would stay in the search tables.
+  db.exec("PRAGMA recursive_triggers = ON");
+  if (!format) transaction(db, () => db.exec(SCHEMA));
+  const entries = Object.entries(STATEMENTS).map(([name, text]) => {
+    const statement = db.prepare(text);
+    return [name, statement.reader ? statement.raw() : statement];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** Records that are written after the clear began have a revision above `through`, and stay. */
+function clear(sql: Statements, write: Write & { op: "clear" }, deadline: number): Outcome {
+  const latest = Number(sql.holdRevision.run([]).lastInsertRowid);
+  const through = write.through ?? latest;
+  while (sql.clear.run([...pathRange(write.space), through]).changes === CLEAR_STEP) {
+    if (performance.now() > deadline) return through;
+  }
+  return null;
+}
+
+function apply(sql: Statements, write: Write, deadline: number): Outcome {
+  if (write.op === "clear") return clear(sql, write, deadline);
+  const { space, ifRevision } = write;
+  const [path, key] = [pathOf(space), JSON.stringify(write.key)];
+  if (ifRevision !== undefined) {
+    const [current] = (sql.revision.get([path, key]) ?? [0]) as [number];
+    if (current !== ifRevision) return null;
+  }
+  if (write.op === "delete") {
+    sql.holdRevision.run([]);
+    sql.delete.run([path, key]);
+    return null;
+  }
+  const { json, terms, vector } = write;
+  const revision = Number(sql.put.run([path, key, json]).lastInsertRowid);
+  if (terms || vector) sql.putSearchable.run([revision, path, vector ? blobOf(vector) : null]);
+  if (terms) {
+    const scopes = [[], ...space.map((_, depth) => space.slice(0, depth + 1))].map(scopeOf);
+    sql.putText.run([BigInt(revision), scopes.join(" "), terms.join(" ")]);
+  }
+  return revision;
+}
+
+export async function openBackend(file: string): Promise<Backend> {
+  const db = await whenFree(file, () => {
+    makePrivateFolder(dirname(file));
+    // SQLite gives its other files the mode of this one.
+    unless(["EEXIST"], () => writeFileSync(file, "", { flag: "wx", mode: 0o600 }));
+    return new Database(file);
+  });
+  const room = new Room(db, file);
+  const sql = await whenFree(file, () => room.open(() => prepare(db, file))).catch((error) => {
+    db.close();
+    throw error;
+  });
+  // The write-ahead log holds cleared records until it is emptied, which must wait while another process uses it.
+  const erasure = new Erasure(() => {
+    if (!room.emptyLog()) erasure.schedule(ERASE_DELAY);
+  });
+  const rows = <T>(statement: Statement, ...parameters: unknown[]) =>
+    whenFree(file, () => statement.all(parameters) as T[]);
+
+  const commit = (writes: Write[]): Outcome[] =>
+    transaction(db, () => {
+      const deadline = performance.now() + CLEAR_TIME;
+      return writes.map((write) => apply(sql, write, deadline));
+    });
+
+  return {
+    reach: "machine",
+    get: (space, key) => whenFree(file, () => sql.get.get([pathOf(space), JSON.stringify(key)]) as Row | undefined),
+    list: (space, { after, limit, newestFirst }) =>
+      rows<Row>(newestFirst ? sql.newest : sql.oldest, pathOf(space), after, limit),
+    search: (space, query) =>
+      search(query, {
+        async withTerms(terms) {
+          const match = `scopes : "${scopeOf(space)}" AND terms : ("${terms.join('" OR "')}")`;
+          return (await rows<FoundRow>(sql.withTerms, match)).map(matchOf);
+        },
+        async nearest(vector, limit) {
+          return (await rows<FoundRow>(sql.nearest, blobOf(vector), ...pathRange(space), limit)).map(neighbourOf);
+        },
+      }),
+    async commit(writes) {
+      const outcomes = await whenFree(file, () => room.write(writes, commit));
+      if (writes.some(({ op }) => op === "clear")) erasure.schedule(ERASE_DELAY);
+      return outcomes;
+    },
+    async close() {
+      erasure.cancel();
+      // libsql leaves the connection open until its statements are collected, so closing it does not empty the log.
+      await whenFree(file, () => room.close()).finally(() => db.close());
+    },
+  };
+}

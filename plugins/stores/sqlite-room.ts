@@ -1,0 +1,144 @@
+import type Database from "libsql";
+import type { Write } from "./backend.js";
+import { freeBytes, isDiskFull, Reserve, sizeOf } from "./disk.js";
+
+/** The room that a deletion may use on a full disk. */
+const SPARE = 2 ** 19;
+/** The reserve is looked at again after about this many bytes have been written. */
+const STEP = 2 ** 17;
+/** A guess at what a write adds to the log besides its value. */
+const WRITE_COST = 2 ** 12;
+/** The log is reused from this size on, so no more than this has yet to be copied into the database. */
+const LOG_SIZE = 2 ** 23;
+/** The most free pages that one trunk page of SQLite's free list names, at our page size. */
+const TRUNK_PAGES = 512;
+
+/**
+ * Keeps a database usable on a full disk. A deletion needs room in the write-ahead log, and emptying the log needs room
+ * in the database, so the reserve is as large as both.
+ */
+export class Room {
+  private readonly reserve: Reserve;
+  private unchecked = STEP;
+
+  constructor(
+    private readonly db: Database.Database,
+    private readonly file: string,
+  ) {
+    this.reserve = new Reserve(`${file}-reserve`);
+  }
+
+  /** Even a reader has to create the shared memory file. */
+  open<T>(prepare: () => T): T {
+    try {
+      return prepare();
+    } catch (error) {
+      if (!isDiskFull(error)) throw error;
+      return this.withReserve(prepare);
+    }
+  }
+
+  write<T>(writes: Write[], commit: (writes: Write[]) => T): T {
+    try {
+      if (this.reserveFor(writes)) return commit(writes);
+    } catch (error) {
+      if (!isDiskFull(error)) throw error;
+    }
+    return this.withReserve(() => {
+      this.emptyLog();
+      const hasPuts = writes.some(({ op }) => op === "put");
+      const outcomes = hasPuts ? this.withinRoom(() => commit(writes)) : this.deleting(() => commit(writes));
+      this.tidy();
+      return outcomes;
+    });
+  }
+
+  /** Says whether it could, which it cannot while another process uses the log. */
+  emptyLog(): boolean {
+    return this.pragma("wal_checkpoint(TRUNCATE)") === 0;
+  }
+
+  close(): void {
+    if (this.tidy()) this.reserve.shrink(SPARE);
+  }
+
+  /** Empties the log if there is room. What is in the log is safe either way. */
+  private tidy(): boolean {
+    try {
+      return this.emptyLog();
+    } catch (error) {
+      if (!isDiskFull(error)) throw error;
+      return false;
+    }
+  }
+
+  private reserveFor(writes: Write[]): boolean {
+    let size = 0;
+    for (const write of writes) size += write.op === "put" ? write.json.length : 0;
+    this.unchecked += size + WRITE_COST * writes.length;
+    if (this.unchecked < STEP) return true;
+    if (!this.reserve.fill(SPARE + Math.min(sizeOf(`${this.file}-wal`), LOG_SIZE) + size)) return false;
+    this.unchecked = 0;
+    return true;
+  }
+
+  private withReserve<T>(work: () => T): T {
+    this.reserve.shrink(0);
+    try {
+      return work();
+    } finally {
+      this.reserve.fill(SPARE);
+      this.unchecked = STEP;
+    }
+  }
+
+  /** Lets puts use the pages that deletions have freed, but not grow the database into the reserve's room. */
+  private withinRoom<T>(commit: () => T): T {
+    const growth = Math.floor(Math.max(0, freeBytes(this.file) - SPARE) / 2 / this.pragma("page_size"));
+    const unlimited = this.pragma("max_page_count");
+    this.pragma(`max_page_count = ${Math.min(unlimited, this.pragma("page_count") + growth)}`);
+    try {
+      return commit();
+    } finally {
+      this.pragma(`max_page_count = ${unlimited}`);
+    }
+  }
+
+  /** Zeroing a large record takes as much room in the log as the record. Without that room, it is zeroed afterwards. */
+  private deleting<T>(commit: () => T): T {
+    try {
+      return commit();
+    } catch (error) {
+      if (!isDiskFull(error)) throw error;
+    }
+    this.emptyLog();
+    const free = this.pragma("freelist_count");
+    this.pragma("secure_delete = FAST");
+    try {
+      const outcomes = commit();
+      this.zeroFreePages(Math.max(0, free - TRUNK_PAGES));
+      return outcomes;
+    } finally {
+      this.pragma("secure_delete = ON");
+    }
+  }
+
+  /** Fills free pages with rows of zeros, outside every space, until `left` remain. The latest freed are used first. */
+  private zeroFreePages(left: number): void {
+    const overflowBytes = this.pragma("page_size") - 4;
+    try {
+      for (let free = this.pragma("freelist_count"); free > left; free = this.pragma("freelist_count")) {
+        this.emptyLog();
+        const size = Math.min((free - left) * overflowBytes, STEP);
+        this.db.exec(`INSERT INTO records (path, key, value) VALUES ('~zeros', hex(randomblob(8)), zeroblob(${size}))`);
+      }
+    } finally {
+      this.db.exec("DELETE FROM records WHERE path = '~zeros'");
+    }
+  }
+
+  private pragma(text: string): number {
+    const [[value]] = this.db.prepare(`PRAGMA ${text}`).raw().all() as [[number]];
+    return value;
+  }
+}

@@ -1,0 +1,42 @@
+// The thread of a store on the local disk. It answers the requests of thread.ts.
+import { type MessagePort, parentPort } from "node:worker_threads";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Backend } from "./backend.js";
+import type { Method, Reply, Request } from "./thread.js";
+
+const port = parentPort as MessagePort;
+let backend: Backend | undefined;
+let lastCommit: Promise<void> = Promise.resolve();
+const underWay = new Set<Promise<void>>();
+
+async function perform(method: Method, args: unknown[]): Promise<unknown> {
+  if (method !== "open") return backend && Reflect.apply(backend[method], backend, args);
+  const [module, path] = args as [string, string];
+  backend = await (await import(module)).openBackend(path);
+  return undefined;
+}
+
+async function answer([id, method, args]: Request): Promise<void> {
+  try {
+    port.postMessage([id, await perform(method, args)] satisfies Reply);
+  } catch (error) {
+    port.postMessage([id, undefined, ConclaveError.from(error, "UNAVAILABLE").toJSON()] satisfies Reply);
+  }
+}
+
+port.on("message", async (request: Request) => {
+  const [, method] = request;
+  if (method === "commit") {
+    // Commits keep their order while one waits for another process's lock. Reads go on meanwhile.
+    lastCommit = lastCommit.then(() => answer(request));
+  } else if (method === "close") {
+    await Promise.all(underWay);
+    await answer(request);
+    port.close();
+  } else {
+    const answering = answer(request);
+    underWay.add(answering);
+    await answering;
+    underWay.delete(answering);
+  }
+});
