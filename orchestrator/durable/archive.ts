@@ -54,9 +54,13 @@ export class Archive {
   async list(options: ListRunsOptions = {}): Promise<{ runs: RunRecord[]; next?: number }> {
     const { limit = 50, after, status, agents } = options;
     const runs: RunRecord[] = [];
-    const page = { after, newestFirst: true, limit: status ? undefined : agents ? Math.max(limit, 50) : limit };
     const store = await this.#core.store();
-    for await (const listed of scan(store, status === "paused" ? PAUSED : RUNS, page)) {
+    const filter = { status: status && [status === "interrupted" ? "running" : status], agent: agents };
+    const candidates =
+      status === "paused"
+        ? scan(store, PAUSED, { after, newestFirst: true })
+        : this.#core.runs.recorder.index.candidates(filter, after, status || agents ? Math.max(limit, 50) : limit);
+    for await (const listed of candidates) {
       const stored = status === "paused" ? await store.get(RUNS, listed.key) : listed;
       if (!stored) continue;
       const record = await this.#core.runs.recorder.current(asRun(stored));

@@ -19,6 +19,7 @@ import {
   readAll,
 } from "./records.js";
 import { deleteRun, Retention } from "./retention.js";
+import { RunIndex } from "./run-index.js";
 import { Shown } from "./shown.js";
 
 export interface ResumeOptions extends Pick<RunOptions, "signal" | "timeout" | "onChunk" | "traceparent"> {
@@ -34,6 +35,7 @@ interface ClaimOptions extends ResumeOptions {
 /** Keeps the record of each run. Writing `running` into it, by compare-and-set, is what entitles a process to run it. */
 export class Recorder {
   readonly definitions: Definitions;
+  readonly index: RunIndex;
   private readonly retention: Retention;
   /** The runs that this process is executing. */
   private readonly mine = new Set<string>();
@@ -43,6 +45,7 @@ export class Recorder {
     private readonly runs: Runs,
   ) {
     this.definitions = new Definitions(core);
+    this.index = new RunIndex(core);
     this.retention = new Retention(core);
   }
 
@@ -147,6 +150,7 @@ export class Recorder {
       const revision = await this.save(record, ifRevision);
       if (revision === null) return undefined;
       this.retention.sweepIfDue();
+      this.index.noteRun();
       const { result, shown } = await this.perform(record, mode, options);
       const again = options.requeue?.(result, record);
       if (await (again ? this.save(again, revision) : this.conclude({ ...record, shown }, revision, result)))
