@@ -4,12 +4,12 @@ import type { Document, LineCounter, Node } from "yaml";
 import { ConclaveError } from "../protocol/errors.js";
 import { isLongInteger } from "../protocol/json.js";
 import type { Problem } from "../protocol/problems.js";
+import { aliasFault } from "./aliases.js";
 import { type Env, interpolate } from "./interpolate.js";
 import type { Secrets } from "./secrets.js";
 import { whyUnreadable } from "./unreadable.js";
 
 const MAX_CONFIG_BYTES = 4 * 2 ** 20;
-const MAX_ALIASES = 10_000;
 
 type Path = Problem["path"];
 type Yaml = typeof import("yaml");
@@ -62,8 +62,10 @@ export async function readSource(path: string, env: Env, secrets: Secrets): Prom
   if (duplicates.length) throw refuse(duplicates);
 
   const problems = fillVariables(yaml, document, env, secrets);
+  const fault = aliasFault(yaml, document);
+  if (fault) throw refuse([fault]);
   try {
-    const value = document.toJS({ maxAliasCount: MAX_ALIASES }) ?? {};
+    const value = document.toJS({ maxAliasCount: -1 }) ?? {};
     return { value, file, dir: dirname(file), problems, lineOf: (at) => lineOf(yaml, document, lines, at) };
   } catch (error) {
     throw new ConclaveError("INVALID_CONFIG", `${shown(file)}: ${(error as Error).message}`);
