@@ -6,6 +6,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { ConfigScope } from "../../protocol/plugin.js";
 import { type EmbeddingModel, type LanguageModel, toProvider } from "./language-model.js";
 import { defineModel } from "./model.js";
+import { limitedFetch, maxReplySize } from "./reply-size.js";
 import { httpUrl, namesAModel, providerSettings } from "./settings.js";
 
 type Factory = (settings: object) => {
@@ -56,7 +57,8 @@ export default defineModel({
   async setup({ config }) {
     const { apiKey, baseUrl, headers, model, embeddingModel } = config;
     const create = findFactory(await import(pathToFileURL(config.package).href), config.factory);
-    const provider = create({ apiKey, baseURL: baseUrl, headers, ...config.settings });
+    const fetch = limitedFetch(maxReplySize(config));
+    const provider = create({ apiKey, baseURL: baseUrl, headers, fetch, ...config.settings });
     const embedding = embeddingModel && (provider.embeddingModel ?? provider.textEmbeddingModel)?.(embeddingModel);
     return toProvider(model ? provider.languageModel(model) : undefined, embedding || undefined);
   },

@@ -1,6 +1,7 @@
 import type { APICallError } from "@ai-sdk/provider";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
 import type { Generated } from "./generate.js";
+import { REPLY_TOO_LARGE } from "./reply-size.js";
 
 /** Who is asked, for messages. */
 export type Asked = { plugin: string; modelId: string };
@@ -11,6 +12,8 @@ const CONTEXT_FULL =
 const UNKNOWN_MODEL = /model.{0,120}(not[ _](found|exist))|(unknown|invalid|no such) model/i;
 const BAD_KEY = /(invalid|incorrect)[ _]api[ _]key|api key not valid/i;
 const NO_CREDIT = /insufficient_quota/;
+const STALLS: unknown[] = ["UND_ERR_HEADERS_TIMEOUT", "UND_ERR_BODY_TIMEOUT"];
+const MAX_CAUSES = 8;
 
 /** Gives a provider's error a code, and a message that says what to change. */
 export function explain(thrown: unknown, { plugin, modelId }: Asked): ConclaveError {
@@ -28,6 +31,18 @@ export function explain(thrown: unknown, { plugin, modelId }: Asked): ConclaveEr
       options,
     );
 
+  const codes = causeCodes(thrown);
+  if (codes.includes(REPLY_TOO_LARGE)) {
+    const fix = "set maxTokens, or raise maxReplySize";
+    // A shorter prompt would not help, so an agent must not try one.
+    return new ConclaveError("TOO_LARGE", `the reply of model "${plugin}" is over its size limit; ${fix}`, {
+      retryable: false,
+    });
+  }
+  if (status < 300 && codes.some((code) => STALLS.includes(code))) {
+    const problem = `model "${plugin}" stalled: its server took the request, then sent nothing for too long`;
+    return new ConclaveError("UNAVAILABLE", `${problem}; if it is only slow, raise openai-compatible's stallTimeout`);
+  }
   if (status === 402 || NO_CREDIT.test(evidence)) {
     return fail("RATE_LIMITED", "is out of credit; top up the provider account", { retryable: false });
   }
@@ -54,6 +69,15 @@ export function explain(thrown: unknown, { plugin, modelId }: Asked): ConclaveEr
     "UNAVAILABLE",
     `${status ? "sent a broken reply" : "cannot be reached"}; check its baseUrl and its server`,
   );
+}
+
+/** The SDK wraps an error of the connection in one or more of its own. */
+function causeCodes(thrown: unknown): unknown[] {
+  const codes: unknown[] = [];
+  for (let error = thrown; error instanceof Error && codes.length < MAX_CAUSES; error = error.cause) {
+    codes.push((error as NodeJS.ErrnoException).code);
+  }
+  return codes;
 }
 
 /** In milliseconds. `Retry-After` holds seconds or a date. */

@@ -8,6 +8,7 @@ import type {
   LanguageModelV3Usage,
 } from "@ai-sdk/provider";
 import type { Chunk } from "../../protocol/context.js";
+import { replyMeter } from "./reply-size.js";
 
 /** Version 2 of the provider interface has flat counts and a bare finish reason; 3 and 4 agree. */
 type FlatUsage = { inputTokens?: number; outputTokens?: number; cachedInputTokens?: number };
@@ -22,6 +23,9 @@ export type Generated = {
 };
 
 type Block = LanguageModelV3Text | LanguageModelV3Reasoning;
+
+/** Less than any provider spends on a part, so that a stream of empty parts ends too. */
+const PART_BYTES = 16;
 
 export type Tokens = { input: number; cached: number; output: number };
 
@@ -42,11 +46,15 @@ export async function generateStreaming(
   model: LanguageModelV3,
   options: LanguageModelV3CallOptions,
   write: (chunk: Chunk) => Promise<void>,
+  maxSize: number,
 ): Promise<Generated> {
   const generated: Generated = { content: [] };
   const blocks = new Map<string, Block>();
   const { stream } = await model.doStream(options);
+  // A model that was made in code has its own connection, so its parts are all that can be counted.
+  const count = replyMeter(maxSize);
   for await (const part of stream) {
+    count(PART_BYTES + (("delta" in part ? part.delta : part.type === "tool-call" ? part.input : "")?.length ?? 0));
     switch (part.type) {
       case "text-start":
       case "text-delta":

@@ -8,6 +8,7 @@ import type { ConfigScope, Plugin } from "../../protocol/plugin.js";
 import { type Asked, assertComplete, explain } from "./failures.js";
 import { countTokens, type Generated, generateStreaming, type Tokens } from "./generate.js";
 import { toCallOptions, toReply } from "./prompt.js";
+import { maxReplySize } from "./reply-size.js";
 import type { ModelSettings } from "./settings.js";
 
 /** What the `setup` of a model plugin gives. */
@@ -63,7 +64,7 @@ async function answer(request: ModelRequest, ctx: ModelContext): Promise<ModelRe
   };
   const attempt = async () => {
     const generated: Generated = await (ctx.streaming
-      ? generateStreaming(model, options, write)
+      ? generateStreaming(model, options, write, maxReplySize(config))
       : model.doGenerate(options));
     const tokens = countTokens(generated.usage);
     if (tokens) charge(tokens, config.prices, ctx);

@@ -5,6 +5,7 @@ import { duration } from "../../protocol/schemas.js";
 import { Dialect } from "./dialects.js";
 import { fetchThrough } from "./http.js";
 import { defineModel, type Provider } from "./model.js";
+import { maxReplySize } from "./reply-size.js";
 import { httpUrl, namesAModel, providerSettings } from "./settings.js";
 
 export default defineModel({
@@ -21,8 +22,12 @@ export default defineModel({
       .check(namesAModel),
   setup(ctx): Provider {
     const { baseUrl, model, embeddingModel, apiKey, body, stallTimeout, proxy } = ctx.config;
-    const timeouts = { headersTimeout: stallTimeout, bodyTimeout: stallTimeout };
-    const dispatcher = proxy ? new ProxyAgent({ uri: proxy, ...timeouts }) : new Agent(timeouts);
+    const limits = {
+      headersTimeout: stallTimeout,
+      bodyTimeout: stallTimeout,
+      maxResponseSize: maxReplySize(ctx.config),
+    };
+    const dispatcher = proxy ? new ProxyAgent({ uri: proxy, ...limits }) : new Agent(limits);
     ctx.defer(() => dispatcher.destroy());
 
     const { origin, pathname, search } = new URL(baseUrl);

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { ConfigScope } from "../../protocol/plugin.js";
-import { duration, pluginName } from "../../protocol/schemas.js";
+import { duration, pluginName, size } from "../../protocol/schemas.js";
 
 const price = z.number().nonnegative();
 
@@ -9,6 +9,7 @@ export function modelSettings(scope: ConfigScope) {
   return z.strictObject({
     temperature: z.number().nonnegative().optional(),
     maxTokens: z.int().positive().optional(),
+    maxReplySize: size.optional(),
     retries: z.int().nonnegative().default(2),
     retryDelay: duration.default(500),
     maxRetryDelay: duration.default(60_000),
