@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Console } from "node:console";
 import { createRequire } from "node:module";
+import { inspect } from "node:util";
 import { Command, CommanderError } from "commander";
 import { ConclaveError, type ErrorCode } from "../protocol/errors.js";
 import * as chat from "./commands/chat.js";
@@ -20,6 +21,8 @@ globalThis.console = new Console(process.stderr);
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
 const program = new Command("conclave").description(description).version(version).exitOverride();
+// A usage error quotes the argument.
+program.configureOutput({ outputError: (text, write) => write(printable(text)) });
 for (const commands of [run, chat, evaluate, serve, cluster, recorded, project, doctor]) commands.register(program);
 
 try {
@@ -28,7 +31,7 @@ try {
   if (error instanceof CommanderError) process.exitCode = error.exitCode && 2;
   else {
     const isExpected = error instanceof ConclaveError || (error as NodeJS.ErrnoException).syscall !== undefined;
-    console.error(isExpected ? printable((error as Error).message) : error);
+    console.error(printable(isExpected ? (error as Error).message : inspect(error)));
     process.exitCode = error instanceof ConclaveError && USAGE_FAULTS.includes(error.code) ? 2 : 1;
   }
 }

@@ -13,6 +13,20 @@ export function printable(text: string): string {
   return text.replace(/\r\n/g, "\n").replace(/[^\P{Cc}\n\t]/gu, "\ufffd");
 }
 
+/** JSON leaves DEL and the C1 controls as they are, and a terminal obeys them. Escaped, they parse to the same value. */
+export function asJson(value: unknown, indent?: number): string {
+  return escapeControls(JSON.stringify(value, null, indent));
+}
+
+function escapeControls(json: string): string {
+  return json.replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
+}
+
+/** Prints a remark beside the results, such as a run's id. */
+export function printNote(text: string): void {
+  console.error(styled("dim", printable(text), process.stderr));
+}
+
 export function asText(value: Json | undefined, indent?: number): string {
   return printable(typeof value === "string" ? value : (JSON.stringify(value, null, indent) ?? ""));
 }
@@ -28,7 +42,7 @@ export async function printLine(text: string): Promise<void> {
 }
 
 export function table(header: string[], rows: string[][]): string {
-  const cells = [header, ...rows].map((row) => row.map(printable));
+  const cells = [header, ...rows].map((row) => row.map((cell) => printable(cell).replace(/[\n\t]/g, " ")));
   const widths = header.map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
   const lines = cells.map((row) =>
     row
@@ -42,9 +56,9 @@ export function table(header: string[], rows: string[][]): string {
 /** Prints one run's outcome, and sets the exit code by it. */
 export async function printResult(result: Result, json: boolean | undefined): Promise<void> {
   if (!result.ok) process.exitCode = 1;
-  if (json) return printLine(JSON.stringify(result));
+  if (json) return printLine(asJson(result));
   if (result.ok) {
-    const text = typeof result.output === "string" ? result.output : JSON.stringify(result.output, null, 2);
+    const text = typeof result.output === "string" ? result.output : asJson(result.output, 2);
     return printLine(process.stdout.isTTY ? printable(text) : text);
   }
   const approvals =
@@ -59,8 +73,8 @@ export async function printResult(result: Result, json: boolean | undefined): Pr
 }
 
 /** On a terminal, log lines for people. Anywhere else they stay JSON. */
-export function logDestination(): { write(line: string): void } | undefined {
-  if (!process.stderr.isTTY) return undefined;
+export function logDestination(): { write(line: string): void } {
+  if (!process.stderr.isTTY) return { write: (line) => console.error(escapeControls(line.trimEnd())) };
   return {
     write(line) {
       const { level, time: _time, run: _run, plugin, msg, stack, err, ...fields } = JSON.parse(line);

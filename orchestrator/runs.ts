@@ -151,11 +151,13 @@ export class Runs {
     for (const { stop } of this.stops) stop.abort(reason);
   }
 
-  refusal({ id, conversation, user }: Run, { timeout = 0 }: RunOptions = {}): ConclaveError | undefined {
+  refusal({ id, conversation, user }: Run, { timeout = 0, runId }: RunOptions = {}): ConclaveError | undefined {
     if (this.core.isClosed) return closed();
     if (typeof timeout !== "number" || !(timeout >= 0)) {
       return new ConclaveError("INVALID_INPUT", "timeout must be a number of milliseconds");
     }
+    // A client resolves these as steps in a path, so no URL could name the run.
+    if (runId === "." || runId === "..") return new ConclaveError("INVALID_INPUT", 'runId must not be "." or ".."');
     const faulty = !isId(id) ? "runId" : !isId(conversation) ? "conversation" : !isId(user) ? "user" : undefined;
     return faulty && new ConclaveError("INVALID_INPUT", `${faulty} must be text of 1 to ${MAX_ID_LENGTH} characters`);
   }

@@ -10,7 +10,7 @@ export function forPeople({ input, result }: Outcome, placements: Map<string, st
   if (typeof agent === "string") {
     const facts = [
       typeof confidence === "number" && `${Math.round(confidence * 100)}% confident`,
-      by && `by ${by}`,
+      by && `by ${asText(by)}`,
       `ran: ${placements.get(agent)}`,
     ];
     lines.push(`  → ${styled("cyan", asText(agent))} ${styled("dim", `(${facts.filter(Boolean).join(", ")})`)}`);

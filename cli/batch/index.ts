@@ -8,7 +8,7 @@ import { type Row, readRows } from "../../config/rows.js";
 import { type Conclave, ConclaveError, type Json, type Result } from "../../index.js";
 import type { Batch } from "../../orchestrator/durable/batches.js";
 import { failure } from "../../orchestrator/runs.js";
-import { styled } from "../print.js";
+import { asJson, printable, printNote } from "../print.js";
 import { aborted, requireAgent } from "../shared.js";
 import { forPeople, type Outcome, Progress } from "./display.js";
 import { inOrder } from "./in-order.js";
@@ -41,7 +41,7 @@ export async function runBatch(app: Conclave, options: BatchOptions, stop: Abort
   const isResumable = record && (await stat(file).catch(() => undefined))?.isFile();
   if (isResumable) {
     await app.runs.batches.claim({ ...settings, id, agent, file, out, hash: await hashOf(file) }, resume?.force);
-    console.error(styled("dim", `batch ${id}`, process.stderr));
+    printNote(`batch ${id}`);
   }
   if (out) await mkdir(dirname(out), { recursive: true });
   const output = out ? createWriteStream(out) : process.stdout;
@@ -71,7 +71,7 @@ export async function runBatch(app: Conclave, options: BatchOptions, stop: Abort
   async function* lines(): AsyncGenerator<string> {
     for await (const outcome of inOrder(first, rows, concurrency, run, stop)) {
       progress.count(outcome.result.ok);
-      yield `${json || out ? JSON.stringify(outcome.result) : forPeople(outcome, placements)}\n`;
+      yield `${json || out ? asJson(outcome.result) : forPeople(outcome, placements)}\n`;
     }
   }
   try {
@@ -82,7 +82,8 @@ export async function runBatch(app: Conclave, options: BatchOptions, stop: Abort
     progress.finish();
   }
   if (progress.failed || stop.aborted) process.exitCode = 1;
-  if (isResumable && stop.aborted && stop.reason !== "SIGPIPE") console.error(`To finish it: conclave resume ${id}`);
+  if (isResumable && stop.aborted && stop.reason !== "SIGPIPE")
+    console.error(`To finish it: conclave resume ${printable(id)}`);
 }
 
 async function hashOf(file: string): Promise<string> {

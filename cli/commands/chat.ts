@@ -4,7 +4,7 @@ import type { Command } from "commander";
 import type { Chunk, Conclave, Result, RunOptions } from "../../index.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { inputFromText } from "../../server/text-input.js";
-import { asText, oneLine, printable, printResult, styled } from "../print.js";
+import { asText, oneLine, printable, printNote, printResult, styled } from "../print.js";
 import { type CommonOptions, command, withApp } from "../shared.js";
 
 interface Options extends CommonOptions {
@@ -83,7 +83,7 @@ function refusal(thrown: unknown): Result {
 
 function announce(agent: string, conversation: string = randomUUID()): string {
   const hint = process.stdin.isTTY ? "; /new starts another, /exit leaves" : "";
-  console.error(styled("dim", printable(`${agent}, conversation ${conversation}${hint}`), process.stderr));
+  printNote(`${agent}, conversation ${conversation}${hint}`);
   return conversation;
 }
 

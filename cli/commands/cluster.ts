@@ -4,7 +4,7 @@ import type { Conclave } from "../../index.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { didYouMean } from "../../protocol/suggest.js";
 import { readInput } from "../input.js";
-import { printable, printLine, printResult, styled, table } from "../print.js";
+import { asJson, printable, printLine, printNote, printResult, table } from "../print.js";
 import { reloadOnChange } from "../reload.js";
 import { aborted, type CommonOptions, command, withApp } from "../shared.js";
 
@@ -62,7 +62,7 @@ async function list(app: Conclave, { json, check }: WorkersOptions): Promise<voi
   const workers = await clusterOf(app).workers();
   const isHealthy = workers.some(({ host, draining, failed }) => host === hostname() && !draining && !failed.length);
   if (check && !isHealthy) process.exitCode = 1;
-  if (json) return printLine(JSON.stringify(workers));
+  if (json) return printLine(asJson(workers));
   if (workers.length === 0) return console.error("no worker answers");
   const rows = workers.map(({ id, host = "", pid = "", groups, plugins, failed, draining, takesRuns }) => [
     ...[id, host, String(pid), draining ? "draining" : "ready", takesRuns ? "yes" : "no", groups.join(", ")],
@@ -107,8 +107,8 @@ export function register(program: Command): void {
           user,
           runId: options.runId,
         });
-        if (!wait) return printLine(json ? JSON.stringify({ runId }) : printable(runId));
-        console.error(styled("dim", printable(`run ${runId}`), process.stderr));
+        if (!wait) return printLine(json ? asJson({ runId }) : printable(runId));
+        printNote(`run ${runId}`);
         await printResult(await result({ signal }), json);
       };
       await withApp(options, submit, { lazy: true });

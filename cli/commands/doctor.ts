@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Command } from "commander";
 import type { Examination, Verdict } from "../../workers/sandbox/examine.js";
-import { printLine } from "../print.js";
+import { asJson, printable, printLine } from "../print.js";
 
 const LABELS: Record<string, string> = {
   read: "read a file",
@@ -33,7 +33,7 @@ export function register(program: Command): void {
         found.verdicts.push(await tryCall(dir));
         const ok = found.verdicts.every(({ result }) => result === "denied");
         const host = { node: process.versions.node, platform: process.platform };
-        await printLine(json ? JSON.stringify({ ok, ...host, ...found }) : render(found, ok));
+        await printLine(json ? asJson({ ok, ...host, ...found }) : printable(render(found, ok)));
         if (!ok) process.exitCode = 1;
       } finally {
         await rm(dir, { recursive: true, force: true });

@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { Argument, type Command } from "commander";
 import type { PluginStatus } from "../../index.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import { printLine, table } from "../print.js";
+import { asJson, printable, printLine, table } from "../print.js";
 import { type CommonOptions, command, withApp } from "../shared.js";
 
 const FIRST_COMMANDS: Record<string, string> = {
@@ -36,7 +36,7 @@ export function register(program: Command): void {
             await app.describe(tool).catch((error) => faults.push(ConclaveError.from(error).message));
           }
           if (faults.length) throw new ConclaveError("INVALID_CONFIG", faults.join("\n"));
-          await printLine(`${options.config} is valid: ${plugins.length - 1} plugins and agents`);
+          await printLine(`${printable(options.config)} is valid: ${plugins.length - 1} plugins and agents`);
         },
         { offline: true, logLevel: options.logLevel ?? "silent" },
       ),
@@ -51,7 +51,7 @@ export function register(program: Command): void {
         async (app) => {
           const plugins = app.plugins();
           const header = ["NAME", "STATE", "VERSION", "USE", "PLACEMENT", "GRANTS", "REASON"];
-          await printLine(options.json ? JSON.stringify(plugins) : table(header, plugins.map(row)));
+          await printLine(options.json ? asJson(plugins) : table(header, plugins.map(row)));
         },
         { offline: true },
       ),
@@ -107,5 +107,5 @@ async function scaffold(example: string, dir: string): Promise<void> {
   await writeFile(config, `# yaml-language-server: $schema=${schema}\n${await readFile(config, "utf8")}`);
   const word = /^[\w./-]+$/.test(dir) ? dir : `'${dir.replaceAll("'", "'\\''")}'`;
   const enter = dir === "." ? "" : `cd ${word} && `;
-  await printLine(`Wrote ${wanted.join(", ")}.\nNext: ${enter}npx conclave ${FIRST_COMMANDS[example]}`);
+  await printLine(printable(`Wrote ${wanted.join(", ")}.\nNext: ${enter}npx conclave ${FIRST_COMMANDS[example]}`));
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Command, Option } from "commander";
 import type { RunStatus, TraceNode } from "../../index.js";
-import { oneLine, printable, printLine, printResult, styled, table } from "../print.js";
+import { asJson, oneLine, printable, printLine, printResult, styled, table } from "../print.js";
 import { type CommonOptions, command, positiveInteger, withApp } from "../shared.js";
 
 type Options = CommonOptions & { json?: boolean; force?: boolean };
@@ -52,7 +52,9 @@ export function register(program: Command): void {
         async (app, signal) => {
           const [{ agent, result: before }, result] = [await app.runs.get(id), await app.runs.replay(id, { signal })];
           if (!app.plugin(agent)?.coordinates)
-            console.error(`"${agent}" is not a coordinator or a model agent, so this is its recorded reply.`);
+            console.error(
+              `"${printable(agent)}" is not a coordinator or a model agent, so this is its recorded reply.`,
+            );
           if (before?.ok && result.ok && !isDeepStrictEqual(before.output, result.output))
             console.error("The output differs from the recorded one.");
           await printResult(result, options.json);
@@ -69,7 +71,7 @@ export function register(program: Command): void {
         options,
         async (app) => {
           const { runs } = await app.runs.list(options);
-          if (options.json) return printLine(JSON.stringify(runs));
+          if (options.json) return printLine(asJson(runs));
           const rows = runs.map(({ id, status, agent, startedAt, endedAt, input }) => [
             ...[id, status, agent, new Date(startedAt).toISOString().slice(0, 19).replace("T", " ")],
             ...[endedAt ? milliseconds(endedAt - startedAt) : "", oneLine(input, 40)],
@@ -86,7 +88,7 @@ export function register(program: Command): void {
         options,
         async (app) => {
           const trace = await app.runs.trace(id);
-          await printLine(options.json ? JSON.stringify(trace) : tree(trace, "", "").join("\n"));
+          await printLine(options.json ? asJson(trace) : tree(trace, "", "").join("\n"));
         },
         LAZY,
       ),

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { type Command, Option } from "commander";
 import { inputFromText } from "../../server/text-input.js";
 import { readInput } from "../input.js";
-import { printResult, styled } from "../print.js";
+import { printNote, printResult } from "../print.js";
 import { type CommonOptions, command, positiveInteger, requireAgent, withApp } from "../shared.js";
 
 interface Options extends CommonOptions {
@@ -68,7 +68,7 @@ export function register(program: Command): void {
         const input = options.input === undefined ? await inputFromText(given as string, describe) : given;
         const { runId = randomUUID() } = options;
         // Told before it starts, since a run that is killed cannot say how to resume it.
-        if (record ?? app.records) console.error(styled("dim", `run ${runId}`, process.stderr));
+        if (record ?? app.records) printNote(`run ${runId}`);
         await printResult(await app.run(input, { agent, conversation, user, runId, signal, record }), json);
       });
     });

@@ -3,7 +3,7 @@ import { basename, dirname } from "node:path";
 import { formatCell } from "../../plugins/report/format.js";
 import { renderHtml } from "../../plugins/report/html.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import { printLine } from "../print.js";
+import { asJson, printable, printLine } from "../print.js";
 import { type CommonOptions, withApp } from "../shared.js";
 import { type Evaluation, evaluate, type Settings } from "./evaluate.js";
 import { reportOf } from "./report.js";
@@ -23,10 +23,10 @@ export async function runEval(file: string, options: EvalOptions): Promise<void>
   const { accuracy, correct, total, failed, fit } = evaluation;
   const source = file === "-" ? "standard input" : basename(file);
 
-  if (json) await printLine(JSON.stringify(evaluation));
+  if (json) await printLine(asJson(evaluation));
   else {
     await printLine(renderText(reportOf(evaluation, source, ON_TERMINAL)));
-    if (fit) await printLine(`\n# To keep these weights, put this in the debate:\n${fit.yaml.trimEnd()}`);
+    if (fit) await printLine(`\n# To keep these weights, put this in the debate:\n${printable(fit.yaml.trimEnd())}`);
   }
   if (report) await writeFile(report, renderHtml(reportOf(evaluation, source, ON_PAGE)));
   warn(evaluation);
