@@ -4,7 +4,15 @@ export function escapeRegExp(text: string): string {
 
 /** A pattern for names in which `*` stands for any text. */
 export function glob(pattern: string): RegExp {
-  return new RegExp(`^${pattern.split(/\*+/).map(escapeRegExp).join(".*")}$`, "s");
+  return withGaps(pattern.split(/\*+/).map(escapeRegExp));
+}
+
+/** Matches a whole text that has these parts in order, with anything between them. Each part has a fixed length. */
+export function withGaps([first, ...rest]: string[]): RegExp {
+  const last = rest.pop();
+  // A lookahead fixes each middle part at its first place, so the search never backtracks.
+  const middle = rest.map((part, i) => `(?=(.*?${part}))\\${i + 1}`).join("");
+  return new RegExp(`^${first}${middle}${last === undefined ? "" : `.*${last}`}$`, "su");
 }
 
 /** A match that does not go on from a word. An escape, as in JSON text or a URL, ends in a letter but is no word. */

@@ -1,4 +1,6 @@
 import { isJsonObject, type Json, type JsonObject, parseJson } from "../../protocol/json.js";
+import type { Match, Matcher, PatternJob } from "../../protocol/patterns/job.js";
+import { PatternRunner } from "../../protocol/patterns/runner.js";
 import { withoutThoughts } from "../loop/text.js";
 import { labelledChoice } from "./choice.js";
 
@@ -6,7 +8,10 @@ import { labelledChoice } from "./choice.js";
 export type Answer = { key: string; value: Json };
 
 /** `true` looks for the usual ways of stating an answer, `false` takes the whole reply. A pattern must be global. */
-export type Extract = boolean | RegExp;
+export type Extract = boolean | Matcher;
+
+type Reading = { reply: Json; question: Json };
+export type AnswerReader = PatternRunner<boolean | string, Reading, Answer | undefined>;
 
 const ONE_WORD = /^[A-Za-z0-9]+$/;
 const NUMBER = /^([+-]?)(\$?)([1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3})+|\d*)(?:\.(\d+))?(%?)$/;
@@ -30,8 +35,21 @@ const WRAPPERS = ["()", "[]", "**", "``", '""', "''", "“”", "$$"];
 /** No choice or number is this long, so longer text is spared the search for one. */
 const MAX_SHORT_ANSWER = 1000;
 
-export function extractor(setting: boolean | string): Extract {
-  return typeof setting === "string" ? new RegExp(setting, "gm") : setting;
+/** For each character of a reply, in the patterns above. */
+const STEPS = 200;
+
+export const patternJob: PatternJob<boolean | string, Reading, Answer | undefined> = {
+  url: import.meta.url,
+  cost: () => (length) => length * STEPS,
+  prepare(setting, compile) {
+    const extract = typeof setting === "string" ? compile(setting, "gm") : setting;
+    return ({ reply, question }) => readAnswer(reply, extract, question);
+  },
+};
+
+/** `readAnswer` for the host, which no reply can hold. */
+export function answerReader(extract: boolean | string): AnswerReader {
+  return new PatternRunner(patternJob, extract, "a debate's extract");
 }
 
 /**
@@ -73,9 +91,14 @@ export function canonicalJson(value: Json): string {
   );
 }
 
-function matched(text: string, pattern: RegExp): string {
-  const match = [...text.matchAll(pattern)].at(-1);
-  return (match && (match.length > 1 ? match.slice(1).find(Boolean) : match[0])) ?? "";
+function matched(text: string, pattern: Matcher): string {
+  let last: Match | undefined;
+  pattern.lastIndex = 0;
+  for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
+    last = match;
+    if (!match[0]) pattern.lastIndex++;
+  }
+  return (last && (last.length > 1 ? Array.from(last).slice(1).find(Boolean) : last[0])) ?? "";
 }
 
 /** What follows the last "the answer is", "Answer:" or `\boxed`; failing that, the whole text. */

@@ -2,14 +2,14 @@ import type { Context, Reply } from "../../protocol/context.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import { definePlugin } from "../../protocol/plugin.js";
-import { type Answer, answerKey, type Extract, extractor, readAnswer } from "./answer.js";
+import { type Answer, type AnswerReader, answerKey, answerReader } from "./answer.js";
 import { type DebateConfig, debateConfig } from "./config.js";
 import type { DebateDetails, Ruling, Turn } from "./details.js";
 import { askJudge } from "./judge.js";
 import { type Shuffle, shuffler } from "./shuffle.js";
 import { isTied, rankSeats, type Seat, type Standing, Vote } from "./vote.js";
 
-type Panel = { seats: Seat[]; extract: Extract };
+type Panel = { seats: Seat[]; reader: AnswerReader };
 /** `turns` and `answers` are in the order of the seats. A seat that abstained keeps its answer from before. */
 type Round = { round: number; vote: Vote; turns: Turn[]; answers: (Answer | undefined)[] };
 type DebateContext = Context<DebateConfig, Panel>;
@@ -22,7 +22,7 @@ export default definePlugin({
 
   setup: ({ config }): Panel => ({
     seats: rankSeats(config.members, config.weights),
-    extract: extractor(config.extract),
+    reader: answerReader(config.extract),
   }),
 
   async execute(question: Json, ctx: DebateContext) {
@@ -34,7 +34,7 @@ export default definePlugin({
       // Only the last round is cut short: before it, a member who cannot win the vote may still persuade the others.
       const mayStop = earlyStop && debate.round === rounds;
       for (let count = mayStop ? debate.seatsNeeded() : seats.length; count > 0; ) {
-        debate.record(await debate.ask(count));
+        await debate.record(await debate.ask(count));
         count = mayStop ? debate.seatsNeeded() : 0;
       }
       debate.closeRound();
@@ -98,14 +98,15 @@ class Debate {
     return Promise.all(replies);
   }
 
-  record(replies: Reply[]): void {
-    const { seats, extract } = this.ctx.self;
+  async record(replies: Reply[]): Promise<void> {
+    const { seats, reader } = this.ctx.self;
     const { vote, turns, answers } = this.current;
     for (const outcome of replies) {
       if (!outcome.ok && isInterruption(outcome.error)) throw ConclaveError.from(outcome.error);
       const { member } = seats[vote.asked] as Seat;
       const reply = outcome.ok ? outcome.output : null;
-      const answer = readAnswer(reply, extract, this.question);
+      const read = reader.run({ reply, question: this.question }, this.ctx);
+      const answer = read instanceof Promise ? await read : read;
       const turn: Turn = { round: this.round, member, reply, answer: answer ? answer.value : null };
       if (!outcome.ok) turn.error = outcome.error;
       answers.push(answer ?? this.counted?.answers[vote.asked]);

@@ -12,14 +12,14 @@ const REFUSALS = new Set(["PLUGIN_FAILED", "INVALID_INPUT", "INVALID_OUTPUT"]);
 export async function readAnswer(text: string, ctx: Context<AgentConfig>): Promise<Checked> {
   const { parser, output } = ctx.config;
   if (!parser)
-    return output ? readJson(/^\s*<think>/.test(text) ? withoutThoughts(text) : text, output) : { output: text };
+    return output ? readJson(/^\s*<think>/.test(text) ? withoutThoughts(text) : text, output, ctx) : { output: text };
   const reply = await ctx.ask(parser, text);
-  if (reply.ok) return output?.check(reply.output) ?? { output: reply.output };
+  if (reply.ok) return output?.check(reply.output, ctx) ?? { output: reply.output };
   if (REFUSALS.has(reply.error.code)) return { problem: reply.error.message };
   throw ConclaveError.from(reply.error);
 }
 
-function readJson(text: string, schema: Schema): Checked {
+function readJson(text: string, schema: Schema, ctx: Context): Checked | Promise<Checked> {
   // Models often put JSON in a code fence, with or without a sentence round it.
   const fenced = text.split(/^```\w*[ \t\r]*$/m);
   let value: Json;
@@ -28,5 +28,5 @@ function readJson(text: string, schema: Schema): Checked {
   } catch (error) {
     return { problem: `it is not valid JSON: ${(error as Error).message}` };
   }
-  return schema.check(value);
+  return schema.check(value, ctx);
 }

@@ -2,13 +2,15 @@ import { createRequire } from "node:module";
 import type { ErrorObject } from "ajv";
 import { z } from "zod";
 import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
+import type { PatternJob } from "../../protocol/patterns/job.js";
+import { type Cancellable, PatternRunner } from "../../protocol/patterns/runner.js";
 import { formatProblem, type Problem } from "../../protocol/problems.js";
 
 /** A value that may be used, or what the model should mend. */
 export type Checked = { output: unknown } | { problem: string };
 
 /** A schema in both of its roles: for the model to read, and to check what it wrote. */
-export type Schema = { json: JsonObject; check(value: Json): Checked };
+export type Schema = { json: JsonObject; check(value: Json, caller?: Cancellable): Checked | Promise<Checked> };
 
 const MAX_PROBLEMS = 10;
 const require = createRequire(import.meta.url);
@@ -35,12 +37,35 @@ function fromZod(schema: z.ZodType): Schema {
 }
 
 /** By Ajv, loaded only now. `z.fromJSONSchema` would let through values that break a schema with no `type`. */
+export const patternJob: PatternJob<JsonObject, Json, Checked> = {
+  url: import.meta.url,
+  // Some of the formats are patterns that backtrack.
+  cost: (json) => (JSON.stringify(json).includes('"format":') ? (length) => 10 * length ** 2 : (length) => length),
+  prepare(json, compile) {
+    const { Ajv2020 } = require("ajv/dist/2020.js") as typeof import("ajv/dist/2020.js");
+    const regExp = (source: string, flags: string) => {
+      const pattern = compile(source, flags);
+      // Ajv tells patterns apart by their text.
+      return { test: (text: string) => pattern.test(text), toString: () => source };
+    };
+    const code = { regExp: Object.assign(regExp, { code: "compile" }) };
+    const ajv = new Ajv2020({
+      allErrors: true,
+      strict: false,
+      meta: false,
+      validateSchema: false,
+      logger: false,
+      code,
+    });
+    require("ajv-formats")(ajv);
+    const fits = ajv.compile(json);
+    return (value) => (fits(value) ? { output: value } : refuse((fits.errors ?? []).map(toProblem)));
+  },
+};
+
 function fromJson(json: JsonObject): Schema {
-  const { Ajv2020 } = require("ajv/dist/2020.js") as typeof import("ajv/dist/2020.js");
-  const ajv = new Ajv2020({ allErrors: true, strict: false, meta: false, validateSchema: false, logger: false });
-  require("ajv-formats")(ajv);
-  const fits = ajv.compile(json);
-  return { json, check: (value) => (fits(value) ? { output: value } : refuse((fits.errors ?? []).map(toProblem))) };
+  const runner = new PatternRunner(patternJob, json, "a pattern in a JSON Schema");
+  return { json, check: (value, caller) => runner.run(value, caller) };
 }
 
 function toProblem({ instancePath, message, params }: ErrorObject): Problem {

@@ -68,13 +68,13 @@ async function runCall(call: ToolCall, toolbox: Toolbox, choices: Choices, ctx: 
   return outcome;
 }
 
-function callTool(
+async function callTool(
   { name, parameters, input: schema, timeout, approval }: Tool,
   args: Json,
   ctx: Context,
 ): Promise<Reply> {
   const input = parameters.toInput(args);
-  const checked = schema?.check(input);
+  const checked = schema && (await schema.check(input, ctx));
   if (checked && "problem" in checked) {
     throw new ConclaveError("INVALID_INPUT", `invalid input for "${name}": ${checked.problem}`);
   }

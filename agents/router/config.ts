@@ -1,15 +1,11 @@
 import { z } from "zod";
 import type { ConfigScope } from "../../protocol/plugin.js";
 import { existingFile, pluginName } from "../../protocol/schemas.js";
+import { ruleFlags } from "./rules.js";
 
 export const DEFAULT_THRESHOLD = 0.3;
 
 export type RouterConfig = z.output<ReturnType<typeof routerConfig>>;
-
-/** Unicode mode refuses harmless escapes such as `\-`, so only a pattern that needs it gets it. */
-export function compileRule(pattern: string): RegExp {
-  return new RegExp(pattern, /\\[pu]\{|[\u{10000}-\u{10ffff}]/iu.test(pattern) ? "iu" : "i");
-}
 
 /** "Billing." and "billing" are one label, or each would take half of the other's confidence. */
 export function foldLabel(label: string): string {
@@ -24,7 +20,7 @@ const rule = z
   .min(1, "must not be empty")
   .superRefine((pattern, ctx) => {
     try {
-      compileRule(pattern);
+      new RegExp(pattern, ruleFlags(pattern));
     } catch (error) {
       ctx.addIssue({ code: "custom", message: (error as Error).message });
     }

@@ -26,16 +26,18 @@ export async function recall(ctx: RouterContext): Promise<Talk> {
       `the conversation is stored in format ${saved.v}; this version reads ${FORMAT}`,
     );
   }
-  const holder = config.sticky ? (saved?.holder ?? self.holders.find(ctx) ?? infer(history ?? [], ctx)) : undefined;
+  const holder = config.sticky
+    ? (saved?.holder ?? self.holders.find(ctx) ?? (await infer(history ?? [], ctx)))
+    : undefined;
   // The route may have left the config since.
   return { holder: holder && self.has(holder.agent) ? holder : undefined, history: history ?? saved?.history };
 }
 
 /** A caller that keeps the conversation itself sends its history, whose messages suggest who had the last turn. */
-function infer(history: Utterance[], { self }: RouterContext): Holder | undefined {
+async function infer(history: Utterance[], ctx: RouterContext): Promise<Holder | undefined> {
   let holder: Holder | undefined;
   for (const { role, content } of history.slice(-KEPT)) {
-    const reading = role === "user" ? self.read(content, holder) : undefined;
+    const reading = role === "user" ? await ctx.self.read(content, holder, ctx) : undefined;
     if (reading?.sure) holder = reading.decision as Holder;
   }
   return holder;

@@ -3,7 +3,7 @@ import type { Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import { didYouMean } from "../../protocol/suggest.js";
-import { escapeRegExp } from "../../protocol/text.js";
+import { escapeRegExp, withGaps } from "../../protocol/text.js";
 import { cachedModel } from "./classifier/cache.js";
 import { Classifier } from "./classifier/classifier.js";
 import type { Examples } from "./classifier/train.js";
@@ -98,8 +98,6 @@ function assign(labels: string[], { config, log }: Setup): Map<string, string> {
 }
 
 function compileGlob(glob: string): RegExp {
-  const parts = foldLabel(glob)
-    .split(/\*+/)
-    .map((part) => part.split("?").map(escapeRegExp).join("."));
-  return new RegExp(`^${parts.join(".*")}$`, "su");
+  const parts = foldLabel(glob).split(/\*+/);
+  return withGaps(parts.map((part) => part.split("?").map(escapeRegExp).join(".")));
 }

@@ -24,7 +24,8 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const { field, model } = ctx.config;
     const text = textOf(input, field);
     const talk: Talk = ctx.conversation !== undefined || ctx.history ? await recall(ctx) : {};
-    const reading = ctx.self.read(text, talk.holder);
+    const read = ctx.self.read(text, talk.holder, ctx);
+    const reading = read instanceof Promise ? await read : read;
     const decision =
       reading.sure || model === undefined ? reading.decision : await consult(model, text, reading, talk, ctx);
     ctx.setDetails(decision);

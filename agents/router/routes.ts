@@ -1,8 +1,10 @@
 import type { Context } from "../../protocol/context.js";
-import { compileRule, DEFAULT_THRESHOLD, type RouterConfig } from "./config.js";
+import { type Cancellable, PatternRunner } from "../../protocol/patterns/runner.js";
+import { DEFAULT_THRESHOLD, type RouterConfig } from "./config.js";
 import type { Learnt } from "./examples.js";
 import { isBare, suppliesId } from "./follow-up.js";
 import { Holders } from "./holders.js";
+import { patternJob } from "./rules.js";
 
 export type RouterContext = Context<RouterConfig, Routes>;
 
@@ -30,7 +32,8 @@ const INERTIA = 16;
 /** The part of the cascade that needs no call: rules, then the classifier. */
 export class Routes {
   readonly holders = new Holders();
-  private readonly rules: { pattern: RegExp; reading: Reading }[];
+  private readonly rules: { pattern: string; reading: Reading }[];
+  private readonly runner: PatternRunner<string[], string, number>;
 
   constructor(
     private readonly config: RouterConfig,
@@ -38,16 +41,24 @@ export class Routes {
   ) {
     this.rules = Object.entries(config.routes).flatMap(([agent, { match = [] }]) => {
       const decision = decide({ agent, label: agent }, "rule", [], 1);
-      return match.map((rule) => ({ pattern: compileRule(rule), reading: { decision, sure: true, ranking: [] } }));
+      return match.map((pattern) => ({ pattern, reading: { decision, sure: true, ranking: [] } }));
     });
+    const patterns = this.rules.map(({ pattern }) => pattern);
+    this.runner = new PatternRunner(patternJob, patterns, "a route's match");
   }
 
   has(agent: string): boolean {
     return Object.hasOwn(this.config.routes, agent) || agent === this.config.fallback;
   }
 
-  read(text: string, holder: Holder | undefined): Reading {
-    for (const { pattern, reading } of this.rules) if (pattern.test(text)) return reading;
+  /** Gives a promise only if the rules have to wait. */
+  read(text: string, holder: Holder | undefined, caller: Cancellable): Reading | Promise<Reading> {
+    const toReading = (rule: number) => (rule < 0 ? this.guess(text, holder) : (this.rules[rule]?.reading as Reading));
+    const rule = this.runner.run(text, caller);
+    return typeof rule === "number" ? toReading(rule) : rule.then(toReading);
+  }
+
+  private guess(text: string, holder: Holder | undefined): Reading {
     const { ranking, favourite } = this.classify(text, holder);
     const [best] = ranking;
     const confident = best !== undefined && best.confidence >= (this.config.threshold ?? DEFAULT_THRESHOLD);

@@ -1,4 +1,4 @@
-import { type Answer, answerKey, extractor, readAnswer } from "../../agents/debate/answer.js";
+import { type Answer, answerKey, answerReader } from "../../agents/debate/answer.js";
 import type { DebateConfig } from "../../agents/debate/config.js";
 import type { DebateDetails, Turn } from "../../agents/debate/details.js";
 import { rankSeats, Vote } from "../../agents/debate/vote.js";
@@ -37,7 +37,7 @@ export async function compare(
   { trials, marks, mark }: { trials: Trial[]; marks: boolean[]; mark: Marker },
 ): Promise<Comparison> {
   const seats = rankSeats(config.members, config.weights);
-  const extract = extractor(config.extract);
+  const reader = answerReader(config.extract);
   let extraCalls = 0;
   const ballots = await runner.map("Comparing", trials, async ({ input, problem, result }) => {
     const turns = turnsOf(result, 1);
@@ -48,7 +48,7 @@ export async function compare(
       if (turn || problem) continue;
       extraCalls++;
       const reply = await runner.run(member, input);
-      answers[index] = reply.ok ? readAnswer(reply.output, extract, input) : undefined;
+      answers[index] = reply.ok ? await reader.run({ reply: reply.output, question: input }) : undefined;
     }
     return answers;
   });

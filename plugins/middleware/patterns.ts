@@ -1,9 +1,10 @@
 import { CREDENTIAL, PEM_END } from "../../protocol/credentials.js";
+import type { Matcher } from "../../protocol/patterns/job.js";
 import { apart } from "../../protocol/text.js";
 
 /** Something to hide. `maxLength` and `alphabet` tell a stream how much text may yet become part of a match. */
 export type Rule = {
-  pattern: RegExp;
+  pattern: Matcher;
   replace: string;
   maxLength: number;
   /** Every character that a match, or what the pattern looks ahead at, can hold. Absent means any. */

@@ -1,9 +1,14 @@
 import { z } from "zod";
-import type { Chunk, Context } from "../../protocol/context.js";
+import type { Chunk, Context, Utterance } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
+import type { Json } from "../../protocol/json.js";
+import { PatternRunner } from "../../protocol/patterns/runner.js";
 import { definePlugin } from "../../protocol/plugin.js";
-import { NAMED_RULES, type Rule } from "./patterns.js";
-import { redactJson, redactText, StreamRedactor } from "./redactor.js";
+import { NAMED_RULES } from "./patterns.js";
+import { patternJob, type Redacted, type Redaction, type RuleSetting } from "./redact-job.js";
+import type { StreamState } from "./redactor.js";
+
+type RedactContext = Context<unknown, PatternRunner<RuleSetting[], Redaction, Redacted>>;
 
 const NAMES = Object.keys(NAMED_RULES) as (keyof typeof NAMED_RULES)[];
 
@@ -35,63 +40,91 @@ export default definePlugin({
     input: z.boolean().default(true),
     output: z.boolean().default(true),
   }),
-  setup: (ctx) =>
-    ctx.config.patterns.map(
-      (rule): Rule =>
-        typeof rule === "string" ? NAMED_RULES[rule] : { ...rule, pattern: new RegExp(rule.match, `g${rule.flags}`) },
-    ),
+  setup: (ctx) => new PatternRunner(patternJob, ctx.config.patterns, `the patterns of "${ctx.name}"`),
   async execute(input, ctx) {
-    const { config, self: rules } = ctx;
-    const payload = config.input ? redactJson(input, rules) : input;
-    const history = config.input
-      ? ctx.history?.map(({ role, content }) => ({ role, content: redactText(content, rules) }))
-      : undefined;
+    const { config } = ctx;
+    const payload = config.input ? await redact(input, ctx) : input;
+    const history = config.input && ctx.history ? await redactHistory(ctx.history, ctx) : undefined;
     if (!config.output) return ctx.next(payload, { history });
 
-    const stream = new RedactedStream(ctx, rules);
+    const stream = new RedactedStream(ctx);
+    let details: Json | undefined;
     try {
       const output = await ctx.next(payload, {
         history,
         stream: ctx.streaming && ((chunk) => stream.write(chunk)),
-        details: (details) => ctx.setDetails(redactJson(details, rules) as object),
+        details: (given) => (details = given),
       });
-      await stream.end();
-      return redactJson(output, rules);
+      if (ctx.streaming) await stream.end();
+      return await redact(output, ctx);
     } catch (thrown) {
       // What the stream holds back is dropped: it may be the first half of a match.
+      await stream.idle;
       const error = ConclaveError.from(thrown);
-      const message = redactText(error.message, rules);
+      const message = await redact(error.message, ctx);
       // It has no cause, whose stack would take the private text to the log.
       throw message === error.message ? error : new ConclaveError(error.code, message, error.toJSON());
+    } finally {
+      if (details) ctx.setDetails((await redact(details, ctx)) as object);
     }
   },
 });
 
+async function redact<T>(value: T, ctx: RedactContext): Promise<T> {
+  return (await ctx.self.run({ value: value as Json }, ctx)).value as T;
+}
+
+async function redactHistory(history: readonly Utterance[], ctx: RedactContext): Promise<Utterance[]> {
+  const contents = await redact(
+    history.map(({ content }) => content),
+    ctx,
+  );
+  return history.map(({ role }, i) => ({ role, content: contents[i] as string }));
+}
+
 /** The `text` of the chunks of one type, such as an answer or a model's reasoning, is read as one running text. */
 class RedactedStream {
-  private readonly texts = new Map<string, StreamRedactor>();
+  /** Settles once all chunks so far have been passed on. A search may have to wait, and chunks must keep their order. */
+  idle: Promise<unknown> = Promise.resolve();
+  private last: Promise<void> | undefined;
+  private readonly texts = new Map<string, StreamState | undefined>();
 
-  constructor(
-    private readonly ctx: Context,
-    private readonly rules: Rule[],
-  ) {}
+  constructor(private readonly ctx: RedactContext) {}
 
-  async write(chunk: Chunk): Promise<void> {
-    const { ctx, rules, texts } = this;
-    const { type, text, ...rest } = chunk;
-    // A model's text ends where it calls a tool. Held back, its last word would run into what the model says next.
-    if (type === "tool-call") await this.end();
-    if (typeof text !== "string") return ctx.write({ ...(redactJson(chunk, rules) as Chunk), type });
-    const redactor = texts.get(type) ?? new StreamRedactor(rules);
-    texts.set(type, redactor);
-    const ready = redactor.push(text);
-    if (ready || Object.keys(rest).length)
-      await ctx.write({ type, text: ready, ...(redactJson(rest, rules) as object) });
+  write(chunk: Chunk): Promise<void> {
+    return this.enqueue(() => this.pass(chunk));
   }
 
-  async end(): Promise<void> {
-    const rest = [...this.texts].map(([type, redactor]) => ({ type, text: redactor.end() }));
-    this.texts.clear();
-    await Promise.all(rest.map((chunk) => chunk.text && this.ctx.write(chunk)));
+  end(): Promise<void> {
+    return this.enqueue(() => this.flush());
+  }
+
+  /** After a failure nothing more is passed on, since the text would have a gap. */
+  private enqueue(work: () => Promise<void>): Promise<void> {
+    this.last = this.last ? this.last.then(work) : work();
+    this.idle = this.last.catch(() => {});
+    return this.last;
+  }
+
+  private async pass(chunk: Chunk): Promise<void> {
+    const { ctx, texts } = this;
+    const { type, text, ...rest } = chunk;
+    // A model's text ends where it calls a tool. Held back, its last word would run into what the model says next.
+    if (type === "tool-call") await this.flush();
+    if (typeof text !== "string") return ctx.write({ ...(await redact(chunk, ctx)), type });
+    const { value, stream } = await ctx.self.run({ stream: texts.get(type), piece: text }, ctx);
+    const ready = value as string;
+    texts.set(type, stream);
+    if (Object.keys(rest).length) await ctx.write({ type, text: ready, ...(await redact(rest, ctx)) });
+    else if (ready) await ctx.write({ type, text: ready });
+  }
+
+  private async flush(): Promise<void> {
+    const { ctx, texts } = this;
+    for (const [type, stream] of texts) {
+      const { value } = await ctx.self.run({ stream }, ctx);
+      if (value) await ctx.write({ type, text: value as string });
+    }
+    texts.clear();
   }
 }

@@ -65,33 +65,38 @@ export function redactJson(value: Json, rules: Rule[]): Json {
   return Object.fromEntries(fields);
 }
 
+/** `sent` is how much of `text` has been given out. */
+export type StreamState = { readonly text: string; readonly sent: number; readonly nextSearch: number };
+
 /** Gives, piece by piece, what `redactText` gives for the whole. It holds back only what may yet start a match. */
 export class StreamRedactor {
-  private text = "";
-  /** How much of `text` has been given out. */
-  private sent = 0;
-  private nextSearch = 0;
-
-  constructor(private readonly rules: Rule[]) {}
+  constructor(
+    private readonly rules: Rule[],
+    public state: StreamState = { text: "", sent: 0, nextSearch: 0 },
+  ) {}
 
   push(piece: string): string {
-    this.text += piece;
-    const { text, sent, rules } = this;
-    if (text.length < this.nextSearch) return "";
+    const { rules } = this;
+    this.state = { ...this.state, text: this.state.text + piece };
+    const { text, sent, nextSearch } = this.state;
+    if (text.length < nextSearch) return "";
     let cut = Math.min(...rules.map((rule) => undecidedFrom(text, sent, rule)));
     if (cut > sent && /[\ud800-\udbff]/.test(text.charAt(cut - 1))) cut--;
     const spans = cut > sent ? findSpans(text, sent, rules) : [];
     cut = spans.find(({ start, end }) => start < cut && cut < end)?.start ?? cut;
-    this.sent = Math.min(cut, LOOK_BEHIND);
-    this.text = text.slice(cut - this.sent);
+    const behind = Math.min(cut, LOOK_BEHIND);
     const held = text.length - cut;
-    this.nextSearch = held > LONG_HOLD ? this.text.length + held / 4 : 0;
+    this.state = {
+      text: text.slice(cut - behind),
+      sent: behind,
+      nextSearch: held > LONG_HOLD ? behind + held * 1.25 : 0,
+    };
     return replaceSpans(text, sent, cut, spans);
   }
 
   end(): string {
-    const { text, sent, rules } = this;
-    return replaceSpans(text, sent, text.length, findSpans(text, sent, rules));
+    const { text, sent } = this.state;
+    return replaceSpans(text, sent, text.length, findSpans(text, sent, this.rules));
   }
 }
 

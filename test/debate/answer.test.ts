@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { answerKey, extractor, readAnswer } from "#agents/debate/answer.js";
+import { answerKey, readAnswer } from "#agents/debate/answer.js";
 
 const key = (reply: any) => readAnswer(reply, true)?.key;
 const shown = (reply: any) => readAnswer(reply, true)?.value;
@@ -117,7 +117,7 @@ test("null and blank replies abstain, while 0 and false are answers", () => {
 });
 
 test("a pattern takes its last match, and a reply without one abstains", () => {
-  const extract = extractor("VERDICT=(\\w+)");
+  const extract = /VERDICT=(\w+)/gm;
   expect(readAnswer("VERDICT=no, or rather VERDICT=yes", extract)?.value).toBe("yes");
   expect(readAnswer("yes", extract)).toBeUndefined();
 });

@@ -1,0 +1,22 @@
+import { compileNative, type PatternJob, within } from "./job.js";
+import { compileLinear } from "./linear.js";
+
+export type Order = { url: string; setting: unknown; input: unknown; milliseconds: number };
+
+/** JavaScript's engine is far faster unless it backtracks, so it goes first, for this share of the time. */
+const NATIVE_SHARE = 0.1;
+
+/** Runs a job in a thread. Gives undefined if it is out of time. */
+export default async function perform({ url, setting, input, milliseconds }: Order) {
+  const { patternJob: job } = (await import(url)) as { patternJob: PatternJob<unknown, unknown, unknown> };
+  const native = job.prepare(setting, compileNative);
+  let hasLinear = false;
+  const linear = job.prepare(setting, (source, flags) => {
+    const pattern = compileLinear(source, flags);
+    hasLinear ||= !(pattern instanceof RegExp);
+    return pattern;
+  });
+  if (!hasLinear) return within(milliseconds, () => native(input));
+  const done = within(milliseconds * NATIVE_SHARE, () => native(input));
+  return done ?? within(milliseconds * (1 - NATIVE_SHARE), () => linear(input));
+}
