@@ -22,6 +22,10 @@ export interface Remote extends Pick<Transport, "send"> {
   /** After a stall, resolves once what they sent meanwhile has been read. */
   catchUp(): Promise<void> | undefined;
   describe(name: string): Promise<Description>;
+  /** Whether a plugin is idempotent by this process's config and by its workers'. */
+  isIdempotent(name: string): boolean;
+  /** Whether the config of any of a plugin's workers asks for approval. */
+  needsApproval(name: string): boolean;
   /** Their subscriptions. Call `events.invalidate` when these change. */
   subscribers(): [event: string, Subscriber][];
   providerOf(service: string): string | undefined;

@@ -33,8 +33,13 @@ export class Dispatcher {
       // A call that came from another process was journalled by its sender.
       const { journal } = call.run;
       if (journal && !call.upstream) journal.step(call, payload, () => this.forward(call, slot, payload));
-      else if (call.approval && !call.upstream) throw unrecorded(call);
-      else this.forward(call, slot, payload);
+      else if (!call.approval || call.upstream?.isApproved) this.forward(call, slot, payload);
+      else if (!journal || !call.key) throw unrecorded(call);
+      else {
+        // The sender's config may lack this worker's `approval`, so the run's record decides.
+        const approved = journal.requireApproval(call, payload);
+        approved.then(() => this.forward(call, slot, payload)).catch((error) => call.reject(error));
+      }
     } catch (error) {
       call.reject(error);
     }
@@ -130,10 +135,12 @@ export class Dispatcher {
       );
     }
     const payload = copyJson(input, "INVALID_INPUT", limits.payload);
-    const { budget, approval } = slot.version.entry;
+    const { budget } = slot.version.entry;
+    const approval = slot.version.entry.approval || (slot.isRemote && this.core.remote?.needsApproval(call.to));
     if (budget) call.budget = call.budget ? tighter(call.budget, budget) : budget;
     if (approval && call.operation?.kind !== "event" && !isToolListing(call)) call.approval = true;
-    call.allow(slot.timeout);
+    // A call from another process got its timeout when it arrived.
+    if (!call.upstream) call.allow(slot.timeout);
     this.inFlight.add(call);
     return payload;
   }

@@ -32,6 +32,11 @@ export class Queue {
   /** `start` must call `leave` once for each call that it is given. */
   constructor(private readonly start: Handler) {}
 
+  /** Whether a call that ended long ago still keeps the last place. */
+  get isStuck(): boolean {
+    return this.latest?.settled === true && now() - this.latest.endedAt >= this.patience;
+  }
+
   enter(call: Call, payload: Json): void {
     if (this.running < this.limit && !this.first) return void this.admit(call, payload);
     if (this.wouldDeadlock(call)) {
@@ -94,14 +99,14 @@ export class Queue {
 
   private watch(): NodeJS.Timeout | undefined {
     const check = () => {
-      const { latest } = this;
-      if (latest?.settled && now() - latest.endedAt >= this.patience) this.giveUp();
+      if (this.isStuck) this.giveUp();
       this.stall = this.first && this.watch();
     };
     return this.patience <= LONGEST_TIMER ? setTimeout(check, this.patience / 2) : undefined;
   }
 
-  private giveUp(): void {
+  /** Fails every call that waits. */
+  giveUp(): void {
     const waiting: Call[] = [];
     for (let waiter = this.first; waiter; waiter = waiter.next) waiting.push(waiter.call);
     for (const call of waiting) {

@@ -14,6 +14,8 @@ export const now = (): number => timeOrigin + performance.now();
 /** Records the steps of a run, and answers those that it already holds in place of `proceed`. */
 export interface StepRecorder {
   step(call: Call, payload: Json, proceed: () => void): void;
+  /** Resolves if the call has been approved. Otherwise it asks for approval, and rejects with PAUSED or REJECTED. */
+  requireApproval(call: Call, payload: Json): Promise<void>;
 }
 
 /** Scratch space, by plugin and key. */
@@ -42,7 +44,11 @@ export interface Upstream {
   /** When each of them started, and what the run had used when this call was sent. */
   startedAt: number[];
   usage: Usage | undefined;
+  /** The sender says that somebody has approved this call. */
+  isApproved: boolean;
   onSpend(spend: Spend): void;
+  /** Told when the callee's own timeout stops and starts again, as the sender keeps that clock too. */
+  onWait(isWaiting: boolean): void;
 }
 
 /** Marks the part of a call that passes through middleware. */
@@ -198,13 +204,16 @@ export class Call {
     }
     for (const call of bound) call.deadline = ceiling;
     const since = now();
+    outer.upstream?.onWait(true);
     return () => {
       const excused = Math.min(ceiling - deadline, now() - since);
       for (const call of bound) {
         call.deadline = deadline + excused;
         call.excused += excused;
       }
-      if (!outer.settled) outer.tracker?.watch?.(outer);
+      if (outer.settled) return;
+      outer.tracker?.watch?.(outer);
+      outer.upstream?.onWait(false);
     };
   }
 

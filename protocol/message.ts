@@ -74,6 +74,12 @@ export const Request = z.object({
   key: z.string().optional().describe("With `runId`, the same on every attempt of this step"),
   journal: z.enum(["new", "resume", "replay"]).optional().describe("How to record the calls below it"),
   state: state.optional(),
+  ceiling: amount
+    .nullable()
+    .optional()
+    .describe("Like `timeout`, but without the plugin's own; null for none. The sender takes `waiting` notices"),
+  approved: z.boolean().optional().describe("Somebody has approved this call"),
+  repeat: z.boolean().optional().describe("Whether an earlier attempt was lost, and may have run"),
 });
 export type Request = z.infer<typeof Request>;
 

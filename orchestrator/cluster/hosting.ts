@@ -100,6 +100,8 @@ export class Hosting {
         ...(version.instance ? version.describe() : { name: version.entry.name }),
         hasTools: version.instance?.traits.hasTools,
         timeout: Number.isFinite(timeout) ? timeout : null,
+        approval: version.entry.approval,
+        idempotent: version.entry.idempotent,
         services: [...version.services.keys()],
         subscriptions: subscriptions
           .filter(([, { plugin }]) => plugin === version.entry.name)
@@ -117,7 +119,11 @@ export class Hosting {
   private handler(): Handler {
     const { dispatcher, registry } = this.core;
     const waiting = { settled: (call: Call) => dispatcher.inFlight.delete(call) };
-    const leave = () => line.leave();
+    const leave = ({ to, error, runningAt }: Call) => {
+      // Behind code that will not stop, each waiting call would otherwise be given up only after a wait of its own.
+      if (error && !runningAt && registry.slots.get(to)?.queue.isStuck) line.giveUp();
+      line.leave();
+    };
     const line: Queue = new Queue((call: Call, payload: Json) => {
       // From here on its deadline and its place are the dispatcher's to keep.
       dispatcher.inFlight.delete(call);
@@ -130,10 +136,10 @@ export class Hosting {
       if (!slot || slot.isRemote) return call.reject(new ConclaveError("UNAVAILABLE", `"${call.to}" has moved`));
       line.limit = slot.queue.limit;
       line.capacity = slot.queue.capacity;
+      call.limit(slot.timeout);
       line.enter(call, payload);
       if (call.queue !== line) return;
       call.tracker = waiting;
-      call.limit(slot.timeout);
       dispatcher.inFlight.add(call);
     };
   }

@@ -47,6 +47,14 @@ export class RemotePlugins implements Remote {
     this.link.tell(this.link.subjects.stop, "stop", id);
   }
 
+  isIdempotent(name: string): boolean {
+    return this.transport.isIdempotent(name);
+  }
+
+  needsApproval(name: string): boolean {
+    return this.roster.someOffer(name, ({ approval }) => approval === true);
+  }
+
   send(call: Call, payload: Json): void {
     const { version } = this.core.dispatcher.slot(call.to);
     if (version.entry.enabled) this.transport.send(call, payload);

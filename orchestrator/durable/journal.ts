@@ -92,7 +92,7 @@ export class Journal implements StepRecorder {
     return byKey;
   }
 
-  private async requireApproval(call: Call, input: Json): Promise<void> {
+  async requireApproval(call: Call, input: Json): Promise<void> {
     for (let above: Call | undefined = call; above; above = above.parent) {
       if (!above.detached) continue;
       throw new ConclaveError(

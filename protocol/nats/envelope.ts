@@ -1,15 +1,22 @@
 import { randomUUID } from "node:crypto";
 import { budgetLeft } from "../budget.js";
-import { Call, mergeState, now, type Run } from "../call.js";
-import type { Spend } from "../context.js";
+import { Call, mergeState, now, type Run, type Upstream } from "../call.js";
 import { ConclaveError, type ErrorData } from "../errors.js";
 import type { Json } from "../json.js";
 import { PROTOCOL_VERSION, type Request, type Response } from "../message.js";
-import type { Host, JournalMode } from "./host.js";
+import type { Host } from "./host.js";
 
 const some = (names: string[]): string[] | undefined => (names.length ? names : undefined);
+const timeLeft = (deadline: number): number | undefined =>
+  deadline === Number.POSITIVE_INFINITY ? undefined : Math.max(0, Math.ceil(deadline - now()));
 
-export function requestOf(call: Call, payload: Json, id: string, sender: string, journal?: JournalMode): Request {
+export function requestOf(
+  call: Call,
+  payload: Json,
+  id: string,
+  sender: string,
+  { journal, repeat }: Pick<Request, "journal" | "repeat"> = {},
+): Request {
   const { run, deadline } = call;
   const above = call.hops > 1 ? call.chain.slice(0, -1) : undefined;
   return {
@@ -24,7 +31,8 @@ export function requestOf(call: Call, payload: Json, id: string, sender: string,
     user: run.user,
     operation: call.operation,
     traceparent: call.traceparent ?? undefined,
-    timeout: deadline === Number.POSITIVE_INFINITY ? undefined : Math.max(0, Math.ceil(deadline - now())),
+    timeout: timeLeft(deadline),
+    ceiling: timeLeft(Math.max(deadline, call.ceiling)) ?? null,
     path: above?.map(({ plugin }) => plugin),
     elapsed: above?.map(({ startedAt }) => Math.max(0, Math.round(now() - startedAt))),
     runUsage: above && call.runUsage,
@@ -35,13 +43,21 @@ export function requestOf(call: Call, payload: Json, id: string, sender: string,
     budget: budgetLeft(call),
     key: call.key,
     journal,
+    // A call that needs approval gets this far only once it has it.
+    approved: call.approval || undefined,
+    repeat,
     state: run.state,
     payload,
   };
 }
 
 /** The first call of this process's part of a run. */
-export function callOf(request: Request, host: Host, onSpend: (spend: Spend) => void, deliver: () => void): Call {
+export function callOf(
+  request: Request,
+  host: Host,
+  listeners: Pick<Upstream, "onSpend" | "onWait">,
+  deliver: () => void,
+): Call {
   const { runId: id = randomUUID(), conversation, user, state, journal, path = [], holding = [] } = request;
   const run: Run = {
     id,
@@ -53,7 +69,14 @@ export function callOf(request: Request, host: Host, onSpend: (spend: Spend) => 
   if (journal) run.journal = host.journal(id, journal);
   const call = new Call(run, undefined, request.from, request.to, deliver);
   const startedAt = request.elapsed?.map((elapsed) => call.startedAt - elapsed) ?? [];
-  call.upstream = { path, holding, startedAt, usage: request.runUsage, onSpend };
+  call.upstream = {
+    path,
+    holding,
+    startedAt,
+    usage: request.runUsage,
+    isApproved: request.approved === true,
+    ...listeners,
+  };
   call.hops = path.length + 1;
   call.operation = request.operation;
   call.traceparent = request.traceparent;
@@ -61,7 +84,10 @@ export function callOf(request: Request, host: Host, onSpend: (spend: Spend) => 
   call.detached = request.detached === true;
   call.budget = request.budget;
   call.key = request.key;
-  if (request.timeout !== undefined) call.limit(request.timeout);
+  // A sender that gives no `ceiling` never stops its own clock, so its `timeout` is final.
+  const { timeout = Number.POSITIVE_INFINITY, ceiling = timeout } = request;
+  if (ceiling !== null) call.limit(ceiling);
+  call.allow(timeout);
   return call;
 }
 

@@ -50,7 +50,8 @@ export class Incoming {
         "usage",
         Object.fromEntries(Object.entries(spend).filter(([, amount]) => typeof amount === "number")),
       );
-    const call = callOf(request, host, onSpend, () => {
+    const onWait = (isWaiting: boolean) => request.ceiling !== undefined && this.notify("waiting", isWaiting);
+    const call = callOf(request, host, { onSpend, onWait }, () => {
       if (this.isOver) return;
       // To its sender a call that a shutdown has cut off is not cancelled but lost, and may go to another replica.
       this.isGivenUp = call.error?.code === "CANCELLED" && call.aborted && !!request.sender && host.isClosing();
@@ -60,6 +61,14 @@ export class Incoming {
     if (request.stream && request.sender) call.sink = (chunk) => this.write(chunk);
     this.call = call;
     return call;
+  }
+
+  /**
+   * Keeps a sender that never marks its repeats, such as version 0.1, from making one. No sender repeats a call that has
+   * streamed, and empty reasoning is no part of an answer.
+   */
+  forbidRepeat(): void {
+    this.notify("chunk", { type: "reasoning", text: "" });
   }
 
   /** Stops it, and answers with the reason. */
@@ -104,7 +113,7 @@ export class Incoming {
     });
   }
 
-  private notify(topic: "chunk" | "usage", payload: Chunk | Spend): void {
+  private notify(topic: "chunk" | "usage" | "waiting", payload: Chunk | Spend | boolean): void {
     if (this.isOver || !this.request.sender) return;
     this.answer(notice(this.link.id, topic, payload, { replyTo: this.request.id, seq: this.sent }));
   }

@@ -20,6 +20,11 @@ export const Offer = z.object({
   output: schema,
   hasTools: z.boolean().optional(),
   timeout: z.number().positive().nullable().optional().describe("Its default; null for none"),
+  approval: z.boolean().optional().describe("Each call must be approved, whatever the caller's config says"),
+  idempotent: z
+    .boolean()
+    .optional()
+    .describe("If false, a lost call is not repeated, whatever the caller's config says"),
   services: z.array(z.string()).optional(),
   subscriptions: z.array(z.object({ event: z.string(), subscription: count, priority: z.number() })).optional(),
 });
@@ -43,6 +48,7 @@ export type Announcement = Omit<z.infer<typeof Announcement>, "plugins"> & { plu
 export const NOTICES = {
   chunk: z.looseObject({ type: z.string() }) as z.ZodType<Chunk>,
   usage: Spend,
+  waiting: z.boolean(),
   redirect: z.object({ node: NodeId.optional() }),
   cancel: ErrorData,
   ack: count,

@@ -1,4 +1,4 @@
-import type { Call } from "../call.js";
+import { type Call, now } from "../call.js";
 import { ConclaveError } from "../errors.js";
 import { copyJson, type Json, type JsonObject } from "../json.js";
 import type { Response } from "../message.js";
@@ -6,7 +6,7 @@ import type { Packed } from "./bodies.js";
 import type { Link } from "./link.js";
 import type { Notice } from "./notices.js";
 
-export type Answer = Response | Notice<"chunk" | "usage">;
+export type Answer = Response | Notice<"chunk" | "usage" | "waiting">;
 
 /** One attempt to have a call answered elsewhere. It passes on what comes back, once each and in order. */
 export class Outgoing {
@@ -26,6 +26,12 @@ export class Outgoing {
   hasStreamed = false;
   /** Its last answer has arrived, so nothing that happens to the worker matters any more. */
   isAnswered = false;
+  /** Whether every config that was known when it was sent called the plugin idempotent. */
+  isIdempotent = false;
+  /** When the worker's timeout began or, while the call waits there, when the worker last answered a check. */
+  timedFrom = now();
+  /** Present while the call waits on its worker, which the plugin's timeout does not count. */
+  private wait: { restartClock: (() => void) | undefined } | undefined;
   private hasBodies = false;
   private taking: Promise<void> | undefined;
 
@@ -41,6 +47,18 @@ export class Outgoing {
 
   get isAwaited(): boolean {
     return this.packed !== undefined && !this.isAnswered;
+  }
+
+  get isWaiting(): boolean {
+    return this.wait !== undefined;
+  }
+
+  /** Stops or restarts the plugin's timeout in this process, as the worker has done in its own. */
+  setWaiting(isWaiting: boolean): void {
+    if (isWaiting === this.isWaiting) return;
+    this.wait?.restartClock?.();
+    this.wait = isWaiting ? { restartClock: this.call.stopClock() } : undefined;
+    this.timedFrom = now();
   }
 
   /** Addresses a notice about it. */
@@ -61,11 +79,12 @@ export class Outgoing {
     this.hasStreamed ||= isChunk;
     this.hasBodies ||= answer.body !== undefined;
     this.isAnswered = answer.kind === "response" && !this.hasBodies;
-    if (!this.taking && !isChunk && !answer.body) return void this.apply(answer as Response | Notice<"usage">, link);
+    if (!this.taking && !isChunk && !answer.body)
+      return void this.apply(answer as Exclude<Answer, Notice<"chunk">>, link);
 
     const step = async () => {
       const whole = await link.unpack(answer, () => !this.call.settled && this.packed !== undefined);
-      if (whole.kind === "response" || whole.topic === "usage") return this.apply(whole, link);
+      if (whole.kind === "response" || whole.topic !== "chunk") return this.apply(whole, link);
       await this.call.write(whole.payload);
       this.taken++;
       if (answer.sender) link.tell(link.subjects.inbox(answer.sender), "ack", this.taken, this.about);
@@ -75,10 +94,14 @@ export class Outgoing {
     this.taking = (this.taking ?? Promise.resolve()).then(step).catch(fail);
   }
 
-  private apply(answer: Response | Notice<"usage">, link: Link): void {
+  private apply(answer: Exclude<Answer, Notice<"chunk">>, link: Link): void {
     const { call } = this;
     this.taken++;
-    if (answer.kind === "notify") return void call.spend(answer.payload);
+    if (answer.kind === "notify") {
+      if (answer.topic === "usage") call.spend(answer.payload);
+      else if (this.packed) this.setWaiting(answer.payload);
+      return;
+    }
     this.isAnswered = true;
     const { error, details, state, usage, payload } = answer;
     try {

@@ -142,7 +142,21 @@ export class Replica {
     return caller;
   }
 
+  /** Holds a call to this worker's `idempotent: false`, whatever its sender's config says. */
   private start(incoming: Incoming, request: Request): void {
+    const { repeat, sender, key } = request;
+    // A sender gives a key to every call that it may repeat.
+    const mayRepeat = repeat ?? (sender !== undefined && key !== undefined);
+    if (!mayRepeat || this.host.entry(this.name)?.idempotent) return void this.run(incoming, request);
+    if (repeat) {
+      const message = `a call to "${this.name}" was lost. It may have run, and is not repeated, as it is not idempotent`;
+      return void incoming.fail(new ConclaveError("PLUGIN_CRASHED", message));
+    }
+    incoming.forbidRepeat();
+    void this.link.settle().then(() => incoming.isOver || this.run(incoming, request));
+  }
+
+  private run(incoming: Incoming, request: Request): void {
     this.handler(incoming.begin(request, this.host), request.payload ?? null);
     if (!incoming.isMovable) return;
     if (this.waiting.size === 0) this.link.tell(this.everyReplica, "backlog", null, { to: this.name });

@@ -33,6 +33,8 @@ export class Roster extends EventEmitter<RosterEvents> {
   private byPlugin: Map<string, Member[]> | undefined;
   /** The latest of each worker, while it is being fetched. */
   private readonly greetings = new Map<string, Notice>();
+  /** For each plugin, the offer of the worker that left last. */
+  private readonly lastOffers = new Map<string, Offer>();
   private hasCalledRoll = false;
   private isPinging = false;
 
@@ -65,6 +67,14 @@ export class Roster extends EventEmitter<RosterEvents> {
     return this.replicas(name)
       .at(-1)
       ?.plugins.find((offer) => offer.name === name);
+  }
+
+  /** Whether any replica's offer passes a test. With no replica left, the last one's offer still counts. */
+  someOffer(name: string, test: (offer: Offer) => boolean): boolean {
+    const replicas = this.replicas(name);
+    const last = replicas.length === 0 && this.lastOffers.get(name);
+    if (last) return test(last);
+    return replicas.some(({ plugins }) => plugins.some((offer) => offer.name === name && test(offer)));
   }
 
   /** Those that can be sent a call directly. One whose plugin has failed is the last resort, as it can only say why. */
@@ -133,6 +143,7 @@ export class Roster extends EventEmitter<RosterEvents> {
 
   private remove(member: Member, clean: boolean): void {
     this.members.delete(member.id);
+    for (const offer of member.plugins) this.lastOffers.set(offer.name, offer);
     this.byPlugin = undefined;
     this.emit("left", member, clean);
     this.emit("change");

@@ -113,13 +113,14 @@ export class Route {
 
   check(): void {
     if (!this.isCheckDue) return;
-    const { link, roster } = this.shared;
-    const { timeout = DEFAULT_TIMEOUT } = roster.offer(this.name) ?? {};
-    const overdue = now() - (timeout ?? Infinity) - 2 * TICK;
+    const { link, roster, host } = this.shared;
+    const { timeout: offered = DEFAULT_TIMEOUT } = roster.offer(this.name) ?? {};
+    const timeout = Math.min(offered ?? Infinity, host.entry(this.name)?.timeout ?? Infinity);
+    const overdue = now() - timeout - 2 * TICK;
     const calls: Record<string, number> = {};
-    for (const { id, call, packed, taken } of this.open.values()) {
-      // The worker applies the plugin's own default. This is for one that cannot.
-      if (call.deadline === Infinity && call.startedAt < overdue) {
+    for (const { id, call, packed, taken, isWaiting, timedFrom } of this.open.values()) {
+      // A worker whose loop is blocked can neither apply the plugin's timeout nor end a wait.
+      if ((isWaiting || call.deadline === Infinity) && timedFrom < overdue) {
         call.abort(new ConclaveError("TIMEOUT", `"${this.name}" did not answer within ${timeout} ms`));
       } else if (packed) calls[id] = taken;
     }
@@ -138,17 +139,20 @@ export class Route {
       const sent = calls[attempt.id];
       if (sent !== undefined) {
         attempt.holder = node;
+        if (attempt.isWaiting) attempt.timedFrom = now();
         if (sent > attempt.received) link.tell(link.subjects.inbox(node), "resend", attempt.received, attempt.about);
       } else if (attempt.holder === node) this.lose(attempt, `its worker ${node} gave it up`);
     }
     this.review();
   }
 
-  left({ id, host, pid }: Member, clean: boolean): void {
+  left({ id, host, pid, plugins }: Member, clean: boolean): void {
+    const forbidsRepeats = plugins.some(({ name, idempotent }) => name === this.name && idempotent === false);
     const death = `its worker ${id}${host ? ` (${host}, pid ${pid})` : ""} died`;
     this.answered.delete(id);
     for (const attempt of this.open.values()) {
       if (!attempt.isAwaited) continue;
+      if (forbidsRepeats && (attempt.holder ?? id) === id) attempt.isIdempotent = false;
       if (attempt.holder === id) this.lose(attempt, death);
       else if (!clean && (attempt.target ?? id) === id) attempt.suspect = death;
     }
@@ -170,12 +174,15 @@ export class Route {
     return new ConclaveError("UNAVAILABLE", `no worker serves ${this.title}; start one: ${start}`);
   }
 
-  private get title(): string {
-    return `"${this.name}" of the group "${this.shared.host.entry(this.name)?.group}"`;
+  /** By this process's config and by every replica's. An offer that does not say leaves it to this process's. */
+  get isIdempotent(): boolean {
+    const { host, roster } = this.shared;
+    if (!host.entry(this.name)?.idempotent) return false;
+    return !roster.someOffer(this.name, ({ idempotent }) => idempotent === false);
   }
 
-  private get isIdempotent(): boolean {
-    return this.shared.host.entry(this.name)?.idempotent === true;
+  private get title(): string {
+    return `"${this.name}" of the group "${this.shared.host.entry(this.name)?.group}"`;
   }
 
   /** Deals with the calls that every living replica has said it does not have. */
@@ -196,7 +203,7 @@ export class Route {
   /** The call may or may not have run. */
   private lose(attempt: Outgoing, reason: string): void {
     const { call, losses, hasStreamed } = attempt;
-    const { isIdempotent } = this;
+    const isIdempotent = attempt.isIdempotent && this.isIdempotent;
     // For one that is only stalled.
     const cancellation = { code: "CANCELLED", message: "its sender took it for lost" } as const;
     this.shared.link.tell(this.everyReplica, "cancel", cancellation, attempt.about);
@@ -217,8 +224,9 @@ export class Route {
     try {
       const mode = host.journalMode(call.run);
       const journal = mode === "new" && attempt.losses ? "resume" : mode;
-      if (this.isIdempotent) call.key ??= randomUUID();
-      attempt.packed = link.bodies.pack(requestOf(call, payload, id, link.id, journal));
+      attempt.isIdempotent = this.isIdempotent;
+      if (attempt.isIdempotent) call.key ??= randomUUID();
+      attempt.packed = link.bodies.pack(requestOf(call, payload, id, link.id, { journal, repeat: attempt.losses > 0 }));
     } catch (error) {
       call.reject(ConclaveError.from(error, "INVALID_INPUT"));
       return false;
@@ -234,6 +242,7 @@ export class Route {
   private withdraw(attempt: Outgoing): void {
     if (attempt.packed) this.shared.link.bodies.release(attempt.packed);
     attempt.packed = undefined;
+    attempt.setWaiting(false);
   }
 
   private publish(subject: string, attempts: Outgoing[], most: number): void {

@@ -63,6 +63,10 @@ export class NatsTransport implements Transport {
     return () => void this.drainReplica(name, replica);
   }
 
+  isIdempotent(name: string): boolean {
+    return this.route(name).isIdempotent;
+  }
+
   unserved(name: string): ConclaveError {
     return this.route(name).unserved();
   }
@@ -109,7 +113,12 @@ export class NatsTransport implements Transport {
   private receive(message: Inbound, via: Msg): boolean {
     const { link } = this;
     if (message.kind === "request") return this.replicas.get(message.to)?.accept(message, via) ?? false;
-    if (message.kind === "response" || message.topic === "chunk" || message.topic === "usage") {
+    if (
+      message.kind === "response" ||
+      message.topic === "chunk" ||
+      message.topic === "usage" ||
+      message.topic === "waiting"
+    ) {
       // An answer to a call that has ended is late, but not invalid.
       const attempt = this.attempt(message.replyTo);
       if (attempt?.isNext(message.seq)) attempt.take(message, link);

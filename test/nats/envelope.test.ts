@@ -30,7 +30,7 @@ test("a call and its answer mean the same after a trip through the envelope", ()
       if (timeout) near.limit(timeout);
 
       const request = travel(requestOf(near, payload, "1", "front"));
-      const far = callOf(request, {} as any, ignore, ignore);
+      const far = callOf(request, {} as any, { onSpend: ignore, onWait: ignore }, ignore);
       expect([far.run, far.path, far.from, far.operation, far.history, request.payload]).toEqual([
         expect.objectContaining(run),
         path,
