@@ -46,6 +46,8 @@ export interface Plan {
   source: Source;
   config: Config;
   entries: Map<string, Entry>;
+  /** The global middleware that is enabled, outermost first. */
+  middleware: string[];
   /** Every name, those whose entry is faulty too, so that one fault is not also told as a dangling name. */
   names: Set<string>;
   /** Present if nobody chose a store: the one that replaces `memory` should the plugins turn out to need approvals. */
@@ -117,7 +119,16 @@ class Planner {
       );
     }
     if (config.entry !== undefined) this.requireName(config.entry, ["entry"]);
-    return { source, config, entries, names: new Set(written.keys()), lastingStore: this.lastingStore(), problems };
+    const middleware = everywhere.filter(isOn);
+    return {
+      source,
+      config,
+      entries,
+      middleware,
+      names: new Set(written.keys()),
+      lastingStore: this.lastingStore(),
+      problems,
+    };
   }
 
   private lastingStore(): Entry | undefined {

@@ -12,6 +12,8 @@ export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults"> & { h
 
 /** A plugin lists its tools through a service of this name, so that the list crosses placements like any other. */
 export const toolsService = (plugin: string): string => `${plugin}#tools`;
+/** The same for its `mask`. */
+export const maskService = (plugin: string): string => `${plugin}#mask`;
 
 /** The `ctx` that the orchestrator gives an instance. A worker's host must know when what nobody awaits has been handled. */
 export interface HostContext extends Context {
@@ -91,6 +93,11 @@ export class LocalInstance implements Instance {
     }
     if (this.plugin.tools) {
       ctx.provide(toolsService(ctx.name), (_method: string, _args: Json[], call: Context) => this.plugin.tools?.(call));
+    }
+    if (this.plugin.mask) {
+      ctx.provide(maskService(ctx.name), (_method: string, [value = null]: Json[], call: Context) =>
+        this.plugin.mask?.(value, call),
+      );
     }
     for (const [event, handler] of Object.entries(this.plugin.on ?? {})) ctx.on(event, handler);
   }

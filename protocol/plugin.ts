@@ -35,6 +35,8 @@ export interface Plugin<I = Json, O = unknown, C = unknown, S = unknown> {
   execute?(input: I, ctx: Context<C, S>): O | Promise<O>;
   /** Lists the tools of a plugin that has several. `execute` finds the chosen one in `ctx.tool`. */
   tools?(ctx: Context<C, S>): Description[] | Promise<Description[]>;
+  /** For global middleware: gives an input as the record of a run may keep it. Masking twice must change nothing more. */
+  mask?(value: Json, ctx: Context<C, S>): Json | Promise<Json>;
   dispose?(ctx: Context<C, S>): unknown;
 }
 

@@ -41,6 +41,8 @@ export default definePlugin({
     output: z.boolean().default(true),
   }),
   setup: (ctx) => new PatternRunner(patternJob, ctx.config.patterns, `the patterns of "${ctx.name}"`),
+  // With `input: false` the target is meant to get the text, so a resume needs it too.
+  mask: (value, ctx) => (ctx.config.input ? redact(value, ctx) : value),
   async execute(input, ctx) {
     const { config } = ctx;
     const payload = config.input ? await redact(input, ctx) : input;

@@ -19,7 +19,8 @@ function findSpans(text: string, from: number, rules: Rule[]): Span[] {
     pattern.lastIndex = from;
     for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
       const { index, 0: matched } = match;
-      if (matched && (confirm?.(matched) ?? true)) found.push({ start: index, end: index + matched.length, replace });
+      const span = { start: index, end: index + matched.length, replace };
+      if (matched && (confirm?.(matched) ?? true) && !isReplacement(text, span, rules)) found.push(span);
       else pattern.lastIndex = index + ((text.codePointAt(index) ?? 0) > 0xffff ? 2 : 1);
     }
   }
@@ -30,6 +31,16 @@ function findSpans(text: string, from: number, rules: Rule[]): Span[] {
     else spans.push(span);
   }
   return spans;
+}
+
+/** Text is redacted at each call that it passes, so a match that lies within an earlier replacement is left alone. */
+function isReplacement(text: string, { start, end }: Span, rules: Rule[]): boolean {
+  return rules.some(({ replace }) => {
+    return (
+      replace.length >= end - start &&
+      text.slice(Math.max(0, end - replace.length), start + replace.length).includes(replace)
+    );
+  });
 }
 
 function replaceSpans(text: string, from: number, to: number, spans: Span[]): string {

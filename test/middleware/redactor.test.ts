@@ -57,6 +57,12 @@ test.each([
   expect(redactText(text, named)).toBe(text);
 });
 
+test("redacting again changes nothing, even if a replacement matches a pattern", () => {
+  const rules = [...named, { pattern: /card|secret\w*/g, replace: "[secret]", maxLength: 20 }];
+  const once = redactText("secrets: 4111 1111 1111 1111", rules);
+  expect([once, redactText(once, rules)]).toEqual(["[secret]: [card]", "[secret]: [card]"]);
+});
+
 test("no part of two overlapping matches shows", () => {
   const rules = [/abc/g, /cde/g].map((pattern) => ({ pattern, replace: "#", maxLength: 3 }));
   expect(redactText("xabcdex", rules)).toBe("x#x");

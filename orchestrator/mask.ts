@@ -1,0 +1,21 @@
+import { maskService } from "../protocol/instance.js";
+import { copyJson } from "../protocol/json.js";
+import { invokeService } from "../protocol/service.js";
+import type { Core } from "./core.js";
+
+/**
+ * A value as the record of a run may keep it: passed through the `mask` of each global middleware that has one.
+ * It goes round the middleware's queue, whose only place may be held by the very call that is being recorded.
+ */
+export async function mask<T>(core: Core, value: T): Promise<T> {
+  let masked: unknown = value;
+  for (const name of value === undefined ? [] : core.plan.middleware) {
+    const slot = core.dispatcher.slot(name);
+    if (slot.version.state !== "active") await core.registry.activate(slot);
+    const service = slot.version.services.get(maskService(name));
+    if (!service) continue;
+    const given = copyJson(masked, "INVALID_INPUT", Infinity);
+    masked = await invokeService(maskService(name), service, "mask", [given], slot.version.context());
+  }
+  return masked as T;
+}
