@@ -64,7 +64,10 @@ export class PatternRunner<Setting, Input, Output> {
     const milliseconds = LIMIT_MS * (1 + size / 1e6);
     const order: Order = { url: this.job.url, setting: this.setting, input, milliseconds };
     pool ??= startPool();
-    const done: { output: Output } | undefined = await (await pool).run(order, { signal });
+    // Writing and reading a large value each get a turn to themselves, apart from the caller's own copying.
+    const [threads] = await Promise.all([pool, nextTurn()]);
+    const done: { output: Output } | null = JSON.parse(await threads.run(JSON.stringify(order), { signal }));
+    await nextTurn();
     if (done) return done.output;
     const problem = `${this.subject} took over ${Math.round(milliseconds / 1000)} s on ${size} characters`;
     const fix = "bound the pattern's repeats, or write it without lookaround and backreferences";

@@ -6,8 +6,13 @@ export type Order = { url: string; setting: unknown; input: unknown; millisecond
 /** JavaScript's engine is far faster unless it backtracks, so it goes first, for this share of the time. */
 const NATIVE_SHARE = 0.1;
 
-/** Runs a job in a thread. Gives undefined if it is out of time. */
-export default async function perform({ url, setting, input, milliseconds }: Order) {
+/** Runs a job in a thread. The order and the outcome are JSON text, which costs the host less than a structured clone. */
+export default async function serve(order: string): Promise<string> {
+  return JSON.stringify((await perform(JSON.parse(order))) ?? null);
+}
+
+/** Gives undefined if the job is out of time. */
+async function perform({ url, setting, input, milliseconds }: Order) {
   const { patternJob: job } = (await import(url)) as { patternJob: PatternJob<unknown, unknown, unknown> };
   const native = job.prepare(setting, compileNative);
   let hasLinear = false;
