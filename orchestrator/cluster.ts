@@ -1,23 +1,23 @@
-import type { Result } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
+import { Bus } from "../protocol/nats/bus.js";
 import { openConnection } from "../protocol/nats/connection.js";
-import { Link } from "../protocol/nats/link.js";
 import type { Offer } from "../protocol/nats/notices.js";
 import { Roster } from "../protocol/nats/roster.js";
 import { NatsTransport } from "../protocol/nats/transport.js";
-import { Census } from "./cluster/census.js";
-import { hostOf } from "./cluster/host.js";
-import { Hosting } from "./cluster/hosting.js";
-import { requireSharedHistory } from "./cluster/reach.js";
+import { HostedPlugins } from "./cluster/hosted.js";
 import { RemotePlugins } from "./cluster/remote.js";
-import type { RunQueue } from "./cluster/run-queue.js";
+import type { RunQueue, SubmitOptions, Submitted } from "./cluster/run-queue.js";
 import type { RunWorker } from "./cluster/run-worker.js";
+import { StoreCheck } from "./cluster/store-check.js";
+import { requireSharedHistory } from "./cluster/store-sharing.js";
+import { transportHostOf } from "./cluster/transport-host.js";
 import type { Core } from "./core.js";
-import type { RunOptions } from "./runs.js";
+
+export type { SubmitOptions, Submitted };
 
 /** How long workers get to answer a roll call. */
 const ROLL_CALL = 300;
-/** Between tries to reach a store or a work queue that was not there at start. */
+/** The pause between tries to reach a store or a work queue that was not there at start. */
 const RETRY_WORK = 10_000;
 
 export interface WorkerInfo {
@@ -27,61 +27,53 @@ export interface WorkerInfo {
   startedAt?: number;
   groups: string[];
   plugins: Offer[];
-  /** The names of those that cannot start just now. */
+  /** The names of the plugins that cannot start just now. */
   failed: string[];
   draining: boolean;
   /** Whether it takes submitted runs. */
   takesRuns: boolean;
 }
 
-export type SubmitOptions = Omit<RunOptions, "signal" | "onChunk" | "record">;
-
-export interface Submitted {
-  runId: string;
-  /** Waits until the run has ended or paused. `signal` ends the wait, not the run. */
-  result(options?: { signal?: AbortSignal }): Promise<Result>;
-}
-
 /** This process's part in a deployment that spans several: `app.cluster`. */
 export class Cluster {
   readonly #core: Core;
-  readonly #link: Link;
+  readonly #bus: Bus;
   readonly #roster: Roster;
   readonly #transport: NatsTransport;
-  readonly #hosting: Hosting;
-  readonly #census: Census;
+  readonly #hosted: HostedPlugins;
+  readonly #storeCheck: StoreCheck;
   #queue: Promise<RunQueue> | undefined;
   #working: Promise<RunWorker | undefined> | undefined;
   #hasSynced = false;
 
-  constructor(core: Core, link: Link) {
+  constructor(core: Core, bus: Bus) {
     this.#core = core;
-    this.#link = link;
-    this.#roster = new Roster(link);
-    this.#transport = new NatsTransport(link, this.#roster, hostOf(core));
-    this.#hosting = new Hosting(core, link, this.#transport);
-    this.#census = new Census(core, link);
-    core.remote = new RemotePlugins(core, link, this.#roster, this.#transport, () => this.#hosting.changed());
+    this.#bus = bus;
+    this.#roster = new Roster(bus);
+    this.#transport = new NatsTransport(bus, this.#roster, transportHostOf(core));
+    this.#hosted = new HostedPlugins(core, bus, this.#transport);
+    this.#storeCheck = new StoreCheck(core, bus);
+    core.remote = new RemotePlugins(core, bus, this.#roster, this.#transport, () => this.#hosted.changed());
   }
 
   /** This process's name among the workers. */
   get id(): string {
-    return this.#link.id;
+    return this.#bus.id;
   }
 
   /** Whether the server is within reach now. */
   get connected(): boolean {
-    return this.#link.isUp;
+    return this.#bus.isUp;
   }
 
   /** Totals since the start. `invalid` counts the messages that were dropped. */
   get stats(): { invalid: number; reconnects: number } {
-    return { invalid: this.#link.invalid, reconnects: this.#link.reconnects };
+    return { invalid: this.#bus.reader.invalid, reconnects: this.#bus.reconnects };
   }
 
   /** The workers of this namespace that answer now. */
   async workers(): Promise<WorkerInfo[]> {
-    await this.#roster.gather(() => false, ROLL_CALL);
+    await this.#roster.rollCall(() => false, ROLL_CALL);
     return [...this.#roster.members.values()].map(({ id, host, pid, startedAt, groups, plugins, ...rest }) => {
       const { failed = [], draining = false, takesRuns = false } = rest;
       return structuredClone({ id, host, pid, startedAt, groups, plugins, failed, draining, takesRuns });
@@ -106,28 +98,28 @@ export class Cluster {
     this.#hasSynced = true;
     // A reload has been made by now, and cannot be refused.
     await requireSharedHistory(core)
-      .then(() => this.#census.requireOneHistory())
+      .then(() => this.#storeCheck.requireOneHistory())
       .catch((error) => (isFirst ? Promise.reject(error) : core.log.error(error.message)));
-    this.#hosting.sync();
-    await this.#link.settle();
+    this.#hosted.sync();
+    await this.#bus.roundTrip();
     if (isFirst && core.groups.length) await this.work();
   }
 
   /** Learns who is there before the first plugin is set up, so that an early event finds its subscribers. */
-  async greet(): Promise<void> {
+  async discover(): Promise<void> {
     const core = this.#core;
     const remote = [...core.plan.entries.values()].filter((entry) => entry.enabled && core.isRemote(entry, core.plan));
-    await this.#roster.gather(() => remote.every(({ name }) => this.#roster.offer(name)), ROLL_CALL);
+    await this.#roster.rollCall(() => remote.every(({ name }) => this.#roster.offer(name)), ROLL_CALL);
   }
 
   /** Stops taking new work. */
   async drain(): Promise<void> {
-    await Promise.all([this.#hosting.drain(), this.#working?.then((worker) => worker?.stop())]);
+    await Promise.all([this.#hosted.drain(), this.#working?.then((worker) => worker?.stop())]);
   }
 
   async close(): Promise<void> {
-    await this.#hosting.leave(await this.#transport.finish());
-    await this.#link.close();
+    await this.#hosted.leave(await this.#transport.finish());
+    await this.#bus.close();
   }
 
   async #startWorking(level: "warn" | "debug"): Promise<RunWorker | undefined> {
@@ -135,7 +127,7 @@ export class Cluster {
     try {
       const [{ RunWorker }, queue] = await Promise.all([import("./cluster/run-worker.js"), this.#runQueue()]);
       const worker = new RunWorker(core, queue, await queue.consumer());
-      this.#hosting.announce({ takesRuns: true });
+      this.#hosted.announce({ takesRuns: true });
       return worker;
     } catch (thrown) {
       const { code, message } = ConclaveError.from(thrown);
@@ -150,7 +142,7 @@ export class Cluster {
 
   #runQueue(): Promise<RunQueue> {
     this.#queue ??= import("./cluster/run-queue.js")
-      .then(({ RunQueue }) => RunQueue.open(this.#core, this.#link))
+      .then(({ RunQueue }) => RunQueue.open(this.#core, this.#bus))
       .catch((error) => {
         this.#queue = undefined;
         throw error;
@@ -164,7 +156,7 @@ export async function joinCluster(core: Core): Promise<Cluster> {
   const { config, source } = core.plan;
   const settings = config.nats as NonNullable<typeof config.nats>;
   const nc = await openConnection(settings, source.dir, ["conclave", ...core.groups].join(" "));
-  const cluster = new Cluster(core, new Link(nc, settings, core.log, () => core.limits.payload));
-  await cluster.greet();
+  const cluster = new Cluster(core, new Bus(nc, settings, core.log, () => core.limits.payload));
+  await cluster.discover();
   return cluster;
 }

@@ -28,7 +28,7 @@ export const Operation = z.discriminatedUnion("kind", [
 ]);
 export type Operation = z.infer<typeof Operation>;
 
-/** One token of a subject. */
+/** A process's id, which is one token of a subject. */
 export const NodeId = z.string().regex(/^[\w-]{1,64}$/);
 
 const names = z.array(z.string()).max(1000);

@@ -3,7 +3,7 @@ import type { Call } from "../../protocol/call.js";
 import type { Description } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import type { Link } from "../../protocol/nats/link.js";
+import type { Bus } from "../../protocol/nats/bus.js";
 import { type Offer, TICK } from "../../protocol/nats/notices.js";
 import type { Roster } from "../../protocol/nats/roster.js";
 import type { NatsTransport } from "../../protocol/nats/transport.js";
@@ -11,27 +11,27 @@ import type { Core, Remote } from "../core.js";
 import type { Subscriber } from "../events.js";
 
 /** How long a plugin that nobody has announced is waited for. */
-const PATIENCE = 500;
+const ANSWER_WAIT = 500;
 
 /** The plugins that other processes host, as their workers have announced them. */
 export class RemotePlugins implements Remote {
   constructor(
     private readonly core: Core,
-    private readonly link: Link,
+    private readonly bus: Bus,
     private readonly roster: Roster,
     private readonly transport: NatsTransport,
     readonly changed: () => void,
   ) {
     roster.on("change", () => core.events.invalidate());
-    link.listen(link.subjects.stop, (message) => {
+    bus.reader.listen(bus.subjects.stop, (message) => {
       if (message.kind !== "notify" || message.topic !== "stop") return false;
-      link.open(message, ({ payload }) => void core.runs.cancel(({ id }) => id === payload));
+      bus.reader.withBody(message, ({ payload }) => void core.runs.cancel(({ id }) => id === payload));
       return true;
     });
   }
 
   get id(): string {
-    return this.link.id;
+    return this.bus.id;
   }
 
   hears(id: string): Promise<boolean> {
@@ -39,12 +39,12 @@ export class RemotePlugins implements Remote {
   }
 
   catchUp(): Promise<void> | undefined {
-    return this.link.catchUp();
+    return this.bus.catchUp();
   }
 
   /** Asks whichever process has the run to cancel it. */
   cancelRun(id: string): void {
-    this.link.tell(this.link.subjects.stop, "stop", id);
+    this.bus.notify(this.bus.subjects.stop, "stop", id);
   }
 
   isIdempotent(name: string): boolean {
@@ -62,9 +62,9 @@ export class RemotePlugins implements Remote {
   }
 
   async describe(name: string): Promise<Description> {
-    if (!this.roster.offer(name)) await this.roster.gather(() => this.roster.offer(name) !== undefined, PATIENCE);
+    if (!this.roster.offer(name)) await this.roster.rollCall(() => this.roster.offer(name) !== undefined, ANSWER_WAIT);
     const offer = this.roster.offer(name);
-    if (!offer) throw this.transport.unserved(name);
+    if (!offer) throw this.transport.noWorkerError(name);
     const { kind, version, input, output, hasTools } = offer;
     const { description = offer.description } = this.core.dispatcher.slot(name).version.entry;
     const own = structuredClone({ name, kind, description, version, input, output });
@@ -84,7 +84,7 @@ export class RemotePlugins implements Remote {
     return this.offers().find(({ services }) => services?.includes(service))?.name;
   }
 
-  /** Only what this config gives to workers: a stranger's announcement adds no plugin. */
+  /** The offers of the plugins that this config gives to workers. An announcement alone adds no plugin. */
   private offers(): Offer[] {
     const { slots } = this.core.registry;
     return [...this.roster.members.values()]

@@ -5,56 +5,63 @@ import { z } from "zod";
 import type { Result } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { PROTOCOL_VERSION } from "../../protocol/message.js";
+import type { Bus } from "../../protocol/nats/bus.js";
 import { JetStream } from "../../protocol/nats/jetstream.js";
-import type { Link } from "../../protocol/nats/link.js";
 import { QUEUE_GROUP, token } from "../../protocol/nats/subjects.js";
-import type { SubmitOptions, Submitted } from "../cluster.js";
 import type { Core } from "../core.js";
-import { failure } from "../runs.js";
-import { privacyOf } from "./reach.js";
+import { failure, type RunOptions } from "../runs.js";
+import { describePrivateStore } from "./store-sharing.js";
 
 /** Silence after which the server offers a run to another worker. */
 export const ACK_WAIT = 4000;
-/** For a word of its end that was lost, or a run that was ended by other means than the queue. */
+/** How often a waiter reads the run's record, in case the notice of its end was lost or never sent. */
 const POLL = 2000;
 
 /** What the queue holds. The request is in the run's record, which has the last word. */
-export const Ticket = z.object({
+export const QueuedRun = z.object({
   v: z.literal(PROTOCOL_VERSION),
   runId: z.string(),
   traceparent: z.string().optional(),
   timeout: z.number().optional().describe("Milliseconds for each attempt"),
 });
-export type Ticket = z.infer<typeof Ticket>;
+export type QueuedRun = z.infer<typeof QueuedRun>;
+
+export type SubmitOptions = Omit<RunOptions, "signal" | "onChunk" | "record">;
+
+export interface Submitted {
+  runId: string;
+  /** Waits until the run has ended or paused. `signal` ends the wait, not the run. */
+  result(options?: { signal?: AbortSignal }): Promise<Result>;
+}
 
 /** The work queue of submitted runs. */
 export class RunQueue {
   private constructor(
     private readonly core: Core,
-    readonly link: Link,
+    readonly bus: Bus,
     private readonly js: JetStream,
     private readonly stream: string,
   ) {}
 
-  static async open(core: Core, link: Link): Promise<RunQueue> {
+  static async open(core: Core, bus: Bus): Promise<RunQueue> {
     await core.store();
-    const privacy = await privacyOf(core);
+    const privacy = await describePrivateStore(core);
     if (privacy) {
       throw new ConclaveError(
         "INVALID_CONFIG",
         `store: ${privacy}, and submitted runs need the nats or postgres store`,
       );
     }
-    const js = await JetStream.on(link.nc, link.settings);
-    const { name } = await js.stream("runs", { subjects: [link.subjects.runs], retention: RetentionPolicy.Workqueue });
-    return new RunQueue(core, link, js, name);
+    const js = await JetStream.on(bus.nc, bus.settings);
+    const { name } = await js.stream("runs", { subjects: [bus.subjects.runs], retention: RetentionPolicy.Workqueue });
+    return new RunQueue(core, bus, js, name);
   }
 
   /** The one consumer that all workers pull from. */
   consumer(): Promise<Consumer> {
     const { js, stream } = this;
     const config = { ack_policy: AckPolicy.Explicit, ack_wait: nanos(ACK_WAIT), max_ack_pending: -1 };
-    return js.insist(async () => {
+    return js.retry(async () => {
       const known = await js.client.consumers.get(stream, QUEUE_GROUP).catch((error) => {
         if (error.name !== "ConsumerNotFoundError") throw error;
       });
@@ -65,7 +72,7 @@ export class RunQueue {
   }
 
   async submit(input: unknown, options: SubmitOptions): Promise<Submitted> {
-    const { core, js, link } = this;
+    const { core, js, bus } = this;
     const { runId = randomUUID(), conversation, user, agent = core.entry } = options;
     const run = { id: runId, conversation, user };
     const timeout = Number.isFinite(options.timeout) ? options.timeout : undefined;
@@ -75,28 +82,28 @@ export class RunQueue {
     const enqueue = async () => {
       const { status, startedAt } = await core.runs.recorder.enqueue(run, input, options);
       if (status !== "queued" && status !== "interrupted") return;
-      // Also for an id that has been seen, whose first submitter may have died before it got this far.
-      const ticket: Ticket = { v: PROTOCOL_VERSION, runId, traceparent: options.traceparent ?? undefined, timeout };
+      // A known id is queued again, as its first submitter may have died before it got this far.
+      const queued: QueuedRun = { v: PROTOCOL_VERSION, runId, traceparent: options.traceparent ?? undefined, timeout };
       const msgID = `${token(runId)} ${startedAt} ${status}`;
-      await js.insist(() => js.client.publish(link.subjects.runs, JSON.stringify(ticket), { msgID }));
+      await js.retry(() => js.client.publish(bus.subjects.runs, JSON.stringify(queued), { msgID }));
     };
     await core.runs.track(enqueue());
     return { runId, result: ({ signal } = {}) => this.result(runId, signal) };
   }
 
   announceEnd(runId: string): void {
-    this.link.publish(this.link.subjects.ended(runId), "");
+    this.bus.publish(this.bus.subjects.ended(runId), "");
   }
 
   private async result(runId: string, signal: AbortSignal | undefined): Promise<Result> {
-    const { core, link } = this;
+    const { core, bus } = this;
     let wake = () => {};
-    const look = () => wake();
-    const timer = setInterval(look, POLL);
-    const ends = link.nc.isClosed() ? undefined : link.nc.subscribe(link.subjects.ended(runId), { callback: look });
-    signal?.addEventListener("abort", look);
+    const wakeUp = () => wake();
+    const timer = setInterval(wakeUp, POLL);
+    const ends = bus.nc.isClosed() ? undefined : bus.nc.subscribe(bus.subjects.ended(runId), { callback: wakeUp });
+    signal?.addEventListener("abort", wakeUp);
     try {
-      await link.settle();
+      await bus.roundTrip();
       while (!signal?.aborted && !core.isClosed) {
         const news = new Promise<void>((resolve) => {
           wake = resolve;
@@ -109,12 +116,12 @@ export class RunQueue {
     } catch (error) {
       const { code, message } = ConclaveError.from(error, "UNAVAILABLE");
       // It is the wait that has failed. Whoever took it for the run's end would submit the work again.
-      const told = code === "NOT_FOUND" ? message : `stopped waiting for run ${runId}, which goes on: ${message}`;
-      return failure(runId, new ConclaveError(code, told, { retryable: false }));
+      const text = code === "NOT_FOUND" ? message : `stopped waiting for run ${runId}, which goes on: ${message}`;
+      return failure(runId, new ConclaveError(code, text, { retryable: false }));
     } finally {
       clearInterval(timer);
       ends?.unsubscribe();
-      signal?.removeEventListener("abort", look);
+      signal?.removeEventListener("abort", wakeUp);
     }
   }
 }

@@ -9,29 +9,29 @@ import type { Core } from "../core.js";
 import type { RunRecord } from "../durable/records.js";
 import { failure } from "../runs.js";
 import { ownerOf } from "../version.js";
-import { ACK_WAIT, type RunQueue, Ticket } from "./run-queue.js";
+import { ACK_WAIT, QueuedRun, type RunQueue } from "./run-queue.js";
 
 const PULL_EXPIRES = 2000;
 const PAUSE = { first: 1000, longest: 30_000 };
 /** Failed tries after which a run has the worker to itself, so that it takes no other run down with it. */
-const SUSPECT = 2;
+const ISOLATE_AFTER = 2;
 /** Runs that may wait here for an earlier one of their conversation, beside those that count towards `concurrency`. */
-const MAX_FOLLOWERS = 1000;
-/** Faults of the moment or of the machine, and not of the run. */
-const PASSING: ErrorCode[] = ["UNAVAILABLE", "OVERLOADED", "PLUGIN_CRASHED"];
+const MAX_AWAITING_TURN = 1000;
+/** Errors that come from the moment or the machine, and not from the run. */
+const TRANSIENT: ErrorCode[] = ["UNAVAILABLE", "OVERLOADED", "PLUGIN_CRASHED"];
 
-/** Takes submitted runs from the queue. A ticket is acknowledged only once its run's record says that it has ended. */
+/** Takes submitted runs from the queue. A message is acknowledged only once its run's record says that it has ended. */
 export class RunWorker {
   private readonly settings: NatsSettings["runs"];
-  private readonly held = new Set<JsMsg>();
+  private readonly unacked = new Set<JsMsg>();
   /** Emits `change` whenever there may be room for another run. */
-  private readonly places = new EventEmitter().setMaxListeners(0);
+  private readonly capacity = new EventEmitter().setMaxListeners(0);
   private running = 0;
   /** Runs that must be alone, waiting or running. */
-  private loners = 0;
+  private isolated = 0;
   /** How many runs each conversation has here, and how many in all are not the first of theirs. */
-  private readonly lines = new Map<string, number>();
-  private followers = 0;
+  private readonly runsByConversation = new Map<string, number>();
+  private awaitingTurn = 0;
   private pull: ConsumerMessages | undefined;
   private isStopped = false;
 
@@ -44,17 +44,19 @@ export class RunWorker {
     void this.pullFrom(consumer);
   }
 
-  /** The runs that are under way go on. */
+  /** Stops taking runs. The runs that are under way go on. */
   stop(): void {
     this.isStopped = true;
     this.pull?.stop();
-    this.places.emit("change");
+    this.capacity.emit("change");
   }
 
   private async pullFrom(first: Consumer): Promise<void> {
     let consumer: Consumer | undefined = first;
     const room = () =>
-      this.loners ? 0 : this.settings.concurrency - this.held.size + Math.min(this.followers, MAX_FOLLOWERS);
+      this.isolated
+        ? 0
+        : this.settings.concurrency - this.unacked.size + Math.min(this.awaitingTurn, MAX_AWAITING_TURN);
     while (await this.until(() => room() > 0)) {
       try {
         consumer ??= await this.queue.consumer();
@@ -69,38 +71,38 @@ export class RunWorker {
     }
   }
 
-  /** Says false if the worker stopped first. */
+  /** Waits for a condition, and gives false if the worker stopped first. */
   private async until(condition: () => boolean): Promise<boolean> {
-    while (!this.isStopped && !condition()) await once(this.places, "change");
+    while (!this.isStopped && !condition()) await once(this.capacity, "change");
     return !this.isStopped;
   }
 
   private async take(message: JsMsg): Promise<void> {
     const { core, queue } = this;
-    const { data: ticket } = Ticket.safeParse(tryParse(message.string()));
-    if (!ticket) {
-      queue.link.drop(message.subject);
+    const { data: queued } = QueuedRun.safeParse(tryParse(message.string()));
+    if (!queued) {
+      queue.bus.reader.drop(message.subject);
       return message.ack();
     }
     const keepAlive = setInterval(() => message.working(), ACK_WAIT / 4);
-    this.held.add(message);
-    const delay = await this.advance(ticket, message.info.deliveryCount).catch((error) => {
+    this.unacked.add(message);
+    const delay = await this.advance(queued, message.info.deliveryCount).catch((error) => {
       if (error.code === "NOT_FOUND") return undefined;
-      core.log.warn({ run: ticket.runId }, `a submitted run goes back on the queue: ${error.message}`);
+      core.log.warn({ run: queued.runId }, `a submitted run goes back on the queue: ${error.message}`);
       return PAUSE.first;
     });
     clearInterval(keepAlive);
     if (delay !== undefined) message.nak(delay);
     else {
       message.ack();
-      queue.announceEnd(ticket.runId);
+      queue.announceEnd(queued.runId);
     }
-    this.held.delete(message);
-    this.places.emit("change");
+    this.unacked.delete(message);
+    this.capacity.emit("change");
   }
 
   /** Takes a run as far as it will go. Gives the delay before it is offered again, unless it has ended. */
-  private async advance({ runId, traceparent, timeout }: Ticket, deliveries: number): Promise<number | undefined> {
+  private async advance({ runId, traceparent, timeout }: QueuedRun, deliveries: number): Promise<number | undefined> {
     const { runs } = this.core;
     const { record, revision } = await runs.recorder.read(runId);
     if (record.status === "running") return PAUSE.first;
@@ -127,8 +129,10 @@ export class RunWorker {
 
     const resume = (signal: AbortSignal) =>
       runs.recorder.resume(runId, { signal, traceparent, timeout, requeue: (...end) => this.requeue(...end) });
-    const leaveLine = this.joinLine(record);
-    const result = await this.inTurn(tries >= SUSPECT, () => runs.supervise(record, {}, resume)).finally(leaveLine);
+    const leaveConversation = this.joinConversation(record);
+    const result = await this.inTurn(tries >= ISOLATE_AFTER, () => runs.supervise(record, {}, resume)).finally(
+      leaveConversation,
+    );
     if (result?.ok) return undefined;
     const after = await runs.recorder.read(runId);
     if (after.record.result) return undefined;
@@ -145,37 +149,39 @@ export class RunWorker {
     const isCutOff = this.core.isClosed || !this.core.runs.owners.isSelf(record.owner);
     if (isCutOff && result.error.code === "CANCELLED") return queued;
     const crashes = record.crashes + 1;
-    return PASSING.includes(result.error.code) && crashes < this.settings.attempts ? { ...queued, crashes } : undefined;
+    return TRANSIENT.includes(result.error.code) && crashes < this.settings.attempts
+      ? { ...queued, crashes }
+      : undefined;
   }
 
   /** A conversation takes one place however many of its runs are here, so that it cannot keep all others out. */
-  private joinLine({ user, conversation }: RunRecord): (() => void) | undefined {
+  private joinConversation({ user, conversation }: RunRecord): (() => void) | undefined {
     if (conversation === undefined) return undefined;
     const key = JSON.stringify([user, conversation]);
     const count = (change: number) => {
-      const before = this.lines.get(key) ?? 0;
-      if (before && before + change) this.followers += change;
-      if (before + change) this.lines.set(key, before + change);
-      else this.lines.delete(key);
+      const before = this.runsByConversation.get(key) ?? 0;
+      if (before && before + change) this.awaitingTurn += change;
+      if (before + change) this.runsByConversation.set(key, before + change);
+      else this.runsByConversation.delete(key);
     };
     count(1);
-    this.places.emit("change");
+    this.capacity.emit("change");
     return () => count(-1);
   }
 
-  /** Gives undefined if the worker stopped first. */
+  /** Does `work` once it may run beside the other runs here. Gives undefined if the worker stopped first. */
   private async inTurn(isAlone: boolean, work: () => Promise<Result>): Promise<Result | undefined> {
-    const isFree = () => (isAlone ? this.running : this.loners) === 0;
-    this.loners += Number(isAlone);
+    const isFree = () => (isAlone ? this.running : this.isolated) === 0;
+    this.isolated += Number(isAlone);
     try {
-      // Checked again, as several may have been woken at once.
+      // The condition is checked again, as several runs may have been woken at once.
       do if (!(await this.until(isFree))) return undefined;
       while (!isFree());
       this.running++;
       return await work().finally(() => this.running--);
     } finally {
-      this.loners -= Number(isAlone);
-      this.places.emit("change");
+      this.isolated -= Number(isAlone);
+      this.capacity.emit("change");
     }
   }
 }

@@ -31,17 +31,17 @@ export class Records {
 
   /** From the stream's leader, so never stale. */
   last(subject: string): Promise<StoredMsg | null> {
-    return this.js.insist(() => this.js.manager.streams.getMessage(this.stream, { last_by_subj: subject }));
+    return this.js.retry(() => this.js.manager.streams.getMessage(this.stream, { last_by_subj: subject }));
   }
 
   /** The first message that matches, from a sequence on. */
   next(filter: string, seq: number): Promise<StoredMsg | null> {
     const query = { seq, next_by_subj: filter };
-    return this.js.insist(() => this.js.manager.streams.getMessage(this.stream, query));
+    return this.js.retry(() => this.js.manager.streams.getMessage(this.stream, query));
   }
 
   async lastSequence(): Promise<number> {
-    return (await this.js.insist(() => this.js.manager.streams.info(this.stream))).state.last_seq;
+    return (await this.js.retry(() => this.js.manager.streams.info(this.stream))).state.last_seq;
   }
 
   /** Null if it is a part, or if it was replaced while its parts were read. */
@@ -84,7 +84,7 @@ export class Records {
     const message = await this.last(subject);
     if (!message || message.seq !== (ifRevision ?? message.seq)) return;
     try {
-      await js.insist(() => js.manager.streams.deleteMessage(stream, message.seq, false));
+      await js.retry(() => js.manager.streams.deleteMessage(stream, message.seq, false));
     } catch (error) {
       if ((await this.last(subject))?.seq === message.seq) throw error;
     }
@@ -93,7 +93,7 @@ export class Records {
   }
 
   async purge(filter: string): Promise<void> {
-    await this.js.insist(() => this.js.manager.streams.purge(this.stream, { filter }));
+    await this.js.retry(() => this.js.manager.streams.purge(this.stream, { filter }));
   }
 
   private async writeParts(space: Space, data: Buffer): Promise<Parts | undefined> {
@@ -110,7 +110,7 @@ export class Records {
   private async publish(subject: string, data: Buffer | string, lastSubjectSequence?: number): Promise<number | null> {
     const options = { msgID: randomUUID(), expect: { lastSubjectSequence } };
     try {
-      return (await this.js.insist(() => this.js.client.publish(subject, data, options))).seq;
+      return (await this.js.retry(() => this.js.client.publish(subject, data, options))).seq;
     } catch (error) {
       if (API_ERRORS.wrongLastSequence.includes(apiErrorCode(error))) return null;
       throw error;

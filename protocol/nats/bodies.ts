@@ -2,8 +2,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { NatsConnection } from "@nats-io/transport-node";
 import { ConclaveError } from "../errors.js";
 import type { Message } from "../message.js";
+import { TICK } from "./notices.js";
 import type { Subjects } from "./subjects.js";
 
+/** How long a large notice can be fetched. */
+export const NOTICE_LIFE = 6 * TICK;
 const MAX_PART = 512 * 1024;
 /** Parts on their way to this process at once. The server cuts off a client that it has too much waiting for. */
 const LANES = 16;
@@ -50,7 +53,7 @@ export class Bodies {
     if (body !== undefined) this.kept.delete(body);
   }
 
-  /** The text that a stand-in stands for. It goes on through an outage, for as long as it is wanted. */
+  /** Fetches the text behind a stand-in. The fetch goes on through an outage, for as long as the text is wanted. */
   async fetch(node: string, { id, bytes }: { id: number; bytes: number }, isWanted: () => boolean): Promise<string> {
     const parts: Uint8Array[] = [];
     for (let offset = 0; offset < bytes; ) {

@@ -31,7 +31,7 @@ const PERSISTENT: ConnectionOptions = {
   noAsyncTraces: true,
 };
 
-/** Connects for good: only the first attempt can fail. Files are relative to `dir`. */
+/** Opens a connection that reconnects for ever, so only the first attempt can fail. Files are relative to `dir`. */
 export async function openConnection(settings: ConnectionSettings, dir: string, name: string): Promise<NatsConnection> {
   const urls = (settings.url ?? "").split(",").map((text) => parseUrl(text.trim()));
   const servers = urls.map(({ host }) => host);

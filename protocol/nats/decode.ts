@@ -6,18 +6,20 @@ import { NOTICES, type Notice, type Topic } from "./notices.js";
 export type Inbound = Request | Response | Notice | (Notify & { topic?: undefined });
 
 const text = z.string().max(256).optional().catch(undefined);
-const Clues = z.object({ kind: text, id: text, replyTo: text, seq: z.int().optional().catch(undefined) }).catch({});
+const CallFields = z
+  .object({ kind: text, id: text, replyTo: text, seq: z.int().optional().catch(undefined) })
+  .catch({});
 
 /** A message that does not fit the protocol. */
-export class Invalid {
-  /** What can still be read of the call that it belongs to. */
-  readonly clues: z.infer<typeof Clues>;
+export class InvalidMessage {
+  /** The fields that can still be read, and that name the message's call. */
+  readonly callFields: z.infer<typeof CallFields>;
 
   constructor(
     value: unknown,
     private readonly fault: string,
   ) {
-    this.clues = Clues.parse(value);
+    this.callFields = CallFields.parse(value);
   }
 
   error(kind: string | undefined): ConclaveError {
@@ -36,16 +38,16 @@ export function tryParse(text: string): unknown {
 }
 
 /** Checks a message, and the payload of a notice. */
-export function decode(value: unknown): Inbound | Invalid {
+export function decode(value: unknown): Inbound | InvalidMessage {
   const { data: message, error } = Message.safeParse(value);
-  if (error) return new Invalid(value, firstFault(error));
-  if (message.body && !message.sender) return new Invalid(value, "body needs a sender");
+  if (error) return new InvalidMessage(value, firstFault(error));
+  if (message.body && !message.sender) return new InvalidMessage(value, "body needs a sender");
   if (message.kind !== "notify" || message.topic === undefined) return message as Inbound;
-  if (!Object.hasOwn(NOTICES, message.topic)) return new Invalid(value, "unknown topic");
+  if (!Object.hasOwn(NOTICES, message.topic)) return new InvalidMessage(value, "unknown topic");
   if (message.body) return message as Inbound;
   const payload = NOTICES[message.topic as Topic].safeParse(message.payload);
   return payload.error
-    ? new Invalid(value, firstFault(payload.error))
+    ? new InvalidMessage(value, firstFault(payload.error))
     : ({ ...message, payload: payload.data } as Notice);
 }
 

@@ -4,7 +4,7 @@ import { Call, mergeState, now, type Run, type Upstream } from "../call.js";
 import { ConclaveError, type ErrorData } from "../errors.js";
 import type { Json } from "../json.js";
 import { PROTOCOL_VERSION, type Request, type Response } from "../message.js";
-import type { Host } from "./host.js";
+import type { TransportHost } from "./host.js";
 
 const some = (names: string[]): string[] | undefined => (names.length ? names : undefined);
 const timeLeft = (deadline: number): number | undefined =>
@@ -54,7 +54,7 @@ export function requestOf(
 /** The first call of this process's part of a run. */
 export function callOf(
   request: Request,
-  host: Host,
+  host: TransportHost,
   listeners: Pick<Upstream, "onSpend" | "onWait">,
   deliver: () => void,
 ): Call {

@@ -4,7 +4,7 @@ import type { Request } from "../message.js";
 export type JournalMode = NonNullable<Request["journal"]>;
 
 /** What the transport must ask of the orchestrator. */
-export interface Host {
+export interface TransportHost {
   /** A plugin's settings, as the config has them. */
   entry(name: string): { group?: string; idempotent: boolean; timeout?: number } | undefined;
   /** How many more calls a plugin that is served here could start at once. */

@@ -3,34 +3,34 @@ import type { Chunk, Spend } from "../context.js";
 import { ConclaveError } from "../errors.js";
 import type { Message, Request } from "../message.js";
 import type { Packed } from "./bodies.js";
+import type { Bus } from "./bus.js";
 import { callOf, refusalOf, responseOf } from "./envelope.js";
-import type { Host } from "./host.js";
-import type { Link } from "./link.js";
+import type { TransportHost } from "./host.js";
 import { notice } from "./notices.js";
 
 /** Answers that may be on their way before a writer must wait for its reader. */
 const WINDOW = 16;
 
-/** A call from another process. It keeps what it has answered until the sender has it, in case that was lost. */
+/** A call from another process. Its answers are kept until the sender confirms them, in case one is lost. */
 export class Incoming {
-  /** Absent until a large request has been fetched, and once there is nothing left of it to stop. */
+  /** The call is absent while a large request is fetched, and once nothing of it is left to stop. */
   call: Call | undefined;
-  /** How many answers it has given. */
+  /** How many answers have been sent. */
   sent = 0;
-  /** Its last answer has been given, or none is wanted any more. */
+  /** Whether the last answer has been sent, or the sender wants no more. */
   isOver = false;
-  isGivenUp = false;
-  /** Not the whole of it, as this outlives the call. */
+  isCutOffByShutdown = false;
+  /** Only these fields of the request are kept, as this object outlives the call. */
   private readonly request: Pick<Request, "id" | "from" | "to" | "sender">;
   private kept: Packed[] = [];
   private writers: (() => void)[] | undefined;
 
   constructor(
-    private readonly link: Link,
+    private readonly bus: Bus,
     request: Request,
-    /** Where its answers go. A notify has none. */
+    /** The subject for answers. A notify has none. */
     private readonly replyTo: string | undefined,
-    /** Its place in the order of arrival. */
+    /** The call's place in the order of arrival. */
     readonly arrival: number,
     private readonly onOver: (incoming: Incoming) => void,
   ) {
@@ -43,7 +43,7 @@ export class Incoming {
   }
 
   /** Makes the call, from the whole of its request. */
-  begin(request: Request, host: Host): Call {
+  begin(request: Request, host: TransportHost): Call {
     // A provider may give null for an amount that it does not know.
     const onSpend = (spend: Spend) =>
       this.notify(
@@ -54,8 +54,9 @@ export class Incoming {
     const call = callOf(request, host, { onSpend, onWait }, () => {
       if (this.isOver) return;
       // To its sender a call that a shutdown has cut off is not cancelled but lost, and may go to another replica.
-      this.isGivenUp = call.error?.code === "CANCELLED" && call.aborted && !!request.sender && host.isClosing();
-      this.end(this.isGivenUp ? undefined : responseOf(call, request, this.sent));
+      this.isCutOffByShutdown =
+        call.error?.code === "CANCELLED" && call.aborted && !!request.sender && host.isClosing();
+      this.end(this.isCutOffByShutdown ? undefined : responseOf(call, request, this.sent));
       if (!call.children?.size) this.call = undefined;
     });
     if (request.stream && request.sender) call.sink = (chunk) => this.write(chunk);
@@ -71,31 +72,31 @@ export class Incoming {
     this.notify("chunk", { type: "reasoning", text: "" });
   }
 
-  /** Stops it, and answers with the reason. */
+  /** Stops the call, and answers with the reason. */
   fail(error: ConclaveError): void {
     if (this.call) return void this.call.abort(error);
     this.end(refusalOf(this.request, error, this.sent));
   }
 
-  /** Hands it back to its sender, for `node` or else for any other replica. */
+  /** Hands the call back to its sender, for `node` or else for any other replica. */
   redirect(node: string | undefined): void {
-    this.end(notice(this.link.id, "redirect", { node }, { replyTo: this.request.id, seq: this.sent }));
+    this.end(notice(this.bus.id, "redirect", { node }, { replyTo: this.request.id, seq: this.sent }));
     this.call?.abort(new ConclaveError("CANCELLED", "the call moved to another replica"));
   }
 
-  /** The sender is done with this many answers. */
+  /** Releases the first `taken` answers, which the sender is done with. */
   confirm(taken: number): void {
     const done = this.kept.splice(0, Math.max(0, taken - (this.sent - this.kept.length)));
-    for (const packed of done) this.link.bodies.release(packed);
+    for (const packed of done) this.bus.bodies.release(packed);
     if (this.writers && this.kept.length < WINDOW) for (const wake of this.writers.splice(0)) wake();
   }
 
   resend(from: number): void {
     const missing = this.kept.slice(Math.max(0, from - (this.sent - this.kept.length)));
-    for (const { text } of missing) this.link.post(this.replyTo as string, text);
+    for (const { text } of missing) this.bus.outbox.post(this.replyTo as string, text);
   }
 
-  /** Its sender wants nothing more of it. */
+  /** Stops the call and releases its answers, as the sender no longer wants them. */
   discard(reason?: ConclaveError): void {
     if (!this.isOver) {
       this.end(undefined);
@@ -115,7 +116,7 @@ export class Incoming {
 
   private notify(topic: "chunk" | "usage" | "waiting", payload: Chunk | Spend | boolean): void {
     if (this.isOver || !this.request.sender) return;
-    this.answer(notice(this.link.id, topic, payload, { replyTo: this.request.id, seq: this.sent }));
+    this.answer(notice(this.bus.id, topic, payload, { replyTo: this.request.id, seq: this.sent }));
   }
 
   private end(last: Message | undefined): void {
@@ -126,17 +127,17 @@ export class Incoming {
   }
 
   private answer(message: Message): void {
-    const { link, replyTo, request } = this;
+    const { bus, replyTo, request } = this;
     if (!replyTo) return;
-    const packed = link.bodies.pack(message);
+    const packed = bus.bodies.pack(message);
     this.sent++;
     if (request.sender) {
       this.kept.push(packed);
-      return void link.post(replyTo, packed.text);
+      return void bus.outbox.post(replyTo, packed.text);
     }
-    if (!packed.body) return void link.publish(replyTo, packed.text);
-    link.bodies.release(packed);
+    if (!packed.body) return void bus.publish(replyTo, packed.text);
+    bus.bodies.release(packed);
     const error = { code: "TOO_LARGE", message: "the reply is larger than the server's max_payload" };
-    link.publish(replyTo, JSON.stringify({ ...JSON.parse(packed.text), sender: undefined, body: undefined, error }));
+    bus.publish(replyTo, JSON.stringify({ ...JSON.parse(packed.text), sender: undefined, body: undefined, error }));
   }
 }

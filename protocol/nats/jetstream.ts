@@ -20,7 +20,7 @@ export const API_ERRORS = {
   streamNotFound: 10059,
   wrongLastSequence: [10071, 10164],
   /** No leader yet, no stream yet, or the stream's servers are away. */
-  passing: [10008, 10059, 10118],
+  transient: [10008, 10059, 10118],
 };
 
 export function apiErrorCode(error: unknown): number {
@@ -56,7 +56,7 @@ export class JetStream {
   }
 
   /** Repeats a request until the server answers it, or has been away for `maxOutage`. It must be safe to repeat. */
-  async insist<T>(request: () => Promise<T>): Promise<T> {
+  async retry<T>(request: () => Promise<T>): Promise<T> {
     const { maxOutage } = this.settings;
     const askedAt = Date.now();
     let cause: unknown;
@@ -68,7 +68,7 @@ export class JetStream {
       try {
         return await request();
       } catch (error) {
-        if (!isPassing(error) || this.nc.isClosed()) throw error;
+        if (!isTransient(error) || this.nc.isClosed()) throw error;
         cause = error;
       }
       this.restore();
@@ -86,7 +86,7 @@ export class JetStream {
         const num_replicas = replicas ?? (this.nc.info?.cluster ? 3 : 1);
         return this.manager.streams.add({ ...config, name, num_replicas, storage: StorageType.File });
       });
-    const info = await this.insist(ensure);
+    const info = await this.retry(ensure);
     this.ensureStream = ensure;
     return info.config;
   }
@@ -108,9 +108,9 @@ export class JetStream {
   }
 }
 
-function isPassing(error: unknown): boolean {
+function isTransient(error: unknown): boolean {
   // The client calls any request that nobody is subscribed to "not enabled", as while a server is starting.
-  const isUnheard = (error as Error).name === "JetStreamNotEnabled";
+  const hasNoResponders = (error as Error).name === "JetStreamNotEnabled";
   const isCutOff = error instanceof errors.TimeoutError || error instanceof errors.RequestError;
-  return isUnheard || isCutOff || API_ERRORS.passing.includes(apiErrorCode(error));
+  return hasNoResponders || isCutOff || API_ERRORS.transient.includes(apiErrorCode(error));
 }

@@ -3,30 +3,30 @@ import { ConclaveError } from "../errors.js";
 import { copyJson, type Json, type JsonObject } from "../json.js";
 import type { Response } from "../message.js";
 import type { Packed } from "./bodies.js";
-import type { Link } from "./link.js";
+import type { Bus } from "./bus.js";
 import type { Notice } from "./notices.js";
 
 export type Answer = Response | Notice<"chunk" | "usage" | "waiting">;
 
 /** One attempt to have a call answered elsewhere. It passes on what comes back, once each and in order. */
 export class Outgoing {
-  /** Set while it is on its way or with a worker. */
+  /** The request, while it is on its way or with a worker. */
   packed: Packed | undefined;
-  /** The check, and the count of broken connections, that came last before it was sent. */
+  /** The latest check, the count of broken connections and the time, when the request was sent. */
   round = 0;
-  breaks = 0;
+  disconnects = 0;
   sentAt = 0;
-  /** The worker that it has been found with. */
+  /** The worker that is known to have the call. */
   holder: string | undefined;
-  /** A worker that died while it might have had it. */
-  suspect: string | undefined;
+  /** Describes the death of a worker that might have had the call. */
+  possibleLoss: string | undefined;
   /** Answers that have arrived, and those that the call is done with. */
   received = 0;
   taken = 0;
   hasStreamed = false;
-  /** Its last answer has arrived, so nothing that happens to the worker matters any more. */
+  /** Whether the last answer has arrived, after which nothing that happens to the worker matters any more. */
   isAnswered = false;
-  /** Whether every config that was known when it was sent called the plugin idempotent. */
+  /** Whether every config that was known when the request was sent called the plugin idempotent. */
   isIdempotent = false;
   /** When the worker's timeout began or, while the call waits there, when the worker last answered a check. */
   timedFrom = now();
@@ -41,7 +41,7 @@ export class Outgoing {
     readonly payload: Json,
     /** Earlier attempts that were lost. */
     readonly losses: number,
-    /** The worker to send it to, in place of the queue group. */
+    /** The worker to send the request to, in place of the queue group. */
     public target: string | undefined,
   ) {}
 
@@ -61,7 +61,7 @@ export class Outgoing {
     this.timedFrom = now();
   }
 
-  /** Addresses a notice about it. */
+  /** The address of a notice about this attempt. */
   get about(): { to: string; replyTo: string } {
     return { to: this.call.to, replyTo: this.id };
   }
@@ -73,28 +73,28 @@ export class Outgoing {
     return true;
   }
 
-  take(answer: Answer, link: Link): void {
+  take(answer: Answer, bus: Bus): void {
     const isChunk = answer.kind === "notify" && answer.topic === "chunk";
     this.holder ??= answer.sender;
     this.hasStreamed ||= isChunk;
     this.hasBodies ||= answer.body !== undefined;
     this.isAnswered = answer.kind === "response" && !this.hasBodies;
     if (!this.taking && !isChunk && !answer.body)
-      return void this.apply(answer as Exclude<Answer, Notice<"chunk">>, link);
+      return void this.apply(answer as Exclude<Answer, Notice<"chunk">>, bus);
 
     const step = async () => {
-      const whole = await link.unpack(answer, () => !this.call.settled && this.packed !== undefined);
-      if (whole.kind === "response" || whole.topic !== "chunk") return this.apply(whole, link);
+      const whole = await bus.reader.fetchBody(answer, () => !this.call.settled && this.packed !== undefined);
+      if (whole.kind === "response" || whole.topic !== "chunk") return this.apply(whole, bus);
       await this.call.write(whole.payload);
       this.taken++;
-      if (answer.sender) link.tell(link.subjects.inbox(answer.sender), "ack", this.taken, this.about);
+      if (answer.sender) bus.notify(bus.subjects.inbox(answer.sender), "ack", this.taken, this.about);
     };
     // An attempt that has been given up must not fail the call, which may have moved on.
     const fail = (error: unknown) => void (this.packed && this.call.abort(ConclaveError.from(error)));
     this.taking = (this.taking ?? Promise.resolve()).then(step).catch(fail);
   }
 
-  private apply(answer: Exclude<Answer, Notice<"chunk">>, link: Link): void {
+  private apply(answer: Exclude<Answer, Notice<"chunk">>, bus: Bus): void {
     const { call } = this;
     this.taken++;
     if (answer.kind === "notify") {
@@ -105,8 +105,8 @@ export class Outgoing {
     this.isAnswered = true;
     const { error, details, state, usage, payload } = answer;
     try {
-      // Whoever wrote it may be no Conclave, or may have other limits.
-      const limit = link.payloadLimit();
+      // The worker may be a bare client, or may have other limits.
+      const limit = bus.payloadLimit();
       if (details) call.details = copyJson(details, "INVALID_OUTPUT", limit) as JsonObject;
       if (state) call.keep(copyJson(state, "INVALID_OUTPUT", limit) as typeof state);
       if (usage) call.spend(usage);

@@ -2,17 +2,17 @@ import type { Msg, Subscription } from "@nats-io/transport-node";
 import { ConclaveError } from "../errors.js";
 import type { Request } from "../message.js";
 import type { Handler } from "../transport.js";
+import type { Bus } from "./bus.js";
 import type { Inbound } from "./decode.js";
-import type { Host } from "./host.js";
+import type { TransportHost } from "./host.js";
 import { Incoming } from "./incoming.js";
-import type { Link } from "./link.js";
 import { type Notice, type PayloadOf, TICK } from "./notices.js";
 import { QUEUE_GROUP } from "./subjects.js";
 
 /** Ticks without a word from a caller, after which the server is asked whether it is still there. */
-const SUSPICION = 6;
+const PROBE_AFTER = 6;
 /** Ticks after which a silent caller's runs stop here: before its lease ends, and another process can take them over. */
-const DESERTION = 20;
+const STOP_RECORDED_AFTER = 20;
 
 /** The calls of one other process, by their ids. */
 type Caller = { calls: Map<string, Incoming>; inbox: string; silence: number };
@@ -33,15 +33,15 @@ export class Replica {
   constructor(
     private readonly name: string,
     private readonly handler: Handler,
-    private readonly link: Link,
-    private readonly host: Host,
+    private readonly bus: Bus,
+    private readonly host: TransportHost,
   ) {
-    this.everyReplica = link.subjects.each(name);
-    this.notices = link.listen(this.everyReplica, (message) => this.hear(message));
+    this.everyReplica = bus.subjects.each(name);
+    this.notices = bus.reader.listen(this.everyReplica, (message) => this.onNotice(message));
     this.resume();
   }
 
-  /** Whether it has no call, and no answer that its sender may still ask for. */
+  /** Whether this replica has no call, and no answer that its sender may still ask for. */
   get isIdle(): boolean {
     return this.callers.size === 0;
   }
@@ -51,21 +51,21 @@ export class Replica {
   }
 
   resume(): void {
-    const { link } = this;
+    const { bus } = this;
     const accept = (message: Inbound, via: Msg) => message.to === this.name && this.accept(message, via);
     this.isDraining = false;
-    this.queue ??= link.listen(link.subjects.call(this.name), accept, { queue: QUEUE_GROUP });
+    this.queue ??= bus.reader.listen(bus.subjects.call(this.name), accept, { queue: QUEUE_GROUP });
   }
 
   /** Leaves the queue group. What was on its way here is still taken. */
   async drain(hasPeers: boolean): Promise<void> {
     const { queue } = this;
     this.queue = undefined;
-    if (this.link.isUp) await queue?.drain().catch(() => {});
+    if (this.bus.isUp) await queue?.drain().catch(() => {});
     else queue?.unsubscribe();
     this.isDraining = !this.queue;
-    if (hasPeers) this.giveAway(Infinity, undefined);
-    // One that is not yet a call, as while its large request is fetched, is nothing that a shutdown would wait for.
+    if (hasPeers) this.redirectWaiting(Infinity, undefined);
+    // A shutdown waits only for calls, so a large request that is still being fetched is handed back.
     for (const { calls } of this.isDraining ? this.callers.values() : []) {
       for (const incoming of calls.values()) if (!incoming.call && !incoming.isOver) incoming.redirect(undefined);
     }
@@ -84,15 +84,15 @@ export class Replica {
     const caller = request.sender === undefined ? undefined : this.caller(request.sender);
     if (caller?.calls.has(request.id)) return false;
     const replyTo = caller?.inbox ?? (message.kind === "request" ? via.reply : undefined);
-    const incoming = new Incoming(this.link, request, replyTo, ++this.arrivals, this.onOver);
+    const incoming = new Incoming(this.bus, request, replyTo, ++this.arrivals, this.onOver);
     caller?.calls.set(request.id, incoming);
-    // After a stall, its sender may have given it up already.
-    const catchingUp = this.link.catchUp();
+    // After a stall, the sender may have given the call up already.
+    const catchingUp = this.bus.catchUp();
     if (this.isDraining && caller) incoming.redirect(undefined);
     else if (!request.body && !catchingUp) this.start(incoming, request);
     else {
       Promise.resolve(catchingUp)
-        .then(() => this.link.unpack(request, () => !incoming.isOver))
+        .then(() => this.bus.reader.fetchBody(request, () => !incoming.isOver))
         .then((whole) => incoming.isOver || this.start(incoming, whole))
         .catch((error) => incoming.fail(ConclaveError.from(error)));
     }
@@ -100,34 +100,34 @@ export class Replica {
   }
 
   /** Takes a notice from a caller or from another replica. */
-  hear(message: Inbound): boolean {
+  onNotice(message: Inbound): boolean {
     const { sender } = message;
     if (message.kind !== "notify" || message.topic === undefined || !sender) return false;
     // Calls that arrive while a large check is fetched are newer than it.
     const { arrivals } = this;
     const isKnown = ["check", "cancel", "ack", "resend", "backlog", "steal"].includes(message.topic);
-    if (isKnown) this.link.open(message, (whole) => this.heed(sender, whole, arrivals));
+    if (isKnown) this.bus.reader.withBody(message, (whole) => this.applyNotice(sender, whole, arrivals));
     return isKnown;
   }
 
   /** `isWorker` says whether a process is known by its pulse to be alive. */
   tick(isWorker: (node: string) => boolean): void {
-    const { link } = this;
+    const { bus } = this;
     for (const [node, ticks] of this.backlogs) ticks ? this.backlogs.set(node, ticks - 1) : this.backlogs.delete(node);
     for (const incoming of this.waiting) if (!incoming.isMovable) this.waiting.delete(incoming);
-    if (this.waiting.size) link.tell(this.everyReplica, "backlog", null, { to: this.name });
+    if (this.waiting.size) bus.notify(this.everyReplica, "backlog", null, { to: this.name });
     for (const [node, caller] of this.callers) {
-      if (++caller.silence < SUSPICION) continue;
-      void link.isGone(node).then((isGone) => isGone && caller.silence >= SUSPICION && this.orphan(caller));
-      if (caller.silence >= DESERTION && !isWorker(node)) this.orphan(caller, recordsSteps);
+      if (++caller.silence < PROBE_AFTER) continue;
+      void bus.isGone(node).then((isGone) => isGone && caller.silence >= PROBE_AFTER && this.stopCallsOf(caller));
+      if (caller.silence >= STOP_RECORDED_AFTER && !isWorker(node)) this.stopCallsOf(caller, recordsSteps);
       // By now a caller that was only cut off has given up too.
-      if (caller.silence < SUSPICION + (2 * link.settings.maxOutage) / TICK) continue;
+      if (caller.silence < PROBE_AFTER + (2 * bus.settings.maxOutage) / TICK) continue;
       for (const incoming of caller.calls.values()) if (!incoming.call?.detached || incoming.isOver) incoming.discard();
       this.callers.delete(node);
     }
   }
 
-  /** The callers may be back later than this process. */
+  /** Forgives the callers their silence, as they may reconnect later than this process. */
   reconnected(): void {
     for (const caller of this.callers.values()) caller.silence = 0;
   }
@@ -135,7 +135,7 @@ export class Replica {
   private caller(node: string): Caller {
     let caller = this.callers.get(node);
     if (!caller) {
-      caller = { calls: new Map(), inbox: this.link.subjects.inbox(node), silence: 0 };
+      caller = { calls: new Map(), inbox: this.bus.subjects.inbox(node), silence: 0 };
       this.callers.set(node, caller);
     }
     caller.silence = 0;
@@ -153,26 +153,26 @@ export class Replica {
       return void incoming.fail(new ConclaveError("PLUGIN_CRASHED", message));
     }
     incoming.forbidRepeat();
-    void this.link.settle().then(() => incoming.isOver || this.run(incoming, request));
+    void this.bus.roundTrip().then(() => incoming.isOver || this.run(incoming, request));
   }
 
   private run(incoming: Incoming, request: Request): void {
     this.handler(incoming.begin(request, this.host), request.payload ?? null);
     if (!incoming.isMovable) return;
-    if (this.waiting.size === 0) this.link.tell(this.everyReplica, "backlog", null, { to: this.name });
+    if (this.waiting.size === 0) this.bus.notify(this.everyReplica, "backlog", null, { to: this.name });
     this.waiting.add(incoming);
   }
 
-  private heed(sender: string, message: Notice, arrivals: number): void {
+  private applyNotice(sender: string, message: Notice, arrivals: number): void {
     const calls = this.callers.get(sender)?.calls;
     const incoming = calls?.get(message.replyTo ?? "");
     if (message.topic === "check") this.check(sender, message.payload, arrivals);
     else if (message.topic === "ack") incoming?.confirm(message.payload);
     else if (message.topic === "resend") incoming?.resend(message.payload);
-    else if (message.topic === "steal") this.giveAway(message.payload, sender);
+    else if (message.topic === "steal") this.redirectWaiting(message.payload, sender);
     else if (message.topic === "cancel") {
       incoming?.discard(new ConclaveError(message.payload.code, message.payload.message));
-    } else if (sender !== this.link.id) {
+    } else if (sender !== this.bus.id) {
       this.backlogs.set(sender, 2);
       this.steal();
     }
@@ -188,16 +188,16 @@ export class Replica {
       const taken = Object.hasOwn(open, id) ? open[id] : undefined;
       if (taken === undefined && incoming.arrival <= arrivals) incoming.discard();
       else caller.calls.set(id, incoming);
-      if (taken === undefined || incoming.isGivenUp) continue;
+      if (taken === undefined || incoming.isCutOffByShutdown) continue;
       incoming.confirm(taken);
       held.push([id, incoming.sent]);
     }
     if (caller.calls.size === 0) this.callers.delete(sender);
-    this.link.tell(caller.inbox, "status", { round, calls: Object.fromEntries(held) }, { to: this.name });
+    this.bus.notify(caller.inbox, "status", { round, calls: Object.fromEntries(held) }, { to: this.name });
   }
 
-  /** Its answers are kept, so that a caller that does come back learns that the calls have run. */
-  private orphan({ calls }: Caller, isChosen = (_: Incoming) => true): void {
+  /** Fails a silent caller's calls. The answers are kept, so that it learns that they have run if it comes back. */
+  private stopCallsOf({ calls }: Caller, isChosen = (_: Incoming) => true): void {
     const reason = `the call to "${this.name}" was stopped, as its sender had gone silent`;
     for (const incoming of calls.values()) {
       if (incoming.isOver || incoming.call?.detached || !isChosen(incoming)) continue;
@@ -207,7 +207,7 @@ export class Replica {
 
   private readonly onOver = (incoming: Incoming): void => {
     this.waiting.delete(incoming);
-    // Its place is free only once the call has settled.
+    // The call's place in the queue is free only once it has settled.
     if (this.backlogs.size) setImmediate(() => this.steal());
   };
 
@@ -215,10 +215,10 @@ export class Replica {
     const room = this.queue ? this.host.room(this.name) : 0;
     const nodes = [...this.backlogs.keys()];
     const node = nodes[Math.floor(Math.random() * nodes.length)];
-    if (room > 0 && node) this.link.tell(this.link.subjects.inbox(node), "steal", room, { to: this.name });
+    if (room > 0 && node) this.bus.notify(this.bus.subjects.inbox(node), "steal", room, { to: this.name });
   }
 
-  private giveAway(count: number, node: string | undefined): void {
+  private redirectWaiting(count: number, node: string | undefined): void {
     let given = 0;
     for (const incoming of this.waiting) {
       if (given >= count) return;

@@ -1,14 +1,14 @@
 import { EventEmitter } from "node:events";
+import type { Bus } from "./bus.js";
 import type { Inbound } from "./decode.js";
-import type { Link } from "./link.js";
 import { type Announcement, type Notice, notice, type Offer } from "./notices.js";
 
 /** Ticks without a pulse after which a worker counts as dead: two and a half to three seconds. */
 const MAX_SILENCE = 6;
-/** Ticks more after a reconnection, as the others may be back later. */
+/** Extra ticks of silence that are allowed after a reconnection, as workers may reconnect later. */
 const GRACE = 4;
-/** Ten minutes, by when the server's own pings have found a dead connection. */
-const GHOST_LIFE = 1200;
+/** Ticks for which an unresponsive worker is remembered: ten minutes, by when the server's pings have dropped it. */
+const UNRESPONSIVE_LIFE = 1200;
 
 export interface Member extends Announcement {
   id: string;
@@ -17,39 +17,39 @@ export interface Member extends Announcement {
 
 interface RosterEvents {
   change: [];
-  /** With `clean`, it has answered every call that reached it. */
+  /** A worker has gone. With `clean`, it has answered every call that reached it. */
   left: [member: Member, clean: boolean];
-  /** It lost its connection for a while, and with it perhaps some messages. */
+  /** A worker lost its connection for a while, and with it perhaps some messages. */
   rejoined: [];
-  /** Also of a worker that is no member yet. */
+  /** A pulse has come, from a member or from a worker that is not yet one. */
   [pulse: `pulse ${string}`]: [];
 }
 
 /** The workers of a namespace, as they have announced themselves. */
 export class Roster extends EventEmitter<RosterEvents> {
   readonly members = new Map<string, Member>();
-  /** Silent, but perhaps still connected as far as the server knows, which would go on giving them calls. */
-  private readonly ghosts = new Map<string, Member>();
+  /** Workers that have gone silent. The server may think that they are connected, and go on giving them calls. */
+  private readonly unresponsive = new Map<string, Member>();
   private byPlugin: Map<string, Member[]> | undefined;
-  /** The latest of each worker, while it is being fetched. */
-  private readonly greetings = new Map<string, Notice>();
+  /** Each worker's latest `hello`, while it is being fetched. */
+  private readonly pendingHellos = new Map<string, Notice>();
   /** For each plugin, the offer of the worker that left last. */
   private readonly lastOffers = new Map<string, Offer>();
   private hasCalledRoll = false;
   private isPinging = false;
 
-  constructor(private readonly link: Link) {
+  constructor(private readonly bus: Bus) {
     super();
     this.setMaxListeners(0);
-    link.listen(link.subjects.presence, (message) => this.hear(message));
-    link.on("tick", () => this.tick());
-    link.on("reconnect", () => {
+    bus.reader.listen(bus.subjects.presence, (message) => this.onNotice(message));
+    bus.on("tick", () => this.tick());
+    bus.on("reconnect", () => {
       for (const member of this.members.values()) member.silence = -GRACE;
       this.callRoll();
     });
   }
 
-  /** Those that are draining too, as they may hold calls. */
+  /** The workers that serve a plugin, including those that are draining, as they may hold calls. */
   replicas(name: string): Member[] {
     if (!this.byPlugin) {
       this.byPlugin = new Map();
@@ -62,7 +62,7 @@ export class Roster extends EventEmitter<RosterEvents> {
     return this.byPlugin.get(name) ?? [];
   }
 
-  /** As the newest replica has it. */
+  /** A plugin's offer, from its newest replica. */
   offer(name: string): Offer | undefined {
     return this.replicas(name)
       .at(-1)
@@ -77,51 +77,54 @@ export class Roster extends EventEmitter<RosterEvents> {
     return replicas.some(({ plugins }) => plugins.some((offer) => offer.name === name && test(offer)));
   }
 
-  /** Those that can be sent a call directly. One whose plugin has failed is the last resort, as it can only say why. */
-  willing(name: string): Member[] {
+  /** The replicas that can be sent a call directly. Those whose plugin has failed are the last resort. */
+  available(name: string): Member[] {
     const all = this.replicas(name).filter(({ draining, checks }) => checks && !draining);
-    const sound = all.filter((member) => !hasFailed(member, name));
-    return sound.length ? sound : all;
+    const healthy = all.filter((member) => !hasFailed(member, name));
+    return healthy.length ? healthy : all;
   }
 
   /** Whether the queue group may give a call to a worker that cannot answer it. */
-  isTainted(name: string): boolean {
-    if (this.replicas(name).some((member) => hasFailed(member, name)) && this.willing(name).length) return true;
-    return this.ghosts.size > 0 && [...this.ghosts.values()].some((ghost) => serves(ghost, name));
+  hasUnusableReplica(name: string): boolean {
+    if (this.replicas(name).some((member) => hasFailed(member, name)) && this.available(name).length) return true;
+    return this.unresponsive.size > 0 && [...this.unresponsive.values()].some((member) => serves(member, name));
   }
 
-  /** Asks every worker to announce itself, and waits until there are `enough` or the time is up. */
-  async gather(enough: () => boolean, ms: number): Promise<void> {
+  /** Asks every worker to announce itself, and waits until `isEnough` holds or the time is up. */
+  async rollCall(isEnough: () => boolean, ms: number): Promise<void> {
     this.callRoll();
-    await this.link.settle();
-    if (enough()) return;
+    await this.bus.roundTrip();
+    if (isEnough()) return;
     await new Promise<void>((resolve) => {
       const end = () => {
         clearTimeout(timer);
-        this.off("change", look);
+        this.off("change", endIfEnough);
         resolve();
       };
-      const look = () => enough() && end();
-      // Through an immediate, so that answers that came during a stall are read first.
+      const endIfEnough = () => isEnough() && end();
+      // The immediate lets answers that came during a stall be read first.
       const timer = setTimeout(() => setImmediate(end), ms);
-      this.on("change", look);
+      this.on("change", endIfEnough);
     });
   }
 
   private callRoll(): void {
     this.hasCalledRoll = true;
-    this.link.announce(this.link.subjects.roll, JSON.stringify(notice(this.link.id, "roll", null)));
+    this.bus.publishNow(this.bus.subjects.roll, JSON.stringify(notice(this.bus.id, "roll", null)));
   }
 
-  private hear(message: Inbound): boolean {
+  private onNotice(message: Inbound): boolean {
     if (message.kind !== "notify" || !message.sender) return false;
     const { sender } = message;
     const member = this.members.get(sender);
     if (message.topic === "hello") {
-      this.greetings.set(sender, message);
-      this.link.open(message, (whole) => this.greetings.get(sender) === message && this.greet(sender, whole));
+      this.pendingHellos.set(sender, message);
+      this.bus.reader.withBody(
+        message,
+        (whole) => this.pendingHellos.get(sender) === message && this.onHello(sender, whole),
+      );
     } else if (message.topic === "bye" && !message.body) {
-      this.greetings.delete(sender);
+      this.pendingHellos.delete(sender);
       if (member) this.remove(member, message.payload.clean);
     } else if (message.topic === "pulse") {
       this.emit(`pulse ${sender}`);
@@ -131,10 +134,10 @@ export class Roster extends EventEmitter<RosterEvents> {
     return true;
   }
 
-  private greet(id: string, hello: Notice<"hello">): void {
+  private onHello(id: string, hello: Notice<"hello">): void {
     const before = this.members.get(id);
-    this.greetings.delete(id);
-    this.ghosts.delete(id);
+    this.pendingHellos.delete(id);
+    this.unresponsive.delete(id);
     this.members.set(id, { ...hello.payload, id, silence: Math.min(before?.silence ?? 0, 0) });
     this.byPlugin = undefined;
     if (before && before.reconnects !== hello.payload.reconnects) this.emit("rejoined");
@@ -151,23 +154,23 @@ export class Roster extends EventEmitter<RosterEvents> {
 
   private tick(): void {
     this.hasCalledRoll = false;
-    if (!this.link.isUp || this.isPinging) return;
+    if (!this.bus.isUp || this.isPinging) return;
     // Silence counts only while the server answers: if that is frozen or out of reach, nobody can be heard.
     if ([...this.members.values()].some(({ silence }) => silence > 0)) {
       this.isPinging = true;
-      void this.link.settle().then(() => {
+      void this.bus.roundTrip().then(() => {
         this.isPinging = false;
       });
     }
     for (const member of this.members.values()) {
       if (++member.silence < MAX_SILENCE) continue;
-      this.link.log.warn({ worker: member.id, host: member.host, pid: member.pid }, "a worker has stopped answering");
-      if (member.checks) this.ghosts.set(member.id, member);
+      this.bus.log.warn({ worker: member.id, host: member.host, pid: member.pid }, "a worker has stopped answering");
+      if (member.checks) this.unresponsive.set(member.id, member);
       this.remove(member, false);
     }
-    for (const [id, ghost] of this.ghosts) {
-      if (++ghost.silence > GHOST_LIFE) this.ghosts.delete(id);
-      else void this.link.isGone(id).then((isGone) => isGone && this.ghosts.delete(id));
+    for (const [id, member] of this.unresponsive) {
+      if (++member.silence > UNRESPONSIVE_LIFE) this.unresponsive.delete(id);
+      else void this.bus.isGone(id).then((isGone) => isGone && this.unresponsive.delete(id));
     }
   }
 }

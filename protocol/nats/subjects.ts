@@ -4,7 +4,7 @@ export const QUEUE_GROUP = "workers";
 
 /** Any text as one token of a subject. Short, plain text stands for itself; all else is `~` and a hash. */
 export function token(text: string): string {
-  // As JSON, since UTF-8 would make all lone surrogates the same.
+  // The text is hashed as JSON, since UTF-8 would make all lone surrogates the same.
   return /^[\w-]{1,64}$/.test(text) ? text : `~${hash("sha256", JSON.stringify(text), "hex").slice(0, 32)}`;
 }
 
@@ -28,17 +28,17 @@ export class Subjects {
     this.store = `${this.root}.store`;
   }
 
-  /** Reaches one replica of a plugin. */
+  /** The subject that reaches one replica of a plugin. */
   call(name: string): string {
     return `${this.root}.call.${token(name)}`;
   }
 
-  /** Reaches all of them. */
+  /** The subject that reaches every replica of a plugin. */
   each(name: string): string {
     return `${this.root}.each.${token(name)}`;
   }
 
-  /** As a reply subject, the last token lists the requests that it was sent with. */
+  /** A process's own subject. In a reply subject, the last token lists the requests that it was sent with. */
   inbox(node: string, requests = "_"): string {
     return `${this.root}.node.${node}.${requests}`;
   }

@@ -4,7 +4,7 @@ import { connect } from "@nats-io/transport-node";
 import fc from "fast-check";
 import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
-import { Ticket } from "#orchestrator/cluster/run-queue.js";
+import { QueuedRun } from "#orchestrator/cluster/run-queue.js";
 import { Message } from "#protocol/message.js";
 import { NOTICES } from "#protocol/nats/notices.js";
 import { ROOT, start, until } from "../support.js";
@@ -21,7 +21,7 @@ async function bareClient() {
 
 describe("the documented protocol", () => {
   it("has a JSON Schema that is the one in use; UPDATE_SCHEMA=1 writes it anew", () => {
-    const parts = { Message, Ticket, ...NOTICES };
+    const parts = { Message, Ticket: QueuedRun, ...NOTICES };
     const schema = z.toJSONSchema(z.object(parts), { io: "input" });
     const document = { $schema: schema.$schema, $ref: "#/$defs/Message", $defs: schema.properties };
     const file = join(ROOT, "docs/protocol.schema.json");

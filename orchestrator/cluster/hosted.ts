@@ -1,20 +1,17 @@
 import { hostname } from "node:os";
-import { type Call, now } from "../../protocol/call.js";
+import { now } from "../../protocol/call.js";
 import type { Dispose } from "../../protocol/context.js";
-import { ConclaveError } from "../../protocol/errors.js";
-import type { Json } from "../../protocol/json.js";
-import type { Link } from "../../protocol/nats/link.js";
+import type { Bus } from "../../protocol/nats/bus.js";
 import type { Announcement, Offer } from "../../protocol/nats/notices.js";
 import { Presence } from "../../protocol/nats/presence.js";
 import type { NatsTransport } from "../../protocol/nats/transport.js";
-import type { Handler } from "../../protocol/transport.js";
 import type { Core } from "../core.js";
 import type { Plan } from "../plan.js";
-import { Queue } from "../queue.js";
 import type { Slot } from "../slot.js";
+import { replicaQueue } from "./replica-queue.js";
 
 /** The plugins that this process serves to others: those of its groups, and no other. */
-export class Hosting {
+export class HostedPlugins {
   private readonly served = new Map<string, Dispose>();
   private readonly about: Omit<Announcement, "plugins">;
   private presence: Presence | undefined;
@@ -26,31 +23,31 @@ export class Hosting {
 
   constructor(
     private readonly core: Core,
-    private readonly link: Link,
+    private readonly bus: Bus,
     private readonly transport: NatsTransport,
   ) {
     this.about = { groups: core.groups, host: hostname(), pid: process.pid, startedAt: Date.now() };
-    if (core.groups.length) link.on("tick", () => this.retryFailed());
+    if (core.groups.length) bus.on("tick", () => this.retryFailed());
   }
 
   sync(): void {
     const names = new Set(this.slots().map(({ version }) => version.entry.name));
     this.plan = this.core.plan;
-    // First, so that no caller has a call with a worker that it has not heard of.
+    // The announcement goes first, so that no caller has a call with a worker that it has not heard of.
     if (this.core.groups.length) this.announce();
     for (const [name, unserve] of this.served) if (!names.has(name) && this.served.delete(name)) unserve();
     for (const name of names) {
-      if (!this.served.has(name)) this.served.set(name, this.transport.serve(name, this.handler()));
+      if (!this.served.has(name)) this.served.set(name, this.transport.serve(name, replicaQueue(this.core)));
     }
   }
 
   announce(news?: Pick<Announcement, "draining" | "takesRuns">): void {
     Object.assign(this.about, news);
-    this.presence ??= new Presence(this.link, this.core.plan.source.dir, () => this.describe());
+    this.presence ??= new Presence(this.bus, this.core.plan.source.dir, () => this.describe());
     this.presence.update();
   }
 
-  /** A plugin, a subscription or a service has come or gone. */
+  /** Announces this worker again soon, as a plugin, a subscription or a service has come or gone. */
   changed(): void {
     if (!this.presence || this.isUpdateDue || this.about.draining) return;
     this.isUpdateDue = true;
@@ -110,37 +107,5 @@ export class Hosting {
     );
     const failed = this.slots().filter((slot) => slot.version.state === "failed" || this.retrying.has(slot));
     return { ...this.about, plugins, failed: failed.map(({ version }) => version.entry.name) };
-  }
-
-  /**
-   * Calls wait here, and not in the plugin's own queue behind its middleware, so that nothing of them has run and
-   * another replica can still take them.
-   */
-  private handler(): Handler {
-    const { dispatcher, registry } = this.core;
-    const waiting = { settled: (call: Call) => dispatcher.inFlight.delete(call) };
-    const leave = ({ to, error, runningAt }: Call) => {
-      // Behind code that will not stop, each waiting call would otherwise be given up only after a wait of its own.
-      if (error && !runningAt && registry.slots.get(to)?.queue.isStuck) line.giveUp();
-      line.leave();
-    };
-    const line: Queue = new Queue((call: Call, payload: Json) => {
-      // From here on its deadline and its place are the dispatcher's to keep.
-      dispatcher.inFlight.delete(call);
-      call.exclusive = false;
-      call.onSettle(leave);
-      dispatcher.send(call, payload);
-    });
-    return (call, payload) => {
-      const slot = registry.slots.get(call.to);
-      if (!slot || slot.isRemote) return call.reject(new ConclaveError("UNAVAILABLE", `"${call.to}" has moved`));
-      line.limit = slot.queue.limit;
-      line.capacity = slot.queue.capacity;
-      call.limit(slot.timeout);
-      line.enter(call, payload);
-      if (call.queue !== line) return;
-      call.tracker = waiting;
-      dispatcher.inFlight.add(call);
-    };
   }
 }

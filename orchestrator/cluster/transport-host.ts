@@ -1,10 +1,10 @@
-import type { Host } from "../../protocol/nats/host.js";
+import type { TransportHost } from "../../protocol/nats/host.js";
 import type { Core } from "../core.js";
 import { Journal } from "../durable/journal.js";
 import { STORE } from "../plan.js";
 
 /** The orchestrator as the transport sees it. */
-export function hostOf(core: Core): Host {
+export function transportHostOf(core: Core): TransportHost {
   const { slots } = core.registry;
   return {
     entry: (name) => slots.get(name)?.version.entry,

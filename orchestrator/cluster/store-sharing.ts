@@ -2,24 +2,24 @@ import { configError } from "../../config/document.js";
 import type { Core } from "../core.js";
 import { type Entry, STORE } from "../plan.js";
 
-const WAY_OUT = "use the nats or postgres store";
+const FIX = "use the nats or postgres store";
 
 /**
  * Refuses a store that each replica would have its own copy of, if what runs on workers keeps anything in it. Code can
  * use the store without saying so, so on a worker such a store also refuses every call.
  */
 export async function requireSharedHistory(core: Core): Promise<void> {
-  const keeper = onWorkers(core).find((entry) => keepsHistory(entry, core.records));
-  if (!keeper && core.groups.length === 0) return;
-  const privacy = await privacyOf(core);
+  const withHistory = onWorkers(core).find((entry) => keepsHistory(entry, core.records));
+  if (!withHistory && core.groups.length === 0) return;
+  const privacy = await describePrivateStore(core);
   if (!privacy) return;
   const problem = `${privacy}, so each worker would see its own history`;
-  if (core.groups.length) core.dispatcher.slot(STORE).version.held = `${problem}; ${WAY_OUT}`;
-  if (keeper) throw storeFault(core, `${problem} of "${keeper.name}"`);
+  if (core.groups.length) core.dispatcher.slot(STORE).version.held = `${problem}; ${FIX}`;
+  if (withHistory) throw storeFault(core, `${problem} of "${withHistory.name}"`);
 }
 
-/** Says how the store is private, if it is. One that cannot be opened says so to whoever uses it. */
-export async function privacyOf(core: Core): Promise<string | undefined> {
+/** Says how the store is private, if it is. A store that cannot be opened counts as shared: using it gives the error. */
+export async function describePrivateStore(core: Core): Promise<string | undefined> {
   const reach = await core.store().then(
     (store) => store.reach(),
     () => "shared",
@@ -28,7 +28,7 @@ export async function privacyOf(core: Core): Promise<string | undefined> {
 }
 
 export function storeFault(core: Core, problem: string): Error {
-  return configError(core.plan.source, [{ path: [STORE], message: `${problem}; ${WAY_OUT}` }], core.secrets);
+  return configError(core.plan.source, [{ path: [STORE], message: `${problem}; ${FIX}` }], core.secrets);
 }
 
 /** Whether this process's own runs and conversations go into its store. */

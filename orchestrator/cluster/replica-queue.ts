@@ -1,0 +1,37 @@
+import type { Call } from "../../protocol/call.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Json } from "../../protocol/json.js";
+import type { Handler } from "../../protocol/transport.js";
+import type { Core } from "../core.js";
+import { Queue } from "../queue.js";
+
+/**
+ * Gives the handler of the calls that other processes make to one plugin. They wait in its queue, and not in
+ * the plugin's own behind its middleware, so that nothing of them has run and another replica can still take them.
+ */
+export function replicaQueue({ dispatcher, registry }: Core): Handler {
+  const waiting = { settled: (call: Call) => dispatcher.inFlight.delete(call) };
+  const leave = ({ to, error, runningAt }: Call) => {
+    // Behind code that will not stop, each waiting call would otherwise be given up only after a wait of its own.
+    if (error && !runningAt && registry.slots.get(to)?.queue.isStuck) queue.giveUp();
+    queue.leave();
+  };
+  const queue: Queue = new Queue((call: Call, payload: Json) => {
+    // From here on the dispatcher watches the call's deadline.
+    dispatcher.inFlight.delete(call);
+    call.exclusive = false;
+    call.onSettle(leave);
+    dispatcher.send(call, payload);
+  });
+  return (call, payload) => {
+    const slot = registry.slots.get(call.to);
+    if (!slot || slot.isRemote) return call.reject(new ConclaveError("UNAVAILABLE", `"${call.to}" has moved`));
+    queue.limit = slot.queue.limit;
+    queue.capacity = slot.queue.capacity;
+    call.limit(slot.timeout);
+    queue.enter(call, payload);
+    if (call.queue !== queue) return;
+    call.tracker = waiting;
+    dispatcher.inFlight.add(call);
+  };
+}
