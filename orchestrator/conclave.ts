@@ -113,6 +113,11 @@ export class Conclave {
     return this.#core.records;
   }
 
+  /** The config's words for a client whose run pauses. */
+  get pausedReply(): string | undefined {
+    return this.#core.plan.config.pausedReply;
+  }
+
   get log(): Logger {
     return this.#core.log;
   }

@@ -38,9 +38,16 @@ export const statusOf = ({ code }: ErrorData): number => STATUS[code];
 /** What a run did not find, such as a route, must not read as a wrong URL. */
 export const statusOfRun = (error: ErrorData): number => (error.code === "NOT_FOUND" ? 422 : statusOf(error));
 
-/** Sets the status, and says whether to try again: OpenAI's clients would otherwise repeat every run that gave a 500. */
-export function fail(reply: FastifyReply, error: ErrorData, status: number): FastifyReply {
-  const mayRetry = isRetryable(error);
+/** Whether HTTP clients commonly send a request again when it gets this status. */
+export const invitesRetry = (status: number): boolean => status === 429 || status >= 500;
+
+/** Sets the status, and says whether to try again. */
+export function fail(
+  reply: FastifyReply,
+  error: ErrorData,
+  status: number,
+  mayRetry = isRetryable(error),
+): FastifyReply {
   if (mayRetry) reply.header("retry-after", Math.max(1, Math.ceil((error.retryAfter ?? 0) / 1000)));
   return reply.code(status).header("x-should-retry", String(mayRetry));
 }

@@ -1,18 +1,25 @@
 import { randomUUID } from "node:crypto";
 import { createRequire } from "node:module";
 import { setImmediate } from "node:timers/promises";
-import { isDeepStrictEqual } from "node:util";
 import type { Conclave, RunOptions, RunRecord } from "../index.js";
 import { failure } from "../orchestrator/runs.js";
 import type { Description, Result } from "../protocol/context.js";
 import { ConclaveError, isRetryable } from "../protocol/errors.js";
 import { didYouMean } from "../protocol/suggest.js";
+import { findRun, mayResume, rejoin, runOnce } from "./recorded.js";
+import { type Client, Repeats, type Ticket } from "./repeats.js";
 
 export const VERSION: string = createRequire(import.meta.url)("../../package.json").version;
 export const DEFAULT_MAX_RUNS = 2000;
 
-/** A run that this server is working on. `result` never rejects. */
-export type Ticket = { runId: string; result: Promise<Result>; cancel(): void };
+const PAUSED_REPLY = "Your request is waiting for approval. There is no need to send it again.";
+
+export interface GatewayOptions {
+  /** How many runs may be under way at once. By default, 2,000. */
+  maxRuns?: number;
+  /** Milliseconds that a run goes on after its client has left, for a repeated request to meet. By default, 30,000. */
+  reconnect?: number;
+}
 
 /** What a client may choose. Budgets are the operator's alone. */
 export type Order = Pick<
@@ -20,15 +27,19 @@ export type Order = Pick<
   "agent" | "runId" | "conversation" | "user" | "history" | "timeout" | "traceparent" | "onChunk"
 >;
 
-/** The one door for REST, OpenAI and MCP clients: it decides what they may reach, and how much runs at once. */
+/** The one door for every protocol. It decides what clients may reach, how much runs at once, and what a retry meets. */
 export class Gateway {
   isDraining = false;
   private readonly tickets = new Set<Ticket>();
+  private readonly repeats: Repeats;
+  private readonly maxRuns: number;
 
   constructor(
     readonly app: Conclave,
-    private readonly maxRuns = DEFAULT_MAX_RUNS,
+    { maxRuns = DEFAULT_MAX_RUNS, reconnect }: GatewayOptions = {},
   ) {
+    this.maxRuns = maxRuns;
+    this.repeats = new Repeats(app, reconnect);
     for (const { name, kind, expose } of app.plugins()) {
       if (expose && kind !== "agent") app.log.warn(`"${name}" is not exposed: only what is under "agents" can be`);
     }
@@ -39,6 +50,11 @@ export class Gateway {
 
   get running(): number {
     return this.tickets.size;
+  }
+
+  /** What a person is told when their run pauses. */
+  get pausedReply(): string {
+    return this.app.pausedReply ?? PAUSED_REPLY;
   }
 
   /** The names that clients may call, the entry first. */
@@ -60,32 +76,44 @@ export class Gateway {
 
   /** The run of an agent that is not exposed gets the same answer as one that does not exist. */
   async record(id: string): Promise<RunRecord> {
-    const record = await this.find(id);
+    const record = await findRun(this.app, id);
     if (record && this.exposes(record.agent)) return record;
     throw new ConclaveError("NOT_FOUND", `there is no recorded run "${id}"`);
   }
 
   async isRecorded(id: string): Promise<boolean> {
-    return (await this.find(id)) !== undefined;
+    return (await findRun(this.app, id)) !== undefined;
   }
 
-  /** Throws if the run is refused. One that the client has named is recorded, so that a retry finds it. */
-  start(input: unknown, order: Order): Ticket {
+  /**
+   * Starts a run, or finds the one that this request repeats, which sends it no chunks. Throws if the run is refused.
+   * One that the client has named is recorded.
+   */
+  async start(input: unknown, order: Order, client: Client): Promise<Ticket> {
     const { app } = this;
-    const { agent = app.entry, runId = randomUUID() } = order;
+    const { agent = app.entry, timeout } = order;
+    const arrived = Date.now();
     this.requireAgent(agent);
-    return this.admit(runId, async (signal) => {
-      const options = { ...order, agent, runId, signal };
-      if (order.runId === undefined) return app.run(input, options);
-      const due = await this.retryableFailure(runId);
-      // Only the same request gets the recorded failure back. Any other must not go on with that run.
-      const result = await app.run(input, { ...options, record: true });
-      return isDeepStrictEqual(result, due) ? app.runs.resume(runId, options) : result;
+    this.requireOpen();
+    return this.repeats.meet(input, { ...order, agent }, client, (runId, isRepeat) => {
+      const ticket = this.admit(runId, (signal) => {
+        const left = timeout && Math.max(1, timeout - (Date.now() - arrived));
+        const options = { ...order, agent, runId, signal, timeout: left };
+        if (isRepeat) return rejoin(app, input, { ...options, onChunk: undefined });
+        return order.runId === undefined ? app.run(input, options) : runOnce(app, input, options);
+      });
+      client.hold?.(ticket.result);
+      return ticket;
     });
   }
 
+  /** Whether sending a failed request again may help, and can repeat no effect. Only a named run would be resumed. */
+  async mayRetry(result: Result, isNamed: boolean): Promise<boolean> {
+    return isNamed ? mayResume(this.app, result) : !result.ok && isRetryable(result.error);
+  }
+
   /** Resolves once the run is recorded. With NATS a worker takes it; without, it runs here. */
-  async queue(input: unknown, order: Order): Promise<string> {
+  async queue(input: unknown, order: Order, client: Client): Promise<string> {
     const { app } = this;
     const { agent = app.entry, runId = randomUUID() } = order;
     const options = { ...order, agent, runId };
@@ -93,11 +121,12 @@ export class Gateway {
     this.requireRoom();
     if (app.cluster) return (await app.cluster.submit(input, options)).runId;
     return new Promise((accept, refuse) => {
-      this.admit(runId, async (signal) => {
+      const ticket = this.admit(runId, async (signal) => {
         const submitting = app.runs.submit(input, { ...options, signal });
         submitting.then(() => accept(runId), refuse);
         return (await submitting).result;
       });
+      client.hold?.(ticket.result);
     });
   }
 
@@ -106,7 +135,7 @@ export class Gateway {
     this.requireRoom();
     const stop = new AbortController();
     // It starts a moment later, so that the caller has the ticket before the first chunk.
-    const result = Promise.resolve(stop.signal)
+    const result = setImmediate(stop.signal)
       .then(work)
       .catch((error) => failure(runId, ConclaveError.from(error, "UNAVAILABLE")))
       .finally(() => this.tickets.delete(ticket));
@@ -145,19 +174,13 @@ export class Gateway {
     throw new ConclaveError("NOT_FOUND", `there is no exposed agent "${name}"${didYouMean(name, this.agents())}`);
   }
 
-  private requireRoom(): void {
+  private requireOpen(): void {
     if (this.isDraining) throw new ConclaveError("UNAVAILABLE", "the server is shutting down");
+  }
+
+  private requireRoom(): void {
+    this.requireOpen();
     if (this.tickets.size < this.maxRuns) return;
     throw new ConclaveError("OVERLOADED", `${this.maxRuns} runs are under way, the most allowed (--max-runs)`);
-  }
-
-  /** A client that was told to try again must not get the recorded failure for ever. */
-  private async retryableFailure(id: string): Promise<Result | undefined> {
-    const { status, result } = (await this.find(id)) ?? {};
-    return status === "failed" && result?.ok === false && isRetryable(result.error) ? result : undefined;
-  }
-
-  private find(id: string): Promise<RunRecord | undefined> {
-    return this.app.runs.get(id).catch((error) => (error.code === "NOT_FOUND" ? undefined : Promise.reject(error)));
   }
 }

@@ -80,7 +80,7 @@ function allowOrigin({ headers }: FastifyRequest, reply: FastifyReply): void {
     "access-control-allow-origin": headers.origin,
     "access-control-allow-methods": "GET, POST, DELETE",
     "access-control-allow-headers": headers["access-control-request-headers"] ?? "",
-    "access-control-expose-headers": "location, retry-after, x-run-id, x-should-retry",
+    "access-control-expose-headers": "location, mcp-session-id, retry-after, x-run-id, x-should-retry",
     "access-control-max-age": "600",
     vary: "origin",
   });

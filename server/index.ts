@@ -2,10 +2,10 @@ import type { AddressInfo, Socket } from "node:net";
 import { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from "fastify";
 import type { Conclave } from "../index.js";
 import { ConclaveError } from "../protocol/errors.js";
-import { parseJson } from "../protocol/json.js";
 import { mountConsole } from "./assets.js";
+import { acceptJson } from "./bodies.js";
 import { fail, HttpError, statusOf } from "./errors.js";
-import { Gateway } from "./gateway.js";
+import { Gateway, type GatewayOptions } from "./gateway.js";
 import { type GuardOptions, guard } from "./guard.js";
 import { mountMcp } from "./mcp-route.js";
 import { metricsRoute } from "./metrics.js";
@@ -15,15 +15,13 @@ import { mount } from "./route.js";
 import { runRoutes } from "./runs.js";
 import { statusRoutes } from "./status.js";
 
-export interface ServeOptions extends GuardOptions {
+export interface ServeOptions extends GuardOptions, GatewayOptions {
   /** By default, 127.0.0.1. */
   host?: string;
   /** By default, 3000. With 0, any that is free. */
   port?: number;
   /** The largest request body, in bytes. By default, 16 MB. */
   maxBody?: number;
-  /** How many runs may be under way at once. By default, 2,000. */
-  maxRuns?: number;
 }
 
 export interface Server {
@@ -39,7 +37,7 @@ const LINGER = 2000;
 /** Puts an app behind HTTP. */
 export async function serve(app: Conclave, options: ServeOptions = {}): Promise<Server> {
   const { host = "127.0.0.1", port = 3000, maxBody = 16 * 2 ** 20 } = options;
-  const gateway = new Gateway(app, options.maxRuns);
+  const gateway = new Gateway(app, options);
   const http = createHttp(app, maxBody);
   guard(http, host, options);
 
@@ -77,23 +75,21 @@ export async function serve(app: Conclave, options: ServeOptions = {}): Promise<
 /** A server that takes JSON alone, and gives every error as `{ error: { code, message } }`. */
 function createHttp(app: Conclave, maxBody: number): FastifyInstance {
   const explain = ({ statusCode = 500, message }: FastifyError): ConclaveError => {
-    if (statusCode === 413) {
-      return new ConclaveError("TOO_LARGE", `the body is larger than the limit of ${maxBody} bytes (--max-body)`);
-    }
     if (statusCode === 415)
       return new HttpError(415, "INVALID_INPUT", "send the body as Content-Type: application/json");
     if (statusCode < 500) return new HttpError(statusCode, "INVALID_INPUT", message);
     return new HttpError(500, "UNAVAILABLE", "the server failed; its log says why");
   };
-  const answer = (thrown: FastifyError, { method, routeOptions }: FastifyRequest, reply: FastifyReply) => {
+  const answer = (thrown: FastifyError, { method, routeOptions, headers }: FastifyRequest, reply: FastifyReply) => {
     const error = thrown instanceof ConclaveError ? thrown : explain(thrown);
     const status = error instanceof HttpError ? error.statusCode : statusOf(error);
     if (status === 500) app.log.error({ err: thrown }, `${method} ${routeOptions.url} failed`);
+    // Closing on a client that is still sending would reset it before it has read why. The rest is discarded.
+    if (Number(headers["content-length"]) <= maxBody) reply.removeHeader("connection");
     fail(reply, error, status).send({ error: error.toJSON() });
   };
 
   const http = fastify({
-    bodyLimit: maxBody,
     requestTimeout: REQUEST_TIMEOUT,
     frameworkErrors: answer,
     routerOptions: { maxParamLength: 8192 },
@@ -102,14 +98,6 @@ function createHttp(app: Conclave, maxBody: number): FastifyInstance {
   http.setNotFoundHandler(async ({ method, url }) => {
     throw new ConclaveError("NOT_FOUND", `there is no ${method} ${url}; /openapi.json lists what there is`);
   });
-  // A form or plain text is what a page can post to another origin without asking first.
-  http.removeAllContentTypeParsers();
-  http.addContentTypeParser("application/json", { parseAs: "string" }, async (_: FastifyRequest, text: string) => {
-    try {
-      return text ? parseJson(text) : undefined;
-    } catch (error) {
-      throw new ConclaveError("INVALID_INPUT", `the body is not JSON: ${(error as Error).message}`);
-    }
-  });
+  acceptJson(http, maxBody);
   return http;
 }

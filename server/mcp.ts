@@ -14,7 +14,9 @@ import {
 import type { Chunk, Description, Result } from "../protocol/context.js";
 import { ConclaveError, type ErrorData } from "../protocol/errors.js";
 import { isJsonObject } from "../protocol/json.js";
+import { whenAborted } from "../protocol/signals.js";
 import { type Gateway, VERSION } from "./gateway.js";
+import type { Client } from "./repeats.js";
 import { check } from "./route.js";
 import { Id } from "./schemas.js";
 import { asText } from "./text.js";
@@ -48,7 +50,7 @@ function mcpServer(gateway: Gateway): Server {
     const agent = toolNames(gateway.agents()).get(params.name);
     if (!agent) throw new ProtocolError(ProtocolErrorCode.InvalidParams, `there is no tool "${params.name}"`);
     try {
-      return toResult(await run(gateway, agent, params.arguments ?? {}, ctx));
+      return toResult(await run(gateway, agent, params.arguments ?? {}, ctx), gateway.pausedReply);
     } catch (error) {
       return toFailure(ConclaveError.from(error));
     }
@@ -56,27 +58,35 @@ function mcpServer(gateway: Gateway): Server {
   return server;
 }
 
-async function run(gateway: Gateway, agent: string, args: object, { mcpReq }: ServerContext): Promise<Result> {
+async function run(gateway: Gateway, agent: string, args: object, { mcpReq, http }: ServerContext): Promise<Result> {
   const takesObject = (await gateway.describe(agent)).input?.type === "object";
   const { input, conversation } = takesObject ? { input: args, conversation: undefined } : check(Wrapped, args);
   const { progressToken, traceparent } = mcpReq._meta ?? {};
   let progress = 0;
   const report = ({ type, text }: Chunk) =>
-    type === "text" && progressToken !== undefined
-      ? mcpReq.notify({
-          method: "notifications/progress",
-          params: { progressToken, progress: ++progress, message: text },
-        })
+    type === "text" && progressToken !== undefined && !mcpReq.signal.aborted
+      ? mcpReq
+          .notify({
+            method: "notifications/progress",
+            params: { progressToken, progress: ++progress, message: text },
+          })
+          .catch(() => {})
       : undefined;
-  const ticket = gateway.start(input, {
+  const order = {
     agent,
     conversation,
     traceparent: typeof traceparent === "string" ? traceparent : undefined,
     onChunk: progressToken === undefined ? undefined : report,
+  };
+  const overHttp = http?.authInfo?.extra?.client as Client | undefined;
+  if (overHttp) return (await gateway.start(input, order, overHttp)).result;
+  // A client cancels a call that has timed out, and may then make it again, so a cancellation counts as leaving.
+  let end!: (isAnswered: boolean) => void;
+  const isAnswered = new Promise<boolean>((resolve) => {
+    end = resolve;
   });
-  if (mcpReq.signal.aborted) ticket.cancel();
-  mcpReq.signal.addEventListener("abort", ticket.cancel);
-  return ticket.result;
+  whenAborted(mcpReq.signal, () => end(false));
+  return (await gateway.start(input, order, { isAnswered })).result.finally(() => end(true));
 }
 
 /** The agents by tool name. Models accept fewer characters in one than an agent's name may hold. */
@@ -94,14 +104,19 @@ function toTool(name: string, { name: title, description = `Runs the agent "${ti
   return { name, title, description, inputSchema: { type: "object", properties, required: ["input"] } };
 }
 
-function toResult(result: Result): CallToolResult {
+function toResult(result: Result, pausedReply: string): CallToolResult {
   const _meta = { "conclave/runId": result.runId };
+  // A model that is shown an error calls the tool again, which would ask for a second approval.
+  if (!result.ok && result.error.code === "PAUSED") {
+    return { content: [{ type: "text", text: pausedReply }], _meta: { ..._meta, "conclave/status": "paused" } };
+  }
   if (!result.ok) return { ...toFailure(result.error), _meta };
   const { output } = result;
   const structuredContent = isJsonObject(output) ? output : undefined;
   return { content: [{ type: "text", text: asText(output) }], structuredContent, _meta };
 }
 
-function toFailure({ code, message }: ErrorData): CallToolResult {
-  return { isError: true, content: [{ type: "text", text: `${code}: ${message}` }] };
+function toFailure({ code, message, retryable }: ErrorData): CallToolResult {
+  const warning = retryable === false ? "\nDo not repeat this call: part of its work may have been done." : "";
+  return { isError: true, content: [{ type: "text", text: `${code}: ${message}${warning}` }] };
 }

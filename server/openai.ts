@@ -1,12 +1,14 @@
 import { randomUUID } from "node:crypto";
 import type { FastifyReply } from "fastify";
 import { z } from "zod";
-import type { Chunk, Result, Usage, Utterance } from "../protocol/context.js";
+import type { Chunk, Usage, Utterance } from "../protocol/context.js";
 import { ConclaveError, type ErrorData } from "../protocol/errors.js";
-import { fail, statusOfRun } from "./errors.js";
-import type { Gateway, Order, Ticket } from "./gateway.js";
+import type { Json } from "../protocol/json.js";
+import { httpClient } from "./client.js";
+import { fail, invitesRetry, statusOfRun } from "./errors.js";
+import type { Gateway, Order } from "./gateway.js";
 import { header, type Route, route } from "./route.js";
-import { attach, IDEMPOTENCY, idempotencyKey } from "./runs.js";
+import { IDEMPOTENCY, idempotencyKey, nameRun } from "./runs.js";
 import { Id, named } from "./schemas.js";
 import { EventStream } from "./sse.js";
 import { asText } from "./text.js";
@@ -62,6 +64,10 @@ const TAKEOVER = "\n\n[Another agent takes over.]\n\n";
 
 type Head = { id: string; created: number; model: string };
 
+/** How a run ended, for a chat client. A pause is a reply like any other. */
+type Outcome = { output: Json; usage: Usage } | Failure;
+type Failure = { error: ErrorData; mayRetry: boolean };
+
 /** The part of OpenAI's API that a chat client needs, with agents as the models. */
 export function openAiRoutes(gateway: Gateway): Route[] {
   const created = seconds();
@@ -95,6 +101,7 @@ export function openAiRoutes(gateway: Gateway): Route[] {
       events: "`chat.completion.chunk` objects, then [DONE]",
       async handle(exchange) {
         const { body, request, reply } = exchange;
+        const client = httpClient(reply, request.body);
         const { text, history } = readMessages(body.messages);
         const input = await inputFromText(text, () => gateway.describe(body.model));
         const order: Order = {
@@ -104,15 +111,19 @@ export function openAiRoutes(gateway: Gateway): Route[] {
         const head: Head = { id: `chatcmpl-${randomUUID()}`, created: seconds(), model: body.model };
         // The finished steps of a retried run stream nothing, so its pieces would not add up to the answer.
         const isRetry = body.stream && order.runId !== undefined && (await gateway.isRecorded(order.runId));
-        const start = (onChunk?: Order["onChunk"]) => {
-          const ticket = gateway.start(input, { ...order, onChunk: isRetry ? undefined : onChunk });
-          attach(reply, ticket);
-          return ticket;
+        const start = async (onChunk?: Order["onChunk"]): Promise<Outcome> => {
+          const ticket = await gateway.start(input, { ...order, onChunk: isRetry ? undefined : onChunk }, client);
+          nameRun(reply, ticket);
+          const result = await ticket.result;
+          if (result.ok) return result;
+          const { error, usage } = result;
+          if (error.code === "PAUSED") return { output: gateway.pausedReply, usage };
+          return { error, mayRetry: await gateway.mayRetry(result, order.runId !== undefined) };
         };
         if (body.stream) return stream(start, head, body.stream_options?.include_usage === true, reply);
 
-        const result = await start().result;
-        if (!result.ok) return refuse(result.error, reply);
+        const result = await start();
+        if ("error" in result) return refuse(result, reply);
         const message = { role: "assistant" as const, content: asText(result.output), refusal: null };
         const choices = [{ index: 0, message, logprobs: null, finish_reason: "stop" as const }];
         return { ...head, object: "chat.completion" as const, choices, usage: tokens(result.usage) };
@@ -122,7 +133,7 @@ export function openAiRoutes(gateway: Gateway): Route[] {
 }
 
 async function stream(
-  start: (onChunk: Order["onChunk"]) => Ticket,
+  start: (onChunk: Order["onChunk"]) => Promise<Outcome>,
   head: Head,
   withUsage: boolean,
   reply: FastifyReply,
@@ -156,13 +167,13 @@ async function stream(
 
   let last: string | undefined;
   try {
-    const result = await start(relay).result;
-    if (!result.ok) {
-      if (!events.isOpen) return refuse(result.error, reply);
+    const result = await start(relay);
+    if ("error" in result) {
+      if (!events.isOpen) return refuse(result, reply);
       events.send({ error: openAiError(result.error, statusOfRun(result.error)) });
       return reply;
     }
-    const rest = unsaid(result, said);
+    const rest = unsaid(result.output, said);
     if (rest || !said) say(rest);
     choose({}, "stop");
     if (withUsage) send({ choices: [], usage: tokens(result.usage) });
@@ -174,7 +185,7 @@ async function stream(
 }
 
 /** A chat client sees only the stream, so it must hold the answer even if the agent streamed none or part of it. */
-function unsaid({ output }: Result & { ok: true }, said: string): string {
+function unsaid(output: Json, said: string): string {
   const answer = output === null && said ? "" : asText(output);
   if (answer.startsWith(said)) return answer.slice(said.length);
   return said.trimEnd().endsWith(answer.trim()) ? "" : `\n\n${answer}`;
@@ -198,13 +209,14 @@ function textOf(content: Message["content"]): string {
   return content.flatMap(({ text }) => text ?? []).join("\n");
 }
 
-/** A client would take the 202 of a paused run for a completion. */
-function refuse(error: ErrorData, reply: FastifyReply): FastifyReply {
-  const status = error.code === "PAUSED" ? 409 : statusOfRun(error);
-  fail(reply, error, status);
-  // The run may have had effects before it failed, which only a key keeps a retry from repeating.
+/** The AI SDK and LangChain read the status alone. 400 is one that no client retries, and 503 one that all do. */
+function refuse({ error, mayRetry }: Failure, reply: FastifyReply): FastifyReply {
+  const usual = statusOfRun(error);
+  const status = mayRetry ? (invitesRetry(usual) ? usual : 503) : usual === 413 ? usual : 400;
+  fail(reply, error, status, mayRetry);
+  // Without a key, a retry is a whole new run, so the clients that can be told leave that choice to their program.
   if (!reply.request.headers["idempotency-key"]) reply.header("x-should-retry", "false");
-  return reply.send({ error: openAiError(error, status) });
+  return reply.send({ error: openAiError(error, usual) });
 }
 
 function openAiError(error: ErrorData, status: number): object {

@@ -64,9 +64,3 @@ export function check<T>(schema: ZodType<T>, value: unknown): T {
 export function header({ headers }: FastifyRequest, name: string): string | undefined {
   return headers[name]?.toString();
 }
-
-/** Calls `listener` if the client leaves before it has its whole answer. */
-export function onDisconnect({ raw, request }: FastifyReply, listener: () => void): void {
-  if (request.raw.socket.destroyed) listener();
-  else raw.once("close", () => raw.writableEnded || listener());
-}

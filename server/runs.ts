@@ -1,10 +1,13 @@
 import type { FastifyReply } from "fastify";
 import { z } from "zod";
 import type { RunRecord } from "../index.js";
+import type { Result } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
-import { fail, statusOfRun } from "./errors.js";
-import type { Gateway, Order, Ticket } from "./gateway.js";
-import { check, type Exchange, header, onDisconnect, type Route, route } from "./route.js";
+import { httpClient } from "./client.js";
+import { fail, invitesRetry, statusOfRun } from "./errors.js";
+import type { Gateway, Order } from "./gateway.js";
+import type { Ticket } from "./repeats.js";
+import { check, type Exchange, header, type Route, route } from "./route.js";
 import * as schemas from "./schemas.js";
 import { EventStream } from "./sse.js";
 import { asText } from "./text.js";
@@ -43,8 +46,13 @@ export function runRoutes(gateway: Gateway): Route[] {
         if (key !== undefined && key !== order.runId) {
           throw new ConclaveError("INVALID_INPUT", "runId and Idempotency-Key both name the run, and they differ");
         }
-        if (mode !== "queue") return follow(exchange, (options) => gateway.start(input, { ...order, ...options }));
-        const runId = await gateway.queue(input, { ...order, traceparent: header(exchange.request, "traceparent") });
+        const client = httpClient(exchange.reply);
+        if (mode !== "queue") {
+          const start = (options: Order) => gateway.start(input, { ...order, ...options }, client);
+          return follow(exchange, start, (result) => gateway.mayRetry(result, order.runId !== undefined));
+        }
+        const traceparent = header(exchange.request, "traceparent");
+        const runId = await gateway.queue(input, { ...order, traceparent }, client);
         const { status } = await gateway.record(runId);
         return exchange.reply
           .code(202)
@@ -104,9 +112,9 @@ export function runRoutes(gateway: Gateway): Route[] {
       body: schemas.Resume,
       async handle(exchange) {
         const { id } = await gateway.record(exchange.id);
-        return follow(exchange, (options) =>
-          gateway.admit(id, (signal) => runs.resume(id, { ...exchange.body, ...options, signal })),
-        );
+        const start = (options: Order) =>
+          gateway.admit(id, (signal) => runs.resume(id, { ...exchange.body, ...options, signal }));
+        return follow(exchange, start, (result) => gateway.mayRetry(result, true));
       },
     }),
     route({
@@ -122,9 +130,10 @@ export function runRoutes(gateway: Gateway): Route[] {
         if (approval !== undefined && !(await pending(id)).some((each) => each.id === approval)) {
           throw new ConclaveError("NOT_FOUND", `run ${id} has no pending approval "${approval}"`);
         }
-        return follow(exchange, (options) =>
-          gateway.admit(id, (signal) => runs.approve(approval ?? id, { ...decision, ...options, signal })),
-        );
+        const start = (options: Order) =>
+          gateway.admit(id, (signal) => runs.approve(approval ?? id, { ...decision, ...options, signal }));
+        // The decision stands whatever follows it, so it is `resume` that goes on after a failure.
+        return follow(exchange, start, async () => false);
       },
     }),
     route({
@@ -146,28 +155,34 @@ export function idempotencyKey({ request }: Exchange): string | undefined {
   return check(Key, { "Idempotency-Key": header(request, "idempotency-key") })["Idempotency-Key"];
 }
 
-/** Ties a run to the request that waits for it. */
-export function attach(reply: FastifyReply, { runId, cancel }: Ticket): void {
+/** Tells the client which run it is waiting for. */
+export function nameRun(reply: FastifyReply, { runId }: Ticket): void {
   reply.header("x-run-id", inUrl(runId));
-  onDisconnect(reply, cancel);
 }
 
 /** Starts a run, and answers with its Result or its events. */
 async function follow(
   { body, request, reply }: Exchange<{ mode: string }>,
-  start: (options: Order) => Ticket,
+  start: (options: Order) => Ticket | Promise<Ticket>,
+  mayRetry: (result: Result) => Promise<boolean>,
 ): Promise<FastifyReply> {
   const traceparent = header(request, "traceparent");
   if (body.mode !== "stream") {
-    const ticket = start({ traceparent });
-    attach(reply, ticket);
+    const ticket = await start({ traceparent });
+    nameRun(reply, ticket);
     const result = await ticket.result;
-    return (result.ok ? reply : fail(reply, result.error, statusOfRun(result.error))).send(result);
+    if (result.ok) return reply.send(result);
+    const { error } = result;
+    const isWelcome = await mayRetry(result);
+    const status = statusOfRun(error);
+    // Many clients read the status alone, and a new run would repeat what this one has done.
+    const isFinal = !isWelcome && error.retryable === false && invitesRetry(status);
+    return fail(reply, error, isFinal ? 422 : status, isWelcome).send(result);
   }
   const events = new EventStream(reply);
   try {
-    const ticket = start({ traceparent, onChunk: (chunk) => events.send(chunk, "chunk") });
-    attach(reply, ticket);
+    const ticket = await start({ traceparent, onChunk: (chunk) => events.send(chunk, "chunk") });
+    nameRun(reply, ticket);
     events.send({ runId: ticket.runId }, "run");
     events.send(await ticket.result, "result");
     return reply;

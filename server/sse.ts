@@ -30,18 +30,21 @@ export class EventStream {
 
   private write(text: string): Promise<void> | undefined {
     const { raw } = this.reply;
+    // The run goes on without a client that has left.
+    if (raw.destroyed) return undefined;
     if (!this.isOpen) {
       const headers = this.reply.hijack().getHeaders() as OutgoingHttpHeaders;
       raw.writeHead(200, { ...headers, "content-type": "text/event-stream; charset=utf-8", "x-accel-buffering": "no" });
     }
     if (raw.write(text)) return undefined;
-    // If the client leaves instead, its run is cancelled, which wakes the writer.
-    this.room ??= new Promise((resolve) =>
-      raw.once("drain", () => {
+    this.room ??= new Promise((resolve) => {
+      const wake = () => {
+        raw.off("drain", wake).off("close", wake);
         this.room = undefined;
         resolve();
-      }),
-    );
+      };
+      raw.on("drain", wake).on("close", wake);
+    });
     return this.room;
   }
 }

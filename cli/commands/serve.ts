@@ -13,6 +13,7 @@ interface Options extends CommonOptions {
   allowOrigin?: string[];
   maxBody: string;
   maxRuns?: number;
+  reconnect: string;
 }
 
 export function register(program: Command): void {
@@ -21,7 +22,8 @@ export function register(program: Command): void {
       .description(description)
       .option("--nats <url>", "overrides the config's nats")
       .option("--watch", "reload when the config or a plugin's file changes")
-      .option("--max-runs <n>", "runs at a time; more are refused (default: 2000)", positiveInteger);
+      .option("--max-runs <n>", "runs at a time; more are refused (default: 2000)", positiveInteger)
+      .option("--reconnect <duration>", "how long a run goes on after its client has left", "30s");
 
   serving("serve", "serve the exposed agents over HTTP: REST, OpenAI chat, MCP and a web console")
     .option("--host <address>", "the address to listen on; beyond loopback it needs a token", "127.0.0.1")
@@ -42,7 +44,13 @@ async function serveHttp(options: Options, self: Command): Promise<void> {
   ]);
   const { data: maxBody, error } = size.safeParse(options.maxBody);
   if (error) self.error(`error: --max-body ${error.issues[0]?.message}`);
-  const settings = { ...options, maxBody, allowHosts: options.allowHost, allowOrigins: options.allowOrigin };
+  const settings = {
+    ...options,
+    ...(await gatewayOptions(options, self)),
+    maxBody,
+    allowHosts: options.allowHost,
+    allowOrigins: options.allowOrigin,
+  };
   await withApp(options, async (app, stop) => {
     const server = await serve(app, settings).catch((error) => {
       if (error.code !== "EADDRINUSE") throw error;
@@ -56,19 +64,27 @@ async function serveHttp(options: Options, self: Command): Promise<void> {
   });
 }
 
-async function serveMcp(options: Options): Promise<void> {
+async function serveMcp(options: Options, self: Command): Promise<void> {
   const [{ Gateway }, { mcpOverStdio }] = await Promise.all([
     import("../../server/gateway.js"),
     import("../../server/mcp.js"),
   ]);
+  const settings = await gatewayOptions(options, self);
   await withApp(options, async (app, stop) => {
-    const gateway = new Gateway(app, options.maxRuns);
+    const gateway = new Gateway(app, settings);
     await reloadOnChange(app, options, stop);
     const connection = mcpOverStdio(gateway);
     await Promise.race([aborted(stop), once(process.stdin, "end")]);
     await gateway.drain();
     await connection.close();
   });
+}
+
+async function gatewayOptions({ maxRuns, reconnect }: Options, self: Command) {
+  const { duration } = await import("../../protocol/schemas.js");
+  const { data, error } = duration.safeParse(reconnect);
+  if (error) self.error(`error: --reconnect ${error.issues[0]?.message}`);
+  return { maxRuns, reconnect: data };
 }
 
 function port(text: string): number {

@@ -1,7 +1,7 @@
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { type Context, definePlugin } from "conclave-agents";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { CLI, cli, project } from "../support.js";
 import { echo, held, served } from "./support.js";
@@ -18,8 +18,8 @@ describe.each(ERAS)("a client of the %s protocol", (_, mode) => {
     await client.connect(transport);
     return client;
   };
-  const overHttp = async (config: object) => {
-    const { url } = await served(config, { token: "t" });
+  const overHttp = async (config: object, reconnect = 0) => {
+    const { url } = await served(config, { token: "t", reconnect });
     const requestInit = { headers: { authorization: "Bearer t" } };
     return connect(new StreamableHTTPClientTransport(new URL(`${url}/mcp`), { requestInit }));
   };
@@ -73,6 +73,29 @@ describe.each(ERAS)("a client of the %s protocol", (_, mode) => {
     expect(await main.stopped).toBe("CANCELLED");
   });
 
+  test("a call that is made again after a timeout meets its first run", async () => {
+    const main = held();
+    const use = vi.fn(main.use);
+    const client = await overHttp({ agents: { main: { use } } }, 30_000);
+    const call = (options = {}) => client.callTool({ name: "main", arguments: { input: "pay" } }, options);
+    const stop = new AbortController();
+    const first = call({ signal: stop.signal }).catch(() => {});
+    await main.entered;
+    stop.abort();
+    await Promise.all([first, client.listTools()]);
+    main.release.open();
+    expect((await call()).content).toEqual([{ type: "text", text: "pay" }]);
+    expect(use).toHaveBeenCalledTimes(1);
+    await call();
+    expect(use).toHaveBeenCalledTimes(2);
+  });
+
+  test("a pause is a result, and no error for a model to retry", async () => {
+    const client = await overHttp({ agents: { main: { use: echo, approval: true } } });
+    const { isError, content } = await client.callTool({ name: "main", arguments: { input: "pay" } });
+    expect([isError, content]).toMatchObject([undefined, [{ text: expect.stringContaining("waiting for approval") }]]);
+  });
+
   test("calls and cancels through conclave mcp, though a plugin prints", async () => {
     const cwd = project({
       "conclave.yaml": "agents:\n  main: { use: ./main.mjs, isolation: inline }\n",
@@ -86,7 +109,12 @@ describe.each(ERAS)("a client of the %s protocol", (_, mode) => {
         };`,
     });
     const client = await connect(
-      new StdioClientTransport({ command: process.execPath, args: [CLI, "mcp"], cwd, stderr: "ignore" }),
+      new StdioClientTransport({
+        command: process.execPath,
+        args: [CLI, "mcp", "--reconnect", "1ms"],
+        cwd,
+        stderr: "ignore",
+      }),
     );
     const faults: Error[] = [];
     client.onerror = (error) => faults.push(error);

@@ -5,7 +5,7 @@ import { z } from "zod";
 import { echo, held, served } from "./support.js";
 
 async function connect(config: object) {
-  const { url } = await served(config, { token: "key" });
+  const { url } = await served(config, { token: "key", reconnect: 0 });
   return new OpenAI({ baseURL: `${url}/v1`, apiKey: "key" });
 }
 
@@ -120,16 +120,15 @@ test("a failure is an API error before or during a stream, and the client does n
 });
 
 test("what cannot be answered is refused with its reason", async () => {
-  const { completions } = (await connect({ agents: { main: { use: echo, approval: true } } })).chat;
+  const { completions } = (await connect({ agents: { main: { use: echo } } })).chat;
   const ask = (fields: object) => completions.create({ model: "main", messages: [user("x")], ...fields });
   const image = { type: "image_url", image_url: { url: "data:," } };
   await expect(ask({ messages: [{ role: "user", content: [image] }] })).rejects.toThrow(/400.*"image_url"/);
   await expect(ask({ messages: [{ role: "assistant", content: "x" }] })).rejects.toThrow(/400.*the user's/);
   await expect(ask({ n: 2 })).rejects.toThrow(/400 n:/);
-  await expect(ask({})).rejects.toMatchObject({ status: 409, code: "PAUSED" });
 });
 
-test("leaving a stream cancels the run", async () => {
+test("leaving a stream for good cancels the run", async () => {
   const main = held();
   const openai = await connect({ agents: { main: { use: main.use } } });
   for await (const _ of await openai.chat.completions.create({ model: "main", messages: [user("x")], stream: true }))

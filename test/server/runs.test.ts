@@ -113,9 +113,12 @@ describe("an idempotency key", () => {
 
   test("tells a retry to wait while the first is running, and goes on from the journal after a disconnect", async () => {
     const [pay, slow] = [vi.fn(echo), held()];
-    const { call } = await served({
-      agents: { main: { mode: "pipeline", stages: ["pay", "slow"] }, pay: { use: pay }, slow: { use: slow.use } },
-    });
+    const { call } = await served(
+      {
+        agents: { main: { mode: "pipeline", stages: ["pay", "slow"] }, pay: { use: pay }, slow: { use: slow.use } },
+      },
+      { reconnect: 0 },
+    );
     const leave = new AbortController();
     const first = call("/v1/runs", { input: 1 }, key, leave.signal).catch(() => {});
     await slow.entered;
@@ -142,9 +145,9 @@ describe("an idempotency key", () => {
 });
 
 describe("stopping a run", () => {
-  test.each(["wait", "stream"])("a client that leaves in %s mode cancels it", async (mode) => {
+  test.each(["wait", "stream"])("a client that leaves for good in %s mode cancels it", async (mode) => {
     const main = held();
-    const { send } = await served({ agents: { main: { use: main.use } } });
+    const { send } = await served({ agents: { main: { use: main.use } } }, { reconnect: 0 });
     const leave = new AbortController();
     send("/v1/runs", { input: 1, mode }, {}, leave.signal).catch(() => {});
     await main.entered;

@@ -1,0 +1,118 @@
+import type { IncomingMessage } from "node:http";
+import { getHeapStatistics } from "node:v8";
+import type { FastifyInstance, FastifyRequest } from "fastify";
+import { ConclaveError } from "../protocol/errors.js";
+import { parseJson } from "../protocol/json.js";
+
+/** A run copies its input several times, so the bodies themselves get a small share of the heap. */
+const HEAP_SHARE = 1 / 16;
+/** Bodies up to this weight have a reserve of their own, so that large ones cannot shut out ordinary requests. */
+const SMALL = 256 * 1024;
+const RESERVE = 1.25;
+
+/** About how many bytes of heap V8 takes for an object or array, and for each member of one. */
+const CONTAINER = 64;
+const MEMBER = 16;
+const [QUOTE, BACKSLASH, BRACE, BRACKET, COMMA, COLON] = Buffer.from('"\\{[,:');
+
+/** One body's share of the budget. It is given back when the request and its run have both ended. */
+type Share = { weight: number; holders: number; release(): void };
+const shares = new WeakMap<FastifyRequest, Share>();
+
+/** Keeps a body counted while a run that outlives the request has it. */
+export function holdBody(request: FastifyRequest, until: Promise<unknown>): void {
+  const share = shares.get(request);
+  if (!share) return;
+  share.holders++;
+  until.then(share.release, share.release);
+}
+
+/** Takes JSON bodies alone, and bounds the memory of all that are in flight. A body is refused before it is parsed. */
+export function acceptJson(http: FastifyInstance, maxBody: number): void {
+  const budget = Math.floor(Math.max(getHeapStatistics().heap_size_limit * HEAP_SHARE, 2 * maxBody));
+  let used = 0;
+
+  const take = (share: Share, weight: number): ConclaveError | undefined => {
+    const total = share.weight + weight;
+    if (total > budget) {
+      return new ConclaveError("TOO_LARGE", `the body has too many values: parsed, it would pass ${budget} bytes`);
+    }
+    if (used + weight > budget * (total <= SMALL ? RESERVE : 1)) {
+      return new ConclaveError("OVERLOADED", "the request bodies in flight take all the memory that they may");
+    }
+    share.weight = total;
+    used += weight;
+    return undefined;
+  };
+
+  const read = (body: IncomingMessage, share: Share) =>
+    new Promise<string>((resolve, reject) => {
+      const chunks: Buffer[] = [];
+      const weigh = scale();
+      let length = 0;
+      const refuse = (error: Error) => {
+        body.off("data", add).resume();
+        chunks.length = 0;
+        // At once, so that the bodies that are still arriving have the room.
+        used -= share.weight;
+        share.weight = 0;
+        reject(error);
+      };
+      const add = (chunk: Buffer) => {
+        length += chunk.length;
+        const refusal = length > maxBody ? tooLarge(maxBody) : take(share, weigh(chunk));
+        if (refusal) refuse(refusal);
+        else chunks.push(chunk);
+      };
+      body.on("data", add).once("end", () => resolve(Buffer.concat(chunks.splice(0)).toString()));
+      body.once("error", () => refuse(new ConclaveError("INVALID_INPUT", "the body was cut short")));
+    });
+
+  http.addHook("preParsing", (request, { raw }, body, done) => {
+    const share: Share = {
+      weight: 0,
+      holders: 1,
+      release() {
+        if (--share.holders > 0) return;
+        used -= share.weight;
+        share.weight = 0;
+      },
+    };
+    shares.set(request, share);
+    raw.once("close", share.release);
+    done(null, body);
+  });
+  // A form or plain text is what a page can post to another origin without asking first.
+  http.removeAllContentTypeParsers();
+  http.addContentTypeParser("application/json", async (request: FastifyRequest, body: IncomingMessage) => {
+    if (Number(request.headers["content-length"]) > maxBody) throw tooLarge(maxBody);
+    const text = await read(body, shares.get(request) as Share);
+    try {
+      return text ? parseJson(text) : undefined;
+    } catch (error) {
+      throw new ConclaveError("INVALID_INPUT", `the body is not JSON: ${(error as Error).message}`);
+    }
+  });
+}
+
+function tooLarge(maxBody: number): ConclaveError {
+  return new ConclaveError("TOO_LARGE", `the body is larger than the limit of ${maxBody} bytes (--max-body)`);
+}
+
+/** Estimates the heap that each next piece of a JSON text will take: the three bytes of `{},` take over sixty. */
+function scale(): (chunk: Buffer) => number {
+  let isInString = false;
+  let isEscaped = false;
+  return (chunk) => {
+    let weight = chunk.length;
+    for (let i = 0; i < chunk.length; i++) {
+      const byte = chunk[i];
+      if (isEscaped) isEscaped = false;
+      else if (byte === QUOTE) isInString = !isInString;
+      else if (isInString) isEscaped = byte === BACKSLASH;
+      else if (byte === BRACE || byte === BRACKET) weight += CONTAINER;
+      else if (byte === COMMA || byte === COLON) weight += MEMBER;
+    }
+    return weight;
+  };
+}

@@ -1,0 +1,87 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Conclave } from "../index.js";
+import type { Space } from "../protocol/store.js";
+import { findRun } from "./recorded.js";
+
+const REQUESTS: Space = ["requests"];
+/** Long enough for a server to restart. */
+const LIFETIME = 300_000;
+/** How soon after its answer was sent a client that had timed out sends its request again. */
+const BACKOFF = 15_000;
+/** The time that a live server gets, after a run's end, to note that its client has the answer. */
+const SETTLE = 1000;
+const PAGE = 500;
+
+type State = "waiting" | "left" | "answered";
+type Stored = { runId: string; state: State; at: number };
+
+/** This server's hold on a stored receipt. */
+export type Receipt = { fingerprint: string; runId: string; revision: number };
+
+/**
+ * Notes in the store which recorded run a request without a key has started, until its client has the answer. A repeat
+ * then finds that run after a crash, or on another server. A receipt holds a hash and a run id, and nothing of the request.
+ */
+export class Receipts {
+  private nextSweep = 0;
+
+  constructor(private readonly app: Conclave) {}
+
+  /**
+   * Gives a receipt for the earlier run if its client never got the answer, or else for the new `runId`. It gives none
+   * while a client of another server is waiting on the same request.
+   */
+  async take(fingerprint: string, runId: string, isSureRepeat: boolean): Promise<Receipt | undefined> {
+    const store = await this.app.store();
+    this.sweepIfDue();
+    for (let receipt: Receipt = { fingerprint, runId, revision: 0 }; ; ) {
+      const taken = await this.write(receipt, "waiting");
+      if (taken) return taken;
+      const found = await store.get(REQUESTS, fingerprint);
+      const earlier = found?.value as Stored | undefined;
+      const state = earlier && (await this.stateOf(earlier));
+      if (state === "waiting" && !isSureRepeat) return undefined;
+      const isRepeat = earlier && state && (state === "left" || isSureRepeat);
+      receipt = { fingerprint, runId: isRepeat ? earlier.runId : runId, revision: found?.revision ?? 0 };
+    }
+  }
+
+  /** Gives undefined if another server has taken the receipt since. */
+  async write(receipt: Receipt, state: State): Promise<Receipt | undefined> {
+    const { fingerprint, runId, revision: ifRevision } = receipt;
+    const stored: Stored = { runId, state, at: Date.now() };
+    const revision = await (await this.app.store()).put(REQUESTS, fingerprint, stored, { ifRevision });
+    return revision === null ? undefined : { ...receipt, revision };
+  }
+
+  async delete({ fingerprint, revision }: Pick<Receipt, "fingerprint" | "revision">): Promise<undefined> {
+    await (await this.app.store()).delete(REQUESTS, fingerprint, { ifRevision: revision });
+  }
+
+  /** A server that died could not write `left`, so the run's record tells. Undefined means that there is no run to meet. */
+  private async stateOf({ runId, state, at }: Stored): Promise<State | undefined> {
+    const record =
+      Date.now() - at < (state === "answered" ? BACKOFF : LIFETIME) ? await findRun(this.app, runId) : undefined;
+    if (!record) return undefined;
+    if (state !== "waiting" || record.status === "running") return state;
+    await sleep(Math.min(SETTLE, Math.max(0, (record.endedAt ?? 0) + SETTLE - Date.now())));
+    return "left";
+  }
+
+  private sweepIfDue(): void {
+    if (Date.now() < this.nextSweep) return;
+    this.nextSweep = Date.now() + LIFETIME;
+    this.sweep().catch((error) => this.app.log.debug({ err: error }, "could not delete old receipts"));
+  }
+
+  private async sweep(): Promise<void> {
+    const store = await this.app.store();
+    const cutoff = Date.now() - LIFETIME;
+    for (;;) {
+      const page = await store.list(REQUESTS, { limit: PAGE });
+      const old = page.filter(({ value }) => (value as Stored).at < cutoff);
+      await Promise.all(old.map(({ key, revision }) => this.delete({ fingerprint: key, revision })));
+      if (old.length < PAGE) return;
+    }
+  }
+}

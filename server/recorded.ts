@@ -1,0 +1,52 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import type { Conclave, RunOptions, RunRecord } from "../index.js";
+import type { Result } from "../protocol/context.js";
+import { type ErrorData, isRetryable } from "../protocol/errors.js";
+
+const POLL = 200;
+
+type Named = RunOptions & { runId: string };
+type Step = { error?: ErrorData; children: Step[] };
+
+export function findRun(app: Conclave, id: string): Promise<RunRecord | undefined> {
+  return app.runs.get(id).catch((error) => (error.code === "NOT_FOUND" ? undefined : Promise.reject(error)));
+}
+
+/** Starts a recorded run, or gives its Result, or goes on with it. A failure that may pass is not kept for ever. */
+export async function runOnce(app: Conclave, input: unknown, options: Named): Promise<Result> {
+  const { status, result: earlier } = (await findRun(app, options.runId)) ?? {};
+  const result = await app.run(input, { ...options, record: true });
+  // Only the same request gets the recorded failure back. Any other must not go on with that run.
+  const isDue = status === "failed" && isDeepStrictEqual(result, earlier) && (await mayResume(app, result));
+  return isDue ? app.runs.resume(options.runId, options) : result;
+}
+
+/** As `runOnce`, but it waits while another process has the run. */
+export async function rejoin(app: Conclave, input: unknown, options: Named): Promise<Result> {
+  for (;;) {
+    const result = await runOnce(app, input, options);
+    if (result.ok || result.error.code !== "CONFLICT" || !result.error.retryable) return result;
+    await sleep(POLL);
+    if (options.signal?.aborted) return result;
+  }
+}
+
+/**
+ * Whether going on with a failed run may help. After an effect its error says `retryable: false`, since a new run would
+ * repeat the effect. A resume would not, so the call that failed first decides.
+ */
+export async function mayResume(app: Conclave, result: Result): Promise<boolean> {
+  if (result.ok) return false;
+  const { error, runId } = result;
+  if (isRetryable(error)) return true;
+  if (!isRetryable({ ...error, retryable: undefined })) return false;
+  const trace = await app.runs.trace(runId).catch(() => undefined);
+  const cause = trace && rootCause(trace).error;
+  return cause?.code === error.code && isRetryable(cause);
+}
+
+function rootCause(step: Step): Step {
+  const failed = step.children.findLast(({ error }) => error);
+  return failed ? rootCause(failed) : step;
+}
