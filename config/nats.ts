@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { duration } from "../protocol/schemas.js";
+import { duration, size } from "../protocol/schemas.js";
 
 const SERVER = /^((nats|tls):\/\/)?([^\s/]*@)?(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?\/?$/i;
 
@@ -27,7 +27,8 @@ export const NatsConnection = z.strictObject({
   credentials: file.describe("A .creds file"),
   tls: z.union([z.boolean(), z.strictObject({ ca: file, cert: file, key: file })]).optional(),
   maxOutage: duration.default(30_000).describe("How long calls and writes wait for a server that is away"),
-  replicas: z.int().min(1).max(5).optional().describe("Copies of stored data; by default 3 in a cluster, else 1"),
+  replicas: z.int().min(1).max(5).optional().describe("Copies of stored data; by default one on each server, up to 3"),
+  maxBytes: size.optional().describe("The most that each stream may hold; by default no limit, if the account allows"),
 });
 
 const Runs = z.strictObject({

@@ -101,7 +101,7 @@ export class Cluster {
       .then(() => this.#storeCheck.requireOneHistory())
       .catch((error) => (isFirst ? Promise.reject(error) : core.log.error(error.message)));
     this.#hosted.sync();
-    await this.#bus.roundTrip();
+    await (isFirst ? this.#bus.requirePermissions() : this.#bus.roundTrip());
     if (isFirst && core.groups.length) await this.work();
   }
 

@@ -3,6 +3,7 @@ import type { NatsConnection } from "@nats-io/transport-node";
 import { ConclaveError } from "../errors.js";
 import type { Message } from "../message.js";
 import { TICK } from "./notices.js";
+import { permissionError } from "./permissions.js";
 import type { Subjects } from "./subjects.js";
 
 /** How long a large notice can be fetched. */
@@ -59,6 +60,7 @@ export class Bodies {
     for (let offset = 0; offset < bytes; ) {
       if (!isWanted() || this.nc.isClosed()) throw new ConclaveError("CANCELLED", "a large message was given up");
       const part = await this.part(node, `${id} ${offset}`);
+      if (part instanceof ConclaveError) throw part;
       if (part?.length === 0) throw new ConclaveError("UNAVAILABLE", "the sender no longer has its large message");
       if (!part) await sleep(RETRY_AFTER);
       else offset += part.length;
@@ -67,14 +69,12 @@ export class Bodies {
     return Buffer.concat(parts).toString();
   }
 
-  private part(node: string, which: string): Promise<Uint8Array | undefined> {
+  /** Gives undefined if the request is worth repeating, and an error if it is not. */
+  private part(node: string, which: string): Promise<Uint8Array | ConclaveError | undefined> {
     const lane = this.lastLane++ % LANES;
     const part = (this.lanes[lane] as Promise<unknown>)
       .then(() => this.nc.request(this.subjects.body(node), which, { timeout: PART_TIMEOUT }))
-      .then(
-        ({ data }) => data,
-        () => undefined,
-      );
+      .then(({ data }) => data, permissionError);
     this.lanes[lane] = part.then(() => {});
     return part;
   }

@@ -1,12 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { NatsConnection } from "@nats-io/transport-node";
+import { errors, type NatsConnection } from "@nats-io/transport-node";
 import type { Log } from "../context.js";
+import type { ConclaveError } from "../errors.js";
 import { Bodies, NOTICE_LIFE } from "./bodies.js";
 import { type ConnectionSettings, isNoResponders } from "./connection.js";
 import { notice, type PayloadOf, TICK, type Topic } from "./notices.js";
 import { Outbox } from "./outbox.js";
+import { permissionError } from "./permissions.js";
 import { Reader } from "./reader.js";
 import { Subjects } from "./subjects.js";
 
@@ -18,6 +20,8 @@ interface BusEvents {
   reconnect: [];
   /** Posted messages are about to leave. */
   flush: [];
+  /** The server has refused a subject. */
+  denied: [subject: string, error: ConclaveError];
 }
 
 /** One process's connection to its namespace, with the clock that drives its pulses and checks. */
@@ -31,6 +35,7 @@ export class Bus extends EventEmitter<BusEvents> {
   reconnects = 0;
   /** The server's limit on one message. */
   maxPayload = 0;
+  private firstDenial: ConclaveError | undefined;
   private awakeAt = Date.now();
   private catchingUp: Promise<void> | undefined;
   private readonly timer = setInterval(() => {
@@ -104,6 +109,15 @@ export class Bus extends EventEmitter<BusEvents> {
     return this.nc.request(this.subjects.inbox(node), pulse, { timeout: TICK }).then(() => false, isNoResponders);
   }
 
+  /** Throws if the server has refused any subject so far. It tells of that only after the fact, and drops the message. */
+  async requirePermissions(): Promise<void> {
+    // This request tries the subjects of answers, which no other message uses before the first call.
+    void this.isGone(this.id);
+    await this.roundTrip();
+    await nextTurn();
+    if (this.firstDenial) throw this.firstDenial;
+  }
+
   async close(): Promise<void> {
     clearInterval(this.timer);
     await this.roundTrip();
@@ -127,6 +141,11 @@ export class Bus extends EventEmitter<BusEvents> {
     // A refused login is tried again several times a second.
     let lastError: string | undefined;
     for await (const status of this.nc.status()) {
+      if (status.type === "error" && status.error instanceof errors.PermissionViolationError) {
+        const denial = permissionError(status.error) as ConclaveError;
+        this.firstDenial ??= denial;
+        this.emit("denied", status.error.subject, denial);
+      }
       if (status.type === "error" && status.error.message !== lastError) {
         lastError = status.error.message;
         this.log.error(`NATS: ${lastError}`);

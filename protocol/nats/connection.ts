@@ -17,6 +17,7 @@ export interface ConnectionSettings {
   tls?: boolean | { ca?: string; cert?: string; key?: string };
   maxOutage: number;
   replicas?: number;
+  maxBytes?: number;
 }
 
 /** The client's own defaults give up after ten tries, and take minutes to notice a server that has vanished. */

@@ -5,13 +5,16 @@ import {
   type JetStreamManager,
   jetstream,
   jetstreamManager,
-  StorageType,
   type StreamConfig,
 } from "@nats-io/jetstream";
 import { errors, type NatsConnection } from "@nats-io/transport-node";
 import { ConclaveError } from "../errors.js";
 import type { ConnectionSettings } from "./connection.js";
+import { permissionError } from "./permissions.js";
+import { createStream, streamError } from "./streams.js";
 
+/** How long a server without JetStream gets to find it on another server of its cluster. */
+const NO_JETSTREAM_AFTER = 2000;
 const REQUEST_TIMEOUT = 3000;
 const RETRY = { first: 20, longest: 500 };
 
@@ -47,10 +50,7 @@ export class JetStream {
   }
 
   static async on(nc: NatsConnection, settings: ConnectionSettings): Promise<JetStream> {
-    if (nc.info && !nc.info.jetstream && !nc.info.cluster) {
-      const ways = "start it with --jetstream, or set another store";
-      throw new ConclaveError("UNAVAILABLE", `the NATS server has no JetStream; ${ways}`, { retryable: false });
-    }
+    if (nc.info && !nc.info.jetstream && !nc.info.cluster) throw noJetStream("server");
     const options = { timeout: REQUEST_TIMEOUT, checkAPI: false };
     return new JetStream(nc, settings, jetstream(nc, options), await jetstreamManager(nc, options));
   }
@@ -68,6 +68,8 @@ export class JetStream {
       try {
         return await request();
       } catch (error) {
+        const denial = permissionError(error);
+        if (denial) throw denial;
         if (!isTransient(error) || this.nc.isClosed()) throw error;
         cause = error;
       }
@@ -76,17 +78,24 @@ export class JetStream {
     }
   }
 
-  /** Makes this namespace's stream for a purpose, unless it is there. One that is keeps its settings. */
+  /** Makes this namespace's stream for a purpose, unless it exists. A stream that exists keeps its settings. */
   async stream(purpose: string, config: Partial<StreamConfig>): Promise<StreamConfig> {
-    const { namespace, replicas } = this.settings;
-    const name = `conclave_${namespace}_${purpose}`;
+    const { manager, settings } = this;
+    const name = `conclave_${settings.namespace}_${purpose}`;
     const ensure = () =>
-      this.manager.streams.info(name).catch((error) => {
+      manager.streams.info(name).catch((error) => {
         if (apiErrorCode(error) !== API_ERRORS.streamNotFound) throw error;
-        const num_replicas = replicas ?? (this.nc.info?.cluster ? 3 : 1);
-        return this.manager.streams.add({ ...config, name, num_replicas, storage: StorageType.File });
+        return createStream(manager, { ...config, name }, settings, Boolean(this.nc.info?.cluster));
       });
-    const info = await this.retry(ensure);
+    const askedAt = Date.now();
+    const explain = (error: Error): never => {
+      if (apiErrorCode(error) && !isTransient(error)) throw streamError(name, error);
+      if (!isNotEnabled(error)) throw error;
+      if (apiErrorCode(error.cause)) throw noJetStream("account");
+      const isAbsent = this.nc.info && !this.nc.info.jetstream && Date.now() - askedAt > NO_JETSTREAM_AFTER;
+      throw isAbsent ? noJetStream("server") : error;
+    };
+    const info = await this.retry(() => ensure().catch(explain));
     this.ensureStream = ensure;
     return info.config;
   }
@@ -98,7 +107,7 @@ export class JetStream {
     }
   }
 
-  /** A server may come back with an empty disk. */
+  /** Makes the stream again if it is gone, as a server may come back with an empty disk. */
   private restore(): void {
     this.restoring ??= this.ensureStream?.()
       .catch(() => {})
@@ -108,9 +117,18 @@ export class JetStream {
   }
 }
 
+function noJetStream(where: "server" | "account"): ConclaveError {
+  const fix = where === "server" ? "start it with --jetstream" : "enable it for the account";
+  const message = `the NATS ${where} has no JetStream; ${fix}, or set another store`;
+  return new ConclaveError("UNAVAILABLE", message, { retryable: false });
+}
+
+/** The client also says "not enabled" of any request that nobody is subscribed to, as while a server is starting. */
+function isNotEnabled(error: unknown): boolean {
+  return (error as Error).name === "JetStreamNotEnabled";
+}
+
 function isTransient(error: unknown): boolean {
-  // The client calls any request that nobody is subscribed to "not enabled", as while a server is starting.
-  const hasNoResponders = (error as Error).name === "JetStreamNotEnabled";
   const isCutOff = error instanceof errors.TimeoutError || error instanceof errors.RequestError;
-  return hasNoResponders || isCutOff || API_ERRORS.transient.includes(apiErrorCode(error));
+  return isNotEnabled(error) || isCutOff || API_ERRORS.transient.includes(apiErrorCode(error));
 }

@@ -96,6 +96,12 @@ export class PluginClient implements Attempts {
     else attempt.call.reject(this.noWorkerError());
   }
 
+  /** Fails the calls that the server has dropped for want of a permission. */
+  onDenied(subject: string, error: ConclaveError): void {
+    if (subject !== this.subject) return;
+    for (const { call, isAwaited, holder } of this.open.values()) if (isAwaited && !holder) call.reject(error);
+  }
+
   /** Ends every call, as the server has been away for too long. */
   abandon(reason: string): void {
     this.unsent = [];

@@ -38,6 +38,9 @@ export class NatsTransport implements Transport {
       onNoResponders: (reply) => this.onNoResponders(reply),
     });
     bus.on("flush", () => this.flush());
+    bus.on("denied", (subject, error) => {
+      for (const client of this.clients.values()) client.onDenied(subject, error);
+    });
     bus.on("tick", () => this.tick());
     bus.on("reconnect", () => {
       noteReconnect();

@@ -8,8 +8,9 @@ import { fileURLToPath } from "node:url";
 
 const CACHE = fileURLToPath(new URL("../../.cache", import.meta.url));
 
-/** The one on PATH, else Debian's, which is unpacked into .cache without installing anything. */
+/** CONCLAVE_TEST_NATS, else the one on PATH, else Debian's, which is unpacked into .cache without installing anything. */
 export function natsBinary() {
+  if (process.env.CONCLAVE_TEST_NATS) return process.env.CONCLAVE_TEST_NATS;
   if (spawnSync("nats-server", ["--version"]).status === 0) return "nats-server";
   const binary = join(CACHE, "nats-server");
   if (existsSync(binary)) return binary;

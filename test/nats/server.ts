@@ -36,7 +36,8 @@ export async function startNats({
   writeFileSync(file, `port: ${port}\n${config}\n`);
   const args = (data: string) => ["--config", file, ...(jetstream ? ["--jetstream", "--store_dir", data] : [])];
 
-  const hasDocker = spawnSync("docker", ["info"], { stdio: "ignore", timeout: 10_000 }).status === 0;
+  const hasDocker =
+    !process.env.CONCLAVE_TEST_NATS && spawnSync("docker", ["info"], { stdio: "ignore", timeout: 10_000 }).status === 0;
   const runner: Runner = hasDocker
     ? await startContainer(args("/data"), port, [file, ...files])
     : natsProcess([...args(dir), "--addr", "127.0.0.1"]);
