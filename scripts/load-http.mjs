@@ -33,7 +33,7 @@ async function server() {
     return null;
   };
   const app = await createConclave({ store: "sqlite", agents: { main: { use: main } } });
-  const { url } = await serve(app, { port: 0, maxRuns: clients * 2 });
+  const { url } = await serve(app, { port: 0, maxRuns: clients * 2, reconnect: 1 });
   process.on("disconnect", () => process.exit());
   process.on("message", async () => {
     while (app.plugin("main").stats.running > 0) await sleep(50);
@@ -53,8 +53,10 @@ async function drive() {
   const reply = async () => (await Promise.race([once(child, "message"), ended]))[0];
   try {
     const url = await reply();
+    let sent = 0;
     const round = async (name, leaves) => {
-      await Promise.all(Array.from({ length: clients }, (_, i) => client(url, i, leaves)));
+      // New numbers each round, since a repeat of an abandoned request would meet its run.
+      await Promise.all(Array.from({ length: clients }, () => client(url, sent++, leaves)));
       child.send("measure");
       const { live, rss } = await reply();
       const megabytes = (bytes) => `${(bytes / 2 ** 20).toFixed(1)} MB`;

@@ -72,9 +72,13 @@ export class Repeats {
       };
       const created: Open = { fingerprint, clients: 0, ticket: Promise.resolve().then(begin) };
       this.open.set(fingerprint, twins.add(created));
-      // The record of a named run answers its repeats, once it has ended.
       const forget = () => this.forget(created);
-      created.ticket.then(({ result }) => (isNamed ? result.then(forget) : undefined), forget);
+      const end = (result: Result) => {
+        // A repeat goes to the record of a named run. It also goes on with a cancelled run, or starts afresh if that is safe.
+        const isCancelled = !result.ok && result.error.code === "CANCELLED";
+        if (isNamed || (isCancelled && (created.receipt || result.error.retryable !== false))) forget();
+      };
+      created.ticket.then(({ result }) => result.then(end), forget);
       run = created;
     }
     return this.attend(run, client, countsTries);

@@ -1,7 +1,11 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
-import type { ZodType, z } from "zod";
+import { type ZodType, z } from "zod";
 import { ConclaveError } from "../protocol/errors.js";
+import { MAX_NESTING } from "../protocol/json.js";
 import { checkSettings, formatProblem } from "../protocol/problems.js";
+
+/** How many of a body's values are searched for faults to name. */
+const EXPLAINED = 10_000;
 
 export interface Exchange<Body = unknown, Query = unknown> {
   body: Body;
@@ -54,11 +58,28 @@ export function mount(http: FastifyInstance, { method, url, body, query, isPubli
 }
 
 export function check<T>(schema: ZodType<T>, value: unknown): T {
-  // The friendlier check is slower, so it runs only to explain a refusal.
-  const parsed = schema.safeParse(value);
-  if (parsed.success) return parsed.data;
-  const problems = checkSettings(schema, value).problems.slice(0, 10).map(formatProblem);
-  throw new ConclaveError("INVALID_INPUT", problems.join("; "));
+  // `validate` stops at the first fault. To list all the faults of a large body would take far more memory than the body.
+  if (z.validate(schema, value)) return schema.parse(value);
+  const problems = checkSettings(schema, beginning(value)).problems.slice(0, 10).map(formatProblem);
+  const message = problems.join("; ") || `the body has a fault after its first ${EXPLAINED} values; see /openapi.json`;
+  throw new ConclaveError("INVALID_INPUT", message);
+}
+
+/** A copy that holds the first values of a body, and all of a body of ordinary size. */
+function beginning(body: unknown): unknown {
+  let room = EXPLAINED;
+  const copy = (value: unknown, depth: number): unknown => {
+    room--;
+    if (typeof value !== "object" || value === null || depth > MAX_NESTING) return value;
+    const entries: [string, unknown][] = [];
+    for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+      // An object keeps enough keys for its required ones not to be reported as missing.
+      if (room <= 0 && (Array.isArray(value) || entries.length >= 20)) break;
+      entries.push([String(key), copy(Reflect.get(value, key), depth + 1)]);
+    }
+    return Array.isArray(value) ? entries.map(([, item]) => item) : Object.fromEntries(entries);
+  };
+  return copy(body, 0);
 }
 
 export function header({ headers }: FastifyRequest, name: string): string | undefined {

@@ -52,3 +52,11 @@ test("a body counts for as long as its run has it, and small requests still get 
   expect((await post('{"input":"go"}')).status).toBe(200);
   await until(async () => (await post(queued)).status === 202);
 });
+
+test("a body with millions of faults is refused with the first of them", async () => {
+  const post = await server();
+  expect(await post(`{"history":[${"0,".repeat(3e6)}0],"input":1}`)).toMatchObject({
+    status: 400,
+    error: { message: expect.stringMatching(/^history\.0: /) },
+  });
+});
