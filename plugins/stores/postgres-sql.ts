@@ -3,6 +3,15 @@ export const FORMAT = 1;
 /** An index entry has a size limit, so only the start of a path is indexed; a hash identifies a space or record. */
 const PREFIX = 256;
 
+/** Spaces share this many locks, since the server's table of locks is small. */
+const SPACE_LOCKS = 1024;
+
+/** The most records that one commit deletes for one clear. */
+export const CLEAR_PIECE = 1000;
+
+/** Each statement of ours must see what was committed while it waited for a lock. */
+export const READ_COMMITTED = "ISOLATION LEVEL READ COMMITTED";
+
 const hash = (text: string): string => `sha256(convert_to(${text}, 'UTF8'))`;
 
 /** The condition for a space and all below it, given the bounds of their paths. */
@@ -12,7 +21,72 @@ const within = (from: string, before: string): string =>
 
 /** Runs DDL in turn with other processes: IF NOT EXISTS alone fails when two of them race. */
 const inTurn = (body: string): string =>
-  `DO $turn$ BEGIN PERFORM pg_advisory_xact_lock(hashtext('conclave')); ${body} END $turn$`;
+  `SET TRANSACTION ${READ_COMMITTED};
+   DO $turn$ BEGIN PERFORM pg_advisory_xact_lock(hashtext('conclave')); ${body} END $turn$`;
+
+/**
+ * Commits run side by side, and take their revisions from a sequence. Each holds a shared lock on the spaces that it
+ * writes, which `page` waits for, so a reader never sees a revision before an earlier one of its space.
+ */
+function functions(name: string): string {
+  const [records, revisions] = [`"${name}".records`, `'"${name}".revisions'`];
+  const lockOf = (path: string) => `hashtext(${path}) & ${SPACE_LOCKS - 1}`;
+  const locks = `hashtext('conclave ${name}')`;
+  // A plan cached while the table was empty would go on scanning all of it.
+  const settings = "LANGUAGE plpgsql SET enable_seqscan = off SET jit = off";
+  return `
+    CREATE OR REPLACE FUNCTION "${name}".apply(writes json) RETURNS SETOF bigint ${settings} AS $$
+    DECLARE
+      given "${name}".write[] := ARRAY(SELECT each FROM json_populate_recordset(NULL::"${name}".write, writes) each);
+      clears boolean := EXISTS (SELECT FROM unnest(given) WHERE op = 'clear');
+      fresh bigint[]; outcomes bigint[]; outcome bigint; w record;
+    BEGIN
+      -- Locks are taken in one order, so commits cannot deadlock. A clear meets rows in any order, so it runs alone.
+      IF clears THEN PERFORM pg_advisory_xact_lock(${locks}, -1);
+      ELSE PERFORM pg_advisory_xact_lock_shared(${locks}, -1); END IF;
+      PERFORM pg_advisory_xact_lock_shared(${locks}, id)
+        FROM (SELECT DISTINCT ${lockOf("path")} AS id FROM unnest(given) ORDER BY id) spaces;
+      fresh := ARRAY(SELECT nextval(${revisions}) FROM generate_series(1, cardinality(given)));
+      outcomes := array_fill(NULL::bigint, ARRAY[cardinality(given)]);
+      FOR w IN SELECT *, ${hash("path || key")} AS id FROM unnest(given) WITH ORDINALITY
+        ORDER BY CASE WHEN NOT clears THEN path || key END COLLATE "C", ordinality
+      LOOP
+        outcome := NULL;
+        IF w.op = 'clear' THEN
+          w.through := coalesce(w.through, fresh[w.ordinality]);
+          WITH deleted AS (DELETE FROM ${records} WHERE id = ANY (ARRAY(
+            SELECT id FROM ${records} WHERE ${within("w.path", "w.before")} AND revision <= w.through LIMIT w.piece
+          )) RETURNING 1) SELECT CASE WHEN count(*) = w.piece THEN w.through END INTO outcome FROM deleted;
+        ELSIF w.op = 'delete' THEN
+          DELETE FROM ${records} WHERE id = w.id AND revision = coalesce(w.expected, revision);
+        ELSIF w.expected <> 0 THEN
+          UPDATE ${records} SET revision = fresh[w.ordinality], value = w.value, terms = w.terms, vector = w.vector
+            WHERE id = w.id AND revision = w.expected RETURNING revision INTO outcome;
+        ELSE
+          INSERT INTO ${records} AS stored
+            VALUES (w.id, ${hash("w.path")}, fresh[w.ordinality], w.path, w.key, w.value, w.terms, w.vector)
+            ON CONFLICT (id) DO UPDATE SET value = w.value, terms = w.terms, vector = w.vector,
+              -- A commit that began later may have written this record first.
+              revision = CASE WHEN stored.revision < excluded.revision THEN excluded.revision ELSE nextval(${revisions}) END
+            WHERE w.expected IS NULL RETURNING revision INTO outcome;
+        END IF;
+        outcomes[w.ordinality] := outcome;
+      END LOOP;
+      RETURN QUERY SELECT unnest(outcomes);
+    END $$;
+    CREATE FUNCTION "${name}".page(text, bigint, bigint, newest_first boolean)
+      RETURNS TABLE (page_key text, page_value text, page_revision bigint) ${settings} AS $$
+    BEGIN
+      PERFORM pg_advisory_xact_lock(${locks}, ${lockOf("$1")});
+      IF newest_first THEN RETURN QUERY ${selectPage(records, true)};
+      ELSE RETURN QUERY ${selectPage(records, false)}; END IF;
+    END $$;`;
+}
+
+function selectPage(records: string, newestFirst: boolean): string {
+  return `SELECT key, value, revision FROM ${records} WHERE space = ${hash("$1")}
+    AND revision ${newestFirst ? "< $2 ORDER BY revision DESC" : "> $2 ORDER BY revision"} LIMIT $3`;
+}
 
 /**
  * Every operation is one statement, so it costs one round trip and a client that dies holds no lock.
@@ -20,52 +94,41 @@ const inTurn = (body: string): string =>
  */
 export function statements(name: string) {
   const schema = `"${name}"`;
-  const select = `SELECT key, value, revision FROM ${schema}.records`;
+  const hasSequence = `to_regclass('${schema}.revisions') IS NOT NULL`;
   return {
     create: inTurn(`
-      IF EXISTS (SELECT FROM pg_tables WHERE schemaname = '${name}' AND tablename = 'store') THEN RETURN; END IF;
-      IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '${name}') THEN CREATE SCHEMA ${schema}; END IF;
-      CREATE TABLE ${schema}.store AS SELECT ${FORMAT} AS format, 0::bigint AS revision;
-      CREATE TABLE ${schema}.records (
-        id bytea PRIMARY KEY, space bytea NOT NULL, revision bigint NOT NULL,
-        path text COLLATE "C" NOT NULL, key text NOT NULL, value text NOT NULL, terms text[], vector real[]);
-      CREATE INDEX ON ${schema}.records (space, revision);
-      CREATE INDEX ON ${schema}.records (left(path, ${PREFIX}));
-      CREATE INDEX ON ${schema}.records USING gin (terms) WHERE terms IS NOT NULL;
-      -- A plan cached while the table was empty would go on scanning all of it.
-      CREATE FUNCTION ${schema}.apply(writes json) RETURNS SETOF bigint LANGUAGE plpgsql SET enable_seqscan = off AS $$
-      DECLARE w record; latest bigint; target bytea;
+      IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = '${name}' AND tablename = 'store') THEN
+        IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '${name}') THEN CREATE SCHEMA ${schema}; END IF;
+        CREATE TABLE ${schema}.store AS SELECT ${FORMAT} AS format, 0::bigint AS revision;
+        CREATE TABLE ${schema}.records (
+          id bytea PRIMARY KEY, space bytea NOT NULL, revision bigint NOT NULL,
+          path text COLLATE "C" NOT NULL, key text NOT NULL, value text NOT NULL, terms text[], vector real[]);
+        CREATE INDEX ON ${schema}.records (space, revision);
+        CREATE INDEX ON ${schema}.records (left(path, ${PREFIX}));
+        CREATE INDEX ON ${schema}.records USING gin (terms) WHERE terms IS NOT NULL;
+      END IF;
+      IF ${hasSequence} THEN RETURN; END IF;
+      IF (SELECT format FROM ${schema}.store) > ${FORMAT} THEN RETURN; END IF;
       BEGIN
-        -- Commits take turns on this row, so revisions become visible in order.
-        SELECT revision INTO latest FROM ${schema}.store FOR UPDATE;
-        FOR w IN SELECT * FROM json_to_recordset(writes) AS given (
-          op text, path text, before text, key text, value text, terms text[], vector real[], expected bigint)
-        LOOP
-          target := ${hash("w.path || w.key")};
-          IF w.expected IS NOT NULL
-            AND w.expected <> coalesce((SELECT revision FROM ${schema}.records WHERE id = target), 0) THEN
-            RETURN NEXT NULL;
-          ELSIF w.op = 'clear' THEN
-            DELETE FROM ${schema}.records WHERE ${within("w.path", "w.before")};
-            RETURN NEXT NULL;
-          ELSIF w.op = 'delete' THEN
-            DELETE FROM ${schema}.records WHERE id = target;
-            RETURN NEXT NULL;
-          ELSE
-            latest := latest + 1;
-            INSERT INTO ${schema}.records
-              VALUES (target, ${hash("w.path")}, latest, w.path, w.key, w.value, w.terms, w.vector)
-              ON CONFLICT (id) DO UPDATE SET revision = latest, value = w.value, terms = w.terms, vector = w.vector;
-            RETURN NEXT latest;
-          END IF;
-        END LOOP;
-        UPDATE ${schema}.store SET revision = latest;
-      END $$;`),
-    format: `SELECT format FROM ${schema}.store`,
+        -- An earlier release counted revisions in this table. Its processes go on with the new function.
+        LOCK TABLE ${schema}.store;
+        CREATE SEQUENCE ${schema}.revisions;
+        GRANT USAGE ON SEQUENCE ${schema}.revisions TO PUBLIC;
+        PERFORM setval('${schema}.revisions', revision + 1, false) FROM ${schema}.store;
+        ALTER TABLE ${schema}.store DROP COLUMN revision;
+        CREATE TYPE ${schema}.write AS (op text, path text, before text, key text, value text, terms text[],
+          vector real[], expected bigint, through bigint, piece int);
+        ${functions(name)}
+      -- A role that does not own an earlier schema uses it as it is.
+      EXCEPTION WHEN insufficient_privilege THEN IF NOT EXISTS (SELECT FROM pg_proc
+        WHERE pronamespace = '${schema}'::regnamespace AND proname = 'apply') THEN RAISE; END IF;
+      END;`),
+    about: `SELECT format, ${hasSequence}, current_setting('default_transaction_isolation') FROM ${schema}.store`,
     apply: `SELECT ${schema}.apply($1)`,
-    get: `${select} WHERE id = ${hash("$1")}`,
-    oldest: `${select} WHERE space = ${hash("$1")} AND revision > $2 ORDER BY revision LIMIT $3`,
-    newest: `${select} WHERE space = ${hash("$1")} AND revision < $2 ORDER BY revision DESC LIMIT $3`,
+    get: `SELECT key, value, revision FROM ${schema}.records WHERE id = ${hash("$1")}`,
+    page: (newestFirst: boolean) => `SELECT * FROM ${schema}.page($1, $2, $3, ${newestFirst})`,
+    /** For a schema whose commits still take turns. */
+    plainPage: (newestFirst: boolean) => selectPage(`${schema}.records`, newestFirst),
     withTerms: `SELECT key, value, revision, path, array_to_string(terms, ' ') FROM ${schema}.records
       WHERE ${within("$1", "$2")} AND terms && $3`,
     installVector: inTurn("CREATE EXTENSION IF NOT EXISTS vector;"),

@@ -3,7 +3,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin.js";
 import { type OpenStore, provideStore, storeFailure, storeOver, type Write } from "./backend.js";
 import { checkFormat, pathOf, pathRange } from "./entry.js";
-import { FORMAT, statements } from "./postgres-sql.js";
+import { CLEAR_PIECE, FORMAT, READ_COMMITTED, statements } from "./postgres-sql.js";
 import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
 import { search } from "./search.js";
 
@@ -22,10 +22,25 @@ const reals = (vector: number[]): number[] => vector.map(Math.fround);
 /** A write as the `apply` function takes it. */
 function argumentOf(write: Write): object {
   const [path, before] = pathRange(write.space);
-  if (write.op === "clear") return { op: write.op, path, before };
+  if (write.op === "clear") return { op: write.op, path, before, through: write.through, piece: CLEAR_PIECE };
   const target = { op: write.op, path, key: JSON.stringify(write.key), expected: write.ifRevision };
   if (write.op === "delete") return target;
   return { ...target, value: write.json, terms: write.terms, vector: write.vector && reals(write.vector) };
+}
+
+const UNTRUSTED = /^(DEPTH_ZERO_SELF_SIGNED_CERT|SELF_SIGNED_CERT_IN_CHAIN|UNABLE_TO_(VERIFY_LEAF|GET_ISSUER))/;
+
+/** psql checks no certificate under `sslmode=require`, so a URL that works there can fail here. */
+function withAdvice(cause: NodeJS.ErrnoException): Error {
+  const advice = UNTRUSTED.test(cause.code ?? "")
+    ? "add sslrootcert=/path/to/ca.pem to the url, naming the authority that signed the server's certificate"
+    : cause.code === "ERR_TLS_CERT_ALTNAME_INVALID"
+      ? "connect by a name that the certificate holds, or add uselibpqcompat=true&sslmode=verify-ca to the url"
+      : undefined;
+  if (!advice) return cause;
+  return new Error(`${cause.message}: ${advice}. To encrypt without checking the server, use sslmode=no-verify`, {
+    cause,
+  });
 }
 
 export async function openPostgres({ url, schema, connections }: z.output<typeof Config>): Promise<OpenStore> {
@@ -42,11 +57,29 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
   // The pool drops an idle connection that breaks and opens another; unheard, the event would end the process.
   pool.on("error", () => {});
 
+  function fail(error: Error): never {
+    throw storeFailure(`in ${where}`, withAdvice(error));
+  }
+
   async function rows<T extends unknown[]>(text: string, ...values: unknown[]): Promise<T[]> {
+    return (await pool.query<T>({ text, values, rowMode: "array" }).catch(fail)).rows;
+  }
+
+  /** Sets the level for one transaction, since a pooler would pass a session's setting on to other clients. */
+  async function rowsInTransaction<T extends unknown[]>(text: string, ...values: unknown[]): Promise<T[]> {
+    const client = await pool.connect().catch(fail);
+    // A connection that breaks also fails its query.
+    const ignore = () => {};
+    client.on("error", ignore);
     try {
-      return (await pool.query<T>({ text, values, rowMode: "array" })).rows;
+      await client.query(`BEGIN ${READ_COMMITTED}; SET LOCAL idle_in_transaction_session_timeout = '10s'`);
+      const result = await client.query<T>({ text, values, rowMode: "array" });
+      await client.query("COMMIT");
+      client.off("error", ignore).release();
+      return result.rows;
     } catch (error) {
-      throw storeFailure(`in ${where}`, error);
+      client.release(true);
+      return fail(error as Error);
     }
   }
 
@@ -63,13 +96,20 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
     return sql.nearest(pgvector);
   }
 
-  try {
+  async function prepare() {
     await rows(sql.create);
-    for (const [format] of await rows<[number]>(sql.format)) checkFormat(format, FORMAT, where);
-  } catch (error) {
+    const [about] = await rows<[format: number, isCurrent: boolean, isolation: string]>(sql.about);
+    const [format, isCurrent, isolation] = about ?? fail(new Error("its table `store` is empty"));
+    checkFormat(format, FORMAT, where);
+    return {
+      page: isCurrent ? sql.page : sql.plainPage,
+      lockedRows: isolation === "read committed" ? rows : rowsInTransaction,
+    };
+  }
+  const { page, lockedRows } = await prepare().catch(async (error) => {
     await pool.end();
     throw error;
-  }
+  });
 
   return storeOver({
     reach: "shared",
@@ -77,8 +117,7 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
       const [row] = await rows<Row>(sql.get, pathOf(space) + JSON.stringify(key));
       return row;
     },
-    list: (space, { after, limit, newestFirst }) =>
-      rows<Row>(newestFirst ? sql.newest : sql.oldest, pathOf(space), after, limit),
+    list: (space, { after, limit, newestFirst }) => lockedRows<Row>(page(newestFirst), pathOf(space), after, limit),
     search: (space, query) =>
       search(query, {
         withTerms: async (terms) => (await rows<FoundRow>(sql.withTerms, ...pathRange(space), terms)).map(matchOf),
@@ -86,7 +125,7 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
           (await rows<FoundRow>(await nearestQuery(), ...pathRange(space), reals(vector), limit)).map(neighbourOf),
       }),
     async commit(writes) {
-      const outcomes = await rows<[string | null]>(sql.apply, JSON.stringify(writes.map(argumentOf)));
+      const outcomes = await lockedRows<[string | null]>(sql.apply, JSON.stringify(writes.map(argumentOf)));
       return outcomes.map(([revision]) => (revision === null ? null : Number(revision)));
     },
     close: () => pool.end(),
