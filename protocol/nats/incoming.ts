@@ -23,6 +23,8 @@ export class Incoming {
   /** Only these fields of the request are kept, as this object outlives the call. */
   private readonly request: Pick<Request, "id" | "from" | "to" | "sender">;
   private kept: Packed[] = [];
+  /** The notice that the call waits, until it is sent. */
+  private waitNotice: NodeJS.Immediate | undefined;
   private writers: (() => void)[] | undefined;
 
   constructor(
@@ -50,7 +52,7 @@ export class Incoming {
         "usage",
         Object.fromEntries(Object.entries(spend).filter(([, amount]) => typeof amount === "number")),
       );
-    const onWait = (isWaiting: boolean) => request.ceiling !== undefined && this.notify("waiting", isWaiting);
+    const onWait = (isWaiting: boolean) => request.ceiling !== undefined && this.reportWait(isWaiting);
     const call = callOf(request, host, { onSpend, onWait }, () => {
       if (this.isOver) return;
       // To its sender a call that a shutdown has cut off is not cancelled but lost, and may go to another replica.
@@ -112,6 +114,19 @@ export class Incoming {
       this.writers ??= [];
       this.writers.push(wake);
     });
+  }
+
+  /** A wait that ends within this turn of the loop is not worth two notices. */
+  private reportWait(isWaiting: boolean): void {
+    if (isWaiting) {
+      this.waitNotice = setImmediate(() => {
+        this.waitNotice = undefined;
+        this.notify("waiting", true);
+      });
+    } else if (this.waitNotice) {
+      clearImmediate(this.waitNotice);
+      this.waitNotice = undefined;
+    } else this.notify("waiting", false);
   }
 
   private notify(topic: "chunk" | "usage" | "waiting", payload: Chunk | Spend | boolean): void {
