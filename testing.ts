@@ -16,6 +16,7 @@ export type ScriptStep = Scripted | ((request: ModelRequest) => Scripted | Promi
 type Scripted = string | ScriptedReply | Error;
 
 export interface ScriptedModel {
+  readonly defaults: { idempotent: true };
   /** Every request so far, in order. */
   readonly requests: ModelRequest[];
   /** Throws if a step was not used, or a request came after the last one. */
@@ -28,6 +29,7 @@ export function scriptedModel(script: ScriptStep[]): ScriptedModel {
   const requests: ModelRequest[] = [];
   const mismatch = () => `the scripted model has ${script.length} step(s), but got ${requests.length} request(s)`;
   return {
+    defaults: { idempotent: true },
     requests,
     assertDone() {
       if (requests.length !== script.length) throw new Error(mismatch());

@@ -60,7 +60,7 @@ export const Settings = z.strictObject({
   maxMemory: size.default(256 * 2 ** 20),
   maxInFlight: count.optional(),
   maxQueue: z.int().nonnegative().optional(),
-  idempotent: z.boolean().default(false).describe("Safe to run again after a crash"),
+  idempotent: z.boolean().optional().describe("Safe to run again, as after a crash"),
   permissions: Permissions.optional(),
   group: Name.optional().describe("With NATS: hosted by `conclave worker --group`"),
   dependencies: Dependencies.optional(),

@@ -1,4 +1,4 @@
-import { randomBytes, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { bindOnRead, forgettable } from "../protocol/bind.js";
 import { Call, now } from "../protocol/call.js";
 import type {
@@ -6,7 +6,7 @@ import type {
   Description,
   Dispose,
   EventHandler,
-  Hop,
+  Inspection,
   Log,
   NextOptions,
   Reply,
@@ -15,7 +15,6 @@ import type {
   Service,
   ServiceClient,
   Spend,
-  Usage,
   Utterance,
 } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
@@ -24,16 +23,12 @@ import { copyJson, isJsonObject, type Json, type JsonObject } from "../protocol/
 import { logOf } from "../protocol/log.js";
 import { serviceClient } from "../protocol/service.js";
 import type { Core } from "./core.js";
-import { Journal } from "./durable/journal.js";
+import { journalOf } from "./durable/journal.js";
 import { CORE_EVENTS, type Emission } from "./events.js";
-import { eventDenial, mayCall, requireCall, requireSpace } from "./grants.js";
+import { eventDenial, isGranted, mayCall, requireCall, requireSpace } from "./grants.js";
 import { STORE } from "./plan.js";
 import { runState } from "./state.js";
 import type { Version } from "./version.js";
-
-/** Every call to a worker needs a key, and a UUID for each would be a tenth of its cost. */
-const KEY_PREFIX = randomBytes(12).toString("base64url");
-let lastKey = 0;
 
 /** The `ctx` of a plugin in this process. An isolated plugin's `ctx` forwards every operation to one of these. */
 export class PluginContext implements HostContext {
@@ -85,9 +80,7 @@ export class PluginContext implements HostContext {
   }
   get idempotencyKey(): string {
     const call = this.#call?.layer?.outer ?? this.#call;
-    if (!call) return "";
-    call.key ??= KEY_PREFIX + ++lastKey;
-    return `${call.run.id}:${call.key}`;
+    return call ? `${call.run.id}:${call.ensureKey()}` : "";
   }
   get state(): RunState {
     return runState(this.#call, this.name, this.#core.limits.payload);
@@ -107,10 +100,32 @@ export class PluginContext implements HostContext {
     return this.tool === undefined ? layer.outer.to : `${layer.outer.to}.${this.tool}`;
   }
 
-  async inspect(): Promise<{ chain: Hop[]; usage: Usage; runUsage: Usage }> {
+  get replaying(): boolean {
+    return this.#call?.run.isReplay === true;
+  }
+
+  async inspect(): Promise<Inspection> {
+    const call = this.#call;
     const none = { inputTokens: 0, outputTokens: 0 };
-    const { chain = [], usage = none, runUsage = none } = this.#call ?? {};
-    return { chain: chain.map((hop) => ({ ...hop, elapsed: now() - hop.startedAt })), usage, runUsage };
+    const { chain = [], usage = none, runUsage = none } = call ?? {};
+    const effects = call?.run.journal?.effects(call).filter(({ plugin }) => isGranted(this.#version, plugin)) ?? [];
+    return { chain: chain.map((hop) => ({ ...hop, elapsed: now() - hop.startedAt })), usage, runUsage, effects };
+  }
+
+  async decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T> {
+    const earlier = this.#call?.run.journal && (await this.decided(name));
+    return (earlier === undefined ? this.noteDecision(name, await choose()) : earlier) as T;
+  }
+
+  async decided(name: string): Promise<Json | undefined> {
+    return this.#call?.run.journal?.decision(this.#call, name);
+  }
+
+  noteDecision(name: string, value: unknown): Json {
+    const call = this.#call;
+    const copy = () => copyJson(value, "INVALID_OUTPUT", this.#core.limits.payload);
+    if (call && (call.run.journal || call.mayBeRetried)) journalOf(call).noteDecision(call, name, copy());
+    return copy();
   }
 
   onAbort(listener: (reason: ConclaveError) => void): void {
@@ -150,8 +165,7 @@ export class PluginContext implements HostContext {
 
   async #describe(name: string): Promise<Description> {
     requireCall(this.#version, name, this.runId);
-    const journal = this.#call?.run.journal;
-    return journal instanceof Journal ? journal.descriptions.get(name) : this.#core.registry.describe(name);
+    return this.#call?.run.journal?.describe(name) ?? this.#core.registry.describe(name);
   }
 
   next<T = Json>(input: unknown, options: NextOptions = {}): Promise<T> {
@@ -292,6 +306,8 @@ export class PluginContext implements HostContext {
       const { timeout, stream, signal } = options;
       call.step = options.step;
       call.approval = options.approval === true;
+      call.isDecision = options.decision === true;
+      call.takesOver = options.takesOver === true;
       call.history = options.history;
       call.sink = stream === true ? parent?.sink && ((chunk) => parent.write(chunk)) : stream || undefined;
       if (timeout !== undefined) {

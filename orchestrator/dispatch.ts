@@ -1,10 +1,11 @@
 import { tighter } from "../protocol/budget.js";
-import { Call, type Layer } from "../protocol/call.js";
+import { Call, type Layer, now } from "../protocol/call.js";
 import type { Dispose } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
 import { copyJson, type Json } from "../protocol/json.js";
 import { MemoryTransport } from "../protocol/transport.js";
 import type { Core } from "./core.js";
+import { journalOf, unrecorded } from "./durable/journal.js";
 import { InFlight } from "./inflight.js";
 import { noSuchPlugin } from "./plan.js";
 import type { Slot } from "./slot.js";
@@ -30,16 +31,10 @@ export class Dispatcher {
       const slot = this.find(call) ?? this.findTool(call);
       const payload = this.admit(call, slot, input);
       for (const observer of this.observers) observer(call, payload);
-      // A call that came from another process was journalled by its sender.
-      const { journal } = call.run;
-      if (journal && !call.upstream) journal.step(call, payload, () => this.forward(call, slot, payload));
-      else if (!call.approval || call.upstream?.isApproved) this.forward(call, slot, payload);
-      else if (!journal || !call.key) throw unrecorded(call);
-      else {
-        // The sender's config may lack this worker's `approval`, so the run's record decides.
-        const approved = journal.requireApproval(call, payload);
-        approved.then(() => this.forward(call, slot, payload)).catch((error) => call.reject(error));
-      }
+      const journal = needsJournal(call) ? journalOf(call) : call.run.journal;
+      if (journal) journal.step(call, payload, () => this.forward(call, slot, payload));
+      else if (call.approval && !call.upstream?.isApproved) throw unrecorded(call);
+      else this.forward(call, slot, payload);
     } catch (error) {
       call.reject(error);
     }
@@ -66,7 +61,11 @@ export class Dispatcher {
       if (layer === undefined) call.operation = outer.operation;
       else call.limit(slot.version.entry.timeout ?? Number.POSITIVE_INFINITY);
       this.inFlight.add(call);
-      slot.queue.enter(call, copyJson(input, "INVALID_INPUT", this.core.limits.payload));
+      call.input = input;
+      const payload = copyJson(input, "INVALID_INPUT", this.core.limits.payload);
+      if (layer !== undefined) return void slot.queue.enter(call, payload);
+      call.isEffectful = outer.isEffectful;
+      journalOf(call).innerStep(call, outer, () => slot.queue.enter(call, payload));
     } catch (error) {
       call.reject(error);
     }
@@ -87,6 +86,8 @@ export class Dispatcher {
     this.inFlight.delete(call);
     if (call.error) call.error = this.redact(call.error);
     const slot = this.core.registry.slots.get(call.to);
+    if (call.tookEffect) call.noteEffect();
+    if (call.progress || (call.error && call.parent && (call.key || call.run.journal))) journalOf(call).ended(call);
     // The innermost layer is the same call as the outer one, which is the one that counts.
     if (call.layer && !call.layer.rest) {
       call.layer.outer.runningAt ||= call.runningAt;
@@ -136,6 +137,8 @@ export class Dispatcher {
     }
     const payload = copyJson(input, "INVALID_INPUT", limits.payload);
     const { budget } = slot.version.entry;
+    call.input = input;
+    call.isEffectful = !call.isDecision && slot.mayHaveEffects;
     const approval = slot.version.entry.approval || (slot.isRemote && this.core.remote?.needsApproval(call.to));
     if (budget) call.budget = call.budget ? tighter(call.budget, budget) : budget;
     if (approval && call.operation?.kind !== "event" && !isToolListing(call)) call.approval = true;
@@ -147,6 +150,10 @@ export class Dispatcher {
 
   private forward(call: Call, slot: Slot, payload: Json): void {
     if (call.settled) return;
+    if (slot.isRemote) {
+      if (now() > call.deadline) return void call.expire();
+      call.sentAt = now();
+    }
     const transport = slot.isRemote ? this.core.remote : this.memory;
     if (!transport) call.reject(new ConclaveError("UNAVAILABLE", `not yet connected to the workers of "${call.to}"`));
     // An event never blocks its sender, not even with the part of a handler that runs before its first await.
@@ -191,6 +198,7 @@ function isToolListing({ operation }: Call): boolean {
   return operation?.kind === "service" && operation.name.endsWith("#tools");
 }
 
-function unrecorded(call: Call): ConclaveError {
-  return new ConclaveError("PERMISSION_DENIED", `"${call.to}" needs approval, which only a recorded run can wait for`);
+/** What a call makes may be needed again if that call can be retried. */
+function needsJournal({ parent }: Call): boolean {
+  return parent?.mayBeRetried === true;
 }

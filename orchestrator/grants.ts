@@ -24,12 +24,17 @@ function logged(version: Version, run: string, { error, ...fields }: ReturnType<
   return error;
 }
 
+/** Whether the plugin's `call` grant covers `to`. */
+export function isGranted(version: Version, to: string, alias?: string): boolean {
+  const { name, permissions } = version.entry;
+  if (!permissions || to === name) return true;
+  const names = [to, alias ?? to, version.ownerOf(to) ?? to];
+  return version.callable.some((grant) => names.some((each) => grant.test(each)));
+}
+
 /** The denial, which it also logs, if the plugin may not drive `to`. */
 function callDenial(version: Version, to: string, run: string, alias?: string): ConclaveError | undefined {
-  const { name, permissions } = version.entry;
-  const names = [to, alias ?? to, version.ownerOf(to) ?? to];
-  if (!permissions || to === name || version.callable.some((grant) => names.some((each) => grant.test(each))))
-    return undefined;
+  if (isGranted(version, to, alias)) return undefined;
   return logged(version, run, denial(version.entry, `call "${to}"`, "call", to));
 }
 

@@ -3,6 +3,7 @@ import { Call, now, type Run } from "../protocol/call.js";
 import type { Budget, Chunk, Result, Utterance } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
+import { LONGEST_TIMER } from "../protocol/schemas.js";
 import { whenAborted } from "../protocol/signals.js";
 import type { Core } from "./core.js";
 import { Owners } from "./durable/owners.js";
@@ -10,6 +11,8 @@ import { Recorder } from "./durable/recorder.js";
 import { Turns } from "./turns.js";
 
 const MAX_ID_LENGTH = 512;
+/** Milliseconds past its deadline in which a run that has not begun may still end with a more exact error. */
+const GRACE = 50;
 
 export interface RunOptions {
   /** By default, the config's `entry`. */
@@ -32,6 +35,17 @@ export interface RunOptions {
   onChunk?: (chunk: Chunk) => void | Promise<void>;
 }
 
+/** What bounds a run that `supervise` has taken on. */
+export interface Supervision {
+  signal: AbortSignal;
+  /** Milliseconds since the epoch, or Infinity. */
+  deadline: number;
+  /** To be called when the first call is made, which from then on enforces both. */
+  onLaunch(): void;
+}
+
+export type LaunchOptions = Omit<RunOptions, "signal"> & Partial<Supervision>;
+
 /** Starts runs. One that has no conversation and no record goes straight to dispatch. */
 export class Runs {
   readonly owners: Owners;
@@ -53,16 +67,14 @@ export class Runs {
     const refusal = this.refusal(run, options);
     if (refusal) return Promise.resolve(failure(runId, refusal));
     if (options.record ?? this.core.records) {
-      return this.supervise(run, options, (signal, timeout) =>
-        this.recorder.start(run, input, { ...options, signal, timeout }),
-      );
+      return this.supervise(run, options, (bounds) => this.recorder.start(run, input, { ...options, ...bounds }));
     }
     if (conversation === undefined) return this.launch(run, input, options);
-    return this.supervise(run, options, (signal, timeout) => this.launch(run, input, { ...options, signal, timeout }));
+    return this.supervise(run, options, (bounds) => this.launch(run, input, { ...options, ...bounds }));
   }
 
   /** Makes a run's first call. */
-  launch(run: Run, input: unknown, options: RunOptions): Promise<Result> {
+  launch(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
     const { core } = this;
     const agent = options.agent ?? core.entry;
     return new Promise((resolve) => {
@@ -76,6 +88,8 @@ export class Runs {
       call.traceparent = options.traceparent;
       call.sink = options.onChunk;
       if (options.timeout !== undefined) call.limit(options.timeout);
+      if (options.deadline !== undefined) call.deadline = Math.min(call.deadline, options.deadline);
+      options.onLaunch?.();
       if (options.signal) call.follow(options.signal);
       if (core.events.has("message.received")) {
         core.events.announce("message.received", () => ({ agent, runId: run.id, input: input as Json }), run);
@@ -85,17 +99,15 @@ export class Runs {
   }
 
   /** Runs `work` in the conversation's turn, where `cancel` and `close` can reach it. A throw becomes a Result. */
-  supervise(
-    run: Run,
-    options: RunOptions,
-    work: (signal: AbortSignal, timeout?: number) => Promise<Result>,
-  ): Promise<Result> {
+  supervise(run: Run, options: RunOptions, work: (bounds: Supervision) => Promise<Result>): Promise<Result> {
     const stop = new AbortController();
     const entry = { run, stop, ended: undefined as Promise<Result> | undefined };
     const { signal, timeout } = options;
     const unfollow = signal && whenAborted(signal, () => stop.abort(signal.reason));
     const deadline = now() + (timeout ?? Number.POSITIVE_INFINITY);
-    const begin = () => work(stop.signal, timeout && Math.max(0, deadline - now()));
+    let timer: NodeJS.Timeout | undefined;
+    const onLaunch = () => clearTimeout(timer);
+    const begin = () => work({ signal: stop.signal, deadline, onLaunch });
     const perform = async () => {
       try {
         if (this.core.isClosed) throw closed();
@@ -105,12 +117,19 @@ export class Runs {
         return failure(run.id, new ConclaveError(code, this.core.secrets.redact(message), { retryable }));
       } finally {
         this.stops.delete(entry);
+        clearTimeout(timer);
         unfollow?.();
       }
     };
     this.stops.add(entry);
+    // A store that is locked must not hold the caller. The work goes on, only to record that its time had run out.
+    const late = new Promise<Result>((resolve) => {
+      const message = `the run could not begin within ${timeout} ms, as the store did not answer`;
+      const giveUp = () => resolve(failure(run.id, new ConclaveError("TIMEOUT", message)));
+      if (timeout !== undefined && timeout < LONGEST_TIMER - GRACE) timer = setTimeout(giveUp, timeout + GRACE);
+    });
     entry.ended = this.track(perform());
-    return entry.ended;
+    return timeout === undefined ? entry.ended : Promise.race([entry.ended, late]);
   }
 
   /** Makes `close` wait for `work`. */

@@ -6,6 +6,7 @@ import { copyJson, type Json } from "../protocol/json.js";
 import type { Operation } from "../protocol/message.js";
 import { invokeService } from "../protocol/service.js";
 import type { Core } from "./core.js";
+import { STORE } from "./plan.js";
 import { Queue } from "./queue.js";
 import type { Version } from "./version.js";
 
@@ -48,6 +49,14 @@ export class Slot {
     this.queue.advance();
   }
 
+  /** A coordinator's effects are those of its callees, and the store's writes are safe to repeat. */
+  get mayHaveEffects(): boolean {
+    const { version } = this;
+    const { name, coordinates } = version.entry;
+    if (coordinates || name === STORE) return false;
+    return !(this.isRemote ? this.core.remote?.isIdempotent(name) : version.setting("idempotent"));
+  }
+
   /** Frees the places of calls whose code never stopped, once their version is gone. */
   abandon(version: Version): void {
     while (version.running > 0) this.leave(version);
@@ -82,7 +91,13 @@ export class Slot {
   }
 
   private run(version: Version, call: Call, payload: Json): void {
-    call.runningAt = now();
+    const time = now();
+    // The deadline's timer may be late, as when the loop was blocked, and an effect must not begin after it.
+    if (time > call.deadline) {
+      call.expire();
+      return void this.leave();
+    }
+    call.runningAt = time;
     call.servedBy = version;
     version.running++;
     try {

@@ -44,6 +44,8 @@ export class Version {
   /** Its own files, and a hash of them. */
   code: { hash: string; files: string[] } = { hash: "", files: [] };
   dataHash = "";
+  /** Of the content of its own files, wherever they lie. */
+  sourceHash = "";
 
   readonly services = new Map<string, Service>();
   /** By event, in the order made. Unsubscribing leaves a hole, so that an index keeps its meaning. */
@@ -102,7 +104,7 @@ export class Version {
   }
 
   /** A setting from the config, or else the plugin's own default for it. */
-  setting<K extends "timeout" | "startTimeout" | "warm" | "concurrency">(key: K): Entry[K] {
+  setting<K extends "timeout" | "startTimeout" | "warm" | "concurrency" | "idempotent">(key: K): Entry[K] {
     return (this.entry[key] ?? this.instance?.traits.defaults?.[key]) as Entry[K];
   }
 
@@ -135,6 +137,7 @@ export class Version {
     this.loading ??= this.attempt("discovered", async () => {
       this.instance = await this.instantiate();
       this.dataHash = await this.hashData();
+      this.sourceHash = await hashFiles(this.code.files);
       // It was destroyed while it loaded.
       if (this.state !== "discovered") return this.release();
       this.move("loaded");
@@ -239,11 +242,12 @@ export class Version {
   }
 
   private placement(): Placement | undefined {
-    const { code, name, config, isolation, concurrency, warm, workers, maxMemory, idempotent, grace } = this.entry;
+    const { code, name, config, isolation, concurrency, warm, workers, maxMemory, grace } = this.entry;
     if (!("file" in code)) return undefined;
     const { dir, file } = this.plan.source;
     return {
-      ...{ name, config, isolation, concurrency, warm, workers, maxMemory, idempotent, grace, dir },
+      ...{ name, config, isolation, concurrency, warm, workers, maxMemory, grace, dir },
+      idempotent: this.entry.idempotent ?? false,
       file: code.file,
       root: code.root,
       private: [join(dir, ".conclave"), ...(file ? [file] : [])],
@@ -254,9 +258,8 @@ export class Version {
     };
   }
 
-  private async hashData(): Promise<string> {
-    const contents = await Promise.all([...this.dataFiles].map((file) => readFile(file).catch(() => "")));
-    return contents.map((content) => hash("sha256", content)).join();
+  private hashData(): Promise<string> {
+    return hashFiles([...this.dataFiles]);
   }
 
   /** Disposes the instance, then undoes what it registered, newest first. */
@@ -289,6 +292,11 @@ export class Version {
       work.then(resolve, reject).finally(() => clearTimeout(timer));
     });
   }
+}
+
+async function hashFiles(files: string[]): Promise<string> {
+  const contents = await Promise.all(files.map((file) => readFile(file).catch(() => "")));
+  return contents.map((content) => hash("sha256", content)).join();
 }
 
 /** The plugin behind a name: itself, or for `<plugin>.<tool>` the longest prefix that is one. */

@@ -1,21 +1,41 @@
+import { randomBytes } from "node:crypto";
 import { performance } from "node:perf_hooks";
 import { breachOf } from "./budget.js";
-import type { Budget, Chunk, Reply, Result, Spend, Usage, Utterance } from "./context.js";
-import { ConclaveError } from "./errors.js";
+import type { Budget, Chunk, Description, Effect, Reply, Result, Spend, Usage, Utterance } from "./context.js";
+import { ConclaveError, dataWithCause, isRetryable } from "./errors.js";
 import type { Json, JsonObject } from "./json.js";
-import type { Operation } from "./message.js";
+import type { Operation, Request } from "./message.js";
 import { whenAborted } from "./signals.js";
+import type { Outcome } from "./step.js";
 
 const { timeOrigin } = performance;
+
+/** Every call to a worker needs a key, and a UUID for each would be a tenth of its cost. */
+const KEY_PREFIX = randomBytes(12).toString("base64url");
+let lastKey = 0;
 
 /** Milliseconds since the epoch, from a clock that never steps back. */
 export const now = (): number => timeOrigin + performance.now();
 
-/** Records the steps of a run, and answers those that it already holds in place of `proceed`. */
+/** What a journal tells the process that takes one of its calls. */
+export type Handover = Pick<Request, "journal" | "attempt" | "progress" | "inherited">;
+
+/** A run's journal, as the rest of the core sees it. */
 export interface StepRecorder {
+  /** Answers the call if it has finished before. Otherwise it calls `proceed`, once the call has any approval it needs. */
   step(call: Call, payload: Json, proceed: () => void): void;
-  /** Resolves if the call has been approved. Otherwise it asks for approval, and rejects with PAUSED or REJECTED. */
-  requireApproval(call: Call, payload: Json): Promise<void>;
+  /** The same for the plugin itself, inside its middleware. */
+  innerStep(call: Call, outer: Call, proceed: () => void): void;
+  ended(call: Call): void;
+  handover(call: Call): Handover;
+  receive(call: Call, handover: Handover): void;
+  /** What the sender of a call from another process must know of the calls below it. */
+  progress(call: Call): Outcome[] | undefined;
+  effects(call: Call): Effect[];
+  decision(call: Call, name: string): Promise<Json | undefined>;
+  noteDecision(call: Call, name: string, value: Json): void;
+  /** A plugin as this run first saw it, if the run is recorded. */
+  describe(name: string): Promise<Description> | undefined;
 }
 
 /** Scratch space, by plugin and key. */
@@ -67,6 +87,8 @@ export class Call {
   /** When it left the queue, and when it settled. Zero until then. */
   runningAt = 0;
   endedAt = 0;
+  /** When it was handed to another process. */
+  sentAt = 0;
   deadline: number;
   /** The deadline that its callers set, before the callee's own timeout, and the time that did not count towards that. */
   ceiling = 0;
@@ -90,9 +112,22 @@ export class Call {
   /** What the sender asked for beyond the payload. */
   step: string | undefined;
   approval = false;
+  isDecision = false;
+  takesOver = false;
   history: Utterance[] | undefined;
   budget: Budget | undefined;
   sink: ((chunk: Chunk) => void | Promise<void>) | undefined;
+
+  /** The payload as its sender gave it. */
+  input: unknown;
+  /** Its callee is not idempotent. */
+  isEffectful = false;
+  /** It, or a call below it, has had an effect or may have. */
+  hasEffects = false;
+  /** What another process reported of the calls below it. */
+  progress: Outcome[] | undefined;
+  /** The journal's hook. The sender hears the answer only when this is done. */
+  beforeAnswer: (() => Promise<void> | undefined) | undefined;
 
   /** Names it in the journal, the same on every attempt of the run. */
   key: string | undefined;
@@ -120,7 +155,7 @@ export class Call {
     readonly from: string,
     public to: string,
     /** Takes the answer to the sender. */
-    public deliver: Listener,
+    private readonly deliver: Listener,
   ) {
     this.deadline = parent ? parent.deadline : Number.POSITIVE_INFINITY;
     this.hops = parent ? parent.hops + 1 : 1;
@@ -133,6 +168,36 @@ export class Call {
 
   get settled(): boolean {
     return this.endedAt !== 0;
+  }
+
+  get root(): Call {
+    return this.parent?.root ?? this;
+  }
+
+  /** Nobody waits for it, or for one of its callers. */
+  get isInBackground(): boolean {
+    return this.detached || (this.parent?.isInBackground ?? false);
+  }
+
+  /** Only the first call of a run has nobody to make it again. */
+  get mayBeRetried(): boolean {
+    return this.parent !== undefined || this.upstream !== undefined;
+  }
+
+  /** Its callee is not idempotent, and it finished or was cut off while it ran. */
+  get tookEffect(): boolean {
+    const { error } = this;
+    const hasBegun = this.runningAt > 0 || this.sentAt > 0;
+    return this.isEffectful && hasBegun && (!error || this.aborted || error.code === "PLUGIN_CRASHED");
+  }
+
+  ensureKey(): string {
+    this.key ??= KEY_PREFIX + ++lastKey;
+    return this.key;
+  }
+
+  noteEffect(): void {
+    for (let call: Call | undefined = this; call && !call.hasEffects; call = call.parent) call.hasEffects = true;
   }
 
   /** Made on demand: a signal costs more than the rest of a call. */
@@ -316,14 +381,18 @@ export class Call {
   reply(): Reply {
     const { error, usage, details = {} } = this;
     return error
-      ? { ok: false, error: error.toJSON(), details, usage }
+      ? { ok: false, error: dataWithCause(error), details, usage }
       : { ok: true, output: this.output, details, usage };
   }
 
   result(): Result {
     const { error, usage, details = {}, output } = this;
     const runId = this.run.id;
-    return error ? { runId, ...this.reply() } : { runId, ok: true, output, details, usage };
+    if (!error) return { runId, ok: true, output, details, usage };
+    // Whoever tries again starts a new run, which would repeat this one's effects.
+    const advice = this.hasEffects && isRetryable(error) ? { retryable: false, retryAfter: undefined } : {};
+    const told = new ConclaveError(error.code, error.message, { ...error.toJSON(), ...advice });
+    return { runId, ok: false, error: told.toJSON(), details, usage };
   }
 
   private settle(time: number): void {
@@ -341,7 +410,9 @@ export class Call {
     if (this.listeners) for (const listener of this.listeners) listener(this);
     this.listeners = undefined;
     this.leaveTree();
-    this.deliver(this);
+    const recording = this.beforeAnswer?.();
+    if (recording) void recording.then(() => this.deliver(this));
+    else this.deliver(this);
   }
 
   /** A notify outlives a sender that merely failed, but not one that was stopped. */

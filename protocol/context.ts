@@ -39,6 +39,12 @@ export type Description = {
 /** One call on the way from the run's start to this one. Times are in milliseconds. */
 export type Hop = { plugin: string; startedAt: number; elapsed: number };
 
+/** A call to a plugin that is not idempotent. With an `error`, it was rejected, or cut off and may have been made. */
+export type Effect = { plugin: string; input: Json } & ({ output: Json } | { error: ErrorData });
+
+/** `effects` are those of the calls that this one, or one of its callers, has taken over from. */
+export type Inspection = { chain: Hop[]; usage: Usage; runUsage: Usage; effects: Effect[] };
+
 export interface RequestOptions {
   /** Milliseconds. It can only shorten the deadline that the call has anyway. */
   timeout?: number;
@@ -51,6 +57,16 @@ export interface RequestOptions {
   approval?: boolean;
   /** Becomes the callee's `ctx.history`. */
   history?: Utterance[];
+  /**
+   * The call has no effect, and its answer decides what this plugin does next, as a model's does. A resumed run gets
+   * the recorded answers in their order, even if the input has changed.
+   */
+  decision?: boolean;
+  /**
+   * The callee takes over from this plugin's earlier calls with the same `step`, as a fallback does. It finds their
+   * effects in `ctx.inspect()`, and an identical call below it gets the earlier answer.
+   */
+  takesOver?: boolean;
 }
 
 export interface NextOptions extends Pick<RequestOptions, "timeout" | "signal" | "stream" | "history"> {
@@ -108,7 +124,11 @@ export interface Context<C = unknown, S = unknown> {
   readonly idempotencyKey: string;
   readonly state: RunState;
   /** The calls that led here, and the usage of this call with its descendants and of the whole run. */
-  inspect(): Promise<{ chain: Hop[]; usage: Usage; runUsage: Usage }>;
+  inspect(): Promise<Inspection>;
+  /** Gives what `choose` gave when this call was first attempted, so that a retry or a resume keeps to its path. */
+  decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T>;
+  /** The run is a replay, which must leave no mark on live state. */
+  readonly replaying: boolean;
 
   /** Milliseconds since the epoch, or Infinity. */
   readonly deadline: number;

@@ -80,3 +80,18 @@ export function isInterruption({ code, retryable }: ErrorData): boolean {
   // An agent that runs out of its own `maxSteps` says `retryable: false`. It has failed, and the run goes on.
   return code === "CANCELLED" || code === "PAUSED" || (code === "BUDGET_EXCEEDED" && retryable !== false);
 }
+
+/** An error as data, which keeps the error as a hidden `cause`: whoever throws it on can then be traced to it. */
+export function dataWithCause(error: ConclaveError): ErrorData {
+  return Object.defineProperty(error.toJSON(), "cause", { value: error });
+}
+
+/** An error, its `cause`, and so on, with the members of any AggregateError among them. */
+export function causesOf(error: unknown): Set<unknown> {
+  const causes = new Set([error]);
+  for (const each of causes) {
+    const { cause, errors } = Object(each) as AggregateError;
+    for (const inner of [cause, ...(Array.isArray(errors) ? errors : [])]) if (inner) causes.add(inner);
+  }
+  return causes;
+}

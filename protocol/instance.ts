@@ -21,6 +21,9 @@ export interface HostContext extends Context {
   post(to: string, payload?: unknown): Promise<unknown>;
   /** `emit`, with a promise of the end of its deliveries. */
   publish(event: string, payload?: unknown): Promise<unknown>;
+  /** The two halves of `decide`. */
+  decided(name: string): Promise<Json | undefined>;
+  noteDecision(name: string, value: unknown): Json;
 }
 
 /** A loaded plugin under one name. The orchestrator sees only this, wherever the code runs. */

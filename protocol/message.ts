@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { ERROR_CODES } from "./errors.js";
 import type { Json, JsonObject } from "./json.js";
+import type { Outcome } from "./step.js";
 
 export const PROTOCOL_VERSION = 1;
 
@@ -34,6 +35,10 @@ export const NodeId = z.string().regex(/^[\w-]{1,64}$/);
 const names = z.array(z.string()).max(1000);
 const count = z.int().nonnegative();
 const state = z.record(z.string(), jsonObject).describe("The run's scratch space, by plugin");
+
+const outcomes = z.array(
+  z.looseObject({ id: z.string(), step: z.looseObject({ key: z.string(), path: names }) }),
+) as z.ZodType<unknown> as z.ZodType<Outcome[]>;
 
 const envelope = {
   v: z.literal(PROTOCOL_VERSION),
@@ -78,6 +83,9 @@ export const Request = z.object({
     .nullable()
     .optional()
     .describe("Like `timeout`, but without the plugin's own; null for none. The sender takes `waiting` notices"),
+  attempt: count.optional().describe("How often the run has been started. It fences the steps that are written"),
+  progress: outcomes.optional().describe("The `progress` of an earlier try of this call"),
+  inherited: outcomes.optional().describe("The effects of the calls that this one takes over from"),
   approved: z.boolean().optional().describe("Somebody has approved this call"),
   repeat: z.boolean().optional().describe("Whether an earlier attempt was lost, and may have run"),
 });
@@ -102,6 +110,8 @@ export const Response = z.object({
   details: jsonObject.optional(),
   usage: Spend.optional().describe("What no `usage` notice has told"),
   state: state.optional(),
+  hasEffects: z.boolean().optional().describe("It, or a call below it, has had an effect or may have"),
+  progress: outcomes.optional().describe("The effects below it and, if it failed, all that a retry need not repeat"),
 });
 export type Response = z.infer<typeof Response>;
 

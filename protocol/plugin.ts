@@ -27,7 +27,13 @@ export interface Plugin<I = Json, O = unknown, C = unknown, S = unknown> {
   output?: ZodType<unknown, O>;
   config?: ZodType<C> | ((scope: ConfigScope) => ZodType<C>);
   /** Defaults for the settings of the same names in the config file. Times are in milliseconds. */
-  defaults?: { timeout?: number; startTimeout?: number; warm?: boolean; concurrency?: "serial" | "parallel" };
+  defaults?: {
+    timeout?: number;
+    startTimeout?: number;
+    warm?: boolean;
+    concurrency?: "serial" | "parallel";
+    idempotent?: boolean;
+  };
   /** Event handlers. A plugin that has some is set up at start, so that it misses nothing. */
   on?: Record<string, EventHandler<NoInfer<C>, NoInfer<S>>>;
   /** Runs once, before the first call. What it returns becomes `ctx.self`. */

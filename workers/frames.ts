@@ -19,6 +19,7 @@ export type Facts = Partial<
     | "streaming"
     | "target"
     | "tool"
+    | "replaying"
   >
 >;
 
@@ -73,6 +74,7 @@ export const Probe = z.object({
       timeout: limit.optional(),
       startTimeout: limit.optional(),
       warm: z.boolean().optional(),
+      idempotent: z.boolean().optional(),
       concurrency: z.enum(["serial", "parallel"]).optional(),
     }),
   }),

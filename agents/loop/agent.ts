@@ -73,6 +73,8 @@ async function begin(input: Json, ctx: AgentContext): Promise<Turn> {
   const { recall, handoffs } = ctx.config;
   const mayHandOff = handoffs.length > 0 && ctx.caller !== "" && (await isRouter(ctx.caller, ctx));
   const turn: Turn = { messages: [{ role: "user", content: text }], steps: 0, opened: [], mayHandOff };
+  const effects = ctx.caller ? (await ctx.inspect()).effects : [];
+  if (effects.length) turn.effects = effects;
   if (recall) turn.memories = (await ctx.request<{ memories: Recalled[] }>(recall, { op: "search", text })).memories;
   return turn;
 }

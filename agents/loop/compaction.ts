@@ -48,7 +48,7 @@ function noteTaker(task: string) {
         counted: true,
       };
       ctx.addUsage({ steps: 1 });
-      const { text } = await ctx.request<ModelReply>(config.model ?? model, request);
+      const { text } = await ctx.request<ModelReply>(config.model ?? model, request, { decision: true });
       if (!text?.trim()) throw new ConclaveError("INVALID_OUTPUT", "the model wrote no notes");
       return { keep, notes: text.trim() };
     },

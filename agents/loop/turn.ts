@@ -1,4 +1,4 @@
-import type { Chunk, Context } from "../../protocol/context.js";
+import type { Chunk, Context, Effect } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { ModelMessage, ModelReply, ModelRequest, Recalled, ToolCall } from "../../protocol/model.js";
 import { readAnswer } from "./answer.js";
@@ -13,6 +13,8 @@ export type Turn = Choices & {
   messages: ModelMessage[];
   steps: number;
   memories?: Recalled[];
+  /** What an agent that had this message before has already done. */
+  effects?: Effect[];
   /** Where a refused answer and the request to mend it stand in `messages`. */
   repairAt?: number;
 };
@@ -88,7 +90,7 @@ async function askModel(turn: Turn, { ctx, system, toolbox, memory }: Scene): Pr
     return ctx.write(chunk);
   };
   ctx.addUsage({ steps: 1 });
-  const reply = checkReply(await ctx.request(model, request, isStreamed ? { stream: relay } : undefined), model);
+  const reply = checkReply(await ctx.request(model, request, { decision: true, stream: isStreamed && relay }), model);
   if (isStreamed && !hasText && reply.text) await ctx.write(reply.text);
   return reply;
 }

@@ -71,8 +71,22 @@ function compileTask(config: StageConfig, parts: Parts, when: Reader<boolean> | 
   const isWorthRetrying = ({ code, retryable }: ErrorData) =>
     retry?.on?.includes(code) ?? retryable ?? !FINAL_CODES.has(code);
 
-  const call = (to: string, input: Json, ctx: Context, step: string, stream: RequestOptions["stream"]) => {
-    const options = { step, timeout, approval, stream, history: parts.hearsHistory ? ctx.history : undefined };
+  const call = (
+    to: string,
+    input: Json,
+    ctx: Context,
+    step: string,
+    stream: RequestOptions["stream"],
+    takesOver = false,
+  ) => {
+    const options = {
+      step,
+      timeout,
+      approval,
+      stream,
+      takesOver,
+      history: parts.hearsHistory ? ctx.history : undefined,
+    };
     return details ? withDetails(ctx, to, input, options) : ctx.request(to, input, options);
   };
   if (!when && !parts.input && !retry && onError === "fail") {
@@ -96,7 +110,7 @@ function compileTask(config: StageConfig, parts: Parts, when: Reader<boolean> | 
       // What a person has refused is not handed to another agent.
       if (input === undefined || error.code === "REJECTED") throw error;
       run.recover(step, error, onError.fallback);
-      return call(onError.fallback, input, ctx, step, parts.streams);
+      return call(onError.fallback, input, ctx, step, parts.streams, true);
     }
   };
 }

@@ -29,7 +29,7 @@ export async function consult(
       { role: "user", content: withHistory(text, talk.history) },
     ],
   };
-  const reply = await ctx.ask(model, request, { step: "choose a route" });
+  const reply = await ctx.ask(model, request, { step: "choose a route", decision: true });
   if (!reply.ok) {
     if (isInterruption(reply.error)) throw ConclaveError.from(reply.error);
     ctx.log.warn(`the model "${model}" could not choose a route: ${reply.error.message}`);

@@ -42,7 +42,7 @@ export class Delivery {
       if (chunk.type === "text") this.spoke[turn] = true;
       return this.ctx.write(chunk);
     };
-    return this.ctx.ask(agent, this.input, { history, stream: this.ctx.streaming && relay });
+    return this.ctx.ask(agent, this.input, { history, takesOver: turn > 0, stream: this.ctx.streaming && relay });
   }
 
   private history(): Utterance[] | undefined {

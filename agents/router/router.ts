@@ -8,6 +8,8 @@ import { recall, remember, type Talk } from "./conversation.js";
 import { Delivery } from "./delivery.js";
 import { type Decision, Routes } from "./routes.js";
 
+type Routed = Decision & { agent: string };
+
 export default definePlugin<Json, Json, RouterConfig, Routes>({
   name: "router",
   description: "Sends each message to the agent that should answer it",
@@ -24,12 +26,19 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const { field, model } = ctx.config;
     const text = textOf(input, field);
     const talk: Talk = ctx.conversation !== undefined || ctx.history ? await recall(ctx) : {};
-    const read = ctx.self.read(text, talk.holder, ctx);
-    const reading = read instanceof Promise ? await read : read;
-    const decision =
-      reading.sure || model === undefined ? reading.decision : await consult(model, text, reading, talk, ctx);
+    const choose = async (): Promise<Routed> => {
+      const read = ctx.self.read(text, talk.holder, ctx);
+      const reading = read instanceof Promise ? await read : read;
+      const choice =
+        reading.sure || model === undefined ? reading.decision : await consult(model, text, reading, talk, ctx);
+      if (choice.agent !== null) return choice as Routed;
+      ctx.setDetails(choice);
+      throw unrouted(choice, ctx.name);
+    };
+    // A run that goes on keeps its route whatever the examples say by then, unless that route has left the config.
+    const earlier = await ctx.decide("route", choose);
+    const decision = ctx.self.has(earlier.agent) ? earlier : await choose();
     ctx.setDetails(decision);
-    if (decision.agent === null) throw unrouted(decision, ctx.name);
 
     const delivery = new Delivery(input, talk.history, ctx);
     const output = await delivery.to(decision.agent);

@@ -98,7 +98,7 @@ export class HostedPlugins {
         hasTools: version.instance?.traits.hasTools,
         timeout: Number.isFinite(timeout) ? timeout : null,
         approval: version.entry.approval,
-        idempotent: version.entry.idempotent,
+        idempotent: version.entry.idempotent ?? false,
         services: [...version.services.keys()],
         subscriptions: subscriptions
           .filter(([, { plugin }]) => plugin === version.entry.name)

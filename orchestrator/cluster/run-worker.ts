@@ -7,7 +7,7 @@ import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
 import { tryParse } from "../../protocol/nats/decode.js";
 import type { Core } from "../core.js";
 import type { RunRecord } from "../durable/records.js";
-import { failure } from "../runs.js";
+import { failure, type Supervision } from "../runs.js";
 import { ownerOf } from "../version.js";
 import { ACK_WAIT, QueuedRun, type RunQueue } from "./run-queue.js";
 
@@ -127,7 +127,7 @@ export class RunWorker {
       return passOn("NOT_FOUND", `the worker's config has no "${record.agent}"`);
     }
 
-    const resume = (signal: AbortSignal) =>
+    const resume = ({ signal }: Supervision) =>
       runs.recorder.resume(runId, { signal, traceparent, timeout, requeue: (...end) => this.requeue(...end) });
     const leaveConversation = this.joinConversation(record);
     const result = await this.inTurn(tries >= ISOLATE_AFTER, () => runs.supervise(record, {}, resume)).finally(

@@ -1,6 +1,7 @@
 import type { TransportHost } from "../../protocol/nats/host.js";
 import type { Core } from "../core.js";
 import { Journal } from "../durable/journal.js";
+import { Recording } from "../durable/recording.js";
 import { STORE } from "../plan.js";
 
 /** The orchestrator as the transport sees it. */
@@ -12,9 +13,11 @@ export function transportHostOf(core: Core): TransportHost {
       const { queue, version } = slots.get(name) ?? {};
       return queue && version?.state !== "failed" ? queue.limit - queue.running - queue.waiting : 0;
     },
-    journalMode: ({ journal }) => (journal instanceof Journal ? journal.mode : undefined),
-    // A store that is held is private to this worker. Steps written there would never be read, or deleted.
-    journal: (runId, mode) => (slots.get(STORE)?.version.held ? undefined : new Journal(core, runId, mode)),
+    journal(runId, { journal: mode, attempt }) {
+      // A store that is held is private to this worker. Steps written there would never be read, or deleted.
+      const isStored = mode && !slots.get(STORE)?.version.held;
+      return new Journal(isStored ? new Recording(core, runId, { mode, attempt }) : undefined);
+    },
     isClosing: () => core.isClosed,
   };
 }

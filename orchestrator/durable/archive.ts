@@ -2,21 +2,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Run } from "../../protocol/call.js";
 import type { Result } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
+import type { Step } from "../../protocol/step.js";
 import type { Core } from "../core.js";
 import { failure, type RunOptions } from "../runs.js";
 import { Batches } from "./batches.js";
 import { Journal } from "./journal.js";
 import type { ResumeOptions } from "./recorder.js";
+import { Recording } from "./recording.js";
 import {
   type Approval,
-  approvalsOf,
   asRun,
   PAUSED,
   RUNS,
   type RunRecord,
   type RunStatus,
   readAll,
-  type Step,
   scan,
   stepsOf,
 } from "./records.js";
@@ -80,7 +80,7 @@ export class Archive {
 
   /** Those that nobody has decided yet. */
   approvals(id: string): Promise<Approval[]> {
-    return this.#core.runs.recorder.pendingApprovals(id);
+    return this.#core.runs.recorder.approvalsOf(id).pending();
   }
 
   /** Records a run, then runs it in the background of this process. `result` never rejects. */
@@ -102,8 +102,8 @@ export class Archive {
   async resume(id: string, options: ResumeOptions = {}): Promise<Result> {
     const { runs } = this.#core;
     const { conversation, user } = await this.get(id);
-    return runs.supervise({ id, conversation, user }, options, (signal, timeout) =>
-      runs.recorder.resume(id, { ...options, signal, timeout }),
+    return runs.supervise({ id, conversation, user }, options, (bounds) =>
+      runs.recorder.resume(id, { ...options, ...bounds }),
     );
   }
 
@@ -123,22 +123,19 @@ export class Archive {
         `run ${runId} has several approvals; name one, or pass --all: ${ids.join(", ")}`,
       );
     }
-    if (!options.force) await this.#core.runs.recorder.definitions.requireUnchanged(record);
-    for (const each of ids) {
-      const stored = await store.get(approvalsOf(runId), each);
-      if (!stored) throw new ConclaveError("NOT_FOUND", `there is no approval "${each}"`);
-      const approval = stored.value as Approval;
-      const decided: Approval = {
-        ...approval,
-        decision: { approved: !options.reject, reason: options.reason, at: Date.now() },
-      };
-      if (approval.decision || !(await store.put(approvalsOf(runId), each, decided, { ifRevision: stored.revision }))) {
-        throw new ConclaveError("CONFLICT", `approval ${each} has already been decided`);
-      }
+    const { recorder } = this.#core.runs;
+    const approvals = recorder.approvalsOf(runId);
+    if (!options.force && !options.reject) {
+      const chosen = (await approvals.pending()).filter((approval) => ids.includes(approval.id));
+      recorder.definitions.requireApproved(chosen, await recorder.definitions.changedSince(record), runId);
     }
+    for (const each of ids) {
+      await approvals.decide(each, { approved: !options.reject, reason: options.reason, at: Date.now() });
+    }
+    const going = { ...options, isRejecting: options.reject };
     // Another branch, or another approver, may still be running it.
     for (;;) {
-      const result = await this.resume(runId, options);
+      const result = await this.resume(runId, going);
       if (result.ok || result.error.code !== "CONFLICT" || !result.error.retryable || options.signal?.aborted)
         return result;
       await sleep(100);
@@ -150,7 +147,8 @@ export class Archive {
     const { agent, input, conversation, user, history, budget, result } = await this.get(id);
     // A run that was one plain call has nothing to run again.
     if (result && !this.#core.registry.slots.get(agent)?.version.entry.coordinates) return result;
-    const run: Run = { id, conversation, user, journal: new Journal(this.#core, id, "replay"), isReplay: true };
+    const journal = new Journal(new Recording(this.#core, id, { mode: "replay" }));
+    const run: Run = { id, conversation, user, journal, isReplay: true };
     return this.#core.runs.launch(run, input, { ...options, agent, history, budget });
   }
 

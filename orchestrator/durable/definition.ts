@@ -1,14 +1,18 @@
 import { withoutSecret } from "../../config/secrets.js";
 import { ConclaveError } from "../../protocol/errors.js";
+import type { Step } from "../../protocol/step.js";
 import type { Core } from "../core.js";
 import { type Plan, STORE } from "../plan.js";
 import type { Version } from "../version.js";
-import { digest, type RunRecord, readAll, type Step, stepsOf } from "./records.js";
+import { type Approval, digest, type RunRecord, readAll, stepsOf } from "./records.js";
 
 const DEFINITIONS = ["definitions"];
 
 /** For each name, a hash of its config and one of its code. The second is empty where another process hosts it. */
 type Definition = Record<string, [config: string, code: string]>;
+
+/** Marks a hash of the content of a plugin's files. Format 1 also has hashes of their paths, which cannot be compared. */
+const BY_CONTENT = "content:";
 
 /** A run or a batch. */
 type Begun = Pick<RunRecord, "id" | "agent" | "definition">;
@@ -38,14 +42,23 @@ export class Definitions {
   }
 
   async requireUnchanged(record: Begun): Promise<void> {
-    const names = (await this.changedSince(record)).map((name) => `"${name}"`).join(", ");
-    if (!names) return;
-    const ways = "restore it, start again, or resume with --force to keep the finished steps anyway";
-    throw new ConclaveError("CONFLICT", `the definition of ${names} has changed since ${record.id} began; ${ways}`);
+    const changed = await this.changedSince(record);
+    if (changed.length) throw changeError(changed, record.id);
+  }
+
+  /**
+   * A run that waits for people outlasts deploys, but an approval is for the plugin as it was: this refuses if that or
+   * its middleware has changed.
+   */
+  requireApproved(approvals: Approval[], changed: string[], runId: string): void {
+    const { slots } = this.core.registry;
+    const covered = approvals.flatMap(({ plugin }) => [plugin, ...(slots.get(plugin)?.version.entry.middleware ?? [])]);
+    const differing = changed.filter((name) => covered.includes(name));
+    if (differing.length) throw changeError(differing, runId);
   }
 
   /** The plugins that are no longer what they were, among those that the run has used or that its agent names. */
-  private async changedSince(record: Begun): Promise<string[]> {
+  async changedSince(record: Begun): Promise<string[]> {
     if (!record.definition || record.definition === (await this.current())) return [];
     const store = await this.core.store();
     const before = ((await store.get(DEFINITIONS, record.definition))?.value ?? {}) as Definition;
@@ -60,7 +73,7 @@ export class Definitions {
     involved.delete(STORE);
     return [...involved].filter((name) => {
       const [was, is] = [before[name], now[name]];
-      return was?.[0] !== is?.[0] || Boolean(was?.[1] && is?.[1] && was[1] !== is[1]);
+      return was?.[0] !== is?.[0] || codeDiffers(was?.[1], is?.[1]);
     });
   }
 
@@ -70,7 +83,7 @@ export class Definitions {
   }
 
   /** Placement, limits and secrets are left out: changing them changes no result. */
-  private hashes({ entry, code, dataHash }: Version): Definition[string] {
+  private hashes({ entry, sourceHash, dataHash }: Version): Definition[string] {
     const text = (value: unknown) => {
       const seen = new Set<unknown>();
       const plain = (key: string, inner: unknown) => {
@@ -84,8 +97,19 @@ export class Definitions {
       return JSON.stringify(value, plain);
     };
     const config = text(["builtin" in entry.code && entry.code.builtin, entry.config, entry.middleware]);
-    if (!("object" in entry.code)) return [digest(config), (code.hash || dataHash) && digest(code.hash + dataHash)];
+    if (sourceHash) return [digest(config), BY_CONTENT + digest(sourceHash + dataHash)];
+    if (!("object" in entry.code)) return [digest(config), dataHash && digest(dataHash)];
     const { object } = entry.code;
     return [digest(config), digest(String(typeof object === "function" ? object : object.execute))];
   }
+}
+
+function codeDiffers(was: string | undefined, is: string | undefined): boolean {
+  return Boolean(was && is && was.startsWith(BY_CONTENT) === is.startsWith(BY_CONTENT) && was !== is);
+}
+
+export function changeError(changed: string[], id: string): ConclaveError {
+  const names = changed.map((name) => `"${name}"`).join(", ");
+  const ways = "restore it, start again, or resume with --force to keep the finished steps anyway";
+  return new ConclaveError("CONFLICT", `the definition of ${names} has changed since ${id} began; ${ways}`);
 }

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Description } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import type { JournalMode } from "../../protocol/nats/host.js";
+import type { JournalMode } from "../../protocol/step.js";
 import type { Store } from "../../protocol/store.js";
 import type { Core } from "../core.js";
 import { DESCRIPTIONS, describedIn, digest, readAll } from "./records.js";

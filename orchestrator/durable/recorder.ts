@@ -2,22 +2,13 @@ import { now, type Run } from "../../protocol/call.js";
 import type { Result } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
-import type { JournalMode } from "../../protocol/nats/host.js";
 import type { Core } from "../core.js";
-import type { RunOptions, Runs } from "../runs.js";
-import { Definitions } from "./definition.js";
+import type { LaunchOptions, RunOptions, Runs, Supervision } from "../runs.js";
+import { Approvals, rejection, withoutUnmade } from "./approvals.js";
+import { changeError, Definitions } from "./definition.js";
 import { Journal } from "./journal.js";
-import {
-  type Approval,
-  approvalsOf,
-  asRun,
-  FORMAT,
-  indexesOf,
-  PAUSED,
-  RUNS,
-  type RunRecord,
-  readAll,
-} from "./records.js";
+import { Recording, type RecordingOptions } from "./recording.js";
+import { asRun, FORMAT, indexesOf, PAUSED, RUNS, type RunRecord } from "./records.js";
 import { deleteRun, Retention } from "./retention.js";
 import { RunIndex } from "./run-index.js";
 import { Shown } from "./shown.js";
@@ -27,7 +18,9 @@ export interface ResumeOptions extends Pick<RunOptions, "signal" | "timeout" | "
   force?: boolean;
 }
 
-interface ClaimOptions extends ResumeOptions {
+interface ClaimOptions extends ResumeOptions, Partial<Omit<Supervision, "signal">> {
+  /** It follows a rejection, which no change of definition may stand in the way of. */
+  isRejecting?: boolean;
   /** For the work queue: the record to keep in place of this end, if the run is to be tried again. */
   requeue?(result: Result, record: RunRecord): RunRecord | undefined;
 }
@@ -50,7 +43,7 @@ export class Recorder {
   }
 
   /** Runs it, unless its id has been seen before. */
-  async start(run: Run, input: unknown, options: RunOptions): Promise<Result> {
+  async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
     const record = this.draft(run, input, options);
     const [store, owner, definition] = await Promise.all([
       this.core.store(),
@@ -58,7 +51,7 @@ export class Recorder {
       this.definitions.current(),
     ]);
     const claimed: RunRecord = { ...record, status: "running", attempts: 1, owner, definition };
-    const result = await this.claim(claimed, 0, "new", options);
+    const result = await this.claim(claimed, 0, { mode: "new" }, options);
     if (result) return result;
 
     const stored = await store.get(RUNS, run.id);
@@ -80,18 +73,18 @@ export class Recorder {
     if (record.result && (record.status === "done" || options.requeue)) return record.result;
     const busy = new ConclaveError("CONFLICT", `run ${id} is already running`, { retryable: true });
     if (record.status === "running") throw busy;
-    if (!options.force) await this.definitions.requireUnchanged(record);
+    const onStray = options.force ? undefined : await this.checkDefinition(record, options);
     const claimed: RunRecord = {
       ...record,
       status: "running",
       attempts: record.attempts + 1,
       crashes: record.result ? 0 : record.crashes + Number(record.status === "interrupted"),
       owner: await this.runs.owners.join(),
-      definition: await this.definitions.current(),
+      definition: onStray ? record.definition : await this.definitions.current(),
       result: undefined,
       endedAt: undefined,
     };
-    const result = await this.claim(claimed, revision, record.attempts ? "resume" : "new", options);
+    const result = await this.claim(claimed, revision, { mode: record.attempts ? "resume" : "new", onStray }, options);
     if (!result) throw busy;
     return result;
   }
@@ -110,8 +103,8 @@ export class Recorder {
     return isRunning ? record : { ...record, status: "interrupted" };
   }
 
-  async pendingApprovals(id: string): Promise<Approval[]> {
-    return (await readAll<Approval>(await this.core.store(), approvalsOf(id))).filter(({ decision }) => !decision);
+  approvalsOf(id: string): Approvals {
+    return new Approvals(() => this.core.store(), id);
   }
 
   /** Ends a run that no process is running. Says whether the record was still as it had been read. */
@@ -140,7 +133,7 @@ export class Recorder {
   private async claim(
     record: RunRecord,
     ifRevision: number,
-    mode: JournalMode,
+    how: RecordingOptions,
     options: ClaimOptions,
   ): Promise<Result | undefined> {
     const { id } = record;
@@ -151,7 +144,7 @@ export class Recorder {
       if (revision === null) return undefined;
       this.retention.sweepIfDue();
       this.index.noteRun();
-      const { result, shown } = await this.perform(record, mode, options);
+      const { result, shown } = await this.perform(record, how, options);
       const again = options.requeue?.(result, record);
       if (await (again ? this.save(again, revision) : this.conclude({ ...record, shown }, revision, result)))
         return result;
@@ -164,18 +157,38 @@ export class Recorder {
     }
   }
 
+  /**
+   * Refuses a run whose definition has changed, unless it has waited for people. Such a run goes on for as long as it
+   * keeps to its path, and this gives the error for when it does not.
+   */
+  private async checkDefinition(record: RunRecord, { isRejecting }: ClaimOptions): Promise<ConclaveError | undefined> {
+    const changed = await this.definitions.changedSince(record);
+    if (changed.length === 0) return undefined;
+    const approvals = this.approvalsOf(record.id);
+    const [all, unmade] = await Promise.all([approvals.all(), approvals.unmade()]);
+    if (all.length === 0) throw changeError(changed, record.id);
+    // An approved call that is still to be made is checked even so, but then after the rejection has been stored.
+    this.definitions.requireApproved(unmade, changed, record.id);
+    const rejected = isRejecting && unmade.length === 0 && all.findLast(({ decision }) => decision?.approved === false);
+    return rejected ? rejection(rejected) : changeError(changed, record.id);
+  }
+
   private async perform(
-    { id, agent, input, conversation, user, history, budget, shown }: RunRecord,
-    mode: JournalMode,
-    options: ResumeOptions,
+    { id, agent, input, conversation, user, history, budget, shown, attempts }: RunRecord,
+    how: RecordingOptions,
+    options: ClaimOptions,
   ): Promise<{ result: Result; shown: RunRecord["shown"] }> {
-    const journal = new Journal(this.core, id, mode);
+    const recording = new Recording(this.core, id, { ...how, attempt: attempts });
     const stream = options.onChunk && new Shown(options.onChunk, shown);
     const settings = { ...options, agent, history, budget, onChunk: stream?.write };
-    const result = await this.runs.launch({ id, conversation, user, journal }, input, settings);
-    if (!result.ok) await journal.flush();
-    if (!result.ok && result.error.code === "PAUSED") {
-      result.details = { ...result.details, approvals: await this.pendingApprovals(id) };
+    const waiting = how.mode === "resume" ? await recording.approvals.pending() : [];
+    let result = await this.runs.launch({ id, conversation, user, journal: new Journal(recording) }, input, settings);
+    if (!result.ok) await recording.flush();
+    const isPaused = !result.ok && result.error.code === "PAUSED";
+    if (isPaused) result.details = { ...result.details, approvals: await recording.approvals.pending() };
+    // While another approval waits, its pause may have kept the run from an approved call.
+    if (how.mode === "resume" && (result.ok || (isPaused && waiting.length === 0))) {
+      result = withoutUnmade(result, await recording.approvals.unmade());
     }
     return { result, shown: stream ? stream.end() : shown };
   }

@@ -1,11 +1,14 @@
 import { hash } from "node:crypto";
-import type { Budget, Result, Spend, Utterance } from "../../protocol/context.js";
-import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
-import type { Json, JsonObject } from "../../protocol/json.js";
+import type { Budget, Result, Utterance } from "../../protocol/context.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Json } from "../../protocol/json.js";
 import type { ListOptions, Space, Store, Stored } from "../../protocol/store.js";
 
 /** Of run records and all that hangs on them. */
 export const FORMAT = 1;
+
+/** The key of a run's first call. */
+export const ROOT_KEY = "run";
 
 export const RUNS: Space = ["runs"];
 /** Lists the runs that have paused, so that finding them does not mean reading all. Their records have the last word. */
@@ -14,6 +17,7 @@ export const BATCHES: Space = ["batches"];
 export const DESCRIPTIONS: Space = ["descriptions"];
 export const describedIn = (runId: string): Space => ["run", runId, "described"];
 export const stepsOf = (runId: string): Space => ["run", runId, "steps"];
+export const unfinishedIn = (runId: string): Space => ["run", runId, "unfinished"];
 export const approvalsOf = (runId: string): Space => ["run", runId, "approvals"];
 
 /** Whose data: a user's, a conversation's, or one user's in one conversation. */
@@ -50,32 +54,17 @@ export type RunRecord = {
   shown?: string[];
 };
 
-/** One finished call. */
-export type Step = {
-  /** One segment for each call from the start of the run, as `path` has one name. */
-  key: string;
-  path: string[];
-  /** The stage, tool, event or service method that it was. */
-  label?: string;
-  startedAt: number;
-  duration: number;
-  input: Json;
-  output?: Json;
-  error?: ErrorData;
-  /** Its caller did not deal with this failure, so a resume tries the call again. */
-  isOpen?: true;
-  details?: JsonObject;
-  spent?: Spend;
-  state?: Record<string, JsonObject>;
-};
-
 export type Approval = {
   /** `<run id>:<short code>`. */
   id: string;
   plugin: string;
   label?: string;
+  /** The short name, when the call is for `<plugin>.<tool>`. */
+  tool?: string;
   input: Json;
   decision?: { approved: boolean; reason?: string; at: number };
+  /** When the approved call was made. */
+  usedAt?: number;
 };
 
 export function digest(text: string): string {

@@ -1,8 +1,8 @@
 import type { Usage } from "../../protocol/context.js";
 import type { ErrorData } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
-import { ROOT_KEY } from "./journal.js";
-import type { RunRecord, Step } from "./records.js";
+import type { Step } from "../../protocol/step.js";
+import { ROOT_KEY, type RunRecord } from "./records.js";
 
 /** One call of a recorded run, with the calls that it made. Times are in milliseconds. */
 export type TraceNode = {
@@ -45,7 +45,8 @@ export function buildTrace(record: RunRecord, steps: Step[]): TraceNode {
     return node;
   };
   const inOrder = steps.toSorted((a, b) => a.startedAt - b.startedAt || a.path.length - b.path.length);
-  for (const { key, path, spent, state: _state, isOpen: _isOpen, ...step } of inOrder) {
+  for (const { key, path, spent, label, startedAt, duration, input, output, error, details } of inOrder) {
+    const step = { label, startedAt, duration, input, output, error, details };
     const { inputTokens = 0, outputTokens = 0, cost } = spent ?? {};
     const usage = spent && { inputTokens, outputTokens, cost: cost || undefined };
     place(key, path, { plugin: path.at(-1) ?? "", ...step, usage, children: [] });

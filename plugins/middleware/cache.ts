@@ -66,6 +66,7 @@ export default definePlugin({
     return self;
   },
   async execute(input, ctx) {
+    if (ctx.replaying) return ctx.next(input);
     // Conversations that name no user are not one person's.
     const scope = ctx.config.scope === "user" && ctx.user === undefined ? "conversation" : ctx.config.scope;
     const key = createHash("sha256")

@@ -17,6 +17,7 @@ export default definePlugin({
   }),
   setup: () => new Map<string | undefined, Circuit>(),
   async execute(input, ctx) {
+    if (ctx.replaying) return ctx.next(input);
     const { target, self: circuits } = ctx;
     const { failures, cooldown, on } = ctx.config;
     const before = circuits.get(target) ?? { state: "closed", failures: 0 };

@@ -27,6 +27,7 @@ export default definePlugin({
     return windows;
   },
   async execute(input, ctx) {
+    if (ctx.replaying) return ctx.next(input);
     const { limit, per, scope, maxWait = 0 } = ctx.config;
     const owner = ownerOf(ctx, scope);
     const window = ctx.self.get(owner) ?? { starts: [], oldest: 0, latest: 0 };

@@ -43,7 +43,7 @@ export function defineModel<C extends ModelSettings>(provider: {
     ...provider,
     input: Request as z.ZodType<unknown> as z.ZodType<ModelRequest | EmbedRequest>,
     // A reasoning model may think for minutes.
-    defaults: { timeout: 600_000 },
+    defaults: { timeout: 600_000, idempotent: true },
     execute: (request, ctx) => ("messages" in request ? answer(request, ctx) : embed(request, ctx)),
   };
 }

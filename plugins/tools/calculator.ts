@@ -122,6 +122,7 @@ class Parser {
 
 export default definePlugin({
   description: `Evaluates arithmetic with + - * / ^ % (remainder), brackets and ${NAMES}. Angles are in radians.`,
+  defaults: { idempotent: true },
   config: z.strictObject({}),
   input: z.preprocess(
     (input) => (typeof input === "string" ? { expression: input } : input),

@@ -10,14 +10,9 @@ const some = (names: string[]): string[] | undefined => (names.length ? names : 
 const timeLeft = (deadline: number): number | undefined =>
   deadline === Number.POSITIVE_INFINITY ? undefined : Math.max(0, Math.ceil(deadline - now()));
 
-export function requestOf(
-  call: Call,
-  payload: Json,
-  id: string,
-  sender: string,
-  { journal, repeat }: Pick<Request, "journal" | "repeat"> = {},
-): Request {
+export function requestOf(call: Call, payload: Json, id: string, sender: string, repeat = false): Request {
   const { run, deadline } = call;
+  const { journal, attempt, progress, inherited } = run.journal?.handover(call) ?? {};
   const above = call.hops > 1 ? call.chain.slice(0, -1) : undefined;
   return {
     v: PROTOCOL_VERSION,
@@ -42,7 +37,11 @@ export function requestOf(
     detached: call.detached || undefined,
     budget: budgetLeft(call),
     key: call.key,
-    journal,
+    // The attempt that was lost may have recorded steps.
+    journal: repeat && journal === "new" ? "resume" : journal,
+    attempt,
+    progress,
+    inherited,
     // A call that needs approval gets this far only once it has it.
     approved: call.approval || undefined,
     repeat,
@@ -66,7 +65,7 @@ export function callOf(
     state: state && mergeState(undefined, state),
     isReplay: journal === "replay",
   };
-  if (journal) run.journal = host.journal(id, journal);
+  if (journal || request.progress || request.inherited) run.journal = host.journal(id, request);
   const call = new Call(run, undefined, request.from, request.to, deliver);
   const startedAt = request.elapsed?.map((elapsed) => call.startedAt - elapsed) ?? [];
   call.upstream = {
@@ -84,6 +83,7 @@ export function callOf(
   call.detached = request.detached === true;
   call.budget = request.budget;
   call.key = request.key;
+  run.journal?.receive(call, request);
   // A sender that gives no `ceiling` never stops its own clock, so its `timeout` is final.
   const { timeout = Number.POSITIVE_INFINITY, ceiling = timeout } = request;
   if (ceiling !== null) call.limit(ceiling);
@@ -105,6 +105,8 @@ export function responseOf(call: Call, request: Request, seq: number): Response 
     details: call.details,
     usage: request.sender ? undefined : call.spent,
     state: call.written,
+    hasEffects: call.hasEffects || undefined,
+    progress: call.run.journal?.progress(call),
     payload: error ? undefined : call.output,
   };
 }

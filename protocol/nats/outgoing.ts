@@ -104,6 +104,8 @@ export class Outgoing {
     }
     this.isAnswered = true;
     const { error, details, state, usage, payload } = answer;
+    call.progress = answer.progress;
+    if (answer.hasEffects) call.noteEffect();
     try {
       // The worker may be a bare client, or may have other limits.
       const limit = bus.payloadLimit();

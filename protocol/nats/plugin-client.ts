@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import { type Call, now } from "../call.js";
 import { ConclaveError } from "../errors.js";
 import type { Json } from "../json.js";
@@ -147,14 +146,12 @@ export class PluginClient implements Attempts {
   }
 
   private pack(attempt: Outgoing): boolean {
-    const { bus, host } = this.shared;
+    const { bus } = this.shared;
     const { call, payload, id } = attempt;
     try {
-      const mode = host.journalMode(call.run);
-      const journal = mode === "new" && attempt.losses ? "resume" : mode;
       attempt.isIdempotent = this.isIdempotent;
-      if (attempt.isIdempotent) call.key ??= randomUUID();
-      attempt.packed = bus.bodies.pack(requestOf(call, payload, id, bus.id, { journal, repeat: attempt.losses > 0 }));
+      call.ensureKey();
+      attempt.packed = bus.bodies.pack(requestOf(call, payload, id, bus.id, attempt.losses > 0));
     } catch (error) {
       call.reject(ConclaveError.from(error, "INVALID_INPUT"));
       return false;

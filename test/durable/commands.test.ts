@@ -116,7 +116,7 @@ test("a batch keeps its agent, its file and its one process", async () => {
   ]);
 });
 
-test("an approval is not spent on a changed variable, middleware or examples, but a key may be rotated", async () => {
+test("an approval is not spent on a changed variable or middleware of its plugin, but a key may be rotated", async () => {
   const files = {
     "conclave.yaml": `plugins:
   pay: { use: ./step.mjs, isolation: inline, approval: true, middleware: [./guard.mjs], config: { account: "\${ACCOUNT}", apiKey: "\${KEY}" } }
@@ -128,11 +128,7 @@ agents:
   const { cwd } = scratch(files);
   const env = { ACCOUNT: "test-account", KEY: "first-key" };
   await cli(["run", "x", "--run-id", "r"], { cwd, env });
-  const changes = [
-    [{}, { ACCOUNT: "live-account" }],
-    [{ "guard.mjs": "export default () => 1" }],
-    [{ "examples.csv": "text,label\nother,pay\n" }],
-  ];
+  const changes = [[{}, { ACCOUNT: "live-account" }], [{ "guard.mjs": "export default () => 1" }]];
   for (const [edits, variables] of changes as any) {
     writeFiles(cwd, { ...files, ...edits });
     expect((await cli(["approve", "r"], { cwd, env: { ...env, ...variables } })).stderr).toContain("has changed");

@@ -32,6 +32,7 @@ export class GuestContext implements Context {
   readonly idempotencyKey: string;
   readonly deadline: number;
   readonly streaming: boolean;
+  readonly replaying: boolean;
   readonly target: string | undefined;
   readonly tool: string | undefined;
   readonly #guest: Guest;
@@ -51,6 +52,7 @@ export class GuestContext implements Context {
     this.idempotencyKey = facts.idempotencyKey ?? "";
     this.deadline = facts.deadline ?? Infinity;
     this.streaming = facts.streaming ?? false;
+    this.replaying = facts.replaying ?? false;
     this.target = facts.target;
     this.tool = facts.tool;
   }
@@ -97,6 +99,11 @@ export class GuestContext implements Context {
 
   inspect(): ReturnType<Context["inspect"]> {
     return this.#ask("inspect", []);
+  }
+
+  async decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T> {
+    const earlier = await this.#ask<T | undefined>("decided", [name]);
+    return earlier === undefined ? this.#ask("noteDecision", [name, await choose()]) : earlier;
   }
 
   get signal(): AbortSignal {

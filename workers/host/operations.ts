@@ -27,6 +27,8 @@ const options = z.object({
   timeout: amount,
   step: text.optional(),
   approval: z.boolean().optional(),
+  decision: z.boolean().optional(),
+  takesOver: z.boolean().optional(),
   history: z.array(z.object({ role: z.enum(["user", "assistant"]), content: text })).optional(),
   stream: z.union([z.boolean(), z.literal("receive")]).optional(),
   details: z.literal("receive").optional(),
@@ -66,6 +68,8 @@ const OPERATIONS: Record<string, Operation> = {
   service: calling([text, text, z.array(json)], (ctx, [name, method, args]) => ctx.service(name)[method]?.(...args)),
   describe: operation([text], (ctx, [name]) => ctx.describe(name)),
   inspect: operation([], (ctx) => ctx.inspect()),
+  decided: operation([text], (ctx, [name]) => ctx.decided(name)),
+  noteDecision: operation([text, json], (ctx, [name, value]) => ctx.noteDecision(name, value)),
   write: operation([json], (ctx, [chunk]) => ctx.write(chunk as Chunk)),
   setDetails: operation([object], (ctx, [details]) => ctx.setDetails(details)),
   addUsage: operation(

@@ -302,5 +302,6 @@ function factsOf(ctx: Context): Facts {
     caller: ctx.caller || undefined,
     deadline: deadline === Infinity ? undefined : deadline,
     streaming: ctx.streaming || undefined,
+    replaying: ctx.replaying || undefined,
   };
 }

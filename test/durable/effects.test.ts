@@ -1,0 +1,215 @@
+import { ConclaveError } from "conclave-agents";
+import { describe, expect, test } from "vitest";
+import { gate, never, start } from "../support.js";
+
+const outage = () => new ConclaveError("UNAVAILABLE", "503");
+const retry = { use: "retry", config: { times: 3, delay: 1 } };
+const pipeline = (...stages: unknown[]) => ({ mode: "pipeline", stages });
+
+/** A desk whose model asks for a refund, of a new amount each time that it is asked, and then fails `outages` times. */
+function bank(outages: number) {
+  const paid: any[] = [];
+  const requests: any[] = [];
+  let amount = 40;
+  const plugins = {
+    refund: (input: any, ctx: any) => paid.push({ ...input, key: ctx.idempotencyKey }) && "receipt-1",
+    model(request: any) {
+      requests.push(request);
+      if (request.messages.at(-1).role !== "tool") {
+        return { toolCalls: [{ id: "1", name: "refund", arguments: JSON.stringify({ amount: amount++ }) }] };
+      }
+      if (outages-- > 0) throw outage();
+      return { text: "Refunded" };
+    },
+  };
+  return { paid, requests, plugins, desk: { model: "model", tools: ["refund"] } };
+}
+
+describe.each([false, true])("with record: %s", (record) => {
+  test.each([
+    ["retry middleware", (desk: any) => ({ main: { ...desk, middleware: [retry] } })],
+    ["a stage's retry", (desk: any) => ({ desk, main: pipeline({ agent: "desk", retry: retry.config }) })],
+    [
+      "a retry two levels up",
+      (desk: any) => ({ desk, inner: pipeline("desk"), main: pipeline({ agent: "inner", retry: retry.config }) }),
+    ],
+    [
+      "a plugin's own loop",
+      (desk: any) => ({
+        desk,
+        async main(input: any, ctx: any) {
+          for (;;) if ((await ctx.ask("desk", input)).ok) return "Refunded";
+        },
+      }),
+    ],
+  ])("%s goes on from the step that failed", async (_, agents) => {
+    const { paid, requests, plugins, desk } = bank(3);
+    const app = await start({ record, plugins, agents: agents(desk) });
+    expect(await app.run("refund me")).toMatchObject({ output: "Refunded" });
+    expect([paid.length, requests.length]).toEqual([1, 5]);
+  });
+
+  test("tokens of a reused answer are counted once", async () => {
+    let tries = 0;
+    const app = await start({
+      record,
+      plugins: {
+        think: (_: any, ctx: any) => ctx.addUsage({ inputTokens: 5 }),
+        flaky: () => tries++ || Promise.reject(outage()),
+      },
+      agents: { main: { ...pipeline("think", "flaky"), middleware: [retry] } },
+    });
+    expect(await app.run(1)).toMatchObject({ ok: true, usage: { inputTokens: 5 } });
+  });
+
+  test.each([
+    ["a router's", { mode: "router", routes: { desk: { match: "refund" } }, fallback: "spare" }],
+    ["a stage's", pipeline({ agent: "desk", onError: { fallback: "spare" } })],
+  ])("%s fallback is told what was done, and cannot do it again", async (_, main) => {
+    const { paid, plugins, desk } = bank(Infinity);
+    const seen: any[] = [];
+    const stubborn = ({ messages }: any) => {
+      seen.push(messages);
+      const last = messages.at(-1);
+      if (last.role === "tool") return { text: last.content };
+      return { toolCalls: [{ id: "1", name: "refund", arguments: '{"amount":40}' }] };
+    };
+    const spare = { model: "stubborn", tools: ["refund"] };
+    const app = await start({ record, plugins: { ...plugins, stubborn }, agents: { main, desk, spare } });
+    expect([await app.run("refund me"), paid.length]).toMatchObject([{ output: "receipt-1" }, 1]);
+    expect(seen[0][0].content).toMatch(/refund with .*40.* gave "receipt-1"/);
+  });
+
+  test("a failure that was handled stands in a retry", async () => {
+    const calls: string[] = [];
+    const once = (_: any, { name }: any) => {
+      if (calls.push(name) && name !== "invoice" && calls.indexOf(name) === calls.length - 1) throw outage();
+    };
+    const main = { ...pipeline({ agent: "card", onError: { fallback: "invoice" } }, "mail"), middleware: [retry] };
+    const app = await start({ record, plugins: { card: once, invoice: once, mail: once }, agents: { main } });
+    expect([(await app.run(1)).ok, calls]).toEqual([true, ["card", "invoice", "mail", "mail"]]);
+  });
+
+  test("a retry asks anew for an answer that was refused, but not for what came before an effect", async () => {
+    const replies = ["not JSON", "still not", '{"ok":true}'];
+    const { paid, plugins } = bank(0);
+    const model = (request: any) => (paid.length ? { text: replies.shift() } : plugins.model(request));
+    const desk = { model: "model", tools: ["refund"], output: { type: "object" } };
+    const main = pipeline({ agent: "desk", retry: retry.config });
+    const app = await start({ record, plugins: { ...plugins, model }, agents: { main, desk } });
+    expect([await app.run("refund me"), paid.length]).toMatchObject([{ output: { ok: true } }, 1]);
+  });
+
+  test("middleware that fails after its plugin has paid does not make it pay again", async () => {
+    const { paid, plugins } = bank(0);
+    let tries = 0;
+    const audit = (input: any, ctx: any) =>
+      ctx.next(input).then((out: any) => (tries++ ? out : Promise.reject(outage())));
+    const app = await start({ record, agents: { main: { use: plugins.refund, middleware: [retry, audit] } } });
+    expect([await app.run({}), paid.length]).toMatchObject([{ output: "receipt-1" }, 1]);
+  });
+
+  test("middleware that asks twice on purpose gets two answers", async () => {
+    let n = 0;
+    const twice = async (input: any, ctx: any) => [await ctx.next(input), await ctx.next(input)];
+    const agents = { main: { ...pipeline("dice"), middleware: [twice] } };
+    expect(await (await start({ record, plugins: { dice: () => ++n }, agents })).run(0)).toMatchObject({
+      output: [1, 2],
+    });
+  });
+
+  test("a call that timed out is tried again under the same idempotency key", async () => {
+    const keys: string[] = [];
+    const pay = (_: any, ctx: any) => (keys.push(ctx.idempotencyKey) > 1 ? "paid" : never());
+    const main = pipeline({ agent: "pay", timeout: 200, retry: retry.config });
+    const app = await start({ record, plugins: { pay }, agents: { main } });
+    expect([(await app.run({ id: 1 })).ok, keys.length, new Set(keys).size]).toEqual([true, 2, 1]);
+  });
+
+  test("a notify that is under way is not sent again by a retry", async () => {
+    const release = gate();
+    let [sent, tries] = [0, 0];
+    const desk = (_: any, ctx: any) => ctx.notify("mail") ?? (tries++ ? "done" : Promise.reject(outage()));
+    const mail = () => ++sent && release;
+    const app = await start({ record, plugins: { mail }, agents: { main: { use: desk, middleware: [retry] } } });
+    expect((await app.run(1)).ok).toBe(true);
+    release.open();
+    await app.close();
+    expect(sent).toBe(1);
+  });
+
+  test("a run that has had an effect does not invite a new run, and one that has had none does", async () => {
+    const { plugins, desk } = bank(Infinity);
+    const down = () => Promise.reject(outage());
+    const app = await start({ record, plugins: { ...plugins, down }, agents: { main: desk, idle: { model: "down" } } });
+    expect((await app.run("refund me")).error).toEqual({ code: "UNAVAILABLE", message: "503", retryable: false });
+    expect((await app.run("hello", { agent: "idle" })).error).toEqual({ code: "UNAVAILABLE", message: "503" });
+  });
+});
+
+test("one approval pays once, however often the agent is retried", async () => {
+  const { paid, plugins } = bank(3);
+  const main = { model: "model", tools: [{ name: "refund", approval: true }], middleware: [retry] };
+  const app = await start({ plugins, agents: { main } });
+  await app.run("refund me", { runId: "r" });
+  expect([await app.runs.approve("r"), paid]).toMatchObject([{ output: "Refunded" }, [{ amount: 40 }]]);
+});
+
+test("a fallback knows after a resume what was done before it", async () => {
+  const { paid, plugins, desk } = bank(Infinity);
+  const spare = async (_: any, ctx: any) => {
+    await ctx.request("check", null, { approval: true });
+    return [(await ctx.inspect()).effects, await ctx.request("refund", { amount: 40 })];
+  };
+  const main = pipeline({ agent: "desk", onError: { fallback: "spare" } });
+  const app = await start({ record: true, plugins: { ...plugins, check: () => 1 }, agents: { main, desk, spare } });
+  await app.run("refund me", { runId: "r" });
+  const effects = [{ plugin: "refund", input: { amount: 40 }, output: "receipt-1" }];
+  expect([await app.runs.approve("r"), paid.length]).toMatchObject([{ output: [effects, "receipt-1"] }, 1]);
+});
+
+describe("a rejection is final", () => {
+  test.each([
+    ["the approval is turned off", { agent: "refund" }],
+    ["the stage is renamed too", { id: "payout", agent: "refund" }],
+  ])("when %s", async (_, stage) => {
+    const { paid, plugins } = bank(0);
+    const app = await start({ plugins, agents: { main: pipeline({ agent: "refund", approval: true }) } });
+    await app.run({ amount: 1 }, { runId: "r" });
+    await app.runs.approve("r", { reject: true });
+    await app.configure("main", { stages: [stage] });
+    expect([await app.runs.resume("r", { force: true }), paid]).toMatchObject([{ error: { code: "REJECTED" } }, []]);
+  });
+
+  test("for a fallback that has the tool with no approval", async () => {
+    const { paid, plugins } = bank(0);
+    const pay = (approval: boolean) => (_: any, ctx: any) => ctx.request("refund", { amount: 1 }, { approval });
+    const main = { mode: "router", routes: { desk: { match: "refund" } }, fallback: "spare" };
+    const app = await start({ record: true, plugins, agents: { main, desk: pay(true), spare: pay(false) } });
+    await app.run("refund me", { runId: "r" });
+    expect([await app.runs.approve("r", { reject: true }), paid]).toMatchObject([{ error: { code: "REJECTED" } }, []]);
+  });
+});
+
+test("an approval that has been asked for is still needed after the config drops it", async () => {
+  const { paid, plugins } = bank(0);
+  const app = await start({ agents: { main: { use: plugins.refund, approval: true } } });
+  await app.run({}, { runId: "r" });
+  await app.configure("main", { approval: false });
+  expect([await app.runs.resume("r"), paid]).toMatchObject([{ error: { code: "PAUSED" } }, []]);
+});
+
+test("a replay neither fills the live cache nor reads it", async () => {
+  let price = 1;
+  const app = await start({
+    record: true,
+    plugins: { price: () => price },
+    agents: { main: { ...pipeline("price"), middleware: ["cache"] } },
+  });
+  await app.run("tea", { runId: "old" });
+  await app.reload();
+  price = 2;
+  expect(await app.runs.replay("old")).toMatchObject({ output: 1 });
+  expect(await app.run("tea")).toMatchObject({ output: 2 });
+  expect(await app.runs.replay("old")).toMatchObject({ output: 1 });
+});
