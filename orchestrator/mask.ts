@@ -3,11 +3,17 @@ import { copyJson } from "../protocol/json.js";
 import { invokeService } from "../protocol/service.js";
 import type { Core } from "./core.js";
 
+export type Mask = <T>(value: T) => Promise<T>;
+
+export function masker(core: Core): Mask {
+  return (value) => mask(core, value);
+}
+
 /**
  * A value as the record of a run may keep it: passed through the `mask` of each global middleware that has one.
  * It goes round the middleware's queue, whose only place may be held by the very call that is being recorded.
  */
-export async function mask<T>(core: Core, value: T): Promise<T> {
+async function mask<T>(core: Core, value: T): Promise<T> {
   let masked: unknown = value;
   for (const name of value === undefined ? [] : core.plan.middleware) {
     const slot = core.dispatcher.slot(name);

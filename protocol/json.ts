@@ -131,3 +131,10 @@ export function isLongInteger(text: string): boolean {
 export function isJsonObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
+
+/** JSON text that does not depend on the order of keys. */
+export function canonicalJson(value: Json): string {
+  return JSON.stringify(value, (_key, item: Json) =>
+    isJsonObject(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
+  );
+}

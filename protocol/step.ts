@@ -14,6 +14,8 @@ export type Step = {
   startedAt: number;
   duration: number;
   input: Json;
+  /** Of an effect's input before it was masked, so that a repeat of the effect is still recognised. */
+  inputDigest?: string;
   output?: Json;
   error?: ErrorData;
   /** A retry or a resume makes this call again, since its caller did not handle the failure or refused the answer. */
@@ -37,6 +39,8 @@ export type Outcome = {
   step: Step;
   /** Its caller refused this answer, so a retry asks anew. */
   isStale?: true;
+  /** It is a plugin's answer as its middleware has yet to see it. */
+  isInner?: true;
   /** It was read from the record of an earlier attempt, and its usage is yet to be counted in this one. */
   isStored?: true;
 };

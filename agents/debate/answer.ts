@@ -1,4 +1,4 @@
-import { isJsonObject, type Json, type JsonObject, parseJson } from "../../protocol/json.js";
+import { canonicalJson, isJsonObject, type Json, type JsonObject, parseJson } from "../../protocol/json.js";
 import type { Match, Matcher, PatternJob } from "../../protocol/patterns/job.js";
 import { PatternRunner } from "../../protocol/patterns/runner.js";
 import { withoutThoughts } from "../loop/text.js";
@@ -82,13 +82,6 @@ export function asObject(text: string): JsonObject | undefined {
 export function answerKey(value: Json, question: Json = null): string {
   if (typeof value === "string") return normalise(value, question).key;
   return typeof value === "object" ? canonicalJson(value) : String(value);
-}
-
-/** JSON text that does not depend on the order of keys. */
-export function canonicalJson(value: Json): string {
-  return JSON.stringify(value, (_key, item: Json) =>
-    isJsonObject(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
-  );
 }
 
 function matched(text: string, pattern: Matcher): string {

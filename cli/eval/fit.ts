@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
-import { canonicalJson } from "../../agents/debate/answer.js";
 import type { DebateConfig } from "../../agents/debate/config.js";
+import { canonicalJson } from "../../protocol/json.js";
 import type { Case } from "./cases.js";
 import { answerOf, turnsOf } from "./debate.js";
 import { type Dispute, fitWeights } from "./logit.js";

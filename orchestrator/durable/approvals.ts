@@ -5,6 +5,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Step } from "../../protocol/step.js";
 import type { Store } from "../../protocol/store.js";
+import type { Mask } from "../mask.js";
 import { type Approval, approvalsOf, digest, ROOT_KEY, readAll, stepsOf } from "./records.js";
 import { labelOf, toolOf } from "./steps.js";
 
@@ -14,6 +15,7 @@ export class Approvals {
 
   constructor(
     private readonly openStore: () => Promise<Store>,
+    private readonly mask: Mask,
     private readonly runId: string,
   ) {}
 
@@ -26,8 +28,9 @@ export class Approvals {
   }
 
   /** Records a person's decision. Throws CONFLICT if there is one already. */
-  async decide(id: string, decision: NonNullable<Approval["decision"]>): Promise<void> {
+  async decide(id: string, given: NonNullable<Approval["decision"]>): Promise<void> {
     const [store, space] = [await this.openStore(), approvalsOf(this.runId)];
+    const decision: Approval["decision"] = { ...given, reason: await this.mask(given.reason) };
     const stored = await store.get(space, id);
     if (!stored) throw new ConclaveError("NOT_FOUND", `there is no approval "${id}"`);
     const approval = stored.value as Approval;
@@ -56,11 +59,13 @@ export class Approvals {
     const earlier = await this.earlier;
     if (!call.approval && !earlier.has(id)) {
       // A change of config can give the rejected call another key.
-      const isSame = (other: Approval) =>
-        other.plugin === call.to &&
-        (other.tool ?? toolOf(call)) === toolOf(call) &&
-        isDeepStrictEqual(other.input, input);
-      const rejected = [...earlier.values()].find((other) => other.decision?.approved === false && isSame(other));
+      const isSameCallee = (other: Approval) =>
+        other.plugin === call.to && (other.tool ?? toolOf(call)) === toolOf(call);
+      const refused = [...earlier.values()].filter(
+        (other) => other.decision?.approved === false && isSameCallee(other),
+      );
+      const inputs = refused.length ? [input, await this.mask(input)] : [];
+      const rejected = refused.find((other) => inputs.some((each) => isDeepStrictEqual(other.input, each)));
       if (rejected) throw rejection(rejected);
       return;
     }
@@ -74,7 +79,13 @@ export class Approvals {
       if (!isReplay && !approval.usedAt) await store.put(space, id, { ...approval, usedAt: Date.now() });
       return;
     }
-    const asked: Approval = { id, plugin: call.to, label: labelOf(call), tool: toolOf(call), input };
+    const asked: Approval = {
+      id,
+      plugin: call.to,
+      label: labelOf(call),
+      tool: toolOf(call),
+      input: await this.mask(input),
+    };
     if (!isReplay) await store.put(space, id, asked, { ifRevision: 0 });
     throw new ConclaveError("PAUSED", `"${call.to}" is waiting for approval: conclave approve ${id}`);
   }

@@ -1,5 +1,4 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { isDeepStrictEqual } from "node:util";
 import type { Call, Handover, StepRecorder } from "../../protocol/call.js";
 import type { Description, Effect } from "../../protocol/context.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
@@ -9,7 +8,7 @@ import { Caller, type Report } from "./caller.js";
 import { Outcomes, parentKey } from "./outcomes.js";
 import type { Recording } from "./recording.js";
 import { digest, ROOT_KEY } from "./records.js";
-import { answer, detach, effectOf, outcomeOf, toolOf } from "./steps.js";
+import { answer, detach, effectOf, hadInput, outcomeOf, toolOf } from "./steps.js";
 
 /**
  * Sees to it that a finished call is never made again. Every call has a key, which is the same in every try of its
@@ -82,7 +81,7 @@ export class Journal implements StepRecorder {
         if (!error || this.outcomes.last(outcome.id)) return;
         this.hasFailures = true;
         this.outcomes.add(outcome);
-        this.recording?.writeLater(outcome);
+        this.recording?.writeLater({ ...outcome, isInner: true });
       };
       for (let layer = call; layer !== outer; layer = layer.parent as Call) layer.parent?.onSettle(keep);
     });
@@ -160,7 +159,7 @@ export class Journal implements StepRecorder {
       this.inherited.set(call, [...new Set(effects)]);
     }
     const isSame = ({ step }: Outcome) =>
-      step.path.at(-1) === call.to && step.tool === toolOf(call) && isDeepStrictEqual(step.input, payload);
+      step.path.at(-1) === call.to && step.tool === toolOf(call) && hadInput(step, payload);
     const effect = call.parent && this.inheritedBy(call.parent).find(isSame);
     if (effect && !effect.step.error) this.outcomes.add(effect);
     const first = this.recording ? ROOT_KEY : call.ensureKey();

@@ -3,6 +3,7 @@ import type { Result } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
 import type { Core } from "../core.js";
+import { masker } from "../mask.js";
 import type { LaunchOptions, RunOptions, Runs, Supervision } from "../runs.js";
 import { Approvals, rejection, withoutUnmade } from "./approvals.js";
 import { changeError, Definitions } from "./definition.js";
@@ -44,7 +45,7 @@ export class Recorder {
 
   /** Runs it, unless its id has been seen before. */
   async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
-    const record = this.draft(run, input, options);
+    const record = await this.draft(run, input, options);
     const [store, owner, definition] = await Promise.all([
       this.core.store(),
       this.runs.owners.join(),
@@ -55,13 +56,13 @@ export class Recorder {
     if (result) return result;
 
     const stored = await store.get(RUNS, run.id);
-    const earlier = stored && this.requireSame(asRun(stored), record);
+    const earlier = stored && (await this.requireSame(asRun(stored), record));
     return earlier?.status === "failed" && earlier.result ? earlier.result : this.resume(run.id, options);
   }
 
   /** Records a run for some process to take up later. Gives the earlier record, if its id has one. */
   async enqueue(run: Run, input: unknown, options: RunOptions): Promise<RunRecord> {
-    const record = this.draft(run, input, options);
+    const record = await this.draft(run, input, options);
     const isNew = (await this.save(record, 0)) !== null;
     return isNew ? record : this.requireSame((await this.read(run.id)).record, record);
   }
@@ -104,7 +105,7 @@ export class Recorder {
   }
 
   approvalsOf(id: string): Approvals {
-    return new Approvals(() => this.core.store(), id);
+    return new Approvals(() => this.core.store(), masker(this.core), id);
   }
 
   /** Ends a run that no process is running. Says whether the record was still as it had been read. */
@@ -197,20 +198,32 @@ export class Recorder {
     { id, conversation, user }: Run,
     input: unknown,
     { agent = this.core.entry, history, budget }: RunOptions,
-  ): RunRecord {
-    return {
+  ): Promise<RunRecord> {
+    return this.masked({
       ...{ format: FORMAT, id, status: "queued", agent, conversation, user, history, budget },
       input: copyJson(input, "INVALID_INPUT", this.core.limits.payload),
       attempts: 0,
       crashes: 0,
       startedAt: Math.floor(now()),
-    };
+    });
   }
 
-  private requireSame(earlier: RunRecord, record: RunRecord): RunRecord {
+  /** The first attempt starts from the masked request too, or a resume could take another path. */
+  private async masked(record: RunRecord): Promise<RunRecord> {
+    const mask = masker(this.core);
+    const history =
+      record.history &&
+      Promise.all(record.history.map(async (said) => ({ ...said, content: await mask(said.content) })));
+    const masked = await Promise.all([mask(record.input), history]);
+    return { ...record, input: masked[0], history: masked[1] };
+  }
+
+  private async requireSame(earlier: RunRecord, record: RunRecord): Promise<RunRecord> {
     const request = ({ agent, input, conversation, user, history }: RunRecord) =>
       JSON.stringify([agent, input, conversation, user, history]);
     if (request(earlier) === request(record)) return earlier;
+    // It may have been recorded before the config masked anything.
+    if (request(await this.masked(earlier)) === request(record)) return earlier;
     throw new ConclaveError("CONFLICT", `the run id "${record.id}" was already used for a different request`);
   }
 }

@@ -3,6 +3,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
 import type { JournalMode, Outcome } from "../../protocol/step.js";
 import type { Core } from "../core.js";
+import { masker } from "../mask.js";
 import { Approvals } from "./approvals.js";
 import type { Caller } from "./caller.js";
 import { Descriptions } from "./descriptions.js";
@@ -40,8 +41,8 @@ export class Recording {
     const store = () => core.store();
     this.mode = options.mode;
     this.attempt = options.attempt;
-    this.log = new StepLog(store, runId, options.attempt);
-    this.approvals = new Approvals(store, runId);
+    this.log = new StepLog(store, masker(core), runId, options.attempt);
+    this.approvals = new Approvals(store, masker(core), runId);
     this.descriptions = new Descriptions(core, runId, options.mode);
   }
 

@@ -2,7 +2,9 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Outcome, Step } from "../../protocol/step.js";
 import type { Store } from "../../protocol/store.js";
+import type { Mask } from "../mask.js";
 import { scan, stepsOf, unfinishedIn } from "./records.js";
+import { maskedFields } from "./steps.js";
 
 /** What earlier attempts of a run left in the store. */
 export type Recorded = { outcomes: Outcome[]; decisions: JsonObject; unfinished: string[] };
@@ -11,6 +13,7 @@ export type Recorded = { outcomes: Outcome[]; decisions: JsonObject; unfinished:
 export class StepLog {
   constructor(
     private readonly openStore: () => Promise<Store>,
+    private readonly mask: Mask,
     private readonly runId: string,
     /** Absent on a worker whose caller is of a release that does not send it. */
     private readonly attempt: number | undefined,
@@ -37,11 +40,13 @@ export class StepLog {
   }
 
   /** `confirm` throws if this process has lost the run. It is asked before each try. */
-  async write({ id, step }: Outcome, confirm?: () => Promise<void> | undefined): Promise<void> {
+  async write(outcome: Outcome, confirm?: () => Promise<void> | undefined): Promise<void> {
     const [store, space, { attempt }] = [await this.openStore(), stepsOf(this.runId), this];
+    const { id, step } = outcome;
+    const masked = await maskedFields(outcome, this.mask);
     for (let ifRevision = 0; ; ) {
       await confirm?.();
-      if ((await store.put(space, id, { ...step, attempt } as Json, { ifRevision })) !== null) return;
+      if ((await store.put(space, id, { ...step, ...masked, attempt } as Json, { ifRevision })) !== null) return;
       const stored = await store.get(space, id);
       if (((stored?.value as Step | undefined)?.attempt ?? 0) > (attempt ?? Infinity)) {
         throw new ConclaveError("CONFLICT", "another process has taken over the run");

@@ -1,7 +1,11 @@
 import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import type { Call } from "../../protocol/call.js";
 import type { Effect } from "../../protocol/context.js";
+import { canonicalJson, type Json } from "../../protocol/json.js";
 import type { JournalMode, Outcome, Step } from "../../protocol/step.js";
+import type { Mask } from "../mask.js";
+import { digest } from "./records.js";
 
 const rounded = (ms: number): number => Math.round(ms * 100) / 100;
 
@@ -45,6 +49,21 @@ export function answer(call: Call, outcome: Outcome): void {
   outcome.isStored = undefined;
   if (step.error) call.reject(step.error);
   else call.resolve(step.output ?? null);
+}
+
+/** The fields that the store keeps in place of a step's own. An answer that has passed middleware needs no mask. */
+export async function maskedFields({ step, isInner }: Outcome, mask: Mask): Promise<Partial<Step>> {
+  const fields: Partial<Step> = { input: await mask(step.input) };
+  if (step.isEffect && !isDeepStrictEqual(fields.input, step.input)) {
+    fields.inputDigest = step.inputDigest ?? digest(canonicalJson(step.input));
+  }
+  return isInner ? { ...fields, output: await mask(step.output), details: await mask(step.details) } : fields;
+}
+
+export function hadInput({ input, inputDigest }: Step, payload: Json): boolean {
+  return (
+    isDeepStrictEqual(input, payload) || (inputDigest !== undefined && inputDigest === digest(canonicalJson(payload)))
+  );
 }
 
 export function labelOf({ step, operation }: Call): string | undefined {
