@@ -45,7 +45,6 @@ export class Room {
       if (!isDiskFull(error)) throw error;
     }
     return this.withReserve(() => {
-      this.emptyLog();
       const hasPuts = writes.some(({ op }) => op === "put");
       const outcomes = hasPuts ? this.withinRoom(() => commit(writes)) : this.deleting(() => commit(writes));
       this.tidy();
@@ -94,6 +93,7 @@ export class Room {
 
   /** Lets puts use the pages that deletions have freed, but not grow the database into the reserve's room. */
   private withinRoom<T>(commit: () => T): T {
+    this.emptyLog();
     const growth = Math.floor(Math.max(0, freeBytes(this.file) - SPARE) / 2 / this.pragma("page_size"));
     const unlimited = this.pragma("max_page_count");
     this.pragma(`max_page_count = ${Math.min(unlimited, this.pragma("page_count") + growth)}`);
@@ -106,6 +106,7 @@ export class Room {
 
   /** Zeroing a large record takes as much room in the log as the record. Without that room, it is zeroed afterwards. */
   private deleting<T>(commit: () => T): T {
+    this.tidy();
     try {
       return commit();
     } catch (error) {

@@ -1,10 +1,11 @@
 // The thread of a store on the local disk. It answers the requests of thread.ts.
-import { type MessagePort, parentPort } from "node:worker_threads";
+import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Backend } from "./backend.js";
 import type { Method, Reply, Request } from "./thread.js";
 
 const port = parentPort as MessagePort;
+const halted: Int32Array = workerData;
 let backend: Backend | undefined;
 let lastCommit: Promise<void> = Promise.resolve();
 const underWay = new Set<Promise<void>>();
@@ -24,7 +25,19 @@ async function answer([id, method, args]: Request): Promise<void> {
   }
 }
 
-port.on("message", async (request: Request) => {
+function reportHalted(): void {
+  Atomics.store(halted, 0, 1);
+  Atomics.notify(halted, 0);
+}
+
+process.on("exit", reportHalted);
+port.on("message", async (request: Request | "halt") => {
+  if (request === "halt") {
+    reportHalted();
+    // Sleeps until the process ends, so that no timer calls the backend again.
+    Atomics.wait(halted, 0, 1);
+    return;
+  }
   const [, method] = request;
   if (method === "commit") {
     // Commits keep their order while one waits for another process's lock. Reads go on meanwhile.

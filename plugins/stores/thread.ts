@@ -7,10 +7,30 @@ export type Method = "open" | "get" | "list" | "search" | "commit" | "close";
 export type Request = [id: number, method: Method, args: unknown[]];
 export type Reply = [id: number, result: unknown, error?: ErrorData];
 
+/** Milliseconds for which an exiting process waits for a thread to finish the work in hand. */
+const HALT_LIMIT = 5000;
+
+// libsql aborts the process if its thread is stopped in the middle of a call, so each thread is first halted.
+const halts = new Set<() => void>();
+process.on("exit", () => {
+  for (const halt of halts) halt();
+});
+
+function startThread(): Worker {
+  const halted = new Int32Array(new SharedArrayBuffer(4));
+  // Some of the host's options, such as --input-type, would stop a thread from starting.
+  const thread = new Worker(new URL("./thread-main.js", import.meta.url), { execArgv: [], workerData: halted });
+  const halt = () => {
+    thread.postMessage("halt");
+    Atomics.wait(halted, 0, 0, HALT_LIMIT);
+  };
+  halts.add(halt);
+  return thread.on("exit", () => halts.delete(halt));
+}
+
 /** Opens a store whose backend, the `openBackend` of `module`, runs on a thread of its own, as its work blocks. */
 export async function openOnThread(module: URL, path: string): Promise<OpenStore> {
-  // Some of the host's options, such as --input-type, would stop a thread from starting.
-  const thread = new Worker(new URL("./thread-main.js", import.meta.url), { execArgv: [] });
+  const thread = startThread();
   const pending = new Map<number, { resolve(result: never): void; reject(error: unknown): void }>();
   let lastId = 0;
   let failure: ConclaveError | undefined;

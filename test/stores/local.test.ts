@@ -146,6 +146,16 @@ describe("the sqlite store's database", () => {
     expect(await other.list(["u"])).toMatchObject([{ key: "later" }]);
   });
 
+  it("lets a process exit cleanly in the middle of a long read", async () => {
+    const script = `import { open } from "${new URL("open.mjs", import.meta.url)}";
+      const store = await open(${JSON.stringify(fresh("sqlite"))});
+      await Promise.all(Array.from({ length: 20_000 }, (_, n) => store.put([], String(n), n)));
+      for (let n = 0; n < 10; n++) store.list([]);
+      setTimeout(() => process.exit(7), 30);`;
+    const exited = promisify(execFile)(process.execPath, ["--input-type=module", "-e", script]);
+    await expect(exited).rejects.toMatchObject({ code: 7, stderr: "" });
+  });
+
   it("waits for another writer's lock, and reads meanwhile", async () => {
     const target = fresh("sqlite");
     const store = await opened(target);
