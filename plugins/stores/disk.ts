@@ -1,10 +1,16 @@
 import { randomBytes } from "node:crypto";
-import { appendFileSync, statfsSync, statSync, truncateSync } from "node:fs";
+import { appendFileSync, readFileSync, statfsSync, statSync, truncateSync } from "node:fs";
 import { unless } from "../../protocol/home.js";
 
 /** SQLite reports a quota, or a failure to grow its shared memory file, as an I/O error. */
 export function isDiskFull(error: unknown): boolean {
   return /disk is full|disk I\/O error|ENOSPC|EDQUOT/.test((error as Error).message);
+}
+
+/** The size past which this process may not grow a file, as `ulimit -f` sets it. Only Linux tells. */
+export function maxFileSize(): number {
+  const limits = unless(["ENOENT", "EACCES"], () => readFileSync("/proc/self/limits", "utf8"));
+  return Number(limits?.match(/^Max file size +(\d+)/m)?.[1] ?? Infinity);
 }
 
 export function sizeOf(file: string): number {

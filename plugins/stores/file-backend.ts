@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { makePrivateFolder } from "../../protocol/home.js";
 import { type Backend, type Outcome, storeFailure, type Write } from "./backend.js";
-import { Erasure, freeBytes, isDiskFull, Reserve } from "./disk.js";
+import { Erasure, freeBytes, isDiskFull, maxFileSize, Reserve } from "./disk.js";
 import { checkFormat } from "./entry.js";
 import { Log } from "./log.js";
 import { rowOf } from "./rows.js";
@@ -36,8 +36,12 @@ class Replica {
   private log: Log<Line>;
   private sealed = false;
   private snapshotSize = 0;
+  /** Whether anything was deleted since the last try at compacting. */
+  private hasDeleted = false;
   private readonly erasure = new Erasure(() => this.compact() || this.scheduleErasure());
   private readonly reserve: Reserve;
+  /** Under a limit on the size of files, puts leave the last of it to deletions. */
+  private readonly maxSize = maxFileSize() - RESERVE;
 
   constructor(private readonly folder: string) {
     makePrivateFolder(folder);
@@ -84,9 +88,14 @@ class Replica {
 
   private append(line: Line): void {
     try {
-      this.log.append(line);
+      this.log.append(line, this.maxSize);
     } catch (error) {
-      if (!isDiskFull(error) || line.writes?.some(({ op }) => op === "put")) throw error;
+      if (!isDiskFull(error)) throw error;
+      if (line.writes?.some(({ op }) => op === "put")) {
+        if (!this.hasDeleted || !this.compact()) throw error;
+        this.log.append(line, this.maxSize);
+        return;
+      }
       this.reserve.shrink(0);
       this.log.append(line);
       this.reserve.fill(RESERVE);
@@ -95,6 +104,7 @@ class Replica {
 
   /** Says whether there was room. Without it the log stays open, since nobody can read past a seal until it is copied. */
   private compact(): boolean {
+    this.hasDeleted = false;
     if (!this.hasRoomForCopy()) {
       // Puts off the next try until the log has doubled again.
       this.snapshotSize = this.log.offset;
@@ -108,7 +118,7 @@ class Replica {
   }
 
   private hasRoomForCopy(): boolean {
-    let room = freeBytes(this.folder);
+    let room = Math.min(freeBytes(this.folder), this.maxSize);
     if (room > 2 * this.log.offset) return true;
     room += RESERVE / 2;
     for (const line of snapshot(this.tree)) room -= Buffer.byteLength(JSON.stringify(line)) + 1;
@@ -135,6 +145,7 @@ class Replica {
 
   private apply(write: Write): Outcome {
     if (write.op === "put") return this.tree.put(write.space, write.key, write, write.ifRevision);
+    this.hasDeleted = true;
     if (write.op === "delete") this.tree.delete(write.space, write.key, write.ifRevision);
     else if (this.tree.clear(write.space)) this.scheduleErasure();
     return null;

@@ -83,9 +83,10 @@ export class Log<Line extends object> {
   }
 
   /** One system call, so that lines never mix. The leading newline ends a line that a killed writer left unfinished. */
-  append(line: Line): void {
+  append(line: Line, maxSize = Infinity): void {
     const bytes = Buffer.from(`\n${JSON.stringify(line)}\n`);
-    if (writeSync(this.fd, bytes) < bytes.length) throw new Error("the disk is full");
+    if (this.offset + bytes.length > maxSize || writeSync(this.fd, bytes) < bytes.length)
+      throw new Error("the disk is full");
   }
 
   /** The whole lines not yet read. */

@@ -10,7 +10,7 @@ import { Erasure } from "./disk.js";
 import { checkFormat, pathOf, pathRange } from "./entry.js";
 import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
 import { search } from "./search.js";
-import { Room } from "./sqlite-room.js";
+import { PAGE_SIZE, Room } from "./sqlite-room.js";
 
 const FORMAT = 1;
 const BUSY_LIMIT = 30_000;
@@ -94,9 +94,9 @@ function transaction<T>(db: Database.Database, work: () => T): T {
 function prepare(db: Database.Database, file: string): Statements {
   const [format] = db.prepare("PRAGMA user_version").raw().get() as [number];
   checkFormat(format, FORMAT, file);
-  // A commit writes whole pages, so small ones are cheaper. It reaches the operating system before it returns.
-  db.exec(`PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-    PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -16000; PRAGMA secure_delete = ON`);
+  // A commit reaches the operating system before it returns. Only a checkpoint waits for the disk, so they are rare.
+  db.exec(`PRAGMA page_size = ${PAGE_SIZE}; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+    PRAGMA wal_autocheckpoint = 16000; PRAGMA cache_size = -16000; PRAGMA secure_delete = ON`);
   // Without recursive triggers, a row that REPLACE removes would stay in the search tables.
   db.exec("PRAGMA recursive_triggers = ON");
   if (!format) transaction(db, () => db.exec(SCHEMA));

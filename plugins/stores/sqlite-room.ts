@@ -1,21 +1,21 @@
 import type Database from "libsql";
 import type { Write } from "./backend.js";
-import { freeBytes, isDiskFull, Reserve, sizeOf } from "./disk.js";
+import { freeBytes, isDiskFull, maxFileSize, Reserve, sizeOf } from "./disk.js";
 
+/** A commit writes whole pages, so small ones are cheaper. */
+export const PAGE_SIZE = 2048;
 /** The room that a deletion may use on a full disk. */
 const SPARE = 2 ** 19;
 /** The reserve is looked at again after about this many bytes have been written. */
 const STEP = 2 ** 17;
-/** A guess at what a write adds to the log besides its value. */
-const WRITE_COST = 2 ** 12;
-/** The log is reused from this size on, so no more than this has yet to be copied into the database. */
-const LOG_SIZE = 2 ** 23;
+/** A guess at what a write adds to the database besides its value. */
+const WRITE_COST = 2 ** 9;
 /** The most free pages that one trunk page of SQLite's free list names, at our page size. */
 const TRUNK_PAGES = 512;
 
 /**
  * Keeps a database usable on a full disk. A deletion needs room in the write-ahead log, and emptying the log needs room
- * in the database, so the reserve is as large as both.
+ * for the database to grow, so the reserve is as large as both.
  */
 export class Room {
   private readonly reserve: Reserve;
@@ -30,11 +30,18 @@ export class Room {
 
   /** Even a reader has to create the shared memory file. */
   open<T>(prepare: () => T): T {
+    const limited = () => {
+      const prepared = prepare();
+      // A log that holds more than the database may take could never be emptied.
+      const pages = Math.floor(maxFileSize() / PAGE_SIZE);
+      if (pages < this.pragma("max_page_count")) this.pragma(`max_page_count = ${pages}`);
+      return prepared;
+    };
     try {
-      return prepare();
+      return limited();
     } catch (error) {
       if (!isDiskFull(error)) throw error;
-      return this.withReserve(prepare);
+      return this.withReserve(limited);
     }
   }
 
@@ -76,7 +83,8 @@ export class Room {
     for (const write of writes) size += write.op === "put" ? write.json.length : 0;
     this.unchecked += size + WRITE_COST * writes.length;
     if (this.unchecked < STEP) return true;
-    if (!this.reserve.fill(SPARE + Math.min(sizeOf(`${this.file}-wal`), LOG_SIZE) + size)) return false;
+    const growth = this.pragma("page_count") * PAGE_SIZE - sizeOf(this.file);
+    if (!this.reserve.fill(SPARE + Math.max(0, growth) + size)) return false;
     this.unchecked = 0;
     return true;
   }
@@ -94,13 +102,13 @@ export class Room {
   /** Lets puts use the pages that deletions have freed, but not grow the database into the reserve's room. */
   private withinRoom<T>(commit: () => T): T {
     this.emptyLog();
-    const growth = Math.floor(Math.max(0, freeBytes(this.file) - SPARE) / 2 / this.pragma("page_size"));
-    const unlimited = this.pragma("max_page_count");
-    this.pragma(`max_page_count = ${Math.min(unlimited, this.pragma("page_count") + growth)}`);
+    const growth = Math.floor(Math.max(0, freeBytes(this.file) - SPARE) / 2 / PAGE_SIZE);
+    const most = this.pragma("max_page_count");
+    this.pragma(`max_page_count = ${Math.min(most, this.pragma("page_count") + growth)}`);
     try {
       return commit();
     } finally {
-      this.pragma(`max_page_count = ${unlimited}`);
+      this.pragma(`max_page_count = ${most}`);
     }
   }
 
@@ -126,7 +134,7 @@ export class Room {
 
   /** Fills free pages with rows of zeros, outside every space, until `left` remain. The latest freed are used first. */
   private zeroFreePages(left: number): void {
-    const overflowBytes = this.pragma("page_size") - 4;
+    const overflowBytes = PAGE_SIZE - 4;
     try {
       for (let free = this.pragma("freelist_count"); free > left; free = this.pragma("freelist_count")) {
         this.emptyLog();

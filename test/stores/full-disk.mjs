@@ -19,12 +19,14 @@ await app.close();
 try {
   writeFileSync(join(dir, "other"), Buffer.alloc(2 ** 23));
 } catch (error) {
-  if (error.code !== "ENOSPC") throw error;
+  if (error.code !== "ENOSPC" && error.code !== "EFBIG") throw error;
 }
 
 app = await open();
 await app.runs.delete("large");
 const ids = (await app.runs.list({ agents: ["main"], limit: 1000 })).runs.map(({ id }) => id);
+await app.close();
+app = await open();
 const next = await app.run("x".repeat(20_000));
 await app.close();
 const oldest = ids.at(-1);

@@ -21,3 +21,12 @@ test.runIf(canMount).each([
     ...expected,
   });
 });
+
+test.runIf(process.platform === "linux").each(["sqlite", "file"])(
+  "under a limit on the size of files, deleting a run makes room in the %s store",
+  async (store) => {
+    const command = [process.execPath, join(ROOT, "test/stores/full-disk.mjs"), store, project()];
+    const { stdout } = await promisify(execFile)("sh", ["-c", 'ulimit -f 6000 && exec "$@"', "sh", ...command]);
+    expect(JSON.parse(stdout)).toMatchObject({ oldest: "r1", hasRoom: true, isKept: false });
+  },
+);

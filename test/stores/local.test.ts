@@ -146,14 +146,21 @@ describe("the sqlite store's database", () => {
     expect(await other.list(["u"])).toMatchObject([{ key: "later" }]);
   });
 
-  it("lets a process exit cleanly in the middle of a long read", async () => {
-    const script = `import { open } from "${new URL("open.mjs", import.meta.url)}";
-      const store = await open(${JSON.stringify(fresh("sqlite"))});
-      await Promise.all(Array.from({ length: 20_000 }, (_, n) => store.put([], String(n), n)));
-      for (let n = 0; n < 10; n++) store.list([]);
-      setTimeout(() => process.exit(7), 30);`;
-    const exited = promisify(execFile)(process.execPath, ["--input-type=module", "-e", script]);
-    await expect(exited).rejects.toMatchObject({ code: 7, stderr: "" });
+  it("is not stopped in the middle of a call when the process exits, which libsql does not survive", async () => {
+    const mark = join(root, "mark");
+    const backend = `import { writeFileSync } from "node:fs";
+      export const openBackend = (mark) => ({
+        get() {
+          for (const end = Date.now() + 200; Date.now() < end; );
+          writeFileSync(mark, "finished");
+        },
+      });`;
+    const script = `import { openOnThread } from "#plugins/stores/thread.js";
+      const module = new URL(${JSON.stringify(`data:text/javascript,${encodeURIComponent(backend)}`)});
+      (await openOnThread(module, ${JSON.stringify(mark)})).get([], "k");
+      process.exit();`;
+    await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script]);
+    expect(readFileSync(mark, "utf8")).toBe("finished");
   });
 
   it("waits for another writer's lock, and reads meanwhile", async () => {
