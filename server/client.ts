@@ -1,3 +1,5 @@
+import type { ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import type { FastifyReply } from "fastify";
 import { holdBody } from "./bodies.js";
 import type { Client } from "./repeats.js";
@@ -12,9 +14,20 @@ export function httpClient({ raw, request }: FastifyReply, ignored?: unknown): C
     ignored,
     origin: [ip, headers["x-forwarded-for"], headers["user-agent"], headers.authorization, headers.cookie],
     isRetry: tries === undefined ? undefined : tries !== "0",
-    isAnswered: request.raw.socket.destroyed
-      ? Promise.resolve(false)
-      : new Promise((resolve) => raw.once("close", () => resolve(raw.writableEnded))),
+    isAnswered: isAnswered(raw, request.raw.socket),
     hold: (until) => holdBody(request, until),
   };
+}
+
+/** A client has left as soon as it ends its side. Until the socket closes, an answer could still seem to be sent. */
+function isAnswered(response: ServerResponse, socket: Socket): Promise<boolean> {
+  if (socket.destroyed || socket.readableEnded) return Promise.resolve(false);
+  return new Promise((resolve) => {
+    const leave = () => resolve(false);
+    socket.once("end", leave);
+    response.once("close", () => {
+      socket.off("end", leave);
+      resolve(response.writableEnded);
+    });
+  });
 }

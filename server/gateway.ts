@@ -3,11 +3,12 @@ import { createRequire } from "node:module";
 import { setImmediate } from "node:timers/promises";
 import type { Conclave, RunOptions, RunRecord } from "../index.js";
 import { failure } from "../orchestrator/runs.js";
+import type { Call } from "../protocol/call.js";
 import type { Description, Result } from "../protocol/context.js";
-import { ConclaveError, isRetryable } from "../protocol/errors.js";
+import { ConclaveError, isInterruption, isRetryable } from "../protocol/errors.js";
 import { didYouMean } from "../protocol/suggest.js";
 import { findRun, mayResume, rejoin, runOnce } from "./recorded.js";
-import { type Client, Repeats, type Ticket } from "./repeats.js";
+import { type Client, noticeDisconnects, Repeats, type Ticket } from "./repeats.js";
 
 export const VERSION: string = createRequire(import.meta.url)("../../package.json").version;
 export const DEFAULT_MAX_RUNS = 2000;
@@ -31,6 +32,8 @@ export type Order = Pick<
 export class Gateway {
   isDraining = false;
   private readonly tickets = new Set<Ticket>();
+  /** For each unnamed run under way here, whether a call that its agent made has had an effect. */
+  private readonly effects = new Map<string, boolean>();
   private readonly repeats: Repeats;
   private readonly maxRuns: number;
 
@@ -40,6 +43,10 @@ export class Gateway {
   ) {
     this.maxRuns = maxRuns;
     this.repeats = new Repeats(app, reconnect);
+    const noteEffect = ({ run, hasEffects, tookEffect }: Call) => {
+      if ((hasEffects || tookEffect) && this.effects.has(run.id)) this.effects.set(run.id, true);
+    };
+    app.observe((call) => call.parent && !call.parent.parent && call.onSettle(noteEffect));
     for (const { name, kind, expose } of app.plugins()) {
       if (expose && kind !== "agent") app.log.warn(`"${name}" is not exposed: only what is under "agents" can be`);
     }
@@ -99,8 +106,10 @@ export class Gateway {
       const ticket = this.admit(runId, (signal) => {
         const left = timeout && Math.max(1, timeout - (Date.now() - arrived));
         const options = { ...order, agent, runId, signal, timeout: left };
-        if (isRepeat) return rejoin(app, input, { ...options, onChunk: undefined });
-        return order.runId === undefined ? app.run(input, options) : runOnce(app, input, options);
+        if (order.runId !== undefined) return runOnce(app, input, options);
+        return this.finalAfterEffect(runId, () =>
+          isRepeat ? rejoin(app, input, { ...options, onChunk: undefined }) : app.run(input, options),
+        );
       });
       client.hold?.(ticket.result);
       return ticket;
@@ -160,7 +169,23 @@ export class Gateway {
     this.isDraining = true;
     await this.app.close();
     await Promise.all([...this.tickets].map(({ result }) => result));
+    await noticeDisconnects();
     await setImmediate();
+  }
+
+  /**
+   * After an effect, the core marks as final only the failures that its own retries would take up. HTTP clients also
+   * retry a crash or a timeout, so those are marked here.
+   */
+  private async finalAfterEffect(runId: string, run: () => Promise<Result>): Promise<Result> {
+    this.effects.set(runId, false);
+    try {
+      const result = await run();
+      if (result.ok || isInterruption(result.error) || !this.effects.get(runId)) return result;
+      return { ...result, error: { ...result.error, retryable: false } };
+    } finally {
+      this.effects.delete(runId);
+    }
   }
 
   private exposes(name: string): boolean {

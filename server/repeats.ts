@@ -1,4 +1,5 @@
 import { hash, randomUUID } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
 import type { Conclave, RunOptions } from "../index.js";
 import type { Result } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
@@ -59,6 +60,7 @@ export class Repeats {
     // Strangers may send the same words at once. A user whose client says that it is retrying is no stranger.
     const countsTries = !isNamed && order.user !== undefined && client.isRetry !== undefined;
     const isSureRepeat = countsTries && client.isRetry === true;
+    if (this.open.has(fingerprint)) await noticeDisconnects();
     const twins = this.open.get(fingerprint) ?? new Set<Open>();
     let run = [...twins].findLast(({ clients }) => clients === 0 || isSureRepeat);
     if (!run) {
@@ -74,9 +76,8 @@ export class Repeats {
       this.open.set(fingerprint, twins.add(created));
       const forget = () => this.forget(created);
       const end = (result: Result) => {
-        // A repeat goes to the record of a named run. It also goes on with a cancelled run, or starts afresh if that is safe.
-        const isCancelled = !result.ok && result.error.code === "CANCELLED";
-        if (isNamed || (isCancelled && (created.receipt || result.error.retryable !== false))) forget();
+        // A repeat goes to the record of a named run, and of a cancelled one, which it resumes.
+        if (isNamed || (created.receipt && !result.ok && result.error.code === "CANCELLED")) forget();
       };
       created.ticket.then(({ result }) => result.then(end), forget);
       run = created;
@@ -103,7 +104,7 @@ export class Repeats {
       }
     });
     if (run.timer) this.update(run, (held) => this.receipts.write(held, "waiting"));
-    return ticket;
+    return { ...ticket, result: ticket.result.finally(noticeDisconnects) };
   }
 
   private async takeReceipt(fingerprint: string, runId: string, isSureRepeat: boolean): Promise<Receipt | undefined> {
@@ -130,6 +131,12 @@ export class Repeats {
     const twins = this.open.get(run.fingerprint);
     if (twins?.delete(run) && twins.size === 0) this.open.delete(run.fingerprint);
   }
+}
+
+/** A busy server may not yet have read that a client has left. Two turns of the loop hold a whole poll of the sockets. */
+export async function noticeDisconnects(): Promise<void> {
+  await setImmediate();
+  await setImmediate();
 }
 
 function fingerprintOf(input: unknown, order: RunOptions, { origin, ignored }: Client): string {

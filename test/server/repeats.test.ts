@@ -1,18 +1,12 @@
-import { ConclaveError, type Context } from "conclave-agents";
+import { once } from "node:events";
+import { request } from "node:http";
+import type { Context } from "conclave-agents";
 import { serve } from "conclave-agents/server";
 import OpenAI from "openai";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { gate, until } from "../support.js";
 import { CLIENTS } from "./clients.js";
-import { client, echo, held, served } from "./support.js";
-
-const outage = () => Promise.reject(new ConclaveError("UNAVAILABLE", "the model is down"));
-const stages = (...uses: unknown[]) => ({
-  agents: {
-    main: { mode: "pipeline", stages: uses.map((_, i) => `stage${i}`) },
-    ...Object.fromEntries(uses.map((use, i) => [`stage${i}`, typeof use === "function" ? { use } : use])),
-  },
-});
+import { client, echo, held, outage, raw, served, stages } from "./support.js";
 
 /** A desk whose payments are numbered, and stay under way until the test lets them end. */
 async function slowDesk(config: object = {}) {
@@ -165,4 +159,19 @@ test("an agent that a slow reader held back goes on when the reader leaves", asy
   const { send } = await served({ agents: { main: { use: main } } });
   await (await send("/v1/runs", { input: "", mode: "stream" })).body!.cancel();
   expect(await done).toBe("finished");
+});
+
+test("a client that left just before its answer was written has not had it", async () => {
+  const body = JSON.stringify({ input: "refund" });
+  let payments = 0;
+  const pay = () => {
+    // The run ends in this same turn of the loop, before the server can have read of the disconnect.
+    if (++payments === 1) socket.destroy();
+    return payments;
+  };
+  const { url } = await served({ ...stages(pay), record: false });
+  const headers = { "content-type": "application/json" };
+  const socket = request(`${url}/v1/runs`, { method: "POST", headers }).end(body);
+  await once(socket, "error");
+  expect(JSON.parse((await raw(`${url}/v1/runs`, headers, "POST", body)).text).output).toBe(1);
 });

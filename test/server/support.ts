@@ -1,11 +1,21 @@
 import { request } from "node:http";
 import { text } from "node:stream/consumers";
-import type { Context } from "conclave-agents";
+import { ConclaveError, type Context } from "conclave-agents";
 import { type ServeOptions, serve } from "conclave-agents/server";
 import { onTestFinished } from "vitest";
 import { gate, start } from "../support.js";
 
 export const echo = (input: unknown) => input;
+
+export const outage = () => Promise.reject(new ConclaveError("UNAVAILABLE", "the model is down"));
+
+/** A pipeline of these functions or entries. */
+export const stages = (...uses: unknown[]) => ({
+  agents: {
+    main: { mode: "pipeline", stages: uses.map((_, i) => `stage${i}`) },
+    ...Object.fromEntries(uses.map((use, i) => [`stage${i}`, typeof use === "function" ? { use } : use])),
+  },
+});
 
 /** A server on a free port of loopback, closed when the test ends. */
 export async function served(config: object, options: ServeOptions = {}) {
