@@ -12,7 +12,7 @@ import { reporting } from "./plugins/report/index.js";
 import { stores } from "./plugins/stores/index.js";
 import { startTracing } from "./plugins/telemetry/index.js";
 import { tools } from "./plugins/tools/index.js";
-import type { AnyPlugin, Catalog } from "./protocol/plugin.js";
+import type { AnyPlugin, Catalog } from "./protocol/plugin/plugin.js";
 
 export const catalog: Catalog = {
   ...{ ...routing, ...pipelines, ...debates, ...modelAgents },

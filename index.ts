@@ -1,15 +1,15 @@
 import { builtins } from "./builtins.js";
 import { Conclave, type ConclaveOptions } from "./orchestrator/conclave.js";
-import type { PluginFunction } from "./protocol/plugin.js";
+import type { PluginFunction } from "./protocol/plugin/plugin.js";
 
-export type { Cluster, SubmitOptions, Submitted, WorkerInfo } from "./orchestrator/cluster.js";
+export type { Cluster, SubmitOptions, Submitted, WorkerInfo } from "./orchestrator/cluster/cluster.js";
 export type { Conclave, ConclaveOptions } from "./orchestrator/conclave.js";
-export type { Changes } from "./orchestrator/deploy.js";
-export type { Approval, RunRecord, RunStatus } from "./orchestrator/durable/records.js";
-export type { TraceNode } from "./orchestrator/durable/trace.js";
-export type { RunOptions } from "./orchestrator/runs.js";
-export type { PluginStatus } from "./orchestrator/status.js";
-export type { RunStream } from "./orchestrator/stream.js";
+export type { Changes } from "./orchestrator/lifecycle/deploy.js";
+export type { PluginStatus } from "./orchestrator/lifecycle/status.js";
+export type { Approval, RunRecord, RunStatus } from "./orchestrator/runs/records.js";
+export type { RunOptions } from "./orchestrator/runs/runs.js";
+export type { RunStream } from "./orchestrator/runs/stream.js";
+export type { TraceNode } from "./orchestrator/runs/trace.js";
 export { fromLanguageModel } from "./plugins/models/language-model.js";
 export * from "./protocol/index.js";
 

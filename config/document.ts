@@ -3,7 +3,7 @@ import { dirname, relative, resolve } from "node:path";
 import type { Document, LineCounter, Node } from "yaml";
 import { ConclaveError } from "../protocol/errors.js";
 import { isLongInteger } from "../protocol/json.js";
-import type { Problem } from "../protocol/problems.js";
+import type { Problem } from "../protocol/settings/problems.js";
 import { aliasFault } from "./aliases.js";
 import { type Env, interpolate } from "./interpolate.js";
 import type { Secrets } from "./secrets.js";

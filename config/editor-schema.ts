@@ -1,6 +1,6 @@
 import { type ZodType, z } from "zod";
 import type { JsonObject } from "../protocol/json.js";
-import type { Catalog, ConfigScope, Plugin } from "../protocol/plugin.js";
+import type { Catalog, ConfigScope, Plugin } from "../protocol/plugin/plugin.js";
 import { Config, MODES, Settings } from "./schema.js";
 
 type ObjectSchema = JsonObject & { properties: JsonObject };

@@ -1,4 +1,4 @@
-import { didYouMean } from "../protocol/suggest.js";
+import { didYouMean } from "../protocol/settings/suggest.js";
 
 export type Env = Record<string, string | undefined>;
 

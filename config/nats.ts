@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { duration, size } from "../protocol/schemas.js";
+import { duration, size } from "../protocol/settings/schemas.js";
 
 const SERVER = /^((nats|tls):\/\/)?([^\s/]*@)?(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?\/?$/i;
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { DEFAULT_MAX_PAYLOAD } from "../protocol/json.js";
-import { ISOLATIONS } from "../protocol/placement.js";
-import { duration, period, size } from "../protocol/schemas.js";
+import { ISOLATIONS } from "../protocol/plugin/placement.js";
+import { duration, period, size } from "../protocol/settings/schemas.js";
 import { NatsSettings } from "./nats.js";
 
 const count = z.int().positive();

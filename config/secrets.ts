@@ -1,5 +1,5 @@
 import { unescape as decode } from "node:querystring";
-import { escapeRegExp } from "../protocol/text.js";
+import { escapeRegExp } from "../protocol/util/text.js";
 
 const SECRET_NAME = /key$|token$|secret|passw|^pass$|_pass$|credential|authorization|cookie/i;
 const URL_CREDENTIALS = /\w:\/\/(?:[^\s/:@]*:)?([^\s/]+)@/g;

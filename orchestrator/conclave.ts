@@ -2,23 +2,23 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { configError, objectSource, readSource, type Source } from "../config/document.js";
 import type { Env } from "../config/interpolate.js";
+import { type Change, expand, makePlan, type Plan, type PlanOptions } from "../config/plan.js";
 import type { LogLevel } from "../config/schema.js";
 import { Secrets } from "../config/secrets.js";
-import type { Description, Dispose, Result } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
-import type { Store } from "../protocol/store.js";
-import type { Cluster, SubmitOptions, Submitted } from "./cluster.js";
+import type { Description, Dispose, Result } from "../protocol/plugin/context.js";
+import type { Store } from "../protocol/plugin/store.js";
+import type { Cluster, SubmitOptions, Submitted } from "./cluster/cluster.js";
 import { Core } from "./core.js";
-import { type Changes, deploy } from "./deploy.js";
-import type { Observer } from "./dispatch.js";
-import { Archive } from "./durable/archive.js";
-import { forget, type Subject } from "./forget.js";
+import type { Observer } from "./dispatch/dispatcher.js";
+import { type Changes, deploy } from "./lifecycle/deploy.js";
+import { type PluginStatus, statusOf } from "./lifecycle/status.js";
 import { createLog, type DestinationStream, type Logger } from "./log.js";
-import { type Change, expand, makePlan, type Plan, type PlanOptions } from "./plan.js";
-import type { RunOptions } from "./runs.js";
-import { type PluginStatus, statusOf } from "./status.js";
-import { RunStream } from "./stream.js";
+import { Archive } from "./runs/archive.js";
+import { forget, type Subject } from "./runs/forget.js";
+import type { RunOptions } from "./runs/runs.js";
+import { RunStream } from "./runs/stream.js";
 
 export interface ConclaveOptions {
   /** For a config given as an object: what its paths are relative to. By default, the working directory. */
@@ -92,7 +92,7 @@ export class Conclave {
       app.#stopInstruments = await builtins.instrument?.(app, env);
       if (plan.config.nats) {
         if (plan.problems.length) throw configError(plan.source, plan.problems, secrets);
-        app.#cluster = await (await import("./cluster.js")).joinCluster(core);
+        app.#cluster = await (await import("./cluster/cluster.js")).joinCluster(core);
       }
       await deploy(core, plan);
       await app.#cluster?.sync();

@@ -1,17 +1,17 @@
+import { type Entry, type Plan, STORE } from "../config/plan.js";
 import type { Limits, LogLevel } from "../config/schema.js";
 import type { Secrets } from "../config/secrets.js";
-import type { Description } from "../protocol/context.js";
+import type { Transport } from "../protocol/call/transport.js";
 import { ConclaveError } from "../protocol/errors.js";
-import type { Catalog } from "../protocol/plugin.js";
-import type { Store } from "../protocol/store.js";
-import type { Transport } from "../protocol/transport.js";
+import type { Description } from "../protocol/plugin/context.js";
+import type { Catalog } from "../protocol/plugin/plugin.js";
+import type { Store } from "../protocol/plugin/store.js";
 import { Workers } from "../workers/index.js";
-import { Dispatcher } from "./dispatch.js";
-import { Events, type Subscriber } from "./events.js";
+import { Dispatcher } from "./dispatch/dispatcher.js";
+import { Events, type Subscriber } from "./dispatch/events.js";
+import { Registry } from "./lifecycle/registry.js";
 import type { Logger } from "./log.js";
-import { type Entry, type Plan, STORE } from "./plan.js";
-import { Registry } from "./registry.js";
-import { Runs } from "./runs.js";
+import { Runs } from "./runs/runs.js";
 
 /** The plugins that other processes host. */
 export interface Remote extends Pick<Transport, "send"> {

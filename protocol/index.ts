@@ -1,7 +1,8 @@
 // What a plugin's author imports. It is small on purpose: a sandboxed plugin loads it at every start.
-export type * from "./context.js";
+
 export { ConclaveError, type ErrorCode, type ErrorData, isInterruption, isRetryable } from "./errors.js";
 export type { Json, JsonObject } from "./json.js";
-export type * from "./model.js";
-export { type AnyPlugin, type ConfigScope, definePlugin, type Plugin, type PluginFunction } from "./plugin.js";
-export * from "./store.js";
+export type * from "./plugin/context.js";
+export type * from "./plugin/model.js";
+export { type AnyPlugin, type ConfigScope, definePlugin, type Plugin, type PluginFunction } from "./plugin/plugin.js";
+export * from "./plugin/store.js";

@@ -2,11 +2,11 @@ import { randomUUID } from "node:crypto";
 import { createRequire } from "node:module";
 import { setImmediate } from "node:timers/promises";
 import type { Conclave, RunOptions, RunRecord } from "../index.js";
-import { failure } from "../orchestrator/runs.js";
-import type { Call } from "../protocol/call.js";
-import type { Description, Result } from "../protocol/context.js";
+import { failure } from "../orchestrator/runs/runs.js";
+import type { Call } from "../protocol/call/call.js";
 import { ConclaveError, isInterruption, isRetryable } from "../protocol/errors.js";
-import { didYouMean } from "../protocol/suggest.js";
+import type { Description, Result } from "../protocol/plugin/context.js";
+import { didYouMean } from "../protocol/settings/suggest.js";
 import { findRun, mayResume, rejoin, runOnce } from "./recorded.js";
 import { type Client, noticeDisconnects, Repeats, type Ticket } from "./repeats.js";
 

@@ -11,10 +11,10 @@ import {
   serveStdio,
   type Tool,
 } from "../bundled/mcp-server.js";
-import type { Chunk, Description, Result } from "../protocol/context.js";
 import { ConclaveError, type ErrorData } from "../protocol/errors.js";
 import { isJsonObject } from "../protocol/json.js";
-import { whenAborted } from "../protocol/signals.js";
+import type { Chunk, Description, Result } from "../protocol/plugin/context.js";
+import { whenAborted } from "../protocol/util/signals.js";
 import { type Gateway, VERSION } from "./gateway.js";
 import type { Client } from "./repeats.js";
 import { check } from "./route.js";

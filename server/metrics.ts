@@ -1,6 +1,6 @@
 import type { FastifyInstance } from "fastify";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "../bundled/prom-client.js";
-import type { Call } from "../protocol/call.js";
+import type { Call } from "../protocol/call/call.js";
 import type { Gateway } from "./gateway.js";
 import { type Route, route } from "./route.js";
 

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { FastifyReply } from "fastify";
 import { z } from "zod";
-import type { Chunk, Usage, Utterance } from "../protocol/context.js";
 import { ConclaveError, type ErrorData } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
+import type { Chunk, Usage, Utterance } from "../protocol/plugin/context.js";
 import { httpClient } from "./client.js";
 import { fail, invitesRetry, statusOfRun } from "./errors.js";
 import type { Gateway, Order } from "./gateway.js";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Conclave } from "../index.js";
-import type { Space } from "../protocol/store.js";
+import type { Space } from "../protocol/plugin/store.js";
 import { findRun } from "./recorded.js";
 
 const REQUESTS: Space = ["requests"];

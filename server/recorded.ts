@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Conclave, RunOptions, RunRecord } from "../index.js";
-import type { Result } from "../protocol/context.js";
 import { type ErrorData, isRetryable } from "../protocol/errors.js";
+import type { Result } from "../protocol/plugin/context.js";
 
 const POLL = 200;
 

@@ -1,8 +1,8 @@
 import { hash, randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import type { Conclave, RunOptions } from "../index.js";
-import type { Result } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
+import type { Result } from "../protocol/plugin/context.js";
 import { type Receipt, Receipts } from "./receipts.js";
 
 export const DEFAULT_RECONNECT = 30_000;

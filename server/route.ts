@@ -2,7 +2,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { type ZodType, z } from "zod";
 import { ConclaveError } from "../protocol/errors.js";
 import { MAX_NESTING } from "../protocol/json.js";
-import { checkSettings, formatProblem } from "../protocol/problems.js";
+import { checkSettings, formatProblem } from "../protocol/settings/problems.js";
 
 /** How many of a body's values are searched for faults to name. */
 const EXPLAINED = 10_000;

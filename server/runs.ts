@@ -1,8 +1,8 @@
 import type { FastifyReply } from "fastify";
 import { z } from "zod";
 import type { RunRecord } from "../index.js";
-import type { Result } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
+import type { Result } from "../protocol/plugin/context.js";
 import { httpClient } from "./client.js";
 import { fail, invitesRetry, statusOfRun } from "./errors.js";
 import type { Gateway, Order } from "./gateway.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { ErrorData, Utterance } from "../protocol/message.js";
-import { ISOLATIONS } from "../protocol/placement.js";
-import { duration } from "../protocol/schemas.js";
+import { ISOLATIONS } from "../protocol/plugin/placement.js";
+import { duration } from "../protocol/settings/schemas.js";
+import { ErrorData, Utterance } from "../protocol/wire/message.js";
 
 /** The schemas that the OpenAPI document lists by name. */
 export const components = z.registry<{ id: string }>();

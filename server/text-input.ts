@@ -1,6 +1,6 @@
-import type { Description } from "../protocol/context.js";
 import { ConclaveError } from "../protocol/errors.js";
 import { isJsonObject, type Json, type JsonObject, parseJson } from "../protocol/json.js";
+import type { Description } from "../protocol/plugin/context.js";
 
 const MAY_BE_JSON = /^\s*(?:[{[\d-]|true|false|null)/;
 

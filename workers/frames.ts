@@ -1,8 +1,8 @@
 // What the host and a guest say to each other: one JSON array a line. An empty line is a ping, answered with another.
 import { z } from "zod";
-import type { Chunk, Context } from "../protocol/context.js";
 import { ERROR_CODES, type ErrorData } from "../protocol/errors.js";
 import type { Json, JsonObject } from "../protocol/json.js";
+import type { Chunk, Context } from "../protocol/plugin/context.js";
 import type { Program } from "./code/program.js";
 
 /** The fields of a call's context. What is empty is left out, to keep the frame short. */

@@ -1,7 +1,7 @@
-import type { Log } from "../protocol/context.js";
-import { type Instance, LocalInstance } from "../protocol/instance.js";
-import type { Placement } from "../protocol/placement.js";
-import type { ConfigScope } from "../protocol/plugin.js";
+import type { Log } from "../protocol/plugin/context.js";
+import { type Instance, LocalInstance } from "../protocol/plugin/instance.js";
+import type { Placement } from "../protocol/plugin/placement.js";
+import type { ConfigScope } from "../protocol/plugin/plugin.js";
 import type { Bundler } from "./code/bundle.js";
 import { runProgram } from "./guest/linker.js";
 import { nodeLoader } from "./guest/node-loader.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { ConfigScope } from "../../protocol/plugin.js";
-import { pluginName } from "../../protocol/schemas.js";
-import { didYouMean } from "../../protocol/suggest.js";
+import type { ConfigScope } from "../../protocol/plugin/plugin.js";
+import { pluginName } from "../../protocol/settings/schemas.js";
+import { didYouMean } from "../../protocol/settings/suggest.js";
 
 const pattern = z.string().superRefine((source, ctx) => {
   try {

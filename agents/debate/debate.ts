@@ -1,7 +1,7 @@
-import type { Context, Reply } from "../../protocol/context.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import { definePlugin } from "../../protocol/plugin.js";
+import type { Context, Reply } from "../../protocol/plugin/context.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { type Answer, type AnswerReader, answerKey, answerReader } from "./answer.js";
 import { type DebateConfig, debateConfig } from "./config.js";
 import type { DebateDetails, Ruling, Turn } from "./details.js";

@@ -1,6 +1,6 @@
-import type { Context } from "../../protocol/context.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
+import type { Context } from "../../protocol/plugin/context.js";
 import { withoutThoughts } from "../loop/text.js";
 import { answerKey, asObject, readAnswer } from "./answer.js";
 import type { Ruling } from "./details.js";

@@ -1,8 +1,8 @@
-import type { Context } from "../../protocol/context.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
-import type { Recalled } from "../../protocol/model.js";
-import { definePlugin } from "../../protocol/plugin.js";
+import type { Context } from "../../protocol/plugin/context.js";
+import type { Recalled } from "../../protocol/plugin/model.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { findOrigin, isRouter, type Origin } from "./callers.js";
 import { type AgentConfig, agentConfig } from "./config.js";
 import { systemText } from "./context.js";

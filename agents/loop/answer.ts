@@ -1,6 +1,6 @@
-import type { Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { type Json, parseJson } from "../../protocol/json.js";
+import type { Context } from "../../protocol/plugin/context.js";
 import type { AgentConfig } from "./config.js";
 import type { Checked, Schema } from "./schema.js";
 import { withoutThoughts } from "./text.js";

@@ -1,4 +1,4 @@
-import type { Context } from "../../protocol/context.js";
+import type { Context } from "../../protocol/plugin/context.js";
 
 /** Where a task comes from. */
 export type Origin = {

@@ -1,8 +1,14 @@
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { CompactReply, CompactRequest, ModelMessage, ModelReply, ModelRequest } from "../../protocol/model.js";
-import { definePlugin } from "../../protocol/plugin.js";
-import { pluginName } from "../../protocol/schemas.js";
+import type {
+  CompactReply,
+  CompactRequest,
+  ModelMessage,
+  ModelReply,
+  ModelRequest,
+} from "../../protocol/plugin/model.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import { pluginName } from "../../protocol/settings/schemas.js";
 import { asText, cut } from "./text.js";
 
 const MAX_RESULT_LENGTH = 2000;

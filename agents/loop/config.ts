@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { ConfigScope } from "../../protocol/plugin.js";
-import { duration, pluginName } from "../../protocol/schemas.js";
+import type { ConfigScope } from "../../protocol/plugin/plugin.js";
+import { duration, pluginName } from "../../protocol/settings/schemas.js";
 import { schemaSetting } from "./schema.js";
 
 function toolEntry(scope: ConfigScope) {

@@ -1,7 +1,7 @@
-import type { Context, Effect } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import type { MergeRequest, ModelMessage, Recalled } from "../../protocol/model.js";
+import type { Context, Effect } from "../../protocol/plugin/context.js";
+import type { MergeRequest, ModelMessage, Recalled } from "../../protocol/plugin/model.js";
 import type { AgentConfig } from "./config.js";
 import type { Memory } from "./memory.js";
 import { asText, cut } from "./text.js";

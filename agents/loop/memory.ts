@@ -1,8 +1,8 @@
-import type { Context, Utterance } from "../../protocol/context.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import type { CompactReply, CompactRequest, ModelMessage } from "../../protocol/model.js";
-import { conversationSpace, type Space, type Store } from "../../protocol/store.js";
+import type { Context, Utterance } from "../../protocol/plugin/context.js";
+import type { CompactReply, CompactRequest, ModelMessage } from "../../protocol/plugin/model.js";
+import { conversationSpace, type Space, type Store } from "../../protocol/plugin/store.js";
 import type { Origin } from "./callers.js";
 import type { AgentConfig } from "./config.js";
 import { estimateTokens } from "./text.js";

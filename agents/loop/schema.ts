@@ -4,7 +4,7 @@ import { z } from "zod";
 import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
 import type { PatternJob } from "../../protocol/patterns/job.js";
 import { type Cancellable, PatternRunner } from "../../protocol/patterns/runner.js";
-import { formatProblem, type Problem } from "../../protocol/problems.js";
+import { formatProblem, type Problem } from "../../protocol/settings/problems.js";
 
 /** A value that may be used, or what the model should mend. */
 export type Checked = { output: unknown } | { problem: string };

@@ -1,7 +1,7 @@
-import type { Context, Reply } from "../../protocol/context.js";
 import { ConclaveError, type ErrorData, isInterruption } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
-import type { ModelMessage, ToolCall } from "../../protocol/model.js";
+import type { Context, Reply } from "../../protocol/plugin/context.js";
+import type { ModelMessage, ToolCall } from "../../protocol/plugin/model.js";
 import { parseArguments } from "./arguments.js";
 import type { AgentConfig } from "./config.js";
 import { asText, cut } from "./text.js";

@@ -1,8 +1,8 @@
-import type { Context, Description } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { JsonObject } from "../../protocol/json.js";
-import type { ToolSpec } from "../../protocol/model.js";
-import { didYouMean } from "../../protocol/suggest.js";
+import type { Context, Description } from "../../protocol/plugin/context.js";
+import type { ToolSpec } from "../../protocol/plugin/model.js";
+import { didYouMean } from "../../protocol/settings/suggest.js";
 import { assignAliases } from "./aliases.js";
 import { type Parameters, toParameters } from "./arguments.js";
 import type { AgentConfig, ToolEntry } from "./config.js";

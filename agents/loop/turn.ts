@@ -1,6 +1,6 @@
-import type { Chunk, Context, Effect } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { ModelMessage, ModelReply, ModelRequest, Recalled, ToolCall } from "../../protocol/model.js";
+import type { Chunk, Context, Effect } from "../../protocol/plugin/context.js";
+import type { ModelMessage, ModelReply, ModelRequest, Recalled, ToolCall } from "../../protocol/plugin/model.js";
 import { readAnswer } from "./answer.js";
 import type { AgentConfig } from "./config.js";
 import { assemble } from "./context.js";

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
-import { didYouMean } from "../../protocol/suggest.js";
+import { didYouMean } from "../../protocol/settings/suggest.js";
 import type { Place } from "./config.js";
 import { compileMapping, compilePath, kindOf, type Names, type Reader } from "./mapping.js";
 

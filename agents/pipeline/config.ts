@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { retrySettings } from "../../plugins/middleware/attempts.js";
 import type { Json } from "../../protocol/json.js";
-import type { ConfigScope } from "../../protocol/plugin.js";
-import { duration, pluginName } from "../../protocol/schemas.js";
+import type { ConfigScope } from "../../protocol/plugin/plugin.js";
+import { duration, pluginName } from "../../protocol/settings/schemas.js";
 
 /** Taken as it is written, since `z.json()` would leave out a key called `__proto__`. */
 export const template = (z.unknown() as z.ZodType<Json>).refine(

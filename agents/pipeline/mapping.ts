@@ -1,6 +1,6 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
-import { didYouMean } from "../../protocol/suggest.js";
+import { didYouMean } from "../../protocol/settings/suggest.js";
 import type { Complain, Place } from "./config.js";
 
 /** What a path can read during a run. `outputs` goes by the stages' positions, and holds null for a skipped one. */

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Json } from "../../protocol/json.js";
-import { definePlugin } from "../../protocol/plugin.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { type StageConfig, stageSchema, template } from "./config.js";
 import { plan } from "./plan.js";
 import { Scheduler } from "./scheduler.js";

@@ -1,5 +1,5 @@
 import type { Json } from "../../protocol/json.js";
-import { didYouMean } from "../../protocol/suggest.js";
+import { didYouMean } from "../../protocol/settings/suggest.js";
 import { compileCondition } from "./condition.js";
 import type { Complain, Place, StageConfig, StageEntry } from "./config.js";
 import { compileMapping, compilePath, type Names, type Reader } from "./mapping.js";

@@ -1,6 +1,6 @@
-import type { Context } from "../../protocol/context.js";
 import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
+import type { Context } from "../../protocol/plugin/context.js";
 import type { Plan, Stage } from "./plan.js";
 import { blame, type Run } from "./work.js";
 

@@ -1,8 +1,8 @@
 import { attempt, retrySettings, StreamWatch } from "../../plugins/middleware/attempts.js";
 import { reword } from "../../plugins/middleware/reword.js";
-import type { Context, RequestOptions } from "../../protocol/context.js";
 import { ConclaveError, type ErrorCode, type ErrorData, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
+import type { Context, RequestOptions } from "../../protocol/plugin/context.js";
 import type { StageConfig } from "./config.js";
 import { kindOf, type Reader, type Values } from "./mapping.js";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { ConfigScope } from "../../protocol/plugin.js";
-import { existingFile, pluginName } from "../../protocol/schemas.js";
+import type { ConfigScope } from "../../protocol/plugin/plugin.js";
+import { existingFile, pluginName } from "../../protocol/settings/schemas.js";
 import { ruleFlags } from "./rules.js";
 
 export const DEFAULT_THRESHOLD = 0.3;

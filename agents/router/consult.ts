@@ -1,7 +1,7 @@
-import type { Utterance } from "../../protocol/context.js";
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import { isJsonObject } from "../../protocol/json.js";
-import type { ModelRequest } from "../../protocol/model.js";
+import type { Utterance } from "../../protocol/plugin/context.js";
+import type { ModelRequest } from "../../protocol/plugin/model.js";
 import { headOf, withoutThoughts } from "../loop/text.js";
 import type { Talk } from "./conversation.js";
 import { type Decision, decide, type Holder, type Reading, type RouterContext } from "./routes.js";

@@ -1,7 +1,7 @@
-import type { Utterance } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import { conversationSpace, type Store } from "../../protocol/store.js";
+import type { Utterance } from "../../protocol/plugin/context.js";
+import { conversationSpace, type Store } from "../../protocol/plugin/store.js";
 import { asText, headOf } from "../loop/text.js";
 import type { Holder, RouterContext } from "./routes.js";
 

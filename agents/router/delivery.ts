@@ -1,7 +1,7 @@
-import type { Chunk, Reply, Utterance } from "../../protocol/context.js";
 import { ConclaveError, type ErrorData, isInterruption } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
-import { didYouMean } from "../../protocol/suggest.js";
+import type { Chunk, Reply, Utterance } from "../../protocol/plugin/context.js";
+import { didYouMean } from "../../protocol/settings/suggest.js";
 import type { RouterContext } from "./routes.js";
 
 /** Gets one message answered: by the chosen agent, one that it hands off to, or the fallback if they fail. */

@@ -1,9 +1,9 @@
-import { readRows } from "../../config/rows.js";
-import type { Context } from "../../protocol/context.js";
+import { readRows } from "../../config/rows/index.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import { didYouMean } from "../../protocol/suggest.js";
-import { escapeRegExp, withGaps } from "../../protocol/text.js";
+import type { Context } from "../../protocol/plugin/context.js";
+import { didYouMean } from "../../protocol/settings/suggest.js";
+import { escapeRegExp, withGaps } from "../../protocol/util/text.js";
 import { cachedModel } from "./classifier/cache.js";
 import { Classifier } from "./classifier/classifier.js";
 import type { Examples } from "./classifier/train.js";

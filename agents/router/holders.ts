@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import type { Context, Utterance } from "../../protocol/context.js";
 import type { Json } from "../../protocol/json.js";
+import type { Context, Utterance } from "../../protocol/plugin/context.js";
 import { asText } from "../loop/text.js";
 import type { Holder } from "./routes.js";
 

@@ -1,7 +1,7 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
-import { definePlugin } from "../../protocol/plugin.js";
-import { didYouMean } from "../../protocol/suggest.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import { didYouMean } from "../../protocol/settings/suggest.js";
 import { type RouterConfig, routerConfig } from "./config.js";
 import { consult } from "./consult.js";
 import { recall, remember, type Talk } from "./conversation.js";

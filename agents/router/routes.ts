@@ -1,5 +1,5 @@
-import type { Context } from "../../protocol/context.js";
 import { type Cancellable, PatternRunner } from "../../protocol/patterns/runner.js";
+import type { Context } from "../../protocol/plugin/context.js";
 import { DEFAULT_THRESHOLD, type RouterConfig } from "./config.js";
 import type { Learnt } from "./examples.js";
 import { isBare, suppliesId } from "./follow-up.js";

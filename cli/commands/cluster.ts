@@ -2,7 +2,7 @@ import { hostname } from "node:os";
 import type { Command } from "commander";
 import type { Conclave } from "../../index.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import { didYouMean } from "../../protocol/suggest.js";
+import { didYouMean } from "../../protocol/settings/suggest.js";
 import { readInput } from "../input.js";
 import { asJson, printable, printLine, printNote, printResult, table } from "../print.js";
 import { reloadOnChange } from "../reload.js";

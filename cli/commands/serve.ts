@@ -40,7 +40,7 @@ export function register(program: Command): void {
 async function serveHttp(options: Options, self: Command): Promise<void> {
   const [{ serve }, { size }] = await Promise.all([
     import("../../server/index.js"),
-    import("../../protocol/schemas.js"),
+    import("../../protocol/settings/schemas.js"),
   ]);
   const { data: maxBody, error } = size.safeParse(options.maxBody);
   if (error) self.error(`error: --max-body ${error.issues[0]?.message}`);
@@ -81,7 +81,7 @@ async function serveMcp(options: Options, self: Command): Promise<void> {
 }
 
 async function gatewayOptions({ maxRuns, reconnect }: Options, self: Command) {
-  const { duration } = await import("../../protocol/schemas.js");
+  const { duration } = await import("../../protocol/settings/schemas.js");
   const { data, error } = duration.safeParse(reconnect);
   if (error) self.error(`error: --reconnect ${error.issues[0]?.message}`);
   return { maxRuns, reconnect: data };

@@ -1,4 +1,4 @@
-import { readRows } from "../../config/rows.js";
+import { readRows } from "../../config/rows/index.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 

@@ -1,9 +1,9 @@
 import { debateConfig } from "../../agents/debate/config.js";
-import { noSuchPlugin } from "../../orchestrator/plan.js";
-import type { Usage } from "../../protocol/context.js";
+import { noSuchPlugin } from "../../config/plan.js";
 import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import type { ConfigScope } from "../../protocol/plugin.js";
+import type { Usage } from "../../protocol/plugin/context.js";
+import type { ConfigScope } from "../../protocol/plugin/plugin.js";
 import { type Columns, readCases } from "./cases.js";
 import { type Comparison, compare } from "./debate.js";
 import { type Fit, fit } from "./fit.js";

@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Conclave } from "../../index.js";
-import { forgetMemories } from "../../orchestrator/forget.js";
-import { failure } from "../../orchestrator/runs.js";
-import type { Result } from "../../protocol/context.js";
+import { forgetMemories } from "../../orchestrator/runs/forget.js";
+import { failure } from "../../orchestrator/runs/runs.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
+import type { Result } from "../../protocol/plugin/context.js";
 import type { Case } from "./cases.js";
 import { groupBy } from "./statistics.js";
 

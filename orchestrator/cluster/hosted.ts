@@ -1,13 +1,13 @@
 import { hostname } from "node:os";
-import { now } from "../../protocol/call.js";
-import type { Dispose } from "../../protocol/context.js";
+import type { Plan } from "../../config/plan.js";
+import { now } from "../../protocol/call/call.js";
 import type { Bus } from "../../protocol/nats/bus.js";
 import type { Announcement, Offer } from "../../protocol/nats/notices.js";
 import { Presence } from "../../protocol/nats/presence.js";
 import type { NatsTransport } from "../../protocol/nats/transport.js";
+import type { Dispose } from "../../protocol/plugin/context.js";
 import type { Core } from "../core.js";
-import type { Plan } from "../plan.js";
-import type { Slot } from "../slot.js";
+import type { Slot } from "../lifecycle/slot.js";
 import { replicaQueue } from "./replica-queue.js";
 
 /** The plugins that this process serves to others: those of its groups, and no other. */

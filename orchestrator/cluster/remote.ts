@@ -1,14 +1,14 @@
 import { once } from "node:events";
-import type { Call } from "../../protocol/call.js";
-import type { Description } from "../../protocol/context.js";
+import type { Call } from "../../protocol/call/call.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Bus } from "../../protocol/nats/bus.js";
 import { type Offer, TICK } from "../../protocol/nats/notices.js";
 import type { Roster } from "../../protocol/nats/roster.js";
 import type { NatsTransport } from "../../protocol/nats/transport.js";
+import type { Description } from "../../protocol/plugin/context.js";
 import type { Core, Remote } from "../core.js";
-import type { Subscriber } from "../events.js";
+import type { Subscriber } from "../dispatch/events.js";
 
 /** How long a plugin that nobody has announced is waited for. */
 const ANSWER_WAIT = 500;

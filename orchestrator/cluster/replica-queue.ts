@@ -1,9 +1,9 @@
-import type { Call } from "../../protocol/call.js";
+import type { Call } from "../../protocol/call/call.js";
+import type { Handler } from "../../protocol/call/transport.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import type { Handler } from "../../protocol/transport.js";
 import type { Core } from "../core.js";
-import { Queue } from "../queue.js";
+import { Queue } from "../dispatch/queue.js";
 
 /**
  * Gives the handler of the calls that other processes make to one plugin. They wait in its queue, and not in

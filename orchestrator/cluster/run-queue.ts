@@ -2,14 +2,14 @@ import { randomUUID } from "node:crypto";
 import { AckPolicy, type Consumer, RetentionPolicy } from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
 import { z } from "zod";
-import type { Result } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import { PROTOCOL_VERSION } from "../../protocol/message.js";
 import type { Bus } from "../../protocol/nats/bus.js";
 import { JetStream } from "../../protocol/nats/jetstream.js";
 import { QUEUE_GROUP, token } from "../../protocol/nats/subjects.js";
+import type { Result } from "../../protocol/plugin/context.js";
+import { PROTOCOL_VERSION } from "../../protocol/wire/message.js";
 import type { Core } from "../core.js";
-import { failure, type RunOptions } from "../runs.js";
+import { failure, type RunOptions } from "../runs/runs.js";
 import { describePrivateStore } from "./store-sharing.js";
 
 /** Silence after which the server offers a run to another worker. */

@@ -2,13 +2,13 @@ import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Consumer, ConsumerMessages, JsMsg } from "@nats-io/jetstream";
 import type { NatsSettings } from "../../config/nats.js";
-import type { Result } from "../../protocol/context.js";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
 import { tryParse } from "../../protocol/nats/decode.js";
+import type { Result } from "../../protocol/plugin/context.js";
 import type { Core } from "../core.js";
-import type { RunRecord } from "../durable/records.js";
-import { failure, type Supervision } from "../runs.js";
-import { ownerOf } from "../version.js";
+import { ownerOf } from "../lifecycle/version.js";
+import type { RunRecord } from "../runs/records.js";
+import { failure, type Supervision } from "../runs/runs.js";
 import { ACK_WAIT, QueuedRun, type RunQueue } from "./run-queue.js";
 
 const PULL_EXPIRES = 2000;

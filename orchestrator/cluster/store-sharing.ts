@@ -1,6 +1,6 @@
 import { configError } from "../../config/document.js";
+import { type Entry, STORE } from "../../config/plan.js";
 import type { Core } from "../core.js";
-import { type Entry, STORE } from "../plan.js";
 
 const FIX = "use the nats or postgres store";
 

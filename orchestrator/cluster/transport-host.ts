@@ -1,8 +1,8 @@
+import { STORE } from "../../config/plan.js";
 import type { TransportHost } from "../../protocol/nats/host.js";
 import type { Core } from "../core.js";
-import { Journal } from "../durable/journal.js";
-import { Recording } from "../durable/recording.js";
-import { STORE } from "../plan.js";
+import { Journal } from "../runs/journal/journal.js";
+import { Recording } from "../runs/journal/recording.js";
 
 /** The orchestrator as the transport sees it. */
 export function transportHostOf(core: Core): TransportHost {

@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import type { Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { EmbedReply, EmbedRequest } from "../../protocol/model.js";
-import { definePlugin } from "../../protocol/plugin.js";
-import { pluginName } from "../../protocol/schemas.js";
-import { conversationSpace, type Store, userSpace } from "../../protocol/store.js";
+import type { Context } from "../../protocol/plugin/context.js";
+import type { EmbedReply, EmbedRequest } from "../../protocol/plugin/model.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import { conversationSpace, type Store, userSpace } from "../../protocol/plugin/store.js";
+import { pluginName } from "../../protocol/settings/schemas.js";
 
 type RecallContext = Context<{ model?: string; limit: number }>;
 type Memory = { text: string; score: number };

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { Context, Dispose, RequestOptions } from "../../protocol/context.js";
 import { ConclaveError, ERROR_CODES, isInterruption } from "../../protocol/errors.js";
-import { duration } from "../../protocol/schemas.js";
-import { whenAborted } from "../../protocol/signals.js";
+import type { Context, Dispose, RequestOptions } from "../../protocol/plugin/context.js";
+import { duration } from "../../protocol/settings/schemas.js";
+import { whenAborted } from "../../protocol/util/signals.js";
 
 export const retrySettings = z.strictObject({
   /** Further tries, after the first. */

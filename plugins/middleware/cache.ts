@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import type { Chunk, Context } from "../../protocol/context.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
-import { definePlugin } from "../../protocol/plugin.js";
-import { period, size } from "../../protocol/schemas.js";
+import type { Chunk, Context } from "../../protocol/plugin/context.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import { period, size } from "../../protocol/settings/schemas.js";
 import { ownerOf, Scope } from "./owner.js";
 
 const Settings = z.strictObject({

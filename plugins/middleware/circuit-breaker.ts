@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { ConclaveError, ERROR_CODES } from "../../protocol/errors.js";
-import { definePlugin } from "../../protocol/plugin.js";
-import { duration } from "../../protocol/schemas.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import { duration } from "../../protocol/settings/schemas.js";
 
 /** Each change of state makes a new object, so a slow call from before the change has no say after it. */
 type Circuit = { state: "closed"; failures: number } | { state: "open"; until: number } | { state: "probing" };

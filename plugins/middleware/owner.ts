@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Context } from "../../protocol/context.js";
+import type { Context } from "../../protocol/plugin/context.js";
 
 /** Who shares a piece of a middleware's state. It is never shared between two targets. */
 export const Scope = z.enum(["conversation", "user", "everyone"]);

@@ -1,6 +1,6 @@
-import { CREDENTIAL, PEM_END } from "../../protocol/credentials.js";
 import type { Matcher } from "../../protocol/patterns/job.js";
-import { apart } from "../../protocol/text.js";
+import { CREDENTIAL, PEM_END } from "../../protocol/util/credentials.js";
+import { apart } from "../../protocol/util/text.js";
 
 /** Something to hide. `maxLength` and `alphabet` tell a stream how much text may yet become part of a match. */
 export type Rule = {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
-import { definePlugin } from "../../protocol/plugin.js";
-import { duration, period } from "../../protocol/schemas.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import { duration, period } from "../../protocol/settings/schemas.js";
 import { wait } from "./attempts.js";
 import { ownerOf, Scope } from "./owner.js";
 

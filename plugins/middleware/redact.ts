@@ -1,9 +1,9 @@
 import { z } from "zod";
-import type { Chunk, Context, Utterance } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import { PatternRunner } from "../../protocol/patterns/runner.js";
-import { definePlugin } from "../../protocol/plugin.js";
+import type { Chunk, Context, Utterance } from "../../protocol/plugin/context.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { NAMED_RULES } from "./patterns.js";
 import { patternJob, type Redacted, type Redaction, type RuleSetting } from "./redact-job.js";
 import type { StreamState } from "./redactor.js";

@@ -1,5 +1,5 @@
 import { ConclaveError, isRetryable } from "../../protocol/errors.js";
-import { definePlugin } from "../../protocol/plugin.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { attempt, retrySettings, StreamWatch } from "./attempts.js";
 import { reword } from "./reword.js";
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { ConfigScope } from "../../protocol/plugin.js";
+import type { ConfigScope } from "../../protocol/plugin/plugin.js";
 import { type EmbeddingModel, type LanguageModel, toProvider } from "./language-model.js";
 import { defineModel } from "./model.js";
 import { limitedFetch, maxReplySize } from "./reply-size.js";

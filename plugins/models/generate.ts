@@ -7,7 +7,7 @@ import type {
   LanguageModelV3Text,
   LanguageModelV3Usage,
 } from "@ai-sdk/provider";
-import type { Chunk } from "../../protocol/context.js";
+import type { Chunk } from "../../protocol/plugin/context.js";
 import { replyMeter } from "./reply-size.js";
 
 /** Version 2 of the provider interface has flat counts and a bare finish reason; 3 and 4 agree. */

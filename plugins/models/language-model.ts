@@ -1,6 +1,6 @@
 import type { EmbeddingModelV3, LanguageModelV3 } from "@ai-sdk/provider";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { AnyPlugin } from "../../protocol/plugin.js";
+import type { AnyPlugin } from "../../protocol/plugin/plugin.js";
 import { defineModel, type Provider } from "./model.js";
 import { modelSettings } from "./settings.js";
 

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { EmbeddingModelV3, LanguageModelV3 } from "@ai-sdk/provider";
 import { z } from "zod";
-import type { Chunk, Context } from "../../protocol/context.js";
 import { ConclaveError, isRetryable } from "../../protocol/errors.js";
-import type { EmbedReply, EmbedRequest, ModelReply, ModelRequest } from "../../protocol/model.js";
-import type { ConfigScope, Plugin } from "../../protocol/plugin.js";
+import type { Chunk, Context } from "../../protocol/plugin/context.js";
+import type { EmbedReply, EmbedRequest, ModelReply, ModelRequest } from "../../protocol/plugin/model.js";
+import type { ConfigScope, Plugin } from "../../protocol/plugin/plugin.js";
 import { type Asked, assertComplete, explain } from "./failures.js";
 import { countTokens, type Generated, generateStreaming, type Tokens } from "./generate.js";
 import { toCallOptions, toReply } from "./prompt.js";

@@ -1,7 +1,7 @@
 import { OpenAICompatibleChatLanguageModel, OpenAICompatibleEmbeddingModel } from "@ai-sdk/openai-compatible";
 import { Agent, ProxyAgent } from "undici";
 import { z } from "zod";
-import { duration } from "../../protocol/schemas.js";
+import { duration } from "../../protocol/settings/schemas.js";
 import { Dialect } from "./dialects.js";
 import { fetchThrough } from "./http.js";
 import { defineModel, type Provider } from "./model.js";

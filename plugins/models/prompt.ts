@@ -5,7 +5,7 @@ import type {
   SharedV3ProviderOptions,
 } from "@ai-sdk/provider";
 import { isJsonObject, type JsonObject, parseJson } from "../../protocol/json.js";
-import type { ModelMessage, ModelReply, ModelRequest } from "../../protocol/model.js";
+import type { ModelMessage, ModelReply, ModelRequest } from "../../protocol/plugin/model.js";
 import type { ModelSettings } from "./settings.js";
 import { toStrict } from "./strict.js";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { ConfigScope } from "../../protocol/plugin.js";
-import { duration, pluginName, size } from "../../protocol/schemas.js";
+import type { ConfigScope } from "../../protocol/plugin/plugin.js";
+import { duration, pluginName, size } from "../../protocol/settings/schemas.js";
 
 const price = z.number().nonnegative();
 

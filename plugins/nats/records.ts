@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { StoredMsg } from "@nats-io/jetstream";
 import { API_ERRORS, apiErrorCode, type JetStream } from "../../protocol/nats/jetstream.js";
 import { token } from "../../protocol/nats/subjects.js";
-import type { Space } from "../../protocol/store.js";
+import type { Space } from "../../protocol/plugin/store.js";
 import type { Entry } from "../stores/entry.js";
 
 const MAX_PART = 512 * 1024;

@@ -1,11 +1,11 @@
 import { realpath } from "node:fs/promises";
 import { isAbsolute, relative, resolve, sep } from "node:path";
 import { z } from "zod";
-import { readRows } from "../../config/rows.js";
+import { readRows } from "../../config/rows/index.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { DEFAULT_MAX_PAYLOAD, type Json, type JsonObject } from "../../protocol/json.js";
-import { definePlugin } from "../../protocol/plugin.js";
-import { existingFile } from "../../protocol/schemas.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import { existingFile } from "../../protocol/settings/schemas.js";
 
 const ROWS_FILE = /\.(csv|tsv|jsonl|ndjson)$/i;
 

@@ -3,7 +3,7 @@ import { mkdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
-import { definePlugin } from "../../protocol/plugin.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { Report } from "./document.js";
 import { renderHtml } from "./html.js";
 import { renderMarkdown } from "./markdown.js";

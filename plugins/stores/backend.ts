@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
-import type { Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { ListOptions, Reach, Space, Store } from "../../protocol/store.js";
+import type { Context } from "../../protocol/plugin/context.js";
+import type { ListOptions, Reach, Space, Store } from "../../protocol/plugin/store.js";
 import { isDiskFull } from "./disk.js";
 import { type Content, contentOf } from "./entry.js";
 import { type Row, storedOf } from "./rows.js";

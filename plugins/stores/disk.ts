@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { appendFileSync, readFileSync, statfsSync, statSync, truncateSync } from "node:fs";
-import { unless } from "../../protocol/home.js";
+import { unless } from "../../protocol/util/home.js";
 
 /** SQLite reports a quota, or a failure to grow its shared memory file, as an I/O error. */
 export function isDiskFull(error: unknown): boolean {

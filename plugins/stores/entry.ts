@@ -1,6 +1,6 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import type { PutOptions, Space } from "../../protocol/store.js";
+import type { PutOptions, Space } from "../../protocol/plugin/store.js";
 import { termsOf } from "./terms.js";
 
 /** What a put keeps. The value is JSON text, so no caller shares it; the vector has length 1. */

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import { makePrivateFolder } from "../../protocol/home.js";
+import { makePrivateFolder } from "../../protocol/util/home.js";
 import { type Backend, type Outcome, storeFailure, type Write } from "./backend.js";
 import { Erasure, freeBytes, isDiskFull, maxFileSize, Reserve } from "./disk.js";
 import { checkFormat } from "./entry.js";

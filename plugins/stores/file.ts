@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { z } from "zod";
-import { HOME } from "../../protocol/home.js";
-import { definePlugin } from "../../protocol/plugin.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import { HOME } from "../../protocol/util/home.js";
 import { type OpenStore, provideStore } from "./backend.js";
 import { openOnThread } from "./thread.js";
 

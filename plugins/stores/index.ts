@@ -1,4 +1,4 @@
-import type { Catalog } from "../../protocol/plugin.js";
+import type { Catalog } from "../../protocol/plugin/plugin.js";
 
 export const stores: Catalog = {
   memory: () => import("./memory.js"),

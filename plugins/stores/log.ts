@@ -13,7 +13,7 @@ import {
   writeSync,
 } from "node:fs";
 import { join } from "node:path";
-import { unless } from "../../protocol/home.js";
+import { unless } from "../../protocol/util/home.js";
 
 /** A log, or the draft of one. */
 const NAME = /^store-(\d+)\.jsonl(\..+\.draft)?$/;

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { definePlugin } from "../../protocol/plugin.js";
-import type { Store } from "../../protocol/store.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import type { Store } from "../../protocol/plugin/store.js";
 import { contentOf } from "./entry.js";
 import { scan } from "./search.js";
 import { Tree } from "./tree.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
-import { definePlugin } from "../../protocol/plugin.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { type OpenStore, provideStore, storeFailure, storeOver, type Write } from "./backend.js";
 import { checkFormat, pathOf, pathRange } from "./entry.js";
 import { CLEAR_PIECE, FORMAT, READ_COMMITTED, statements } from "./postgres-sql.js";

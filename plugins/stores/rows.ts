@@ -1,4 +1,4 @@
-import type { Stored } from "../../protocol/store.js";
+import type { Stored } from "../../protocol/plugin/store.js";
 import { type Entry, spaceOf } from "./entry.js";
 import type { Scored } from "./search.js";
 

@@ -1,4 +1,4 @@
-import type { Found, SearchQuery } from "../../protocol/store.js";
+import type { Found, SearchQuery } from "../../protocol/plugin/store.js";
 import { type Entry, unit } from "./entry.js";
 import { queryTerms } from "./terms.js";
 

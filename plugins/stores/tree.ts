@@ -1,4 +1,4 @@
-import type { ListOptions, Space, Stored } from "../../protocol/store.js";
+import type { ListOptions, Space, Stored } from "../../protocol/plugin/store.js";
 import type { Content, Entry } from "./entry.js";
 
 /** A record's place in the order of writes. It is emptied when the record is replaced or deleted. */

@@ -1,6 +1,6 @@
-import type { Call } from "../../protocol/call.js";
+import type { Call } from "../../protocol/call/call.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
-import type { ModelRequest } from "../../protocol/model.js";
+import type { ModelRequest } from "../../protocol/plugin/model.js";
 import { inputContent, outputContent } from "./content.js";
 import {
   type Attributes,

@@ -1,6 +1,6 @@
-import type { Call } from "../../protocol/call.js";
-import type { Dispose, Log } from "../../protocol/context.js";
+import type { Call } from "../../protocol/call/call.js";
 import type { Json } from "../../protocol/json.js";
+import type { Dispose, Log } from "../../protocol/plugin/context.js";
 
 export const SCOPE = "conclave-agents";
 

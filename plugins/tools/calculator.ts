@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
-import { definePlugin } from "../../protocol/plugin.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
 import type { Fraction } from "./fraction.js";
 import * as exact from "./fraction.js";
 

@@ -1,9 +1,9 @@
 import { Agent, type Dispatcher, errors, request } from "undici";
 import { z } from "zod";
-import type { Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import { definePlugin } from "../../protocol/plugin.js";
-import { size } from "../../protocol/schemas.js";
+import type { Context } from "../../protocol/plugin/context.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import { size } from "../../protocol/settings/schemas.js";
 import { readBody } from "./body.js";
 import { grant, grantFor, headers } from "./hosts.js";
 

@@ -17,9 +17,9 @@ import {
   type Tool,
   type Transport,
 } from "../../bundled/mcp-client.js";
-import type { Log } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { DEFAULT_MAX_PAYLOAD, type JsonObject } from "../../protocol/json.js";
+import type { Log } from "../../protocol/plugin/context.js";
 
 type Program = { command: string; args: string[]; env: Record<string, string>; cwd: string };
 export type Server = Program | { url: string; headers: Record<string, string> };

@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import type { CallToolResult, Tool } from "../../bundled/mcp-client.js";
-import type { Description } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type JsonObject } from "../../protocol/json.js";
-import { definePlugin } from "../../protocol/plugin.js";
-import { didYouMean } from "../../protocol/suggest.js";
+import type { Description } from "../../protocol/plugin/context.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import { didYouMean } from "../../protocol/settings/suggest.js";
 
 /** YAML reads an unquoted 8080 or true as something other than text. */
 const text = z.union([z.string(), z.number(), z.boolean()]).transform(String);

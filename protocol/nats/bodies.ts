@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { NatsConnection } from "@nats-io/transport-node";
 import { ConclaveError } from "../errors.js";
-import type { Message } from "../message.js";
+import type { Message } from "../wire/message.js";
 import { TICK } from "./notices.js";
 import { permissionError } from "./permissions.js";
 import type { Subjects } from "./subjects.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { ConclaveError } from "../errors.js";
-import { Message, type Notify, type Request, type Response } from "../message.js";
+import { Message, type Notify, type Request, type Response } from "../wire/message.js";
 import { NOTICES, type Notice, type Topic } from "./notices.js";
 
 export type Inbound = Request | Response | Notice | (Notify & { topic?: undefined });

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { budgetLeft } from "../budget.js";
-import { Call, mergeState, now, type Run, type Upstream } from "../call.js";
+import { budgetLeft } from "../call/budget.js";
+import { Call, mergeState, now, type Run, type Upstream } from "../call/call.js";
 import { ConclaveError, type ErrorData } from "../errors.js";
 import type { Json } from "../json.js";
-import { PROTOCOL_VERSION, type Request, type Response } from "../message.js";
+import { PROTOCOL_VERSION, type Request, type Response } from "../wire/message.js";
 import type { TransportHost } from "./host.js";
 
 const some = (names: string[]): string[] | undefined => (names.length ? names : undefined);

@@ -1,4 +1,4 @@
-import type { Handover, StepRecorder } from "../call.js";
+import type { Handover, StepRecorder } from "../call/call.js";
 
 /** What the transport must ask of the orchestrator. */
 export interface TransportHost {

@@ -1,7 +1,7 @@
-import type { Call } from "../call.js";
-import type { Chunk, Spend } from "../context.js";
+import type { Call } from "../call/call.js";
 import { ConclaveError } from "../errors.js";
-import type { Message, Request } from "../message.js";
+import type { Chunk, Spend } from "../plugin/context.js";
+import type { Message, Request } from "../wire/message.js";
 import type { Packed } from "./bodies.js";
 import type { Bus } from "./bus.js";
 import { callOf, refusalOf, responseOf } from "./envelope.js";

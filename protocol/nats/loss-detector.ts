@@ -1,4 +1,4 @@
-import { now } from "../call.js";
+import { now } from "../call/call.js";
 import { ConclaveError } from "../errors.js";
 import type { Bus } from "./bus.js";
 import type { TransportHost } from "./host.js";

@@ -1,7 +1,7 @@
-import { type Call, now } from "../call.js";
+import { type Call, now } from "../call/call.js";
 import { ConclaveError } from "../errors.js";
 import { copyJson, type Json, type JsonObject } from "../json.js";
-import type { Response } from "../message.js";
+import type { Response } from "../wire/message.js";
 import type { Packed } from "./bodies.js";
 import type { Bus } from "./bus.js";
 import type { Notice } from "./notices.js";

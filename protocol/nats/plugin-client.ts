@@ -1,4 +1,4 @@
-import { type Call, now } from "../call.js";
+import { type Call, now } from "../call/call.js";
 import { ConclaveError } from "../errors.js";
 import type { Json } from "../json.js";
 import type { Packed } from "./bodies.js";

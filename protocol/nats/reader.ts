@@ -1,7 +1,7 @@
 import type { Msg, NatsConnection, Subscription } from "@nats-io/transport-node";
-import type { Log } from "../context.js";
 import { ConclaveError } from "../errors.js";
-import type { Notify } from "../message.js";
+import type { Log } from "../plugin/context.js";
+import type { Notify } from "../wire/message.js";
 import { type Bodies, NOTICE_LIFE } from "./bodies.js";
 import { decode, type Inbound, InvalidMessage, tryParse } from "./decode.js";
 import { refusalOf } from "./envelope.js";

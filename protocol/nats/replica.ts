@@ -1,7 +1,7 @@
 import type { Msg, Subscription } from "@nats-io/transport-node";
+import type { Handler } from "../call/transport.js";
 import { ConclaveError } from "../errors.js";
-import type { Request } from "../message.js";
-import type { Handler } from "../transport.js";
+import type { Request } from "../wire/message.js";
 import type { Bus } from "./bus.js";
 import type { Inbound } from "./decode.js";
 import type { TransportHost } from "./host.js";

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Msg } from "@nats-io/transport-node";
-import { type Call, now } from "../call.js";
-import type { Dispose } from "../context.js";
+import { type Call, now } from "../call/call.js";
+import type { Handler, Transport } from "../call/transport.js";
 import type { ConclaveError } from "../errors.js";
 import type { Json } from "../json.js";
-import type { Handler, Transport } from "../transport.js";
+import type { Dispose } from "../plugin/context.js";
 import type { Bus } from "./bus.js";
 import type { Inbound } from "./decode.js";
 import type { TransportHost } from "./host.js";

@@ -1,4 +1,4 @@
-import type { Chunk, Result } from "#protocol/context.js";
+import type { Chunk, Result } from "#protocol/plugin/context.js";
 import { byId } from "./dom.js";
 
 /** The text so far of each run that this page is streaming. */

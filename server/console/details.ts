@@ -1,6 +1,6 @@
 import type { DebateDetails } from "#agents/debate/details.js";
 import type { Decision } from "#agents/router/routes.js";
-import type { TraceNode } from "#orchestrator/durable/trace.js";
+import type { TraceNode } from "#orchestrator/runs/trace.js";
 import type { JsonObject } from "#protocol/json.js";
 import { type Child, h } from "./dom.js";
 import { asText, count, duration, joined, payload, section, table, tokens } from "./parts.js";

@@ -1,4 +1,4 @@
-import type { Usage } from "#protocol/context.js";
+import type { Usage } from "#protocol/plugin/context.js";
 import { type Child, h } from "./dom.js";
 
 /** Characters shown before the reader asks for the rest: a payload may be megabytes. */

@@ -1,4 +1,4 @@
-import type { TraceNode } from "#orchestrator/durable/trace.js";
+import type { TraceNode } from "#orchestrator/runs/trace.js";
 import type { Run } from "#server/schemas.js";
 import { cancel, follow, get, runPath, streaming } from "./api.js";
 import { approvalCard } from "./approvals.js";

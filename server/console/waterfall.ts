@@ -1,4 +1,4 @@
-import type { TraceNode } from "#orchestrator/durable/trace.js";
+import type { TraceNode } from "#orchestrator/runs/trace.js";
 import { h } from "./dom.js";
 import { duration } from "./parts.js";
 

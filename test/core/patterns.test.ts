@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { compileNative, type Matcher } from "#protocol/patterns/job.js";
 import { compileLinear } from "#protocol/patterns/linear.js";
-import { glob } from "#protocol/text.js";
+import { glob } from "#protocol/util/text.js";
 import { start } from "../support.js";
 
 const NESTED = String.raw`^(\w+\s?)+\?$`;

@@ -1,7 +1,7 @@
 import { createConclave, definePlugin } from "conclave-agents";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { canMove, LIFECYCLE } from "#orchestrator/lifecycle.js";
+import { canMove, LIFECYCLE } from "#orchestrator/lifecycle/states.js";
 import { gate, start, until } from "../support.js";
 
 const status = (app: any, name: string) => app.plugins().find((plugin: any) => plugin.name === name);

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { readRows } from "#config/rows.js";
+import { readRows } from "#config/rows/index.js";
 import { cli, project, ROOT, start } from "../support.js";
 
 const DATA = join(ROOT, "../shared/data");

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Call } from "#protocol/call.js";
+import { Call } from "#protocol/call/call.js";
 import { ConclaveError, ERROR_CODES } from "#protocol/errors.js";
-import { Message } from "#protocol/message.js";
 import { callOf, requestOf, responseOf } from "#protocol/nats/envelope.js";
+import { Message } from "#protocol/wire/message.js";
 
 const text = fc.string({ unit: "binary", minLength: 1 });
 const maybe = <T>(arbitrary: fc.Arbitrary<T>) => fc.option(arbitrary, { nil: undefined });

@@ -5,8 +5,8 @@ import fc from "fast-check";
 import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
 import { QueuedRun } from "#orchestrator/cluster/run-queue.js";
-import { Message } from "#protocol/message.js";
 import { NOTICES } from "#protocol/nats/notices.js";
+import { Message } from "#protocol/wire/message.js";
 import { ROOT, start, until } from "../support.js";
 import { startNats } from "./server.js";
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import type { Reach, Space, Store } from "../../protocol/store.js";
+import type { Reach, Space, Store } from "../../protocol/plugin/store.js";
 
 export type OpenStore = Store & { close?(): Promise<void> };
 

@@ -4,7 +4,7 @@ import { createRequire, isBuiltin } from "node:module";
 import { dirname, join, sep } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { resolve as resolveImport } from "import-meta-resolve";
-import type { Placement } from "../../protocol/placement.js";
+import type { Placement } from "../../protocol/plugin/placement.js";
 import { type Compiled, compile } from "./compile.js";
 import type { Credentials } from "./credentials.js";
 import { Packages } from "./packages.js";
@@ -127,7 +127,8 @@ class Walk {
     if (specifier === SCHEMAS) {
       this.packages.add("zod", dirname(HERE));
       return {
-        external: isolation === "wasm" ? specifier : new URL("../../protocol/schemas.js", import.meta.url).href,
+        external:
+          isolation === "wasm" ? specifier : new URL("../../protocol/settings/schemas.js", import.meta.url).href,
       };
     }
     if (isBuiltin(specifier) || /^(node|data):/.test(specifier)) return { external: specifier };

@@ -1,5 +1,5 @@
 import { type Dirent, readFileSync, statSync } from "node:fs";
-import { CREDENTIAL } from "../../protocol/credentials.js";
+import { CREDENTIAL } from "../../protocol/util/credentials.js";
 import { isInstalled, without } from "./paths.js";
 
 const MODULE = /\.([cm]?[jt]s|json)$/;

@@ -1,4 +1,6 @@
-import { bindOnRead, forgettable } from "../../protocol/bind.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Json } from "../../protocol/json.js";
+import { bindOnRead, forgettable } from "../../protocol/plugin/bind.js";
 import type {
   Chunk,
   Context,
@@ -13,11 +15,9 @@ import type {
   ServiceClient,
   Spend,
   Utterance,
-} from "../../protocol/context.js";
-import { ConclaveError } from "../../protocol/errors.js";
-import type { Json } from "../../protocol/json.js";
-import { logOf } from "../../protocol/log.js";
-import { invokeService, serviceClient } from "../../protocol/service.js";
+} from "../../protocol/plugin/context.js";
+import { logOf } from "../../protocol/plugin/log.js";
+import { invokeService, serviceClient } from "../../protocol/plugin/service.js";
 import type { Facts } from "../frames.js";
 import type { Guest } from "./guest.js";
 import { logEntry } from "./log-entry.js";

@@ -1,8 +1,8 @@
 import type { Endpoint, expose } from "comlink";
-import type { Chunk, Context, Dispose, NextOptions, RequestOptions } from "../../protocol/context.js";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
-import { LocalInstance } from "../../protocol/instance.js";
 import { copyJson, type Json } from "../../protocol/json.js";
+import type { Chunk, Context, Dispose, NextOptions, RequestOptions } from "../../protocol/plugin/context.js";
+import { LocalInstance } from "../../protocol/plugin/instance.js";
 import type { Assignment, Facts, GuestFrame, Hold, HostFrame, Lifecycle, Outcome, Probe } from "../frames.js";
 import { GuestContext } from "./context.js";
 import { toFailure } from "./failure.js";

@@ -1,5 +1,5 @@
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Placement } from "../../protocol/placement.js";
+import type { Placement } from "../../protocol/plugin/placement.js";
 
 /** What the host spends on an operation, beside its arguments. */
 const OVERHEAD = 1024;

@@ -1,6 +1,6 @@
 import { MessageChannel, type MessagePort } from "node:worker_threads";
-import type { Log } from "../../protocol/context.js";
-import type { Placement } from "../../protocol/placement.js";
+import type { Log } from "../../protocol/plugin/context.js";
+import type { Placement } from "../../protocol/plugin/placement.js";
 import { type GuestFrame, type HostFrame, parseGuestFrame } from "../frames.js";
 import type { Launch } from "../runners/index.js";
 import { type Ending, type Peer, type Report, type Runner, WINDOW, type Wire } from "../runners/wire.js";

@@ -1,5 +1,5 @@
-import type { Chunk, Context } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
+import type { Chunk, Context } from "../../protocol/plugin/context.js";
 import type { Failure, HostFrame } from "../frames.js";
 import type { Backlog } from "./backlog.js";
 import { type Callbacks, operate } from "./operations.js";

@@ -1,7 +1,7 @@
 import { relative } from "node:path";
-import type { Log } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Placement } from "../../protocol/placement.js";
+import type { Log } from "../../protocol/plugin/context.js";
+import type { Placement } from "../../protocol/plugin/placement.js";
 import { isWithin, withRealPaths } from "../code/paths.js";
 import type { Denial } from "../code/program.js";
 import type { Failure } from "../frames.js";

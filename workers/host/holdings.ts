@@ -1,6 +1,6 @@
-import type { Context, Dispose } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
+import type { Context, Dispose } from "../../protocol/plugin/context.js";
 import type { Hold } from "../frames.js";
 import type { Keeper, Worker } from "./worker.js";
 

@@ -1,9 +1,9 @@
-import type { Log } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Instance } from "../../protocol/instance.js";
-import type { Placement } from "../../protocol/placement.js";
-import type { ConfigScope } from "../../protocol/plugin.js";
-import type { Problem } from "../../protocol/problems.js";
+import type { Log } from "../../protocol/plugin/context.js";
+import type { Instance } from "../../protocol/plugin/instance.js";
+import type { Placement } from "../../protocol/plugin/placement.js";
+import type { ConfigScope } from "../../protocol/plugin/plugin.js";
+import type { Problem } from "../../protocol/settings/problems.js";
 import type { Bundle, Bundler } from "../code/bundle.js";
 import { Runners } from "../runners/index.js";
 import { Backlog } from "./backlog.js";

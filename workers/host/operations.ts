@@ -1,9 +1,9 @@
 import { z } from "zod";
-import type { Chunk, Context, NextOptions, RequestOptions } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { HostContext } from "../../protocol/instance.js";
 import { copyJson, type Json, type JsonObject } from "../../protocol/json.js";
-import { LOG_LEVELS } from "../../protocol/log.js";
+import type { Chunk, Context, NextOptions, RequestOptions } from "../../protocol/plugin/context.js";
+import type { HostContext } from "../../protocol/plugin/instance.js";
+import { LOG_LEVELS } from "../../protocol/plugin/log.js";
 
 /** Stands in for the parts of a request's options that cannot be sent. */
 export interface Callbacks {

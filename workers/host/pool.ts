@@ -1,10 +1,10 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Context, Log } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Instance, Traits } from "../../protocol/instance.js";
 import type { Json } from "../../protocol/json.js";
-import type { Placement } from "../../protocol/placement.js";
-import { formatProblem, type Problem } from "../../protocol/problems.js";
+import type { Context, Log } from "../../protocol/plugin/context.js";
+import type { Instance, Traits } from "../../protocol/plugin/instance.js";
+import type { Placement } from "../../protocol/plugin/placement.js";
+import { formatProblem, type Problem } from "../../protocol/settings/problems.js";
 import type { Probe } from "../frames.js";
 import { Backoff } from "./backoff.js";
 import { Crash } from "./failure.js";

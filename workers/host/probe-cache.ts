@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { readFile, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
-import { HOME, makePrivateFolder } from "../../protocol/home.js";
-import type { Placement } from "../../protocol/placement.js";
+import type { Placement } from "../../protocol/plugin/placement.js";
+import { HOME, makePrivateFolder } from "../../protocol/util/home.js";
 import { Probe } from "../frames.js";
 
 const FORMAT = 2;

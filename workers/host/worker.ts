@@ -1,7 +1,7 @@
-import type { Context, Log } from "../../protocol/context.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import type { Placement } from "../../protocol/placement.js";
+import type { Context, Log } from "../../protocol/plugin/context.js";
+import type { Placement } from "../../protocol/plugin/placement.js";
 import type { Program } from "../code/program.js";
 import { type Facts, type GuestFrame, type Hold, Probe } from "../frames.js";
 import { allowance } from "../runners/allowance.js";

@@ -1,7 +1,7 @@
 import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { Piscina } from "piscina";
-import type { Placement } from "../../protocol/placement.js";
+import type { Placement } from "../../protocol/plugin/placement.js";
 import type { Bundle, Bundler } from "../code/bundle.js";
 import { Sandbox } from "../sandbox/index.js";
 import { pin } from "../sandbox/pins.js";

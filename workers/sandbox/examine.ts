@@ -6,7 +6,7 @@ import { type AddressInfo, createServer } from "node:net";
 import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { NO_PERMISSIONS } from "../../protocol/placement.js";
+import { NO_PERMISSIONS } from "../../protocol/plugin/placement.js";
 import type { Findings, Targets } from "../guest/trials.js";
 import { Sandbox } from "./index.js";
 

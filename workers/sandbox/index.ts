@@ -4,7 +4,7 @@ import { dirname, extname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Placement } from "../../protocol/placement.js";
+import type { Placement } from "../../protocol/plugin/placement.js";
 import type { Bundle } from "../code/bundle.js";
 import { isWithin, realPath, withRealPaths } from "../code/paths.js";
 import { viewOf } from "./view.js";

@@ -3,8 +3,8 @@ import { readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises
 import { join } from "node:path";
 import { deserialize, serialize } from "node:v8";
 import { crc32 } from "node:zlib";
-import type { Context } from "../../../protocol/context.js";
-import { HOME, makePrivateFolder } from "../../../protocol/home.js";
+import type { Context } from "../../../protocol/plugin/context.js";
+import { HOME, makePrivateFolder } from "../../../protocol/util/home.js";
 import { type Examples, type Trained, train } from "./train.js";
 
 /** Raise this with any change to the features, the training or `Trained`. */

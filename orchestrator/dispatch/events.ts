@@ -1,0 +1,114 @@
+import { randomUUID } from "node:crypto";
+import { Call, type Run } from "../../protocol/call/call.js";
+import type { Json } from "../../protocol/json.js";
+import type { Core } from "../core.js";
+import { eventDenial } from "./grants.js";
+
+/** The events that only the core may send. */
+export const CORE_EVENTS = new Set([
+  "plugin.state",
+  "plugins.changed",
+  "message.received",
+  "reply.ready",
+  "data.forgotten",
+]);
+
+/** One subscription, by the plugin that made it and its place among that plugin's for the event. */
+export interface Subscriber {
+  plugin: string;
+  subscription: number;
+  priority: number;
+}
+
+export interface Emission {
+  event: string;
+  payload: Json;
+  from: string;
+  run?: Run;
+  parent?: Call;
+  /** Whether the sender may drive this plugin. */
+  mayReach?(plugin: string): boolean;
+}
+
+/** Delivers each event as one call to each subscriber, so that it is queued, timed and contained like any other. */
+export class Events {
+  private index: Map<string, Subscriber[]> | undefined;
+
+  constructor(private readonly core: Core) {}
+
+  /** To be called when any subscription comes or goes, here or on another machine. */
+  invalidate(): void {
+    this.index = undefined;
+    this.core.remote?.changed();
+  }
+
+  /** The subscriptions of the plugins that this process hosts, by event. */
+  local(): [event: string, Subscriber][] {
+    return [...this.core.registry.slots].flatMap(([plugin, { version }]) =>
+      [...(version.state === "active" ? version.subscriptions : [])].flatMap(([event, subscriptions]) =>
+        subscriptions.flatMap((each, subscription): [string, Subscriber][] =>
+          each ? [[event, { plugin, subscription, priority: each.priority }]] : [],
+        ),
+      ),
+    );
+  }
+
+  has(event: string): boolean {
+    return this.subscribers(event) !== undefined;
+  }
+
+  /** Sends one of the core's own events. The payload is made only if somebody listens. */
+  announce(event: string, payload: () => object, run?: Run): void {
+    if (!this.has(event) || run?.isReplay) return;
+    const unrecorded = run && { id: run.id, conversation: run.conversation, user: run.user };
+    this.emit({ event, payload: payload() as Json, from: "", run: unrecorded });
+  }
+
+  emit(emission: Emission): Promise<unknown> {
+    return Promise.all(this.subscribers(emission.event)?.map((each) => this.deliver(emission, each, true)) ?? []);
+  }
+
+  /** Gives the deliveries that failed. */
+  async emitAndWait(emission: Emission): Promise<Call[]> {
+    const failed: Call[] = [];
+    for (const subscriber of this.subscribers(emission.event) ?? []) {
+      const call = emission.parent?.settled ? undefined : await this.deliver(emission, subscriber, false);
+      if (call?.error) failed.push(call);
+    }
+    return failed;
+  }
+
+  private deliver(
+    emission: Emission,
+    { plugin, subscription }: Subscriber,
+    detached: boolean,
+  ): Promise<Call | undefined> {
+    const { event, payload, from, parent, run = { id: randomUUID() }, mayReach } = emission;
+    return new Promise((resolve) => {
+      if (mayReach && !mayReach(plugin)) return resolve(undefined);
+      // As at its first start, a plugin that is being set up again does not hear itself.
+      if (plugin === from && !parent && this.core.registry.slots.get(from)?.version.isBehind) return resolve(undefined);
+      const call = new Call(run, parent, from, plugin, resolve);
+      call.operation = { kind: "event", name: event, subscription };
+      call.detached = detached;
+      // A worker with another config may have announced a subscription that this config does not grant.
+      const entry = this.core.registry.slots.get(plugin)?.version.entry;
+      const denial = entry && eventDenial(entry, event);
+      if (denial) call.reject(denial);
+      else this.core.dispatcher.send(call, payload);
+    });
+  }
+
+  private subscribers(event: string): Subscriber[] | undefined {
+    if (!this.index) {
+      const order = new Map([...this.core.plan.entries.keys()].map((name, i) => [name, i]));
+      const rank = ({ plugin }: Subscriber) => order.get(plugin) ?? order.size;
+      const all = [...this.local(), ...(this.core.remote?.subscribers() ?? [])];
+      this.index = new Map();
+      for (const [name, subscriber] of all.sort(([, a], [, b]) => b.priority - a.priority || rank(a) - rank(b))) {
+        if (!this.index.get(name)?.push(subscriber)) this.index.set(name, [subscriber]);
+      }
+    }
+    return this.index.get(event);
+  }
+}

@@ -1,0 +1,45 @@
+import type { Isolation, Permissions } from "../../protocol/plugin/placement.js";
+import type { Slot, Stats } from "./slot.js";
+import type { State } from "./states.js";
+
+export interface PluginStatus {
+  name: string;
+  kind: "agent" | "plugin";
+  use: string;
+  /** A router, pipeline, debate or model agent. */
+  coordinates: boolean;
+  version?: string;
+  description?: string;
+  /** `remote` when a worker hosts it. */
+  state: State | "remote";
+  /** Why it failed, or what it is waiting for. */
+  reason?: string;
+  isolation: Isolation;
+  concurrency: "serial" | "parallel";
+  group?: string;
+  /** Absent for trusted code. */
+  permissions?: Permissions;
+  expose: boolean;
+  /** The plugins that its config names, and those that wrap it. */
+  calls: string[];
+  middleware: string[];
+  /** The tools that its config names as `plugin.tool`. */
+  tools: string[];
+  /** As written. It may hold secrets, so it is left out of JSON and of spreads. */
+  readonly config: unknown;
+  stats: Stats & { running: number; waiting: number };
+}
+
+export function statusOf({ version, isRemote, stats, queue }: Slot): PluginStatus {
+  const { name, kind, use, isolation, group, permissions, expose, middleware, config, description } = version.entry;
+  const status = {
+    ...{ name, kind, use, coordinates: version.entry.coordinates, version: version.version, description },
+    state: isRemote && version.entry.enabled ? "remote" : version.state,
+    reason: version.failure?.message ?? version.held,
+    ...{ isolation, concurrency: version.setting("concurrency") ?? "parallel", group },
+    ...structuredClone({ permissions, expose, calls: [...version.references], middleware }),
+    tools: [...version.toolReferences.keys()],
+    stats: { ...stats, running: queue.running, waiting: queue.waiting },
+  };
+  return Object.defineProperty(status, "config", { value: config }) as PluginStatus;
+}

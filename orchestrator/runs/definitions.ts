@@ -1,0 +1,115 @@
+import { type Plan, STORE } from "../../config/plan.js";
+import { withoutSecret } from "../../config/secrets.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Step } from "../../protocol/wire/step.js";
+import type { Core } from "../core.js";
+import type { Version } from "../lifecycle/version.js";
+import { type Approval, digest, type RunRecord, readAll, stepsOf } from "./records.js";
+
+const DEFINITIONS = ["definitions"];
+
+/** For each name, a hash of its config and one of its code. The second is empty where another process hosts it. */
+type Definition = Record<string, [config: string, code: string]>;
+
+/** Marks a hash of the content of a plugin's files. Format 1 also has hashes of their paths, which cannot be compared. */
+const BY_CONTENT = "content:";
+
+/** A run or a batch. */
+type Begun = Pick<RunRecord, "id" | "agent" | "definition">;
+
+/** Remembers what each run began with, so that a resume can tell that it would mix two versions. */
+export class Definitions {
+  private readonly saved = new WeakMap<Plan, Promise<string>>();
+
+  constructor(private readonly core: Core) {}
+
+  /** Stores the running definition, once, and gives its name. */
+  current(): Promise<string> {
+    const { plan } = this.core;
+    const save = async () => {
+      const definition = this.describe();
+      const name = digest(JSON.stringify(definition));
+      await (await this.core.store()).put(DEFINITIONS, name, definition, { ifRevision: 0 });
+      return name;
+    };
+    let saved = this.saved.get(plan);
+    if (!saved) {
+      saved = save();
+      saved.catch(() => this.saved.delete(plan));
+      this.saved.set(plan, saved);
+    }
+    return saved;
+  }
+
+  async requireUnchanged(record: Begun): Promise<void> {
+    const changed = await this.changedSince(record);
+    if (changed.length) throw changeError(changed, record.id);
+  }
+
+  /**
+   * A run that waits for people outlasts deploys, but an approval is for the plugin as it was: this refuses if that or
+   * its middleware has changed.
+   */
+  requireApproved(approvals: Approval[], changed: string[], runId: string): void {
+    const { slots } = this.core.registry;
+    const covered = approvals.flatMap(({ plugin }) => [plugin, ...(slots.get(plugin)?.version.entry.middleware ?? [])]);
+    const differing = changed.filter((name) => covered.includes(name));
+    if (differing.length) throw changeError(differing, runId);
+  }
+
+  /** The plugins that are no longer what they were, among those that the run has used or that its agent names. */
+  async changedSince(record: Begun): Promise<string[]> {
+    if (!record.definition || record.definition === (await this.current())) return [];
+    const store = await this.core.store();
+    const before = ((await store.get(DEFINITIONS, record.definition))?.value ?? {}) as Definition;
+    const now = this.describe();
+    const steps = await readAll<Step>(store, stepsOf(record.id));
+    const involved = new Set([record.agent, ...steps.flatMap(({ path }) => path)]);
+    for (const name of involved) {
+      const version = this.core.registry.slots.get(name)?.version;
+      for (const other of version ? [...version.references, ...version.entry.middleware] : []) involved.add(other);
+    }
+    // Workers may reach one store by different addresses.
+    involved.delete(STORE);
+    return [...involved].filter((name) => {
+      const [was, is] = [before[name], now[name]];
+      return was?.[0] !== is?.[0] || codeDiffers(was?.[1], is?.[1]);
+    });
+  }
+
+  private describe(): Definition {
+    const pairs = [...this.core.registry.slots].map(([name, { version }]) => [name, this.hashes(version)]);
+    return Object.fromEntries(pairs);
+  }
+
+  /** Placement, limits and secrets are left out: changing them changes no result. */
+  private hashes({ entry, sourceHash, dataHash }: Version): Definition[string] {
+    const text = (value: unknown) => {
+      const seen = new Set<unknown>();
+      const plain = (key: string, inner: unknown) => {
+        if (typeof inner === "string") return withoutSecret(key, inner);
+        if (typeof inner === "function" || typeof inner === "bigint") return String(inner);
+        if (typeof inner !== "object" || inner === null) return inner;
+        const isData = (Array.isArray(inner) || inner.constructor === Object) && !seen.has(inner);
+        seen.add(inner);
+        return isData ? inner : null;
+      };
+      return JSON.stringify(value, plain);
+    };
+    const config = text(["builtin" in entry.code && entry.code.builtin, entry.config, entry.middleware]);
+    if (sourceHash) return [digest(config), BY_CONTENT + digest(sourceHash + dataHash)];
+    if (!("object" in entry.code)) return [digest(config), dataHash && digest(dataHash)];
+    const { object } = entry.code;
+    return [digest(config), digest(String(typeof object === "function" ? object : object.execute))];
+  }
+}
+
+function codeDiffers(was: string | undefined, is: string | undefined): boolean {
+  return Boolean(was && is && was.startsWith(BY_CONTENT) === is.startsWith(BY_CONTENT) && was !== is);
+}
+
+export function changeError(changed: string[], id: string): ConclaveError {
+  const names = changed.map((name) => `"${name}"`).join(", ");
+  const ways = "restore it, start again, or resume with --force to keep the finished steps anyway";
+  return new ConclaveError("CONFLICT", `the definition of ${names} has changed since ${id} began; ${ways}`);
+}

@@ -1,0 +1,267 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Call, Handover, StepRecorder } from "../../../protocol/call/call.js";
+import { ConclaveError, isInterruption } from "../../../protocol/errors.js";
+import type { Json, JsonObject } from "../../../protocol/json.js";
+import type { Description, Effect } from "../../../protocol/plugin/context.js";
+import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
+import { digest, ROOT_KEY } from "../records.js";
+import { Caller, type Report } from "./caller.js";
+import { Outcomes, parentKey } from "./outcomes.js";
+import type { Recording } from "./recording.js";
+import { answer, detach, effectOf, hadInput, outcomeOf, toolOf } from "./steps.js";
+
+/**
+ * Sees to it that a finished call is never made again. Every call has a key, which is the same in every try of its
+ * caller and in every attempt of the run. A call whose key has an outcome is answered with it.
+ *
+ * Outcomes are kept in memory for retries and fallbacks. With a `Recording` they are also stored, each before its
+ * caller hears it, and read back for a resume or a replay.
+ */
+export class Journal implements StepRecorder {
+  private readonly outcomes = new Outcomes();
+  private readonly callers = new WeakMap<Call, Caller>();
+  private readonly named = new WeakSet<Call>();
+  private readonly decisions = new Map<string, Json>();
+  /** The effects of the earlier calls that a call has taken over from. */
+  private readonly inherited = new WeakMap<Call, Outcome[]>();
+  /** The keys of the notifies and events that are under way. */
+  private readonly background = new Set<string>();
+  private loading: Promise<void> | undefined;
+  private hasFailures = false;
+
+  constructor(private readonly recording?: Recording) {}
+
+  get mode(): JournalMode {
+    return this.recording?.mode ?? "memory";
+  }
+
+  step(call: Call, payload: Json, proceed: () => void): void {
+    if (call.upstream) return void this.admit(call, payload, proceed);
+    // The callee may change its payload, so the journal takes its own copy first.
+    const input = JSON.stringify(payload);
+    const caller = call.parent && this.callerOf(call.parent);
+    const key = this.name(call, caller, payload, input);
+    // The outcome of a run's first call is kept in the run's own record.
+    const beginning = this.mode === "replay" ? undefined : caller?.begin(call);
+    const go = (report: Report | undefined) => {
+      const earlier = caller && this.recall(call, key, caller);
+      if (earlier) {
+        answer(call, earlier);
+        return report?.(earlier);
+      }
+      if (call.detached && this.background.has(key)) return call.resolve(null);
+      if (this.recording?.isStray(call, key, caller)) return;
+      let hasBegun = false;
+      call.beforeAnswer = () =>
+        (hasBegun || call.error?.code === "REJECTED") && report && !(call.error && isInterruption(call.error))
+          ? this.record(outcomeOf(call, key, input, this.mode), call, report)
+          : this.recording?.noteUnfinished(call, key);
+      this.admit(call, payload, () => {
+        hasBegun = true;
+        if (call.detached) this.runInBackground(call, key);
+        proceed();
+      });
+    };
+    if (!this.mustLoad && !(beginning instanceof Promise)) return void go(beginning);
+    Promise.all([beginning, this.load()])
+      .then(([report]) => call.settled || go(report))
+      .catch((error) => call.reject(ConclaveError.from(error, "UNAVAILABLE")));
+  }
+
+  /** If middleware fails after the plugin has had its effect, a retry gets the plugin's answer and does not run it. */
+  innerStep(call: Call, outer: Call, proceed: () => void): void {
+    const { key: outerKey } = this.callerOf(call);
+    const keyOf = () => `${outerKey}/${digest(JSON.stringify(call.input ?? null))}`;
+    const earlier = (this.hasFailures || this.loading) && this.outcomes.find(keyOf(), 0);
+    if (earlier) return void answer(call, earlier);
+    call.onSettle(() => {
+      if (call.error || !call.hasEffects || this.mode === "replay") return;
+      const outcome = detach(outcomeOf(call, keyOf(), JSON.stringify(call.input ?? null), this.mode));
+      const keep = ({ error }: Call) => {
+        if (!error || this.outcomes.last(outcome.id)) return;
+        this.hasFailures = true;
+        this.outcomes.add(outcome);
+        this.recording?.writeLater({ ...outcome, isInner: true });
+      };
+      for (let layer = call; layer !== outer; layer = layer.parent as Call) layer.parent?.onSettle(keep);
+    });
+    proceed();
+  }
+
+  /** Takes note of a call that has failed or that another process has answered, whether or not it was a `step`. */
+  ended(call: Call): void {
+    this.hasFailures ||= call.error !== undefined;
+    const key = this.keyOf(call);
+    if (call.progress && !call.upstream) this.outcomes.addRemote(key, call.progress, call.error !== undefined);
+  }
+
+  handover(call: Call): Handover {
+    const { mode, recording } = this;
+    const progress = call.key === undefined ? undefined : this.outcomes.reportedFor(call.key);
+    const inherited = this.inheritedBy(call);
+    // A worker that died has reported nothing, so after a failure the next one reads the store.
+    const journal = mode === "memory" ? undefined : mode === "new" && this.hasFailures ? "resume" : mode;
+    return { journal, attempt: recording?.attempt, progress, inherited: inherited.length ? inherited : undefined };
+  }
+
+  /** The worker's side of `handover`. */
+  receive(call: Call, { progress = [], inherited }: Handover): void {
+    const adopt = () => progress.forEach((outcome) => void this.outcomes.add(outcome));
+    this.hasFailures = progress.length > 0;
+    if (inherited) this.inherited.set(call, inherited);
+    if (!this.mustLoad) adopt();
+    else if (progress.length) this.loading = this.load().then(adopt);
+    this.loading?.catch(() => {});
+  }
+
+  progress({ key, error }: Call): Outcome[] | undefined {
+    if (key === undefined) return undefined;
+    const outcomes = error && !isInterruption(error) ? this.outcomes.below(key) : this.outcomes.effectsBelow(key);
+    return outcomes.length ? outcomes : undefined;
+  }
+
+  effects(call: Call): Effect[] {
+    return this.inheritedBy(call).map((outcome) => effectOf(detach(outcome)));
+  }
+
+  async decision(call: Call, name: string): Promise<Json | undefined> {
+    await this.load();
+    return this.mode === "replay" ? undefined : structuredClone(this.decisions.get(this.decisionKey(call, name)));
+  }
+
+  noteDecision(call: Call, name: string, value: Json): void {
+    const key = this.decisionKey(call, name);
+    this.decisions.set(key, value);
+    this.recording?.noteDecision(key, value);
+  }
+
+  describe(name: string): Promise<Description> | undefined {
+    return this.recording?.descriptions.get(name);
+  }
+
+  private get mustLoad(): boolean {
+    return this.mode === "resume" || this.mode === "replay";
+  }
+
+  private load(): Promise<void> {
+    const adopt = ({ outcomes, decisions }: { outcomes: Outcome[]; decisions: JsonObject }) => {
+      for (const outcome of outcomes) this.outcomes.add(outcome);
+      for (const [key, value] of Object.entries(decisions)) this.decisions.set(key, value);
+    };
+    if (this.mustLoad) this.loading ??= this.recording?.read().then(adopt);
+    return this.loading ?? Promise.resolve();
+  }
+
+  /** A call that repeats an inherited effect takes that effect's key, and with it its answer and its approval. */
+  private name(call: Call, caller: Caller | undefined, payload: Json, input: string): string {
+    if (call.takesOver && caller) {
+      const effects = caller.keysOf(call.step).flatMap((key) => this.outcomes.effectsBelow(key));
+      this.inherited.set(call, [...new Set(effects)]);
+    }
+    const isSame = ({ step }: Outcome) =>
+      step.path.at(-1) === call.to && step.tool === toolOf(call) && hadInput(step, payload);
+    const effect = call.parent && this.inheritedBy(call.parent).find(isSame);
+    if (effect && !effect.step.error) this.outcomes.add(effect);
+    const first = this.recording ? ROOT_KEY : call.ensureKey();
+    call.key = caller?.name(call, requestOf(call, input), effect?.step.key) ?? first;
+    this.named.add(call);
+    return call.key;
+  }
+
+  /** In a run that is not recorded, calls skip the journal until it is needed. Such a call is named late. */
+  private keyOf(call: Call): string {
+    const outer = call.layer?.outer ?? call;
+    const key = outer.ensureKey();
+    if (outer.parent && !this.named.has(outer)) {
+      this.named.add(outer);
+      this.callerOf(outer.parent).name(outer, requestOf(outer, JSON.stringify(outer.input ?? null)), key);
+    }
+    return key;
+  }
+
+  private callerOf(call: Call): Caller {
+    const known = this.callers.get(call);
+    if (known) return known;
+    const caller = new Caller(call, this.keyOf(call), (failure) => this.reopen(failure));
+    this.callers.set(call, caller);
+    for (const outcome of this.outcomes.takeStale(caller.key)) this.reopen(outcome);
+    call.onSettle(({ error }) => {
+      if (!error) this.outcomes.remove(caller.outcomes);
+      for (const outcome of caller.objections()) this.outcomes.markStale(outcome);
+    });
+    return caller;
+  }
+
+  private inheritedBy(call: Call): Outcome[] {
+    const above = call.parent ? this.inheritedBy(call.parent) : [];
+    const own = this.inherited.get(call);
+    return own ? [...above, ...own] : above;
+  }
+
+  /** Middleware may try its plugin again with another input, which is then another decision. */
+  private decisionKey(call: Call, name: string): string {
+    return `${this.keyOf(call)} ${call.layer ? digest(JSON.stringify(call.input ?? null)) : ""} ${name}`;
+  }
+
+  private recall(call: Call, key: string, caller: Caller): Outcome | undefined {
+    const { outcomes, recording } = this;
+    if (recording?.runsAgain(call)) return undefined;
+    const found = outcomes.find(key, caller.countTry(key));
+    if (this.mode === "replay") return found ?? outcomes.last(key);
+    if (this.mode !== "resume" || !call.isDecision) return found;
+    const number = caller.countDecision(call);
+    return found ?? recording?.nthDecision(parentKey(key), call.to, number);
+  }
+
+  /** Lets a call through once it has any approval that it needs. */
+  private admit(call: Call, payload: Json, proceed: () => void): void {
+    const { recording } = this;
+    const needsApproval = call.approval && !call.upstream?.isApproved;
+    if (!needsApproval && !this.mustLoad) return void proceed();
+    if (!recording || call.key === undefined) return void (needsApproval ? call.reject(unrecorded(call)) : proceed());
+    const isReplay = this.mode === "replay";
+    const run = async () => {
+      await Promise.all([this.load(), recording.approvals.admit(call, call.key as string, payload, isReplay)]);
+      if (call.settled) return;
+      if (!isReplay || call.upstream || recording.runsAgain(call)) return proceed();
+      // Another branch may have cut this call short, and gets the time to do so again.
+      await nextTurn();
+      throw new ConclaveError("CONFLICT", `run ${call.run.id} has no recorded reply from "${call.to}" to this input`);
+    };
+    run().catch((error) => call.reject(ConclaveError.from(error, "UNAVAILABLE")));
+  }
+
+  private runInBackground(call: Call, key: string): void {
+    this.background.add(key);
+    call.onSettle(() => this.background.delete(key));
+  }
+
+  private record(outcome: Outcome, call: Call, report: Report): Promise<void> | undefined {
+    const parent = call.parent as Call;
+    if (outcome.step.error && parent.error) outcome.step.isOpen = true;
+    const kept = parent.mayBeRetried && (parent.error || !parent.settled) ? detach(outcome) : undefined;
+    if (kept) this.outcomes.add(kept);
+    if (this.recording) return this.recording.write(kept ?? outcome, call, () => report(kept ?? outcome));
+    return void report(kept ?? outcome);
+  }
+
+  private reopen(outcome: Outcome): void {
+    if (outcome.step.isOpen) return;
+    outcome.step.isOpen = true;
+    this.recording?.writeLater(outcome);
+  }
+}
+
+function requestOf({ from, to, step, operation }: Call, input: string): string {
+  return digest(JSON.stringify([from, to, step, operation]) + input);
+}
+
+export function unrecorded(call: Call): ConclaveError {
+  return new ConclaveError("PERMISSION_DENIED", `"${call.to}" needs approval, which only a recorded run can wait for`);
+}
+
+/** The journal of a call's run, which a run that is not recorded gets only when it first needs one. */
+export function journalOf({ run }: Call): StepRecorder {
+  run.journal ??= new Journal();
+  return run.journal;
+}

@@ -1,0 +1,64 @@
+import { ConclaveError } from "../../../protocol/errors.js";
+import type { Json, JsonObject } from "../../../protocol/json.js";
+import type { Store } from "../../../protocol/plugin/store.js";
+import type { Outcome, Step } from "../../../protocol/wire/step.js";
+import type { Mask } from "../mask.js";
+import { scan, stepsOf, unfinishedIn } from "../records.js";
+import { maskedFields } from "./steps.js";
+
+/** What earlier attempts of a run left in the store. */
+export type Recorded = { outcomes: Outcome[]; decisions: JsonObject; unfinished: string[] };
+
+/** One run's steps in the store. Writes are fenced by the number of the attempt, so a former owner overwrites nothing. */
+export class StepLog {
+  constructor(
+    private readonly openStore: () => Promise<Store>,
+    private readonly mask: Mask,
+    private readonly runId: string,
+    /** Absent on a worker whose caller is of a release that does not send it. */
+    private readonly attempt: number | undefined,
+  ) {}
+
+  async read(): Promise<Recorded> {
+    const store = await this.openStore();
+    const recorded: Recorded = { outcomes: [], decisions: {}, unfinished: [] };
+    let latest = 0;
+    for await (const { key: id, value } of scan(store, stepsOf(this.runId))) {
+      const step = value as Step;
+      const { attempt = latest } = step;
+      // The attempt that took over never saw a failure that a former owner wrote late, so it handled none.
+      if (attempt < latest && step.error) continue;
+      latest = Math.max(latest, attempt);
+      recorded.outcomes.push({ id, step, isStored: true });
+      Object.assign(recorded.decisions, step.decisions);
+    }
+    for await (const { key, value } of scan(store, unfinishedIn(this.runId))) {
+      recorded.unfinished.push(key);
+      Object.assign(recorded.decisions, value);
+    }
+    return recorded;
+  }
+
+  /** `confirm` throws if this process has lost the run. It is asked before each try. */
+  async write(outcome: Outcome, confirm?: () => Promise<void> | undefined): Promise<void> {
+    const [store, space, { attempt }] = [await this.openStore(), stepsOf(this.runId), this];
+    const { id, step } = outcome;
+    const masked = await maskedFields(outcome, this.mask);
+    for (let ifRevision = 0; ; ) {
+      await confirm?.();
+      if ((await store.put(space, id, { ...step, ...masked, attempt } as Json, { ifRevision })) !== null) return;
+      const stored = await store.get(space, id);
+      if (((stored?.value as Step | undefined)?.attempt ?? 0) > (attempt ?? Infinity)) {
+        throw new ConclaveError("CONFLICT", "another process has taken over the run");
+      }
+      ifRevision = stored?.revision ?? 0;
+    }
+  }
+
+  /** Notes a call that a pause or a cancellation left unfinished, with the decisions that no step has carried yet. */
+  async writeUnfinished(key: string, decisions: JsonObject | undefined): Promise<void> {
+    const [store, space] = [await this.openStore(), unfinishedIn(this.runId)];
+    const earlier = (await store.get(space, key))?.value as JsonObject | undefined;
+    await store.put(space, key, { ...earlier, ...decisions });
+  }
+}

@@ -1,0 +1,80 @@
+import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type { Call } from "../../../protocol/call/call.js";
+import { canonicalJson, type Json } from "../../../protocol/json.js";
+import type { Effect } from "../../../protocol/plugin/context.js";
+import type { JournalMode, Outcome, Step } from "../../../protocol/wire/step.js";
+import type { Mask } from "../mask.js";
+import { digest } from "../records.js";
+
+const rounded = (ms: number): number => Math.round(ms * 100) / 100;
+
+/** The record of a call that has settled. `input` is its payload as JSON text, taken before the callee could change it. */
+export function outcomeOf(call: Call, key: string, input: string, mode: JournalMode): Outcome {
+  const { error } = call;
+  const isEffect = call.tookEffect || error?.code === "REJECTED";
+  const step: Step = {
+    key,
+    path: call.path,
+    label: labelOf(call),
+    tool: toolOf(call),
+    startedAt: rounded(call.startedAt),
+    duration: rounded(call.endedAt - call.startedAt),
+    // Only a trace and a fallback read the input.
+    input: isEffect || mode !== "memory" ? JSON.parse(input) : null,
+    output: error ? undefined : call.output,
+    error: error?.toJSON(),
+    isEffect: isEffect || undefined,
+    isRepeatable: !call.hasEffects || undefined,
+    details: call.details,
+    spent: call.spent,
+    state: call.written,
+  };
+  return { id: error ? `${key} ${randomUUID()}` : key, step };
+}
+
+/** The same outcome with its own copy of all that a caller could change. */
+export function detach({ id, step }: Outcome): Outcome {
+  const { output, details, spent, state } = step;
+  return { id, step: { ...step, ...JSON.parse(JSON.stringify({ output, details, spent, state })) } };
+}
+
+/** Settles a call as an earlier one ended. */
+export function answer(call: Call, outcome: Outcome): void {
+  const { step } = detach(outcome);
+  call.details = step.details;
+  if (!step.isRepeatable) call.noteEffect();
+  if (step.state) call.keep(step.state);
+  if (step.spent && outcome.isStored) call.spend(step.spent);
+  outcome.isStored = undefined;
+  if (step.error) call.reject(step.error);
+  else call.resolve(step.output ?? null);
+}
+
+/** The fields that the store keeps in place of a step's own. An answer that has passed middleware needs no mask. */
+export async function maskedFields({ step, isInner }: Outcome, mask: Mask): Promise<Partial<Step>> {
+  const fields: Partial<Step> = { input: await mask(step.input) };
+  if (step.isEffect && !isDeepStrictEqual(fields.input, step.input)) {
+    fields.inputDigest = step.inputDigest ?? digest(canonicalJson(step.input));
+  }
+  return isInner ? { ...fields, output: await mask(step.output), details: await mask(step.details) } : fields;
+}
+
+export function hadInput({ input, inputDigest }: Step, payload: Json): boolean {
+  return (
+    isDeepStrictEqual(input, payload) || (inputDigest !== undefined && inputDigest === digest(canonicalJson(payload)))
+  );
+}
+
+export function labelOf({ step, operation }: Call): string | undefined {
+  return operation?.kind === "service" ? operation.method : (operation?.name ?? step);
+}
+
+export function toolOf({ operation }: Call): string | undefined {
+  return operation?.kind === "tool" ? operation.name : undefined;
+}
+
+export function effectOf({ step: { path, tool, input, output, error } }: Outcome): Effect {
+  const plugin = `${path.at(-1)}${tool === undefined ? "" : `.${tool}`}`;
+  return error ? { plugin, input, error } : { plugin, input, output: output ?? null };
+}

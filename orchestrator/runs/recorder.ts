@@ -1,0 +1,229 @@
+import { now, type Run } from "../../protocol/call/call.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import { copyJson } from "../../protocol/json.js";
+import type { Result } from "../../protocol/plugin/context.js";
+import type { Core } from "../core.js";
+import { changeError, Definitions } from "./definitions.js";
+import { Approvals, rejection, withoutUnmade } from "./journal/approvals.js";
+import { Journal } from "./journal/journal.js";
+import { Recording, type RecordingOptions } from "./journal/recording.js";
+import { masker } from "./mask.js";
+import { asRun, FORMAT, indexesOf, PAUSED, RUNS, type RunRecord } from "./records.js";
+import { deleteRun, Retention } from "./retention.js";
+import { RunIndex } from "./run-index.js";
+import type { LaunchOptions, RunOptions, Runs, Supervision } from "./runs.js";
+import { Shown } from "./stream-history.js";
+
+export interface ResumeOptions extends Pick<RunOptions, "signal" | "timeout" | "onChunk" | "traceparent"> {
+  /** Goes on even though the config or the code has changed. */
+  force?: boolean;
+}
+
+interface ClaimOptions extends ResumeOptions, Partial<Omit<Supervision, "signal">> {
+  /** It follows a rejection, which no change of definition may stand in the way of. */
+  isRejecting?: boolean;
+  /** For the work queue: the record to keep in place of this end, if the run is to be tried again. */
+  requeue?(result: Result, record: RunRecord): RunRecord | undefined;
+}
+
+/** Keeps the record of each run. Writing `running` into it, by compare-and-set, is what entitles a process to run it. */
+export class Recorder {
+  readonly definitions: Definitions;
+  readonly index: RunIndex;
+  private readonly retention: Retention;
+  /** The runs that this process is executing. */
+  private readonly mine = new Set<string>();
+
+  constructor(
+    private readonly core: Core,
+    private readonly runs: Runs,
+  ) {
+    this.definitions = new Definitions(core);
+    this.index = new RunIndex(core);
+    this.retention = new Retention(core);
+  }
+
+  /** Runs it, unless its id has been seen before. */
+  async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
+    const record = await this.draft(run, input, options);
+    const [store, owner, definition] = await Promise.all([
+      this.core.store(),
+      this.runs.owners.join(),
+      this.definitions.current(),
+    ]);
+    const claimed: RunRecord = { ...record, status: "running", attempts: 1, owner, definition };
+    const result = await this.claim(claimed, 0, { mode: "new" }, options);
+    if (result) return result;
+
+    const stored = await store.get(RUNS, run.id);
+    const earlier = stored && (await this.requireSame(asRun(stored), record));
+    return earlier?.status === "failed" && earlier.result ? earlier.result : this.resume(run.id, options);
+  }
+
+  /** Records a run for some process to take up later. Gives the earlier record, if its id has one. */
+  async enqueue(run: Run, input: unknown, options: RunOptions): Promise<RunRecord> {
+    const record = await this.draft(run, input, options);
+    const isNew = (await this.save(record, 0)) !== null;
+    return isNew ? record : this.requireSame((await this.read(run.id)).record, record);
+  }
+
+  /** Goes on with a run from its journal. Throws CONFLICT, marked retryable, while a live process has it. */
+  async resume(id: string, options: ClaimOptions): Promise<Result> {
+    const { record, revision } = await this.read(id);
+    // The work queue never reopens a run that has ended, whatever the end.
+    if (record.result && (record.status === "done" || options.requeue)) return record.result;
+    const busy = new ConclaveError("CONFLICT", `run ${id} is already running`, { retryable: true });
+    if (record.status === "running") throw busy;
+    const onStray = options.force ? undefined : await this.checkDefinition(record, options);
+    const claimed: RunRecord = {
+      ...record,
+      status: "running",
+      attempts: record.attempts + 1,
+      crashes: record.result ? 0 : record.crashes + Number(record.status === "interrupted"),
+      owner: await this.runs.owners.join(),
+      definition: onStray ? record.definition : await this.definitions.current(),
+      result: undefined,
+      endedAt: undefined,
+    };
+    const result = await this.claim(claimed, revision, { mode: record.attempts ? "resume" : "new", onStray }, options);
+    if (!result) throw busy;
+    return result;
+  }
+
+  async read(id: string): Promise<{ record: RunRecord; revision: number }> {
+    const stored = await (await this.core.store()).get(RUNS, id);
+    if (!stored) throw new ConclaveError("NOT_FOUND", `there is no recorded run "${id}"`);
+    return { record: await this.current(asRun(stored)), revision: stored.revision };
+  }
+
+  /** The record, marked `interrupted` if whoever was running it no longer is. */
+  async current(record: RunRecord): Promise<RunRecord> {
+    if (record.status !== "running" || this.mine.has(record.id)) return record;
+    const { owners } = this.runs;
+    const isRunning = !owners.isSelf(record.owner) && (await owners.isAlive(record.owner ?? ""));
+    return isRunning ? record : { ...record, status: "interrupted" };
+  }
+
+  approvalsOf(id: string): Approvals {
+    return new Approvals(() => this.core.store(), masker(this.core), id);
+  }
+
+  /** Ends a run that no process is running. Says whether the record was still as it had been read. */
+  async conclude(record: RunRecord, revision: number, result: Result): Promise<boolean> {
+    const code = result.ok ? undefined : result.error.code;
+    const status = result.ok ? "done" : code === "PAUSED" ? "paused" : code === "CANCELLED" ? "cancelled" : "failed";
+    const shown = status === "paused" ? record.shown : undefined;
+    const ended: RunRecord = { ...record, status, result, shown, owner: undefined, endedAt: Math.ceil(now()) };
+    const store = await this.core.store();
+    if (status === "paused") await store.put(PAUSED, record.id, null);
+    const isWritten = (await store.put(RUNS, record.id, ended, { ifRevision: revision })) !== null;
+    const mayHavePaused = record.attempts > 1 || record.status === "paused";
+    if (isWritten && mayHavePaused && status !== "paused") await store.delete(PAUSED, record.id);
+    return isWritten;
+  }
+
+  /** A new record is listed under its user and its conversation, in the same commit where the store has them. */
+  private async save(record: RunRecord, ifRevision: number): Promise<number | null> {
+    const store = await this.core.store();
+    const listings = ifRevision ? [] : indexesOf(record).map((index) => store.put(index, record.id, null));
+    const [revision] = await Promise.all([store.put(RUNS, record.id, record, { ifRevision }), ...listings]);
+    return revision;
+  }
+
+  /** Runs it, or gives undefined if somebody else has got there first. */
+  private async claim(
+    record: RunRecord,
+    ifRevision: number,
+    how: RecordingOptions,
+    options: ClaimOptions,
+  ): Promise<Result | undefined> {
+    const { id } = record;
+    if (this.mine.has(id)) return undefined;
+    this.mine.add(id);
+    try {
+      const revision = await this.save(record, ifRevision);
+      if (revision === null) return undefined;
+      this.retention.sweepIfDue();
+      this.index.noteRun();
+      const { result, shown } = await this.perform(record, how, options);
+      const again = options.requeue?.(result, record);
+      if (await (again ? this.save(again, revision) : this.conclude({ ...record, shown }, revision, result)))
+        return result;
+      // Another process may have forgotten it, and then the steps that were written since must go too.
+      const store = await this.core.store();
+      if (!(await store.get(RUNS, id))) await deleteRun(store, record);
+      throw new ConclaveError("CONFLICT", `run ${id} was taken over or deleted while it ran here`);
+    } finally {
+      this.mine.delete(id);
+    }
+  }
+
+  /**
+   * Refuses a run whose definition has changed, unless it has waited for people. Such a run goes on for as long as it
+   * keeps to its path, and this gives the error for when it does not.
+   */
+  private async checkDefinition(record: RunRecord, { isRejecting }: ClaimOptions): Promise<ConclaveError | undefined> {
+    const changed = await this.definitions.changedSince(record);
+    if (changed.length === 0) return undefined;
+    const approvals = this.approvalsOf(record.id);
+    const [all, unmade] = await Promise.all([approvals.all(), approvals.unmade()]);
+    if (all.length === 0) throw changeError(changed, record.id);
+    // An approved call that is still to be made is checked even so, but then after the rejection has been stored.
+    this.definitions.requireApproved(unmade, changed, record.id);
+    const rejected = isRejecting && unmade.length === 0 && all.findLast(({ decision }) => decision?.approved === false);
+    return rejected ? rejection(rejected) : changeError(changed, record.id);
+  }
+
+  private async perform(
+    { id, agent, input, conversation, user, history, budget, shown, attempts }: RunRecord,
+    how: RecordingOptions,
+    options: ClaimOptions,
+  ): Promise<{ result: Result; shown: RunRecord["shown"] }> {
+    const recording = new Recording(this.core, id, { ...how, attempt: attempts });
+    const stream = options.onChunk && new Shown(options.onChunk, shown);
+    const settings = { ...options, agent, history, budget, onChunk: stream?.write };
+    const waiting = how.mode === "resume" ? await recording.approvals.pending() : [];
+    let result = await this.runs.launch({ id, conversation, user, journal: new Journal(recording) }, input, settings);
+    if (!result.ok) await recording.flush();
+    const isPaused = !result.ok && result.error.code === "PAUSED";
+    if (isPaused) result.details = { ...result.details, approvals: await recording.approvals.pending() };
+    // While another approval waits, its pause may have kept the run from an approved call.
+    if (how.mode === "resume" && (result.ok || (isPaused && waiting.length === 0))) {
+      result = withoutUnmade(result, await recording.approvals.unmade());
+    }
+    return { result, shown: stream ? stream.end() : shown };
+  }
+
+  private draft(
+    { id, conversation, user }: Run,
+    input: unknown,
+    { agent = this.core.entry, history, budget }: RunOptions,
+  ): Promise<RunRecord> {
+    return this.masked({
+      ...{ format: FORMAT, id, status: "queued", agent, conversation, user, history, budget },
+      input: copyJson(input, "INVALID_INPUT", this.core.limits.payload),
+      attempts: 0,
+      crashes: 0,
+      startedAt: Math.floor(now()),
+    });
+  }
+
+  /** The first attempt starts from the masked request too, or a resume could take another path. */
+  private async masked(record: RunRecord): Promise<RunRecord> {
+    const mask = masker(this.core);
+    const history =
+      record.history &&
+      Promise.all(record.history.map(async (said) => ({ ...said, content: await mask(said.content) })));
+    const masked = await Promise.all([mask(record.input), history]);
+    return { ...record, input: masked[0], history: masked[1] };
+  }
+
+  private async requireSame(earlier: RunRecord, record: RunRecord): Promise<RunRecord> {
+    const request = ({ agent, input, conversation, user, history }: RunRecord) =>
+      JSON.stringify([agent, input, conversation, user, history]);
+    if (request(earlier) === request(record)) return earlier;
+    // It may have been recorded before the config masked anything.
+    if (request(await this.masked(earlier)) === request(record)) return earlier;
+    throw new ConclaveError("CONFLICT", `the run id "${record.id}" was already used for a different request`);
+  }
+}

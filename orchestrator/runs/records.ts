@@ -1,0 +1,95 @@
+import { hash } from "node:crypto";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Json } from "../../protocol/json.js";
+import type { Budget, Result, Utterance } from "../../protocol/plugin/context.js";
+import type { ListOptions, Space, Store, Stored } from "../../protocol/plugin/store.js";
+
+/** Of run records and all that hangs on them. */
+export const FORMAT = 1;
+
+/** The key of a run's first call. */
+export const ROOT_KEY = "run";
+
+export const RUNS: Space = ["runs"];
+/** Lists the runs that have paused, so that finding them does not mean reading all. Their records have the last word. */
+export const PAUSED: Space = ["paused"];
+export const BATCHES: Space = ["batches"];
+export const DESCRIPTIONS: Space = ["descriptions"];
+export const describedIn = (runId: string): Space => ["run", runId, "described"];
+export const stepsOf = (runId: string): Space => ["run", runId, "steps"];
+export const unfinishedIn = (runId: string): Space => ["run", runId, "unfinished"];
+export const approvalsOf = (runId: string): Space => ["run", runId, "approvals"];
+
+/** Whose data: a user's, a conversation's, or one user's in one conversation. */
+export type Subject = { user?: string; conversation?: string };
+
+/** The spaces that list the ids of a user's and a conversation's runs, so that forgetting one reads no other's. */
+export function indexesOf({ user, conversation }: Subject): Space[] {
+  return Object.entries({ user, conversation }).flatMap(([kind, id]) => (id ? [["runs-of", kind, id]] : []));
+}
+
+/** `interrupted` is never stored: it is a run that is `running` in the name of a process that has died. */
+export type RunStatus = "queued" | "running" | "interrupted" | "paused" | "done" | "failed" | "cancelled";
+
+export type RunRecord = {
+  format: number;
+  id: string;
+  status: RunStatus;
+  agent: string;
+  input: Json;
+  conversation?: string;
+  user?: string;
+  history?: Utterance[];
+  budget?: Budget;
+  /** Names the config and code that it began with. */
+  definition?: string;
+  owner?: string;
+  /** How often it has been started, and how many of those in a row ended with the death of their process or were requeued. */
+  attempts: number;
+  crashes: number;
+  startedAt: number;
+  endedAt?: number;
+  result?: Result;
+  /** What it had streamed when it paused. */
+  shown?: string[];
+};
+
+export type Approval = {
+  /** `<run id>:<short code>`. */
+  id: string;
+  plugin: string;
+  label?: string;
+  /** The short name, when the call is for `<plugin>.<tool>`. */
+  tool?: string;
+  input: Json;
+  decision?: { approved: boolean; reason?: string; at: number };
+  /** When the approved call was made. */
+  usedAt?: number;
+};
+
+export function digest(text: string): string {
+  return hash("sha256", text, "base64url").slice(0, 16);
+}
+
+export function asRun({ value }: Stored): RunRecord {
+  const record = value as RunRecord;
+  if (record.format <= FORMAT) return record;
+  throw new ConclaveError("CONFLICT", `run ${record.id} was recorded by a newer Conclave (format ${record.format})`);
+}
+
+/** Every record of a space, read a page at a time. */
+export async function* scan(store: Store, space: Space, options: ListOptions = {}): AsyncGenerator<Stored> {
+  const { limit = 500, newestFirst } = options;
+  for (let { after } = options; ; ) {
+    const page = await store.list(space, { after, limit, newestFirst });
+    yield* page;
+    if (page.length < limit) return;
+    after = page.at(-1)?.revision;
+  }
+}
+
+export async function readAll<T>(store: Store, space: Space): Promise<T[]> {
+  const values: T[] = [];
+  for await (const { value } of scan(store, space)) values.push(value as T);
+  return values;
+}

@@ -1,0 +1,55 @@
+import type { ErrorData } from "../../protocol/errors.js";
+import type { Json, JsonObject } from "../../protocol/json.js";
+import type { Usage } from "../../protocol/plugin/context.js";
+import type { Step } from "../../protocol/wire/step.js";
+import { ROOT_KEY, type RunRecord } from "./records.js";
+
+/** One call of a recorded run, with the calls that it made. Times are in milliseconds. */
+export type TraceNode = {
+  plugin: string;
+  label?: string;
+  startedAt: number;
+  /** Absent for a call that has not finished. */
+  duration?: number;
+  input?: Json;
+  output?: Json;
+  error?: ErrorData;
+  details?: JsonObject;
+  usage?: Usage;
+  children: TraceNode[];
+};
+
+export function buildTrace(record: RunRecord, steps: Step[]): TraceNode {
+  const { agent, startedAt, endedAt, input, result } = record;
+  const root: TraceNode = { plugin: agent, startedAt, input, children: [] };
+  if (result) {
+    const outcome = result.ok ? { output: result.output } : { error: result.error };
+    Object.assign(root, outcome, {
+      details: result.details,
+      usage: result.usage,
+      duration: (endedAt ?? startedAt) - startedAt,
+    });
+  }
+
+  // The latest try of each key, which is where the calls that start next belong.
+  const latest = new Map([[ROOT_KEY, root]]);
+  const place = (key: string, path: string[], node: TraceNode): TraceNode => {
+    const parentKey = key.slice(0, Math.max(0, key.lastIndexOf("/"))) || ROOT_KEY;
+    const unfinished = { plugin: path.at(-2) ?? "", startedAt: node.startedAt, children: [] };
+    const parent = latest.get(parentKey) ?? place(parentKey, path.slice(0, -1), unfinished);
+    // A caller that a crash cut short was recorded only when it was resumed, after its first callees.
+    const known = latest.get(key);
+    if (known && known.duration === undefined) return Object.assign(known, node, { children: known.children });
+    parent.children.push(node);
+    latest.set(key, node);
+    return node;
+  };
+  const inOrder = steps.toSorted((a, b) => a.startedAt - b.startedAt || a.path.length - b.path.length);
+  for (const { key, path, spent, label, startedAt, duration, input, output, error, details } of inOrder) {
+    const step = { label, startedAt, duration, input, output, error, details };
+    const { inputTokens = 0, outputTokens = 0, cost } = spent ?? {};
+    const usage = spent && { inputTokens, outputTokens, cost: cost || undefined };
+    place(key, path, { plugin: path.at(-1) ?? "", ...step, usage, children: [] });
+  }
+  return root;
+}

@@ -1,0 +1,67 @@
+import type { ZodType } from "zod";
+import type { Json } from "../json.js";
+import type { Context, Description, EventHandler } from "./context.js";
+
+/** Lets a config schema check itself against the rest of the file. See `pluginName` and `existingFile`. */
+export interface ConfigScope {
+  /** The folder of the config file. */
+  readonly dir: string;
+  /** Notes that this plugin calls `name`. Returns the problem, if there is no such plugin. */
+  reference(name: string): string | undefined;
+  /** Like `reference`, for a name that this plugin passes on and does not call, so that it forms no cycle. */
+  mention?(name: string): string | undefined;
+  /** Says that this plugin may pause for approval, so runs must be recorded. */
+  requireRecording(): void;
+  /** Says that a change to this file is a change to the plugin, for reloads. */
+  dependOn?(file: string): void;
+}
+
+export interface Plugin<I = Json, O = unknown, C = unknown, S = unknown> {
+  name?: string;
+  version?: string;
+  /** Tells a model what the plugin does when it is a tool. */
+  description?: string;
+  /** Plugins that must be set up first, each with a semver range. */
+  dependencies?: Record<string, string>;
+  input?: ZodType<I>;
+  output?: ZodType<unknown, O>;
+  config?: ZodType<C> | ((scope: ConfigScope) => ZodType<C>);
+  /** Defaults for the settings of the same names in the config file. Times are in milliseconds. */
+  defaults?: {
+    timeout?: number;
+    startTimeout?: number;
+    warm?: boolean;
+    concurrency?: "serial" | "parallel";
+    idempotent?: boolean;
+  };
+  /** Event handlers. A plugin that has some is set up at start, so that it misses nothing. */
+  on?: Record<string, EventHandler<NoInfer<C>, NoInfer<S>>>;
+  /** Runs once, before the first call. What it returns becomes `ctx.self`. */
+  setup?(ctx: Context<C, undefined>): S | Promise<S>;
+  execute?(input: I, ctx: Context<C, S>): O | Promise<O>;
+  /** Lists the tools of a plugin that has several. `execute` finds the chosen one in `ctx.tool`. */
+  tools?(ctx: Context<C, S>): Description[] | Promise<Description[]>;
+  /** For global middleware: gives an input as the record of a run may keep it. Masking twice must change nothing more. */
+  mask?(value: Json, ctx: Context<C, S>): Json | Promise<Json>;
+  dispose?(ctx: Context<C, S>): unknown;
+}
+
+/** The whole of a simple plugin. */
+export type PluginFunction<I = Json> = (input: I, ctx: Context) => unknown;
+
+/** A plugin whatever its types: `never` accepts any input type, and the rest are checked when it is loaded. */
+export type AnyPlugin =
+  | PluginFunction<never>
+  | ({ [K in Exclude<keyof Plugin, "execute">]?: unknown } & { execute?(input: never, ctx: never): unknown });
+
+/** Built-in plugins by the name that `use` takes. Each is imported only when a config uses it. */
+export type Catalog = Record<string, () => Promise<{ default: AnyPlugin }>>;
+
+export function definePlugin<I = Json>(plugin: PluginFunction<I>): PluginFunction<I>;
+/** Gives `execute` its types from the zod schemas. It changes nothing at run time. */
+export function definePlugin<I = Json, O = unknown, C = unknown, S = undefined>(
+  plugin: Plugin<I, O, C, S>,
+): Plugin<I, O, C, S>;
+export function definePlugin(plugin: AnyPlugin): AnyPlugin {
+  return plugin;
+}

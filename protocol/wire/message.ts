@@ -1,0 +1,120 @@
+import { z } from "zod";
+import { ERROR_CODES } from "../errors.js";
+import type { Json, JsonObject } from "../json.js";
+import type { Outcome } from "./step.js";
+
+export const PROTOCOL_VERSION = 1;
+
+// Payloads are not walked here: they come out of JSON.parse, and dispatch checks their depth and size.
+const json = z.unknown() as z.ZodType<Json>;
+const jsonObject = z.record(z.string(), z.unknown()) as z.ZodType<JsonObject>;
+const amount = z.number().nonnegative();
+
+export const ErrorData = z.object({
+  code: z.enum(ERROR_CODES),
+  message: z.string(),
+  retryable: z.boolean().optional(),
+  retryAfter: amount.optional(),
+});
+
+export const Spend = z.object({ inputTokens: amount, outputTokens: amount, cost: amount, steps: amount }).partial();
+
+export const Utterance = z.object({ role: z.enum(["user", "assistant"]), content: z.string() });
+
+/** What a call asks for, when it is not a plain request to `execute`. */
+export const Operation = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("tool"), name: z.string() }),
+  z.object({ kind: z.literal("service"), name: z.string(), method: z.string() }),
+  z.object({ kind: z.literal("event"), name: z.string(), subscription: z.int() }),
+]);
+export type Operation = z.infer<typeof Operation>;
+
+/** A process's id, which is one token of a subject. */
+export const NodeId = z.string().regex(/^[\w-]{1,64}$/);
+
+const names = z.array(z.string()).max(1000);
+const count = z.int().nonnegative();
+const state = z.record(z.string(), jsonObject).describe("The run's scratch space, by plugin");
+
+const outcomes = z.array(
+  z.looseObject({ id: z.string(), step: z.looseObject({ key: z.string(), path: names }) }),
+) as z.ZodType<unknown> as z.ZodType<Outcome[]>;
+
+const envelope = {
+  v: z.literal(PROTOCOL_VERSION),
+  id: z.string().min(1).max(256),
+  from: z.string().default(""),
+  to: z.string().default(""),
+  payload: json.optional(),
+  sender: NodeId.optional().describe("The process that sent it, if that has an inbox"),
+  body: z
+    .object({ id: count, bytes: count })
+    .optional()
+    .describe("Stands in for a message too large for the server, which is fetched from `sender`"),
+};
+
+const outbound = {
+  ...envelope,
+  operation: Operation.optional(),
+  runId: z.string().optional(),
+  conversation: z.string().optional(),
+  user: z.string().optional(),
+  traceparent: z.string().optional(),
+  timeout: amount.optional().describe("Milliseconds left until the deadline, since two machines' clocks differ"),
+  path: names.optional().describe("The plugins that led to this call"),
+};
+
+const seq = count.optional().describe("Its place among the messages that answer one request");
+
+export const Request = z.object({
+  ...outbound,
+  kind: z.literal("request"),
+  history: z.array(Utterance).optional(),
+  stream: z.boolean().optional().describe("The sender wants chunks"),
+  detached: z.boolean().optional().describe("Nobody waits for the output"),
+  holding: names.optional().describe("The serial plugins that wait for this call"),
+  elapsed: z.array(amount).optional().describe("Milliseconds since each plugin in `path` was called"),
+  runUsage: z.object({ inputTokens: amount, outputTokens: amount, cost: amount.optional() }).optional(),
+  budget: z.object({ steps: amount, tokens: amount, cost: amount }).partial().optional().describe("What is left"),
+  key: z.string().optional().describe("With `runId`, the same on every attempt of this step"),
+  journal: z.enum(["new", "resume", "replay"]).optional().describe("How to record the calls below it"),
+  state: state.optional(),
+  ceiling: amount
+    .nullable()
+    .optional()
+    .describe("Like `timeout`, but without the plugin's own; null for none. The sender takes `waiting` notices"),
+  attempt: count.optional().describe("How often the run has been started. It fences the steps that are written"),
+  progress: outcomes.optional().describe("The `progress` of an earlier try of this call"),
+  inherited: outcomes.optional().describe("The effects of the calls that this one takes over from"),
+  approved: z.boolean().optional().describe("Somebody has approved this call"),
+  repeat: z.boolean().optional().describe("Whether an earlier attempt was lost, and may have run"),
+});
+export type Request = z.infer<typeof Request>;
+
+/** Without a `topic`, a call that gets no answer. With one, a notice between processes; see nats/notices.ts. */
+export const Notify = z.object({
+  ...outbound,
+  kind: z.literal("notify"),
+  topic: z.string().optional(),
+  replyTo: z.string().optional(),
+  seq,
+});
+export type Notify = z.infer<typeof Notify>;
+
+export const Response = z.object({
+  ...envelope,
+  kind: z.literal("response"),
+  replyTo: z.string(),
+  seq,
+  error: ErrorData.optional(),
+  details: jsonObject.optional(),
+  usage: Spend.optional().describe("What no `usage` notice has told"),
+  state: state.optional(),
+  hasEffects: z.boolean().optional().describe("It, or a call below it, has had an effect or may have"),
+  progress: outcomes.optional().describe("The effects below it and, if it failed, all that a retry need not repeat"),
+});
+export type Response = z.infer<typeof Response>;
+
+/** A call as it is written down between processes. Inside one it is a `Call`, and is never serialised. */
+export const Message = z.discriminatedUnion("kind", [Request, Notify, Response]);
+export type Message = z.infer<typeof Message>;
