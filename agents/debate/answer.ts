@@ -10,8 +10,8 @@ export type Answer = { key: string; value: Json };
 /** `true` looks for the usual ways of stating an answer, `false` takes the whole reply. A pattern must be global. */
 export type Extract = boolean | Matcher;
 
-type Reading = { reply: Json; question: Json };
-export type AnswerReader = PatternRunner<boolean | string, Reading, Answer | undefined>;
+type ReplyToRead = { reply: Json; question: Json };
+export type AnswerReader = PatternRunner<boolean | string, ReplyToRead, Answer | undefined>;
 
 const ONE_WORD = /^[A-Za-z0-9]+$/;
 const NUMBER = /^([+-]?)(\$?)([1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3})+|\d*)(?:\.(\d+))?(%?)$/;
@@ -38,7 +38,7 @@ const MAX_SHORT_ANSWER = 1000;
 /** For each character of a reply, in the patterns above. */
 const STEPS = 200;
 
-export const patternJob: PatternJob<boolean | string, Reading, Answer | undefined> = {
+export const patternJob: PatternJob<boolean | string, ReplyToRead, Answer | undefined> = {
   url: import.meta.url,
   cost: () => (length) => length * STEPS,
   prepare(setting, compile) {

@@ -1,5 +1,5 @@
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
-import { isJsonObject, type Json } from "../../protocol/json.js";
+import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
 import type { Context } from "../../protocol/plugin/context.js";
 import type { Recalled } from "../../protocol/plugin/model.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
@@ -7,46 +7,50 @@ import { findOrigin, isRouter, type Origin } from "./callers.js";
 import { type AgentConfig, agentConfig } from "./config.js";
 import { systemText } from "./context.js";
 import { Memory } from "./memory.js";
+import { type StepContext, takeStep } from "./step.js";
 import { asText } from "./text.js";
 import { Toolbox } from "./toolbox.js";
-import { type Scene, type Turn, takeStep } from "./turn.js";
+import type { Turn } from "./turn.js";
 
-type Self = { system: string; toolbox?: Toolbox };
-type AgentContext = Context<AgentConfig, Self>;
+type AgentState = { system: string; toolbox?: Toolbox };
+type AgentContext = Context<AgentConfig, AgentState>;
 
 export default definePlugin({
   name: "agent",
   config: agentConfig,
   defaults: { timeout: Number.POSITIVE_INFINITY },
-  setup: ({ config }): Self => ({ system: systemText(config) }),
+  setup: ({ config }): AgentState => ({ system: systemText(config) }),
   execute(input: Json, ctx) {
-    if (!isJsonObject(input) || input.$op === undefined) return run(input, ctx);
-    if (input.$op !== "step" && input.$op !== "reset") {
-      throw new ConclaveError("INVALID_INPUT", `$op must be "step" or "reset", not ${JSON.stringify(input.$op)}`);
-    }
+    if (!isOperation(input)) return run(input, ctx);
     if (!ctx.conversation) throw new ConclaveError("INVALID_INPUT", `"${input.$op}" needs a conversation`);
     return input.$op === "step" ? step(input.input, ctx) : reset(ctx);
   },
 });
 
+/** Only the exact shapes of `step` and `reset` are operations. Any other object with a `$op` key is the user's data. */
+function isOperation(input: Json): input is JsonObject & { $op: "step" | "reset" } {
+  if (!isJsonObject(input) || (input.$op !== "step" && input.$op !== "reset")) return false;
+  return Object.keys(input).every((key) => key === "$op" || (key === "input" && input.$op === "step"));
+}
+
 async function run(input: Json, ctx: AgentContext): Promise<unknown> {
-  const scene = await prepare(ctx, ctx.config.memory.turns > 0);
+  const stepContext = await prepare(ctx, ctx.config.memory.turns > 0);
   const turn = await begin(input, ctx);
   for (;;) {
-    const end = await takeStep(turn, scene);
-    if (end) return finish(turn, end.output, scene);
+    const end = await takeStep(turn, stepContext);
+    if (end) return finish(turn, end.output, stepContext);
   }
 }
 
 /** With an input it begins a turn, and without one it goes on. The turn stays in the store, out of a caller's reach. */
 async function step(input: Json | undefined, ctx: AgentContext): Promise<unknown> {
-  const scene = await prepare(ctx, true);
-  const turn = input === undefined ? scene.memory?.pending : await begin(input, ctx);
+  const stepContext = await prepare(ctx, true);
+  const turn = input === undefined ? stepContext.memory?.pending : await begin(input, ctx);
   if (!turn) throw new ConclaveError("INVALID_INPUT", `"${ctx.name}" has no turn under way; give "step" an input`);
   const known = turn.messages.length;
-  const end = await takeStep(turn, scene);
-  if (end) return { done: true, output: await finish(turn, end.output, scene) };
-  await scene.memory?.suspend(turn);
+  const end = await takeStep(turn, stepContext);
+  if (end) return { done: true, output: await finish(turn, end.output, stepContext) };
+  await stepContext.memory?.suspend(turn);
   return { done: false, messages: turn.messages.slice(known) };
 }
 
@@ -55,9 +59,9 @@ async function reset(ctx: AgentContext): Promise<null> {
   return null;
 }
 
-type Prepared = Scene & Pick<Origin, "delegators">;
+type TurnContext = StepContext & Pick<Origin, "delegators">;
 
-async function prepare(ctx: AgentContext, isStored: boolean): Promise<Prepared> {
+async function prepare(ctx: AgentContext, isStored: boolean): Promise<TurnContext> {
   const { self, config } = ctx;
   const toolbox = await Toolbox.load(ctx, self.toolbox);
   self.toolbox = toolbox;
@@ -79,7 +83,7 @@ async function begin(input: Json, ctx: AgentContext): Promise<Turn> {
   return turn;
 }
 
-async function finish(turn: Turn, output: unknown, { ctx, memory, delegators }: Prepared): Promise<unknown> {
+async function finish(turn: Turn, output: unknown, { ctx, memory, delegators }: TurnContext): Promise<unknown> {
   const { messages, handoff } = turn;
   if (handoff) {
     // The turn belongs to the agent that answers it.

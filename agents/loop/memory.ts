@@ -14,14 +14,14 @@ const FORMAT = 1;
 const MAX_OVERDUE = 100;
 
 /** Messages are compared by their start, since a router cuts the long ones that it passes on. */
-const COMPARED = 2000;
+const COMPARED_LENGTH = 2000;
 
 /**
  * All that an agent remembers of a conversation is one bounded record, so a turn costs one read and one write however
  * many came before it. `pending` is a turn that is being taken step by step. `aside` holds the turns of one run's seats,
  * stages or items, which join the rest when another run comes.
  */
-type Saved = {
+type StoredMemory = {
   v: number;
   turns: ModelMessage[][];
   notes?: string;
@@ -32,12 +32,12 @@ type Saved = {
 
 /** One agent's short-term memory, for the length of one call. */
 export class Memory {
-  private saved: Saved = { v: FORMAT, turns: [] };
+  private saved: StoredMemory = { v: FORMAT, turns: [] };
   private revision = 0;
   private hasFailed = false;
   /** How many stored turns the model may see, and how many it saw last. */
   private limit: number;
-  private shown = 0;
+  private turnsLastSent = 0;
   private readonly given: ModelMessage[][] | undefined;
   private readonly space: Space;
   private readonly key: string;
@@ -65,7 +65,7 @@ export class Memory {
   async load(): Promise<void> {
     if (!this.ctx.conversation) return;
     const stored = await this.store.get(this.space, this.key);
-    this.saved = (stored?.value as Saved | undefined) ?? { v: FORMAT, turns: [] };
+    this.saved = (stored?.value as StoredMemory | undefined) ?? { v: FORMAT, turns: [] };
     this.revision = stored?.revision ?? 0;
     const { v, turns, aside } = this.saved;
     if (v !== FORMAT) {
@@ -86,14 +86,14 @@ export class Memory {
       await this.compact(compact, keep);
       keep = fitting();
     }
-    this.shown = keep;
+    this.turnsLastSent = keep;
     return { messages: last(this.saved.turns, keep).flat(), notes: this.saved.notes };
   }
 
   /** Halves the stored turns that the model sees. False if it saw none. */
   shrink(): boolean {
-    if (this.shown === 0) return false;
-    this.limit = Math.floor(this.shown / 2);
+    if (this.turnsLastSent === 0) return false;
+    this.limit = Math.floor(this.turnsLastSent / 2);
     return true;
   }
 
@@ -151,7 +151,7 @@ export class Memory {
   }
 
   /** Runs take turns, but one run may call an agent several times at once. */
-  private async write(change: (saved: Saved) => Omit<Saved, "v">): Promise<void> {
+  private async write(change: (saved: StoredMemory) => Omit<StoredMemory, "v">): Promise<void> {
     if (!this.ctx.conversation) return;
     const savedBy = this.ctx.idempotencyKey;
     do {
@@ -180,8 +180,8 @@ function merge(stored: ModelMessage[][], given: ModelMessage[][]): ModelMessage[
 }
 
 function holds(turn: ModelMessage[], { role, content }: ModelMessage): boolean {
-  const start = String(content).slice(0, COMPARED);
-  return turn.some((own) => own.role === role && String(own.content).slice(0, COMPARED) === start);
+  const start = String(content).slice(0, COMPARED_LENGTH);
+  return turn.some((own) => own.role === role && String(own.content).slice(0, COMPARED_LENGTH) === start);
 }
 
 function toTurns(history: Utterance[]): ModelMessage[][] {

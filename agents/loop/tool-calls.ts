@@ -5,12 +5,12 @@ import type { ModelMessage, ToolCall } from "../../protocol/plugin/model.js";
 import { parseArguments } from "./arguments.js";
 import type { AgentConfig } from "./config.js";
 import { asText, cut } from "./text.js";
-import { noSuch, type Tool, type Toolbox } from "./toolbox.js";
+import { type Tool, type Toolbox, unknownChoiceError } from "./toolbox.js";
 
 export type Handoff = { to: string; note?: string };
 
 /** What the model has chosen with the loop's own tools. Only under a router may it hand off. */
-export type Choices = { opened: string[]; mayHandOff: boolean; handoff?: Handoff };
+export type LoopChoices = { opened: string[]; mayHandOff: boolean; handoff?: Handoff };
 
 type Outcome = { output: Json } | { error: ErrorData };
 
@@ -29,7 +29,7 @@ export function withUniqueIds(calls: ToolCall[], step: number): ToolCall[] {
 export async function runCalls(
   calls: ToolCall[],
   toolbox: Toolbox,
-  choices: Choices,
+  choices: LoopChoices,
   ctx: Context<AgentConfig>,
 ): Promise<ModelMessage[]> {
   const outcomes = await Promise.all(calls.map((call) => runCall(call, toolbox, choices, ctx)));
@@ -46,7 +46,7 @@ export async function runCalls(
   });
 }
 
-async function runCall(call: ToolCall, toolbox: Toolbox, choices: Choices, ctx: Context<AgentConfig>) {
+async function runCall(call: ToolCall, toolbox: Toolbox, choices: LoopChoices, ctx: Context<AgentConfig>) {
   const { id } = call;
   const tool = toolbox.tools.get(call.name);
   const name = tool?.name ?? call.name;
@@ -82,20 +82,20 @@ async function callTool(
 }
 
 /** Serves the loop's own tools. */
-function choose(name: string, args: JsonObject, toolbox: Toolbox, choices: Choices, config: AgentConfig): string {
+function choose(name: string, args: JsonObject, toolbox: Toolbox, choices: LoopChoices, config: AgentConfig): string {
   if (name === toolbox.opener?.name) {
     const groups = Object.keys(config.toolGroups);
     const group = groups.find((each) => each === args.group);
-    if (group === undefined) throw noSuch("group", args.group, groups);
+    if (group === undefined) throw unknownChoiceError("group", args.group, groups);
     choices.opened.push(group);
     return `The tools of "${group}" are now available.`;
   }
   if (choices.mayHandOff && name === toolbox.handoff?.name) {
     const to = config.handoffs.find((each) => each === args.to);
-    if (to === undefined) throw noSuch("agent", args.to, config.handoffs);
+    if (to === undefined) throw unknownChoiceError("agent", args.to, config.handoffs);
     choices.handoff ??= { to, note: typeof args.note === "string" ? args.note : undefined };
     return `Handed off to "${choices.handoff.to}".`;
   }
   const offered = toolbox.specs(choices.opened).map((spec) => spec.name);
-  throw noSuch("tool", name, offered);
+  throw unknownChoiceError("tool", name, offered);
 }

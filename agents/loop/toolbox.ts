@@ -116,7 +116,7 @@ function gather(config: AgentConfig, descriptions: Map<string, Description>): To
 }
 
 /** The error that tells a model what it may choose from. */
-export function noSuch(kind: string, name: unknown, choices: string[]): ConclaveError {
+export function unknownChoiceError(kind: string, name: unknown, choices: string[]): ConclaveError {
   const hint = didYouMean(String(name), choices) || `; choose from: ${choices.slice(0, 100).join(", ") || "(none)"}`;
   return new ConclaveError("NOT_FOUND", `there is no ${kind} ${JSON.stringify(name)}${hint}`);
 }

@@ -1,15 +1,9 @@
-import { ConclaveError } from "../../protocol/errors.js";
-import type { Chunk, Context, Effect } from "../../protocol/plugin/context.js";
-import type { ModelMessage, ModelReply, ModelRequest, Recalled, ToolCall } from "../../protocol/plugin/model.js";
-import { readAnswer } from "./answer.js";
-import type { AgentConfig } from "./config.js";
-import { assemble } from "./context.js";
-import type { Memory } from "./memory.js";
-import { type Choices, runCalls, withUniqueIds } from "./tool-calls.js";
-import type { Toolbox } from "./toolbox.js";
+import type { Effect } from "../../protocol/plugin/context.js";
+import type { ModelMessage, Recalled } from "../../protocol/plugin/model.js";
+import type { LoopChoices } from "./tool-calls.js";
 
 /** One input and all that has followed from it. It is JSON, so that it can be stored between steps. */
-export type Turn = Choices & {
+export type Turn = LoopChoices & {
   messages: ModelMessage[];
   steps: number;
   memories?: Recalled[];
@@ -18,93 +12,3 @@ export type Turn = Choices & {
   /** Where a refused answer and the request to mend it stand in `messages`. */
   repairAt?: number;
 };
-
-export type Scene = { ctx: Context<AgentConfig>; system: string; toolbox: Toolbox; memory: Memory | undefined };
-
-/** Asks the model once and runs the tools that it calls. Gives the output once the turn is over. */
-export async function takeStep(turn: Turn, scene: Scene): Promise<{ output: unknown } | undefined> {
-  const { ctx, toolbox } = scene;
-  const { text, reasoning, metadata, toolCalls: requested } = await askWithinWindow(turn, scene);
-  turn.steps++;
-  const toolCalls = requested?.length ? withUniqueIds(requested, turn.steps) : undefined;
-  turn.messages.push({ role: "assistant", content: text, reasoning, toolCalls, metadata });
-
-  if (toolCalls) {
-    // Nobody would read the results, so the tools are not run.
-    const isHandoff = toolCalls.some(({ name }) => name === toolbox.handoff?.name);
-    if (!isHandoff) requireStep(turn, ctx);
-    for (const result of await runCalls(toolCalls, toolbox, turn, ctx)) turn.messages.push(result);
-    if (turn.handoff) return { output: text };
-    requireStep(turn, ctx);
-    return undefined;
-  }
-
-  const answer = await readAnswer(text, ctx);
-  if ("output" in answer) {
-    if (turn.repairAt !== undefined) turn.messages.splice(turn.repairAt, 2);
-    return answer;
-  }
-  if (turn.repairAt !== undefined || turn.steps >= ctx.config.maxSteps) {
-    throw new ConclaveError("INVALID_OUTPUT", `the model of "${ctx.name}" gave no usable answer: ${answer.problem}`);
-  }
-  turn.repairAt = turn.messages.length - 1;
-  const content = `Your answer could not be used: ${answer.problem}\nReply with the corrected answer and nothing else.`;
-  turn.messages.push({ role: "user", content });
-  return undefined;
-}
-
-function requireStep(turn: Turn, { name, config }: Context<AgentConfig>): void {
-  if (turn.steps < config.maxSteps) return;
-  const message = `"${name}" had no answer after ${turn.steps} steps; raise its maxSteps`;
-  throw new ConclaveError("BUDGET_EXCEEDED", message, { retryable: false });
-}
-
-/** A failed turn pushes no old one out, so a conversation that overflowed the model once would do so for ever. */
-async function askWithinWindow(turn: Turn, scene: Scene): Promise<ModelReply> {
-  for (;;) {
-    try {
-      return await askModel(turn, scene);
-    } catch (thrown) {
-      const { code, retryable } = ConclaveError.from(thrown);
-      if (code !== "TOO_LARGE" || retryable === false || !scene.memory?.shrink()) throw thrown;
-      scene.ctx.log.warn("the model's context window is full, so older turns are left out; set memory.tokens");
-    }
-  }
-}
-
-async function askModel(turn: Turn, { ctx, system, toolbox, memory }: Scene): Promise<ModelReply> {
-  const { model, output, parser, temperature, maxTokens } = ctx.config;
-  const messages = await assemble(system, turn, memory, ctx);
-  const request: ModelRequest = { messages, temperature, maxTokens, counted: true };
-  const specs = toolbox.specs(turn.opened);
-  const tools = toolbox.handoff && turn.mayHandOff ? [...specs, toolbox.handoff] : specs;
-  if (tools.length) request.tools = tools;
-  // A provider's JSON mode gives only objects, and on many servers it shuts out tool calls.
-  else if (output?.json.type === "object" && !parser) request.schema = output.json;
-
-  // Text that may yet be refused or transformed is not the answer, so it is not streamed.
-  const isStreamed = ctx.streaming && !output && !parser;
-  let hasText = false;
-  const relay = (chunk: Chunk) => {
-    hasText ||= chunk.type === "text";
-    return ctx.write(chunk);
-  };
-  ctx.addUsage({ steps: 1 });
-  const reply = checkReply(await ctx.request(model, request, { decision: true, stream: isStreamed && relay }), model);
-  if (isStreamed && !hasText && reply.text) await ctx.write(reply.text);
-  return reply;
-}
-
-/** Any plugin may stand in for a model. */
-function checkReply(value: unknown, model: string): ModelReply {
-  const reply = Object(value) as ModelReply;
-  const { text, toolCalls } = reply;
-  const isCall = (call: ToolCall | null) => typeof call?.name === "string" && typeof call.arguments === "string";
-  const hasCalls = Array.isArray(toolCalls) && toolCalls.every(isCall);
-  if (hasCalls ? typeof (text ?? "") !== "string" : toolCalls || typeof text !== "string") {
-    const shape = "{ text, toolCalls?: [{ id, name, arguments }] }, where arguments is JSON text";
-    throw new ConclaveError("INVALID_OUTPUT", `"${model}" is used as a model, so it must answer ${shape}`);
-  }
-  reply.text ??= "";
-  return reply;
-}

@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from "node:util";
 import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
-import type { Place } from "./config.js";
-import { compileMapping, compilePath, kindOf, type Names, type Reader } from "./mapping.js";
+import type { ConfigPath } from "./config.js";
+import { compileMapping, compilePath, kindOf, type PathScope, type Reader } from "./mapping.js";
 
 type Test = (value: Json, operand: Json) => boolean;
 
@@ -51,7 +51,7 @@ const TESTS = new Map<string, Test>([
 ]);
 
 /** A path that must hold something, or a map of which every entry must hold: `path: test`, `all`, `any` or `not`. */
-export function compileCondition(condition: Json, names: Names, place: Place): Reader<boolean> {
+export function compileCondition(condition: Json, names: PathScope, place: ConfigPath): Reader<boolean> {
   if (typeof condition === "boolean") return () => condition;
   if (typeof condition === "string") {
     const read = compilePath(condition, names, place, true);
@@ -61,31 +61,33 @@ export function compileCondition(condition: Json, names: Names, place: Place): R
     };
   }
   if (!isJsonObject(condition) || !Object.keys(condition).length) {
-    names.complain(place, "must be a path, or a map such as { review.score: { gte: 0.5 } }");
+    names.reportProblem(place, "must be a path, or a map such as { review.score: { gte: 0.5 } }");
     return () => false;
   }
   return allOf(Object.entries(condition).map(([key, value]) => compileEntry(key, value, names, [...place, key])));
 }
 
-function compileEntry(key: string, expected: Json, names: Names, place: Place): Reader<boolean> {
+function compileEntry(key: string, expected: Json, names: PathScope, place: ConfigPath): Reader<boolean> {
   if (key === "not") {
     const holds = compileCondition(expected, names, place);
     return (values) => !holds(values);
   }
   if (key === "all" || key === "any") {
-    if (!Array.isArray(expected)) names.complain(place, "must be a list of conditions");
+    if (!Array.isArray(expected)) names.reportProblem(place, "must be a list of conditions");
     const parts = [expected].flat().map((part, i) => compileCondition(part, names, [...place, i]));
     return key === "all" ? allOf(parts) : (values) => parts.some((holds) => holds(values));
   }
   const read = compilePath(key, names, place, true);
   const tests = isJsonObject(expected) ? expected : { [Array.isArray(expected) ? "in" : "eq"]: expected };
-  if (!Object.keys(tests).length) names.complain(place, "must have a test, such as { exists: true }");
+  if (!Object.keys(tests).length) names.reportProblem(place, "must have a test, such as { exists: true }");
   return allOf(
     Object.entries(tests).map(([name, operand]) => {
       const test = TESTS.get(name) as Test;
       const choices = [...TESTS.keys()];
-      if (!test) names.complain([...place, name], `must be one of ${choices.join(", ")}${didYouMean(name, choices)}`);
-      if (name === "exists" && typeof operand !== "boolean") names.complain([...place, name], "must be true or false");
+      if (!test)
+        names.reportProblem([...place, name], `must be one of ${choices.join(", ")}${didYouMean(name, choices)}`);
+      if (name === "exists" && typeof operand !== "boolean")
+        names.reportProblem([...place, name], "must be true or false");
       const readOperand = compileMapping(operand, names, place);
       return (values) => test(read(values), readOperand(values));
     }),

@@ -53,5 +53,5 @@ export type StageEntry = z.output<ReturnType<typeof stageSchema>>;
 export type StageConfig = Exclude<StageEntry, string>;
 
 /** Where in the pipeline's config something is written. */
-export type Place = (string | number)[];
-export type Complain = (place: Place, message: string) => void;
+export type ConfigPath = (string | number)[];
+export type ReportProblem = (place: ConfigPath, message: string) => void;

@@ -1,18 +1,18 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
-import type { Complain, Place } from "./config.js";
+import type { ConfigPath, ReportProblem } from "./config.js";
 
 /** What a path can read during a run. `outputs` goes by the stages' positions, and holds null for a skipped one. */
-export type Values = { input: Json; outputs: Json[]; item?: Json; index?: number };
-export type Reader<T = Json> = (values: Values) => T;
+export type PathValues = { input: Json; outputs: Json[]; item?: Json; index?: number };
+export type Reader<T = Json> = (values: PathValues) => T;
 
 /** What a path can start with at one point of the config. */
-export interface Names {
+export interface PathScope {
   has(name: string): boolean;
   /** Reads `name`. If that is a stage, the one that asks will wait for it. */
-  reader(name: string, place: Place): Reader;
-  complain: Complain;
+  reader(name: string, place: ConfigPath): Reader;
+  reportProblem: ReportProblem;
 }
 
 const PLACEHOLDER = /\{\{\s*([^{}\s][^{}]*?)\s*\}\}/;
@@ -23,11 +23,11 @@ const PART = /\["([^"]*)"\]|\[(\d+)\]|((?:(?!\["[^"]*"\]|\[\d+\])[^.])+)/g;
 const UNQUOTED_PLACEHOLDER = /^\{ .* \}$/;
 
 /** Reads `stage.field.0`. What is absent is null if the path is `optional` or ends in `?`, and otherwise an error. */
-export function compilePath(text: string, names: Names, place: Place, optional = false): Reader {
+export function compilePath(text: string, names: PathScope, place: ConfigPath, optional = false): Reader {
   const path = text.replace(/^\{\{([^{}]*)\}\}$/, "$1").trim();
   const lenient = optional || path.endsWith("?");
   const parts = [...path.replace(/\?$/, "").matchAll(PART)].map(([, quoted, position, plain = ""]) => {
-    if (EXPRESSION.test(plain)) names.complain(place, "is not a path; a pipeline evaluates no expressions");
+    if (EXPRESSION.test(plain)) names.reportProblem(place, "is not a path; a pipeline evaluates no expressions");
     return quoted ?? position ?? plain;
   });
   // An id may have dots of its own, so the longest one that fits is meant.
@@ -51,7 +51,7 @@ export function compilePath(text: string, names: Names, place: Place, optional =
 }
 
 /** Builds a value of the template's shape, with each `{{ path }}` filled in. What is filled in is never read again. */
-export function compileMapping(template: Json, names: Names, place: Place): Reader {
+export function compileMapping(template: Json, names: PathScope, place: ConfigPath): Reader {
   if (typeof template === "string") return compileText(template, names, place);
   if (Array.isArray(template)) {
     const items = template.map((item, i) => compileMapping(item, names, [...place, i]));
@@ -59,13 +59,13 @@ export function compileMapping(template: Json, names: Names, place: Place): Read
   }
   if (!isJsonObject(template)) return () => template;
   const fields = Object.entries(template).map(([key, field]) => {
-    if (field === null && UNQUOTED_PLACEHOLDER.test(key)) names.complain(place, `needs quotes: "{${key}}"`);
+    if (field === null && UNQUOTED_PLACEHOLDER.test(key)) names.reportProblem(place, `needs quotes: "{${key}}"`);
     return [key, compileMapping(field, names, [...place, key])] as const;
   });
   return (values) => Object.fromEntries(fields.map(([key, read]) => [key, read(values)]));
 }
 
-function compileText(text: string, names: Names, place: Place): Reader {
+function compileText(text: string, names: PathScope, place: ConfigPath): Reader {
   const pieces = text.split(PLACEHOLDER).map((piece, i) => (i % 2 ? compilePath(piece, names, place) : piece));
   const [before, only, after] = pieces;
   if (pieces.length === 3 && before === "" && after === "") return only as Reader;

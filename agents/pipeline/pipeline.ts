@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Json } from "../../protocol/json.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { type StageConfig, stageSchema, template } from "./config.js";
-import { plan } from "./plan.js";
+import { compileGraph } from "./graph.js";
 import { Scheduler } from "./scheduler.js";
 
 export default definePlugin({
@@ -21,11 +21,11 @@ export default definePlugin({
           const faults = ctx.issues.filter((issue) => !issue.continue && issue.code !== "unrecognized_keys");
           const broken = new Set(faults.map(({ path }) => path?.[1]));
           const usable = stages.map((stage, i) => (broken.has(i) ? nameOf(stage) : stage));
-          plan({ stages: usable, output }, (path, message) => ctx.addIssue({ code: "custom", path, message }));
+          compileGraph({ stages: usable, output }, (path, message) => ctx.addIssue({ code: "custom", path, message }));
         },
         { when: ({ value }) => Array.isArray(Object(value).stages) },
       ),
-  setup: (ctx) => plan(ctx.config, () => {}),
+  setup: (ctx) => compileGraph(ctx.config, () => {}),
   execute: (input, ctx) =>
     new Promise<Json>((resolve, reject) => new Scheduler(ctx.self, input, ctx, resolve, reject).begin()),
 });

@@ -1,14 +1,14 @@
 import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Context } from "../../protocol/plugin/context.js";
-import type { Plan, Stage } from "./plan.js";
-import { blame, type Run } from "./work.js";
+import type { Stage, StageGraph } from "./graph.js";
+import { type PipelineState, withOrigin } from "./work.js";
 
 /** `details` lists this many of the failures that a run carried on from, and counts them all. */
 const MAX_LISTED = 100;
 
 /** One run of a plan. A stage starts when the last stage that it waits for ends, so each starts exactly once. */
-export class Scheduler implements Run {
+export class Scheduler implements PipelineState {
   readonly outputs: Json[];
   isOver = false;
   private readonly waiting: number[];
@@ -21,14 +21,14 @@ export class Scheduler implements Run {
   private stop: AbortController | undefined;
 
   constructor(
-    private readonly plan: Plan,
+    private readonly graph: StageGraph,
     readonly input: Json,
     readonly ctx: Context,
     private readonly resolve: (output: Json) => void,
     private readonly reject: (error: ConclaveError) => void,
   ) {
-    this.waiting = plan.waitCounts.slice();
-    this.outputs = new Array(plan.stages.length);
+    this.waiting = graph.waitCounts.slice();
+    this.outputs = new Array(graph.stages.length);
   }
 
   /** Made on demand, as only a failure needs it. */
@@ -42,7 +42,7 @@ export class Scheduler implements Run {
   }
 
   begin(): void {
-    for (const stage of this.plan.roots) this.start(stage);
+    for (const stage of this.graph.roots) this.start(stage);
   }
 
   recover(step: string, { code, message }: ErrorData, fallback?: string): void {
@@ -85,7 +85,7 @@ export class Scheduler implements Run {
   /** A pause holds up only the stages behind it. On any other error the core cancels the stages under way. */
   private fail(stage: Stage, error: ConclaveError): void {
     if (this.isOver) return;
-    if (error.code !== "PAUSED") this.end(blame(`stage "${stage.id}"`, error));
+    if (error.code !== "PAUSED") this.end(withOrigin(`stage "${stage.id}"`, error));
     else {
       this.pause ??= error;
       if (--this.running === 0) this.end();
@@ -94,7 +94,7 @@ export class Scheduler implements Run {
 
   private end(error = this.pause): void {
     const { ctx, skipped, recovered, failures } = this;
-    const { stages, output } = this.plan;
+    const { stages, output } = this.graph;
     this.isOver = true;
     this.stop?.abort(error);
     try {
@@ -103,7 +103,7 @@ export class Scheduler implements Run {
       if (error) this.reject(error);
       else this.resolve(output ? output(this) : this.handedOnBy(stages[stages.length - 1] as Stage));
     } catch (thrown) {
-      this.reject(blame("output", ConclaveError.from(thrown)));
+      this.reject(withOrigin("output", ConclaveError.from(thrown)));
     }
   }
 }

@@ -4,7 +4,7 @@ import { ConclaveError, type ErrorCode, type ErrorData, isInterruption } from ".
 import type { Json } from "../../protocol/json.js";
 import type { Context, RequestOptions } from "../../protocol/plugin/context.js";
 import type { StageConfig } from "./config.js";
-import { kindOf, type Reader, type Values } from "./mapping.js";
+import { kindOf, type PathValues, type Reader } from "./mapping.js";
 
 const DEFAULT_CONCURRENCY = 8;
 const DEFAULT_RETRY = retrySettings.parse({});
@@ -21,7 +21,7 @@ const FINAL_CODES = new Set<ErrorCode>([
 ]);
 
 /** One run of the pipeline, as its stages see it. */
-export interface Run extends Values {
+export interface PipelineState extends PathValues {
   readonly ctx: Context;
   /** The run has failed, so nothing more may start. */
   readonly isOver: boolean;
@@ -32,9 +32,9 @@ export interface Run extends Values {
 }
 
 /** Does one stage, given what the stages that it needs gave. Undefined means skipped. It never throws at once. */
-export type Work = (received: Json, run: Run) => Promise<Json | undefined>;
+export type StageRunner = (received: Json, run: PipelineState) => Promise<Json | undefined>;
 
-type Parts = {
+type CompiledSettings = {
   when?: Reader<boolean>;
   /** A `when` that reads `item` or `index`, and so is asked for each item. */
   itemWhen?: Reader<boolean>;
@@ -45,9 +45,9 @@ type Parts = {
 };
 
 /** One call's worth of a stage: the whole of it, or one item. */
-type Task = (received: Json, run: Run, values: Values, step: string) => Promise<Json | undefined>;
+type Task = (received: Json, run: PipelineState, values: PathValues, step: string) => Promise<Json | undefined>;
 
-export function compileWork(id: string, config: StageConfig, parts: Parts): Work {
+export function compileStageRunner(id: string, config: StageConfig, parts: CompiledSettings): StageRunner {
   const { enabled = true, each, concurrency = DEFAULT_CONCURRENCY } = config;
   if (!enabled) return async () => undefined;
   const task = compileTask(config, parts, each ? parts.itemWhen : parts.when);
@@ -65,7 +65,7 @@ export function compileWork(id: string, config: StageConfig, parts: Parts): Work
   };
 }
 
-function compileTask(config: StageConfig, parts: Parts, when: Reader<boolean> | undefined): Task {
+function compileTask(config: StageConfig, parts: CompiledSettings, when: Reader<boolean> | undefined): Task {
   const { agent, timeout, approval, details, onError = "fail" } = config;
   const retry = typeof config.retry === "number" ? { ...DEFAULT_RETRY, times: config.retry } : config.retry;
   const isWorthRetrying = ({ code, retryable }: ErrorData) =>
@@ -125,7 +125,7 @@ async function withDetails(ctx: Context, to: string, input: Json, options: Reque
 async function forEach(
   items: Json[],
   concurrency: number,
-  run: Run,
+  run: PipelineState,
   task: (item: Json, index: number) => Promise<Json | undefined>,
 ): Promise<Json[]> {
   const results: Json[] = items.map(() => null);
@@ -141,7 +141,7 @@ async function forEach(
         if (error.code === "PAUSED") pause ??= error;
         else {
           next = items.length;
-          throw blame(`item ${index}`, error);
+          throw withOrigin(`item ${index}`, error);
         }
       }
     }
@@ -152,6 +152,6 @@ async function forEach(
 }
 
 /** Says where an error came from, and keeps its code. */
-export function blame(culprit: string, error: ConclaveError): ConclaveError {
-  return isInterruption(error) ? error : reword(error, `${culprit}: ${error.message}`);
+export function withOrigin(origin: string, error: ConclaveError): ConclaveError {
+  return isInterruption(error) ? error : reword(error, `${origin}: ${error.message}`);
 }

@@ -3,8 +3,9 @@ import { isJsonObject } from "../../protocol/json.js";
 import type { Utterance } from "../../protocol/plugin/context.js";
 import type { ModelRequest } from "../../protocol/plugin/model.js";
 import { headOf, withoutThoughts } from "../loop/text.js";
-import type { Talk } from "./conversation.js";
-import { type Decision, decide, type Holder, type Reading, type RouterContext } from "./routes.js";
+import type { ActiveRoute } from "./active-routes.js";
+import type { ConversationState } from "./conversation.js";
+import { type Classification, type Decision, decide, type RouterContext } from "./routes.js";
 
 type Choice = { label: string; agent: string };
 
@@ -18,15 +19,15 @@ const [MAX_MESSAGE, MAX_QUOTE] = [4000, 300];
 export async function consult(
   model: string,
   text: string,
-  { decision, ranking }: Reading,
-  talk: Talk,
+  { decision, ranking }: Classification,
+  state: ConversationState,
   ctx: RouterContext,
 ): Promise<Decision> {
-  const choices = choicesFor(ranking, talk.holder, ctx);
+  const choices = choicesFor(ranking, state.active, ctx);
   const request: ModelRequest = {
     messages: [
-      { role: "system", content: instructions(text, choices, talk.holder, ctx) },
-      { role: "user", content: withHistory(text, talk.history) },
+      { role: "system", content: instructions(text, choices, state.active, ctx) },
+      { role: "user", content: withHistory(text, state.history) },
     ],
   };
   const reply = await ctx.ask(model, request, { step: "choose a route", decision: true });
@@ -40,23 +41,23 @@ export async function consult(
   return choice ? decide(choice, "model", ranking) : ctx.self.giveUp(ranking);
 }
 
-function choicesFor(ranking: Choice[], holder: Holder | undefined, { config }: RouterContext): Choice[] {
+function choicesFor(ranking: Choice[], active: ActiveRoute | undefined, { config }: RouterContext): Choice[] {
   const choices = ranking.slice(0, BEST_LABELS);
   const offer = (choice: Choice): void => {
     if (!choices.some(({ agent }) => agent === choice.agent)) choices.push(choice);
   };
   for (const choice of ranking) if (choices.length < MOST_CHOICES) offer(choice);
-  if (holder) offer(ranking.find(({ agent }) => agent === holder.agent) ?? { ...holder, label: holder.agent });
+  if (active) offer(ranking.find(({ agent }) => agent === active.agent) ?? { ...active, label: active.agent });
   // The classifier cannot speak for a route that has no examples.
   const learnt = new Set(ranking.map(({ agent }) => agent));
   for (const agent of Object.keys(config.routes)) if (!learnt.has(agent)) offer({ agent, label: agent });
   return choices;
 }
 
-function instructions(text: string, choices: Choice[], holder: Holder | undefined, ctx: RouterContext): string {
+function instructions(text: string, choices: Choice[], active: ActiveRoute | undefined, ctx: RouterContext): string {
   const lines = choices.flatMap(({ label, agent }) => {
     const description = ctx.config.routes[agent]?.description;
-    const current = agent === holder?.agent ? " (has the conversation so far; follow-ups stay here)" : "";
+    const current = agent === active?.agent ? " (has the conversation so far; follow-ups stay here)" : "";
     const examples = ctx.self.learnt?.classifier.nearest(text, label, EXAMPLES_EACH) ?? [];
     return [
       `- ${label}${description ? `: ${description}` : ""}${current}`,

@@ -3,20 +3,22 @@ import type { Json } from "../../protocol/json.js";
 import type { Utterance } from "../../protocol/plugin/context.js";
 import { conversationSpace, type Store } from "../../protocol/plugin/store.js";
 import { asText, headOf } from "../loop/text.js";
-import type { Holder, RouterContext } from "./routes.js";
+import type { ActiveRoute } from "./active-routes.js";
+import type { RouterContext } from "./routes.js";
 
 /** What a router knows of the conversation before this message. */
-export type Talk = { holder?: Holder; history?: Utterance[] };
+export type ConversationState = { active?: ActiveRoute; history?: Utterance[] };
 
-type Saved = { v: number; holder: Holder; history: Utterance[] };
+/** `holder` is the stored name of the active route. */
+type Saved = { v: number; holder: ActiveRoute; history: Utterance[] };
 
 const FORMAT = 1;
 const KEY = "route";
 /** Ten turns are kept for an agent that takes the conversation over. */
-const KEPT = 20;
+const KEPT_MESSAGES = 20;
 const MAX_UTTERANCE = 4000;
 
-export async function recall(ctx: RouterContext): Promise<Talk> {
+export async function recall(ctx: RouterContext): Promise<ConversationState> {
   const { history, conversation, config, self } = ctx;
   const record = conversation === undefined ? null : await store(ctx).get(conversationSpace(ctx, ctx.name), KEY);
   const saved = record?.value as Saved | undefined;
@@ -26,26 +28,26 @@ export async function recall(ctx: RouterContext): Promise<Talk> {
       `the conversation is stored in format ${saved.v}; this version reads ${FORMAT}`,
     );
   }
-  const holder = config.sticky
-    ? (saved?.holder ?? self.holders.find(ctx) ?? (await infer(history ?? [], ctx)))
+  const active = config.sticky
+    ? (saved?.holder ?? self.activeRoutes.find(ctx) ?? (await infer(history ?? [], ctx)))
     : undefined;
   // The route may have left the config since.
-  return { holder: holder && self.has(holder.agent) ? holder : undefined, history: history ?? saved?.history };
+  return { active: active && self.has(active.agent) ? active : undefined, history: history ?? saved?.history };
 }
 
 /** A caller that keeps the conversation itself sends its history, whose messages suggest who had the last turn. */
-async function infer(history: Utterance[], ctx: RouterContext): Promise<Holder | undefined> {
-  let holder: Holder | undefined;
-  for (const { role, content } of history.slice(-KEPT)) {
-    const reading = role === "user" ? await ctx.self.read(content, holder, ctx) : undefined;
-    if (reading?.sure) holder = reading.decision as Holder;
+async function infer(history: Utterance[], ctx: RouterContext): Promise<ActiveRoute | undefined> {
+  let active: ActiveRoute | undefined;
+  for (const { role, content } of history.slice(-KEPT_MESSAGES)) {
+    const classification = role === "user" ? await ctx.self.read(content, active, ctx) : undefined;
+    if (classification?.sure) active = classification.decision as ActiveRoute;
   }
-  return holder;
+  return active;
 }
 
 export async function remember(
-  holder: Holder,
-  talk: Talk,
+  active: ActiveRoute,
+  state: ConversationState,
   text: string,
   output: Json,
   ctx: RouterContext,
@@ -54,10 +56,10 @@ export async function remember(
     { role: "user", content: text },
     { role: "assistant", content: asText(output) },
   ];
-  const history = [...(talk.history ?? []), ...turn].slice(-KEPT).map(({ role, content }) => {
+  const history = [...(state.history ?? []), ...turn].slice(-KEPT_MESSAGES).map(({ role, content }) => {
     return { role, content: content.length > MAX_UTTERANCE ? `${headOf(content, MAX_UTTERANCE - 6)} [cut]` : content };
   });
-  await store(ctx).put(conversationSpace(ctx, ctx.name), KEY, { v: FORMAT, holder, history } satisfies Saved);
+  await store(ctx).put(conversationSpace(ctx, ctx.name), KEY, { v: FORMAT, holder: active, history } satisfies Saved);
 }
 
 function store(ctx: RouterContext): Store {

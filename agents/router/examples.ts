@@ -12,9 +12,9 @@ import { foldLabel, type RouterConfig } from "./config.js";
 type Setup = Context<RouterConfig>;
 
 /** A classifier, and the agent that takes each of its labels. */
-export type Learnt = { classifier: Classifier; agents: Map<string, string> };
+export type TrainedClassifier = { classifier: Classifier; agents: Map<string, string> };
 
-export async function learn(ctx: Setup): Promise<Learnt> {
+export async function learn(ctx: Setup): Promise<TrainedClassifier> {
   const examples = await gather(ctx);
   const agents = assign([...examples.keys()], ctx);
   return { agents, classifier: new Classifier(examples, await cachedModel(examples, ctx)) };

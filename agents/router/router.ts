@@ -4,7 +4,7 @@ import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
 import { type RouterConfig, routerConfig } from "./config.js";
 import { consult } from "./consult.js";
-import { recall, remember, type Talk } from "./conversation.js";
+import { type ConversationState, recall, remember } from "./conversation.js";
 import { Delivery } from "./delivery.js";
 import { type Decision, Routes } from "./routes.js";
 
@@ -25,12 +25,14 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
   async execute(input, ctx) {
     const { field, model } = ctx.config;
     const text = textOf(input, field);
-    const talk: Talk = ctx.conversation !== undefined || ctx.history ? await recall(ctx) : {};
+    const state: ConversationState = ctx.conversation !== undefined || ctx.history ? await recall(ctx) : {};
     const choose = async (): Promise<Routed> => {
-      const read = ctx.self.read(text, talk.holder, ctx);
-      const reading = read instanceof Promise ? await read : read;
+      const read = ctx.self.read(text, state.active, ctx);
+      const classification = read instanceof Promise ? await read : read;
       const choice =
-        reading.sure || model === undefined ? reading.decision : await consult(model, text, reading, talk, ctx);
+        classification.sure || model === undefined
+          ? classification.decision
+          : await consult(model, text, classification, state, ctx);
       if (choice.agent !== null) return choice as Routed;
       ctx.setDetails(choice);
       throw unrouted(choice, ctx.name);
@@ -40,14 +42,14 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const decision = ctx.self.has(earlier.agent) ? earlier : await choose();
     ctx.setDetails(decision);
 
-    const delivery = new Delivery(input, talk.history, ctx);
+    const delivery = new Delivery(input, state.history, ctx);
     const output = await delivery.to(decision.agent);
     // One failure should not take the conversation from its agent for good.
     const agent = delivery.rescued ? decision.agent : (delivery.path.at(-1) as string);
     const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
-    if (ctx.conversation !== undefined) await remember({ agent, label }, talk, text, output, ctx);
+    if (ctx.conversation !== undefined) await remember({ agent, label }, state, text, output, ctx);
     else if (ctx.history || agent !== decision.agent || decision.by === "model") {
-      ctx.self.holders.note({ agent, label }, ctx, input, output);
+      ctx.self.activeRoutes.note({ agent, label }, ctx, input, output);
     }
     return output;
   },

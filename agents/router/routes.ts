@@ -1,9 +1,9 @@
 import { type Cancellable, PatternRunner } from "../../protocol/patterns/runner.js";
 import type { Context } from "../../protocol/plugin/context.js";
+import { type ActiveRoute, ActiveRoutes } from "./active-routes.js";
 import { DEFAULT_THRESHOLD, type RouterConfig } from "./config.js";
-import type { Learnt } from "./examples.js";
+import type { TrainedClassifier } from "./examples.js";
 import { isBare, suppliesId } from "./follow-up.js";
-import { Holders } from "./holders.js";
 import { patternJob } from "./rules.js";
 
 export type RouterContext = Context<RouterConfig, Routes>;
@@ -19,29 +19,26 @@ export type Decision = {
   candidates: Candidate[];
 };
 
-/** Who has a conversation at present, and under which label. */
-export type Holder = { agent: string; label: string | null };
-
 /** What rules and the classifier make of a message. Unless `sure`, `decision` is for when a model does no better. */
-export type Reading = { decision: Decision; sure: boolean; ranking: Candidate[] };
+export type Classification = { decision: Decision; sure: boolean; ranking: Candidate[] };
 
 const RUNNERS_UP = 3;
 /** The odds that a conversation stays where it is, when a message could as well be about the present topic. */
-const INERTIA = 16;
+const STAY_ODDS = 16;
 
 /** The part of the cascade that needs no call: rules, then the classifier. */
 export class Routes {
-  readonly holders = new Holders();
-  private readonly rules: { pattern: string; reading: Reading }[];
+  readonly activeRoutes = new ActiveRoutes();
+  private readonly rules: { pattern: string; classification: Classification }[];
   private readonly runner: PatternRunner<string[], string, number>;
 
   constructor(
     private readonly config: RouterConfig,
-    readonly learnt: Learnt | undefined,
+    readonly learnt: TrainedClassifier | undefined,
   ) {
     this.rules = Object.entries(config.routes).flatMap(([agent, { match = [] }]) => {
       const decision = decide({ agent, label: agent }, "rule", [], 1);
-      return match.map((pattern) => ({ pattern, reading: { decision, sure: true, ranking: [] } }));
+      return match.map((pattern) => ({ pattern, classification: { decision, sure: true, ranking: [] } }));
     });
     const patterns = this.rules.map(({ pattern }) => pattern);
     this.runner = new PatternRunner(patternJob, patterns, "a route's match");
@@ -52,24 +49,25 @@ export class Routes {
   }
 
   /** Gives a promise only if the rules have to wait. */
-  read(text: string, holder: Holder | undefined, caller: Cancellable): Reading | Promise<Reading> {
-    const toReading = (rule: number) => (rule < 0 ? this.guess(text, holder) : (this.rules[rule]?.reading as Reading));
+  read(text: string, active: ActiveRoute | undefined, caller: Cancellable): Classification | Promise<Classification> {
+    const toReading = (rule: number) =>
+      rule < 0 ? this.guess(text, active) : (this.rules[rule]?.classification as Classification);
     const rule = this.runner.run(text, caller);
     return typeof rule === "number" ? toReading(rule) : rule.then(toReading);
   }
 
-  private guess(text: string, holder: Holder | undefined): Reading {
-    const { ranking, favourite } = this.classify(text, holder);
+  private guess(text: string, active: ActiveRoute | undefined): Classification {
+    const { ranking, favourite } = this.classify(text, active);
     const [best] = ranking;
     const confident = best !== undefined && best.confidence >= (this.config.threshold ?? DEFAULT_THRESHOLD);
-    const answersHolder = holder !== undefined && suppliesId(text);
+    const answersHolder = active !== undefined && suppliesId(text);
     if (confident && favourite && !answersHolder) {
       const by = favourite === best ? "classifier" : "conversation";
       return { sure: true, ranking, decision: decide(favourite, by, ranking) };
     }
-    const stays = holder && (answersHolder || Object.hasOwn(this.config.routes, holder.agent));
-    const decision = stays ? decide(holder, "conversation", ranking) : this.giveUp(ranking);
-    return { sure: answersHolder || (holder !== undefined && isBare(text)), ranking, decision };
+    const stays = active && (answersHolder || Object.hasOwn(this.config.routes, active.agent));
+    const decision = stays ? decide(active, "conversation", ranking) : this.giveUp(ranking);
+    return { sure: answersHolder || (active !== undefined && isBare(text)), ranking, decision };
   }
 
   /** With no fallback the best guess stands, unless the config has asked for a least confidence. */
@@ -81,17 +79,17 @@ export class Routes {
   }
 
   /** `favourite` is the best label once the conversation has been weighed in. */
-  private classify(text: string, holder: Holder | undefined): { ranking: Candidate[]; favourite?: Candidate } {
+  private classify(text: string, active: ActiveRoute | undefined): { ranking: Candidate[]; favourite?: Candidate } {
     if (!this.learnt) return { ranking: [] };
     const { classifier, agents } = this.learnt;
     const guesses = classifier.rank(text);
     const ranking = guesses.map(({ label, confidence }) => ({ label, agent: agents.get(label) as string, confidence }));
-    if (!holder) return { ranking, favourite: ranking[0] };
-    const sameLabel = ranking.findIndex(({ label }) => label === holder.label);
-    const sameAgent = ranking.findIndex(({ agent }) => agent === holder.agent);
+    if (!active) return { ranking, favourite: ranking[0] };
+    const sameLabel = ranking.findIndex(({ label }) => label === active.label);
+    const sameAgent = ranking.findIndex(({ agent }) => agent === active.agent);
     const odds = guesses.map(({ label, probability }, i) => {
       const held = i === sameLabel || (i === sameAgent && i > 0);
-      return held ? probability * (1 + INERTIA * classifier.familiarity(text, label)) : probability;
+      return held ? probability * (1 + STAY_ODDS * classifier.familiarity(text, label)) : probability;
     });
     return { ranking, favourite: ranking[odds.indexOf(Math.max(...odds))] };
   }

@@ -1,17 +1,15 @@
 import { access, constants, mkdir, stat, writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
+import { type Evaluation, type EvaluationSettings, evaluate, Runner, reportOf } from "../../evaluation/index.js";
 import { formatCell } from "../../plugins/report/format.js";
 import { renderHtml } from "../../plugins/report/html.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { asJson, printable, printLine } from "../print.js";
 import { type CommonOptions, withApp } from "../shared.js";
-import { type Evaluation, evaluate, type Settings } from "./evaluate.js";
-import { reportOf } from "./report.js";
-import { Runner } from "./runner.js";
-import { renderText } from "./terminal.js";
+import { renderText, showProgress } from "./terminal.js";
 
 export type EvalOptions = CommonOptions &
-  Settings & { concurrency: number; min?: number; report?: string; json?: boolean };
+  EvaluationSettings & { concurrency: number; min?: number; report?: string; json?: boolean };
 
 const ON_PAGE = { rows: 25, characters: 200 };
 const ON_TERMINAL = { rows: 5, characters: 40 };
@@ -19,7 +17,9 @@ const ON_TERMINAL = { rows: 5, characters: 40 };
 export async function runEval(file: string, options: EvalOptions): Promise<void> {
   const { concurrency, min, report, json } = options;
   if (report) await prepareReport(report, [file, options.fit, options.config]);
-  const evaluation = await withApp(options, (app, stop) => evaluate(new Runner(app, concurrency, stop), file, options));
+  const evaluation = await withApp(options, (app, stop) =>
+    evaluate(new Runner(app, concurrency, stop, showProgress), file, options),
+  );
   const { accuracy, correct, total, failed, fit } = evaluation;
   const source = file === "-" ? "standard input" : basename(file);
 

@@ -1,6 +1,13 @@
+import type { ProgressListener } from "../../evaluation/index.js";
 import type { Block, BlockOf, Report } from "../../plugins/report/document.js";
 import { formatCell, formatRange, layOut } from "../../plugins/report/format.js";
 import { printable } from "../print.js";
+
+/** Keeps one progress line on stderr, if stderr is a terminal. */
+export const showProgress: ProgressListener = (progress) => {
+  const text = progress ? `${progress.activity}: ${Math.floor((100 * progress.done) / progress.total)}%` : "";
+  if (process.stderr.isTTY) process.stderr.write(`\x1b[K${text}\r`);
+};
 
 /** A report as plain text. Line charts are left to the HTML. */
 export function renderText({ title, subtitle, blocks }: Report): string {

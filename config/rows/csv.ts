@@ -1,8 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { HEAD } from "./columns.js";
 import { findHeader, type Header, width } from "./header.js";
-import type { Lines, Row } from "./index.js";
 import { type CsvRecord, RecordReader } from "./records.js";
+import type { Lines, Row } from "./types.js";
 
 const PAUSE = 250;
 

@@ -1,14 +1,11 @@
 import { createReadStream } from "node:fs";
 import { ConclaveError } from "../../protocol/errors.js";
-import { DEFAULT_MAX_PAYLOAD, type JsonObject } from "../../protocol/json.js";
+import { DEFAULT_MAX_PAYLOAD } from "../../protocol/json.js";
 import { whyUnreadable } from "../unreadable.js";
 import { jsonRows } from "./jsonl.js";
+import type { Lines, Row } from "./types.js";
 
-/** `line` is where the row starts in the file, from 1. */
-export type Row = { line: number; values: JsonObject } | { line: number; error: string };
-
-/** A file's lines, in pieces. Passing pieces between generators costs far less than passing single lines. */
-export type Lines = AsyncIterable<string[]>;
+export type { Row };
 
 const LINE_END = /\r\n|\n|\r/;
 

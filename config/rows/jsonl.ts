@@ -1,6 +1,6 @@
 import { isJsonObject, type Json, parseJson } from "../../protocol/json.js";
 import { columnProblem, HEAD, spellings } from "./columns.js";
-import type { Lines, Row } from "./index.js";
+import type { Lines, Row } from "./types.js";
 
 export async function* jsonRows(lines: Lines, columns: string[]): AsyncIterable<Row[]> {
   let line = 0;

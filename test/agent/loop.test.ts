@@ -169,10 +169,21 @@ describe("step and reset", () => {
     expect([said(2), said(3)]).toEqual([["second"], ["first", "b", "second"]]);
   });
 
-  test("need a conversation and a known name", async () => {
+  test("need a conversation", async () => {
     const { app } = await startScripted([]);
     await expect(app.request("main", { $op: "reset" })).rejects.toThrow("needs a conversation");
-    await expect(app.request("main", { $op: "rest" })).rejects.toThrow('"step" or "reset"');
+  });
+
+  test.each([
+    { $op: "add", path: "/a" },
+    { $op: null },
+    { $op: "reset", device: "router" },
+    { $op: "reset", input: "x" },
+    { $op: "step", input: "x", size: 2 },
+  ])("%j is the user's data, and reaches the model", async (input) => {
+    const { app, said } = await startScripted([{ text: "seen" }]);
+    expect(await app.run(input, { conversation: "c" })).toMatchObject({ output: "seen" });
+    expect(said(0).at(-1)).toBe(JSON.stringify(input));
   });
 });
 

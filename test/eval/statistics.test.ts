@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { fitWeights } from "#cli/eval/logit.js";
-import { difference, score, spread } from "#cli/eval/statistics.js";
+import { fitWeights } from "#evaluation/logit.js";
+import { difference, score, spread } from "#evaluation/statistics.js";
 
 const marks = (right: number, wrong: number) => [...Array(right).fill(true), ...Array(wrong).fill(false)];
 

@@ -1,5 +1,5 @@
-import { answerKey, readAnswer } from "../../agents/debate/answer.js";
-import { canonicalJson, type Json, parseJson } from "../../protocol/json.js";
+import { answerKey, readAnswer } from "../agents/debate/answer.js";
+import { canonicalJson, type Json, parseJson } from "../protocol/json.js";
 import { type Case, cellText } from "./cases.js";
 
 /** Whether an output is the expected one. A blank expectation is met by no answer. */

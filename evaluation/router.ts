@@ -1,20 +1,20 @@
-import { foldLabel } from "../../agents/router/config.js";
-import type { Decision } from "../../agents/router/routes.js";
+import { foldLabel } from "../agents/router/config.js";
+import type { Decision } from "../agents/router/routes.js";
 import { cellText } from "./cases.js";
 import type { Trial } from "./runner.js";
 import { groupBy, score } from "./statistics.js";
 
 /** `coverage` is the share of rows whose confidence is at least `threshold`; `accuracy` is on those rows. */
-export type Cut = { threshold: number; coverage: number; accuracy: number };
+export type ThresholdScore = { threshold: number; coverage: number; accuracy: number };
 
 export type Routing = {
   deciders: { by: string; rows: number; accuracy: number }[];
   /** Most frequent first. */
   confusions: { expected: string; got: string; rows: number }[];
   /** The most confident 5%, 10% and so on. */
-  coverage: Cut[];
+  coverage: ThresholdScore[];
   /** The threshold that covers most rows at the accuracy asked for, if any reaches it. */
-  suggested: Cut | null;
+  suggested: ThresholdScore | null;
   targetAccuracy: number;
 };
 
@@ -49,7 +49,7 @@ export function analyseRouting(trials: Trial[], marks: boolean[], targetAccuracy
     rows: group.length,
   }));
 
-  const cuts = cutsOf(trials);
+  const cuts = scoreThresholds(trials);
   const steps = Array.from({ length: COVERAGE_STEPS }, (_, step) =>
     cuts.find(({ coverage }) => coverage >= (step + 1) / COVERAGE_STEPS),
   );
@@ -57,14 +57,14 @@ export function analyseRouting(trials: Trial[], marks: boolean[], targetAccuracy
   return {
     deciders: deciders.sort(mostFirst),
     confusions: confusions.sort(mostFirst),
-    coverage: [...new Set(steps as Cut[])],
+    coverage: [...new Set(steps as ThresholdScore[])],
     suggested: cuts.findLast(({ accuracy }) => accuracy >= targetAccuracy) ?? null,
     targetAccuracy,
   };
 }
 
 /** What each threshold of four decimals would do, highest first. Rows of equal confidence are never split. */
-function cutsOf(trials: Trial[]): Cut[] {
+function scoreThresholds(trials: Trial[]): ThresholdScore[] {
   const guesses = trials.map(guessOf).sort((a, b) => b.confidence - a.confidence);
   let [covered, right] = [0, 0];
   return [...groupBy(guesses, ({ confidence }) => Math.floor(confidence * 1e4) / 1e4)].map(([threshold, group]) => {

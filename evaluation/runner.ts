@@ -1,19 +1,22 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Conclave } from "../../index.js";
-import { forgetMemories } from "../../orchestrator/runs/forget.js";
-import { failure } from "../../orchestrator/runs/runs.js";
-import { ConclaveError } from "../../protocol/errors.js";
-import type { Json } from "../../protocol/json.js";
-import type { Result } from "../../protocol/plugin/context.js";
+import type { Conclave } from "../orchestrator/conclave.js";
+import { forgetMemories } from "../orchestrator/runs/forget.js";
+import { failure } from "../orchestrator/runs/runs.js";
+import { ConclaveError } from "../protocol/errors.js";
+import type { Json } from "../protocol/json.js";
+import type { Result } from "../protocol/plugin/context.js";
 import type { Case } from "./cases.js";
 import { groupBy } from "./statistics.js";
 
 /** A case that has been run. `elapsed` is in milliseconds. */
 export type Trial = Case & { result: Result; elapsed: number };
 
-/** Milliseconds between looks at the event loop, which agents that do no I/O would otherwise keep Ctrl-C from. */
-const BREATH = 100;
+/** Called now and then during an activity such as "Scoring", and with `undefined` when the activity ends. */
+export type ProgressListener = (progress: { activity: string; done: number; total: number } | undefined) => void;
+
+/** Milliseconds between yields to the event loop. Without them, agents that do no I/O would block Ctrl-C. */
+const YIELD_INTERVAL = 100;
 
 /** Runs rows through an app, and leaves no record or conversation behind. */
 export class Runner {
@@ -21,6 +24,7 @@ export class Runner {
     readonly app: Conclave,
     private readonly concurrency: number,
     private readonly stop: AbortSignal,
+    private readonly onProgress?: ProgressListener,
   ) {}
 
   run(agent: string, input: Json, conversation?: string): Promise<Result> {
@@ -28,38 +32,40 @@ export class Runner {
   }
 
   /** Gives the trials in the order of the cases, and how many requests the agent made. */
-  async attempt(activity: string, agent: string, cases: Case[]): Promise<{ trials: Trial[]; calls: number }> {
+  async runCases(activity: string, agent: string, cases: Case[]): Promise<{ trials: Trial[]; calls: number }> {
     let calls = 0;
     const unobserve = this.app.observe(({ from, operation }) => {
       if (from === agent && (operation?.kind ?? "tool") === "tool") calls++;
     });
     const threads = [...groupBy(cases, (each) => each.conversation ?? each).values()];
-    const trials = await this.map(activity, threads, (thread) => this.converse(agent, thread)).finally(unobserve);
+    const trials = await this.map(activity, threads, (thread) => this.runConversation(agent, thread)).finally(
+      unobserve,
+    );
     return { trials: trials.flat().sort((a, b) => a.line - b.line), calls };
   }
 
-  /** Works on `concurrency` items at a time, with progress on a terminal. Throws CANCELLED if it is stopped. */
+  /** Works on `concurrency` items at a time, and reports progress. Throws CANCELLED if it is stopped. */
   async map<T, R>(activity: string, items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
     const results: R[] = new Array(items.length);
-    const show = (text: string) => process.stderr.isTTY && process.stderr.write(`\x1b[K${text}\r`);
-    let [next, done, breathedAt] = [0, 0, performance.now()];
+    let [next, done, yieldedAt] = [0, 0, performance.now()];
     const worker = async () => {
       while (next < items.length && !this.stop.aborted) {
         const index = next++;
         results[index] = await work(items[index] as T);
         done++;
-        if (performance.now() - breathedAt < BREATH) continue;
+        if (performance.now() - yieldedAt < YIELD_INTERVAL) continue;
         await nextTurn();
-        breathedAt = performance.now();
-        show(`${activity}: ${Math.floor((100 * done) / items.length)}%`);
+        yieldedAt = performance.now();
+        this.onProgress?.({ activity, done, total: items.length });
       }
     };
-    await Promise.all(Array.from({ length: Math.min(this.concurrency, items.length) }, worker)).finally(() => show(""));
+    const workers = Array.from({ length: Math.min(this.concurrency, items.length) }, worker);
+    await Promise.all(workers).finally(() => this.onProgress?.(undefined));
     if (this.stop.aborted) throw new ConclaveError("CANCELLED", "the evaluation was stopped, so there is no score");
     return results;
   }
 
-  private async converse(agent: string, thread: Case[]): Promise<Trial[]> {
+  private async runConversation(agent: string, thread: Case[]): Promise<Trial[]> {
     // The file's own value could be the id of a real conversation.
     const conversation = thread[0]?.conversation && `eval-${randomUUID()}`;
     const trials: Trial[] = [];

@@ -1,6 +1,6 @@
-import { readRows } from "../../config/rows/index.js";
-import { ConclaveError } from "../../protocol/errors.js";
-import type { Json } from "../../protocol/json.js";
+import { readRows } from "../config/rows/index.js";
+import { ConclaveError } from "../protocol/errors.js";
+import type { Json } from "../protocol/json.js";
 
 export type Columns = { field?: string; expect: string; conversationField?: string };
 

@@ -2,7 +2,9 @@ import { createHash } from "node:crypto";
 import type { Json } from "../../protocol/json.js";
 import type { Context, Utterance } from "../../protocol/plugin/context.js";
 import { asText } from "../loop/text.js";
-import type { Holder } from "./routes.js";
+
+/** The agent that is handling a conversation, and the label that sent it there. */
+export type ActiveRoute = { agent: string; label: string | null };
 
 const MAX_KEPT = 10_000;
 
@@ -10,21 +12,21 @@ const MAX_KEPT = 10_000;
  * Who gave the latest replies in conversations that their callers keep, as a history shows neither a handoff nor a
  * model's choice. The key is a hash of the user and all that was said, so only one who has the conversation finds it.
  */
-export class Holders {
-  private readonly known = new Map<string, Holder>();
+export class ActiveRoutes {
+  private readonly known = new Map<string, ActiveRoute>();
 
-  note(holder: Holder, { user, history = [] }: Context, input: Json, output: Json): void {
+  note(active: ActiveRoute, { user, history = [] }: Context, input: Json, output: Json): void {
     const turn: Utterance[] = [
       { role: "user", content: asText(input) },
       { role: "assistant", content: asText(output) },
     ];
     const key = keyOf(user, [...history, ...turn]);
     this.known.delete(key);
-    this.known.set(key, holder);
+    this.known.set(key, active);
     if (this.known.size > MAX_KEPT) this.known.delete(this.known.keys().next().value as string);
   }
 
-  find({ user, history }: Context): Holder | undefined {
+  find({ user, history }: Context): ActiveRoute | undefined {
     return history && this.known.get(keyOf(user, history));
   }
 }

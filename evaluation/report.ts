@@ -1,6 +1,6 @@
-import type { Block, BlockOf, Report } from "../../plugins/report/document.js";
-import { formatCell, formatRange } from "../../plugins/report/format.js";
-import type { Json } from "../../protocol/json.js";
+import type { Block, BlockOf, Report } from "../plugins/report/document.js";
+import { formatCell, formatRange } from "../plugins/report/format.js";
+import type { Json } from "../protocol/json.js";
 import { cellText } from "./cases.js";
 import type { Comparison } from "./debate.js";
 import type { Evaluation } from "./evaluate.js";
@@ -9,7 +9,7 @@ import type { Routing } from "./router.js";
 import type { Difference, Score } from "./statistics.js";
 
 /** How much of the long lists is shown: rows of a table, and characters of a cell. */
-export type Room = { rows: number; characters: number };
+export type ReportLimits = { rows: number; characters: number };
 
 const SIGNIFICANT = 0.05;
 const LANDMARKS = [0.5, 0.8, 0.9, 1];
@@ -18,7 +18,7 @@ const percent = (share: number) => formatCell(share, "percent");
 const counted = (count: number, noun: string) => `${formatCell(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** The one account of an evaluation, which the terminal and the HTML page both show. */
-export function reportOf(evaluation: Evaluation, file: string, room: Room): Report {
+export function reportOf(evaluation: Evaluation, file: string, limits: ReportLimits): Report {
   const { agent, total, debate, fit, router } = evaluation;
   return {
     title: `Evaluation of ${agent}`,
@@ -26,9 +26,9 @@ export function reportOf(evaluation: Evaluation, file: string, room: Room): Repo
     blocks: [
       figures(evaluation),
       ...(debate ? comparison(evaluation, debate) : []),
-      ...(router ? routing(router, room) : []),
+      ...(router ? routing(router, limits) : []),
       ...(fit ? weights(fit) : []),
-      ...mistakes(evaluation, room),
+      ...mistakes(evaluation, limits),
     ],
   };
 }
@@ -89,7 +89,10 @@ function weights({ weights, rows, disputes }: Fit): Block[] {
   ];
 }
 
-function routing({ deciders, confusions, coverage, suggested, targetAccuracy }: Routing, room: Room): Block[] {
+function routing(
+  { deciders, confusions, coverage, suggested, targetAccuracy }: Routing,
+  limits: ReportLimits,
+): Block[] {
   const advice = suggested
     ? `Suggested threshold: ${suggested.threshold}. The router would decide ${percent(suggested.coverage)} ` +
       `of the rows by itself, ${percent(suggested.accuracy)} of them correctly.`
@@ -122,20 +125,20 @@ function routing({ deciders, confusions, coverage, suggested, targetAccuracy }: 
     { type: "text", text: advice },
   ];
   const rows = confusions
-    .slice(0, room.rows)
-    .map((each) => [clip(each.expected, room), clip(each.got, room), each.rows]);
+    .slice(0, limits.rows)
+    .map((each) => [clip(each.expected, limits), clip(each.got, limits), each.rows]);
   if (rows.length)
     blocks.push({ type: "table", title: "Most frequent confusions", columns: ["Expected", "Got", "Rows"], rows });
   return blocks;
 }
 
-function mistakes({ mistakes, total, correct }: Evaluation, room: Room): Block[] {
-  const rows = mistakes.slice(0, room.rows).map(({ line, input, expected, got = null, error }) => [
+function mistakes({ mistakes, total, correct }: Evaluation, limits: ReportLimits): Block[] {
+  const rows = mistakes.slice(0, limits.rows).map(({ line, input, expected, got = null, error }) => [
     String(line),
-    clip(input, room),
-    clip(expected, room),
+    clip(input, limits),
+    clip(expected, limits),
     // The end of a message is often its cause.
-    error ? clip(`${error.code}: ${error.message}`, { ...room, characters: 300 }) : clip(got, room),
+    error ? clip(`${error.code}: ${error.message}`, { ...limits, characters: 300 }) : clip(got, limits),
   ]);
   if (rows.length === 0) return [];
   const title = `${rows.length} of ${counted(total - correct, "mistake")}`;
@@ -145,7 +148,7 @@ function mistakes({ mistakes, total, correct }: Evaluation, room: Room): Block[]
   ];
 }
 
-function clip(value: Json, { characters }: Room): string {
+function clip(value: Json, { characters }: ReportLimits): string {
   const text = cellText(value).replace(/\s+/g, " ");
   const kept = [...text.slice(0, 2 * characters + 2)];
   return kept.length > characters ? `${kept.slice(0, characters - 1).join("")}…` : text || "(none)";

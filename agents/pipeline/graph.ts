@@ -1,9 +1,9 @@
 import type { Json } from "../../protocol/json.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
 import { compileCondition } from "./condition.js";
-import type { Complain, Place, StageConfig, StageEntry } from "./config.js";
-import { compileMapping, compilePath, type Names, type Reader } from "./mapping.js";
-import { compileWork, type Work } from "./work.js";
+import type { ConfigPath, ReportProblem, StageConfig, StageEntry } from "./config.js";
+import { compileMapping, compilePath, type PathScope, type Reader } from "./mapping.js";
+import { compileStageRunner, type StageRunner } from "./work.js";
 
 export type Stage = {
   readonly id: string;
@@ -11,13 +11,13 @@ export type Stage = {
   /** The stages whose outputs it receives. */
   needs: Stage[];
   /** Its `needs`, and the stages that its paths read, each with the place that names it. */
-  readonly waitsFor: Map<Stage, Place>;
+  readonly waitsFor: Map<Stage, ConfigPath>;
   readonly dependents: Stage[];
-  work: Work;
+  work: StageRunner;
 };
 
 /** A checked graph. All that can be worked out before a run is worked out here, once. */
-export type Plan = { stages: Stage[]; roots: Stage[]; waitCounts: number[]; output?: Reader };
+export type StageGraph = { stages: Stage[]; roots: Stage[]; waitCounts: number[]; output?: Reader };
 
 const VARIABLES: Record<string, Reader> = {
   input: (values) => values.input,
@@ -26,20 +26,23 @@ const VARIABLES: Record<string, Reader> = {
 };
 
 /** The stages by id. An agent that is listed twice with no `id` is fine, until something has to name it. */
-class Directory {
+class StageIndex {
   readonly stages: Stage[];
   private readonly byId = new Map<string, Stage[]>();
 
   constructor(
     configs: StageConfig[],
-    private readonly complain: Complain,
+    private readonly reportProblem: ReportProblem,
   ) {
     this.stages = configs.map(({ id, agent }, position) => {
       const name = id ?? agent;
       const namesakes = this.byId.get(name) ?? [];
       const first = namesakes[0];
       if (first && (id ?? configs[first.position]?.id)) {
-        complain(["stages", position, ...(id ? ["id"] : [])], `stage ${first.position} already has the id "${name}"`);
+        reportProblem(
+          ["stages", position, ...(id ? ["id"] : [])],
+          `stage ${first.position} already has the id "${name}"`,
+        );
       }
       const stage: Stage = {
         id: first ? `${name}#${namesakes.length + 1}` : name,
@@ -55,27 +58,28 @@ class Directory {
     });
   }
 
-  find(id: string, place: Place, others: string[] = []): Stage | undefined {
+  find(id: string, place: ConfigPath, others: string[] = []): Stage | undefined {
     const [stage, namesake] = this.byId.get(id) ?? [];
-    if (!stage) this.complain(place, `there is no stage "${id}"${didYouMean(id, [...others, ...this.byId.keys()])}`);
-    else if (namesake) this.complain(place, `several stages are called "${id}"; give each its own id`);
+    if (!stage)
+      this.reportProblem(place, `there is no stage "${id}"${didYouMean(id, [...others, ...this.byId.keys()])}`);
+    else if (namesake) this.reportProblem(place, `several stages are called "${id}"; give each its own id`);
     return stage;
   }
 
   /** `onRead` is told of each stage or variable that a path starts with. */
-  names(variables: string[], onRead?: (read: Stage | string, place: Place) => void): Names {
-    const { byId, complain } = this;
+  names(variables: string[], onRead?: (read: Stage | string, place: ConfigPath) => void): PathScope {
+    const { byId, reportProblem } = this;
     return {
-      complain,
+      reportProblem,
       has: (name) => byId.has(name),
       reader: (name, place) => {
         if (variables.includes(name)) {
-          if (byId.has(name)) complain(place, `"${name}" is also a stage; give that stage another id`);
+          if (byId.has(name)) reportProblem(place, `"${name}" is also a stage; give that stage another id`);
           onRead?.(name, place);
           return VARIABLES[name] as Reader;
         }
         if (Object.hasOwn(VARIABLES, name) && !byId.has(name)) {
-          complain(place, `"${name}" is known only in the input and when of a stage that has each`);
+          reportProblem(place, `"${name}" is known only in the input and when of a stage that has each`);
           return notCompiled;
         }
         const stage = this.find(name, place, variables);
@@ -88,62 +92,71 @@ class Directory {
 }
 
 function notCompiled(): never {
-  throw new Error("a plan that has problems cannot run");
+  throw new Error("a graph that has problems cannot run");
 }
 
-export function plan(config: { stages: StageEntry[]; output?: Json }, complain: Complain): Plan {
+export function compileGraph(
+  config: { stages: StageEntry[]; output?: Json },
+  reportProblem: ReportProblem,
+): StageGraph {
   const configs = config.stages.map((entry) => (typeof entry === "string" ? { agent: entry } : entry));
-  const directory = new Directory(configs, complain);
-  const { stages } = directory;
+  const stageIndex = new StageIndex(configs, reportProblem);
+  const { stages } = stageIndex;
   for (const stage of stages) {
     const streams = stage === stages.at(-1) && config.output === undefined;
-    compileStage(stage, configs[stage.position] as StageConfig, streams, directory, complain);
+    compileStage(stage, configs[stage.position] as StageConfig, streams, stageIndex, reportProblem);
     for (const earlier of stage.waitsFor.keys()) earlier.dependents.push(stage);
   }
-  const result: Plan = {
+  const result: StageGraph = {
     stages,
     roots: stages.filter((stage) => !stage.waitsFor.size),
     waitCounts: stages.map((stage) => stage.waitsFor.size),
   };
   if (config.output !== undefined)
-    result.output = compileMapping(config.output, directory.names(["input"]), ["output"]);
-  refuseCycle(result, complain);
+    result.output = compileMapping(config.output, stageIndex.names(["input"]), ["output"]);
+  refuseCycle(result, reportProblem);
   return result;
 }
 
-function compileStage(stage: Stage, config: StageConfig, streams: boolean, directory: Directory, complain: Complain) {
-  const at = (...keys: Place): Place => ["stages", stage.position, ...keys];
+function compileStage(
+  stage: Stage,
+  config: StageConfig,
+  streams: boolean,
+  stageIndex: StageIndex,
+  reportProblem: ReportProblem,
+) {
+  const at = (...keys: ConfigPath): ConfigPath => ["stages", stage.position, ...keys];
   const { needs, each, when, input } = config;
-  const previous = directory.stages[stage.position - 1];
+  const previous = stageIndex.stages[stage.position - 1];
   if (needs === undefined && previous) stage.waitsFor.set(previous, at());
   for (const [i, id] of [needs ?? []].flat().entries()) {
     const place = Array.isArray(needs) ? at("needs", i) : at("needs");
-    const needed = directory.find(id, place);
-    if (needed && stage.waitsFor.has(needed)) complain(place, `"${id}" is listed twice`);
+    const needed = stageIndex.find(id, place);
+    if (needed && stage.waitsFor.has(needed)) reportProblem(place, `"${id}" is listed twice`);
     if (needed) stage.waitsFor.set(needed, place);
   }
   stage.needs = [...stage.waitsFor.keys()];
-  if (config.concurrency && !each) complain(at("concurrency"), "applies only to a stage that has each");
+  if (config.concurrency && !each) reportProblem(at("concurrency"), "applies only to a stage that has each");
 
   let readsItem = false;
-  const onRead = (read: Stage | string, place: Place) => {
+  const onRead = (read: Stage | string, place: ConfigPath) => {
     if (typeof read !== "string") stage.waitsFor.set(read, place);
     else if (read !== "input") readsItem = true;
   };
-  const names = directory.names(each ? Object.keys(VARIABLES) : ["input"], onRead);
+  const names = stageIndex.names(each ? Object.keys(VARIABLES) : ["input"], onRead);
   const condition = when === undefined ? undefined : compileCondition(when, names, at("when"));
   const conditions = readsItem ? { itemWhen: condition } : { when: condition };
-  stage.work = compileWork(stage.id, config, {
+  stage.work = compileStageRunner(stage.id, config, {
     ...conditions,
     input: input === undefined ? undefined : compileMapping(input, names, at("input")),
-    list: typeof each === "string" ? compilePath(each, directory.names(["input"], onRead), at("each")) : undefined,
+    list: typeof each === "string" ? compilePath(each, stageIndex.names(["input"], onRead), at("each")) : undefined,
     streams: streams && !each,
     hearsHistory: !stage.needs.length,
   });
 }
 
 /** Peels off every stage that can run; what is left waits in a circle, or on one. */
-function refuseCycle({ stages, roots, waitCounts }: Plan, complain: Complain): void {
+function refuseCycle({ stages, roots, waitCounts }: StageGraph, reportProblem: ReportProblem): void {
   const waiting = waitCounts.slice();
   const runnable = [...roots];
   for (const { dependents } of runnable) {
@@ -161,5 +174,8 @@ function refuseCycle({ stages, roots, waitCounts }: Plan, complain: Complain): v
   const cycle = trail.slice(trail.indexOf(stage));
   const ids = cycle.map(({ id }) => id);
   const shown = ids.length > 12 ? [...ids.slice(0, 6), "...", ...ids.slice(-5)] : ids;
-  complain(stage.waitsFor.get(cycle[1] as Stage) as Place, `stages wait for each other: ${shown.join(" -> ")}`);
+  reportProblem(
+    stage.waitsFor.get(cycle[1] as Stage) as ConfigPath,
+    `stages wait for each other: ${shown.join(" -> ")}`,
+  );
 }

@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
-import type { DebateConfig } from "../../agents/debate/config.js";
-import { canonicalJson } from "../../protocol/json.js";
+import type { DebateConfig } from "../agents/debate/config.js";
+import { canonicalJson } from "../protocol/json.js";
 import type { Case } from "./cases.js";
 import { answerOf, turnsOf } from "./debate.js";
 import { type Dispute, fitWeights } from "./logit.js";
@@ -27,7 +27,7 @@ export async function fit(
   { fitted, scored }: { fitted: Case[]; scored: Case[] },
 ): Promise<Fit> {
   await runner.app.configure(agent, { config: { ...config, earlyStop: false } });
-  const { trials, calls } = await runner.attempt("Fitting", agent, fitted);
+  const { trials, calls } = await runner.runCases("Fitting", agent, fitted);
   const names = [...new Set(config.members)];
   const disputes = trials.map((trial) => disputeOf(trial, names, mark)).filter((dispute) => dispute !== undefined);
   const learnt = fitWeights(disputes, names.length).map((weight) => Number(weight.toFixed(3)));
@@ -44,9 +44,9 @@ export async function fit(
 
 function disputeOf(trial: Trial, names: string[], mark: Marker): Dispute | undefined {
   const turns = turnsOf(trial.result).filter(({ answer }) => answer !== null);
-  const camps = [...groupBy(turns, (turn) => answerOf(turn)?.key).values()];
-  const right = camps.find(([turn]) => turn && mark(turn.answer, trial));
-  if (!right || camps.length < 2) return undefined;
-  const rightFirst = [right, ...camps.filter((camp) => camp !== right)];
-  return rightFirst.map((camp) => camp.map(({ member }) => names.indexOf(member)));
+  const groups = [...groupBy(turns, (turn) => answerOf(turn)?.key).values()];
+  const right = groups.find(([turn]) => turn && mark(turn.answer, trial));
+  if (!right || groups.length < 2) return undefined;
+  const rightFirst = [right, ...groups.filter((group) => group !== right)];
+  return rightFirst.map((group) => group.map(({ member }) => names.indexOf(member)));
 }

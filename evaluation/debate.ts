@@ -1,9 +1,9 @@
-import { type Answer, answerKey, answerReader } from "../../agents/debate/answer.js";
-import type { DebateConfig } from "../../agents/debate/config.js";
-import type { DebateDetails, Turn } from "../../agents/debate/details.js";
-import { rankSeats, Vote } from "../../agents/debate/vote.js";
-import type { Json } from "../../protocol/json.js";
-import type { Result } from "../../protocol/plugin/context.js";
+import { type Answer, answerKey, answerReader } from "../agents/debate/answer.js";
+import type { DebateConfig } from "../agents/debate/config.js";
+import type { DebateDetails, Turn } from "../agents/debate/details.js";
+import { rankSeats, Vote } from "../agents/debate/vote.js";
+import type { Json } from "../protocol/json.js";
+import type { Result } from "../protocol/plugin/context.js";
 import type { Marker } from "./marking.js";
 import type { Runner, Trial } from "./runner.js";
 import { type Difference, difference, type Score, score } from "./statistics.js";

@@ -1,9 +1,9 @@
-import { debateConfig } from "../../agents/debate/config.js";
-import { noSuchPlugin } from "../../config/plan.js";
-import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
-import type { Json } from "../../protocol/json.js";
-import type { Usage } from "../../protocol/plugin/context.js";
-import type { ConfigScope } from "../../protocol/plugin/plugin.js";
+import { debateConfig } from "../agents/debate/config.js";
+import { noSuchPlugin } from "../config/plan.js";
+import { ConclaveError, type ErrorData } from "../protocol/errors.js";
+import type { Json } from "../protocol/json.js";
+import type { Usage } from "../protocol/plugin/context.js";
+import type { ConfigScope } from "../protocol/plugin/plugin.js";
 import { type Columns, readCases } from "./cases.js";
 import { type Comparison, compare } from "./debate.js";
 import { type Fit, fit } from "./fit.js";
@@ -12,7 +12,7 @@ import { analyseRouting, isExpected, labelOf, type Routing } from "./router.js";
 import type { Runner, Trial } from "./runner.js";
 import { type Score, type Spread, score, spread, sum } from "./statistics.js";
 
-export type Settings = Columns & {
+export type EvaluationSettings = Columns & {
   agent?: string;
   fit?: string;
   exact?: boolean;
@@ -43,7 +43,7 @@ const MAX_MISTAKES = 100;
 /** The app has checked the config. It is parsed again only for its defaults. */
 const ALREADY_CHECKED: ConfigScope = { dir: ".", reference: () => undefined, requireRecording() {} };
 
-export async function evaluate(runner: Runner, file: string, settings: Settings): Promise<Evaluation> {
+export async function evaluate(runner: Runner, file: string, settings: EvaluationSettings): Promise<Evaluation> {
   const { name: agent, use, config: written } = findAgent(runner, settings.agent);
   const config = use === "debate" ? debateConfig(ALREADY_CHECKED).parse(written) : undefined;
   if (settings.fit && (!config || typeof config.decide === "object")) {
@@ -58,7 +58,7 @@ export async function evaluate(runner: Runner, file: string, settings: Settings)
     config.weights = fitted.weights;
   }
 
-  const { trials, calls } = await runner.attempt("Scoring", agent, scored);
+  const { trials, calls } = await runner.runCases("Scoring", agent, scored);
   const isRouter = use === "router";
   const marks = trials.map((trial) => {
     if (!trial.result.ok) return false;
