@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Conclave } from "../index.js";
+import type { Conclave, RunRecord } from "../index.js";
 import type { Space } from "../protocol/plugin/store.js";
 import { findRun } from "./recorded.js";
 
@@ -13,10 +13,11 @@ const SETTLE = 1000;
 const PAGE = 500;
 
 type State = "waiting" | "left" | "answered";
-type Stored = { runId: string; state: State; at: number };
+/** `attempt` is the last of the run's attempts that the client can be waiting for. */
+type Stored = { runId: string; attempt: number; state: State; at: number };
 
 /** This server's hold on a stored receipt. */
-export type Receipt = { fingerprint: string; runId: string; revision: number };
+export type Receipt = { fingerprint: string; runId: string; attempt: number; revision: number };
 
 /**
  * Notes in the store which recorded run a request without a key has started, until its client has the answer. A repeat
@@ -34,22 +35,21 @@ export class Receipts {
   async take(fingerprint: string, runId: string, isSureRepeat: boolean): Promise<Receipt | undefined> {
     const store = await this.app.store();
     this.sweepIfDue();
-    for (let receipt: Receipt = { fingerprint, runId, revision: 0 }; ; ) {
+    for (let receipt: Receipt = { fingerprint, runId, attempt: 1, revision: 0 }; ; ) {
       const taken = await this.write(receipt, "waiting");
       if (taken) return taken;
       const found = await store.get(REQUESTS, fingerprint);
-      const earlier = found?.value as Stored | undefined;
-      const state = earlier && (await this.stateOf(earlier));
-      if (state === "waiting" && !isSureRepeat) return undefined;
-      const isRepeat = earlier && state && (state === "left" || isSureRepeat);
-      receipt = { fingerprint, runId: isRepeat ? earlier.runId : runId, revision: found?.revision ?? 0 };
+      const earlier = found && (await this.examine(found.value as Stored));
+      if (earlier?.state === "waiting" && !isSureRepeat) return undefined;
+      const run = earlier && (earlier.state === "left" || isSureRepeat) ? earlier.record : { id: runId, attempts: 0 };
+      receipt = { fingerprint, runId: run.id, attempt: run.attempts + 1, revision: found?.revision ?? 0 };
     }
   }
 
   /** Gives undefined if another server has taken the receipt since. */
   async write(receipt: Receipt, state: State): Promise<Receipt | undefined> {
-    const { fingerprint, runId, revision: ifRevision } = receipt;
-    const stored: Stored = { runId, state, at: Date.now() };
+    const { fingerprint, runId, attempt, revision: ifRevision } = receipt;
+    const stored: Stored = { runId, attempt, state, at: Date.now() };
     const revision = await (await this.app.store()).put(REQUESTS, fingerprint, stored, { ifRevision });
     return revision === null ? undefined : { ...receipt, revision };
   }
@@ -59,13 +59,18 @@ export class Receipts {
   }
 
   /** A server that died could not write `left`, so the run's record tells. Undefined means that there is no run to meet. */
-  private async stateOf({ runId, state, at }: Stored): Promise<State | undefined> {
+  private async examine({
+    runId,
+    attempt,
+    state,
+    at,
+  }: Stored): Promise<{ record: RunRecord; state: State } | undefined> {
     const record =
       Date.now() - at < (state === "answered" ? BACKOFF : LIFETIME) ? await findRun(this.app, runId) : undefined;
     if (!record) return undefined;
-    if (state !== "waiting" || record.status === "running") return state;
+    if (state !== "waiting" || (record.status === "running" && record.attempts <= attempt)) return { record, state };
     await sleep(Math.min(SETTLE, Math.max(0, (record.endedAt ?? 0) + SETTLE - Date.now())));
-    return "left";
+    return { record, state: "left" };
   }
 
   private sweepIfDue(): void {

@@ -175,3 +175,25 @@ test("a client that left just before its answer was written has not had it", asy
   await once(socket, "error");
   expect(JSON.parse((await raw(`${url}/v1/runs`, headers, "POST", body)).text).output).toBe(1);
 });
+
+test("a repeat meets a run that paused as its server died, though an approver has since resumed it", async () => {
+  const [check, pay] = [held(), held()];
+  const { app, call } = await served(stages(check.use, { use: pay.use, approval: true }));
+  const store = await app.store();
+  const receipts = () => store.list(["requests"]);
+  const first = call("/v1/runs", { input: "refund" });
+  await check.entered;
+  const [receipt] = await receipts();
+  check.release.open();
+  const { runId } = (await first).body;
+  await until(async () => (await receipts()).length === 0);
+  // This is what a server leaves if it dies before it has answered.
+  const revision = await store.put(["requests"], receipt!.key, receipt!.value);
+  const approving = call(`/v1/runs/${runId}/approve`, {});
+  await pay.entered;
+  const again = call("/v1/runs", { input: "refund" });
+  await Promise.race([again, until(async () => (await receipts())[0]?.revision !== revision)]);
+  pay.release.open();
+  await approving;
+  expect((await again).body).toMatchObject({ runId, output: "refund" });
+});
