@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
+import type { McpHttpHandler } from "@modelcontextprotocol/server";
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
-import type { McpHttpHandler } from "../bundled/mcp-server.js";
 import { httpClient } from "./client.js";
 import type { Gateway } from "./gateway.js";
 

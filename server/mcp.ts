@@ -1,5 +1,3 @@
-import { z } from "zod";
-import { assignAliases } from "../agents/loop/aliases.js";
 import {
   type CallToolResult,
   createMcpHandler,
@@ -8,9 +6,11 @@ import {
   ProtocolErrorCode,
   Server,
   type ServerContext,
-  serveStdio,
   type Tool,
-} from "../bundled/mcp-server.js";
+} from "@modelcontextprotocol/server";
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
+import { z } from "zod";
+import { assignAliases } from "../agents/loop/aliases.js";
 import { ConclaveError, type ErrorData } from "../protocol/errors.js";
 import { isJsonObject } from "../protocol/json.js";
 import type { Chunk, Description, Result } from "../protocol/plugin/context.js";

@@ -1,5 +1,5 @@
 import type { FastifyInstance } from "fastify";
-import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "../bundled/prom-client.js";
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import type { Call } from "../protocol/call/call.js";
 import type { Gateway } from "./gateway.js";
 import { type Route, route } from "./route.js";

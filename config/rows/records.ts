@@ -1,4 +1,4 @@
-import { CsvError, type Options, parse } from "../../bundled/csv-parse.js";
+import { CsvError, type Options, parse } from "csv-parse/sync";
 import { DEFAULT_MAX_PAYLOAD } from "../../protocol/json.js";
 
 /** `cells` is missing when the record opens a quote and does not close it properly. */

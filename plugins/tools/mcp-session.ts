@@ -7,16 +7,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import {
   type CallToolResult,
   Client,
-  DEFAULT_INHERITED_ENV_VARS,
   ProtocolError,
   ProtocolErrorCode,
   SdkErrorCode,
   SdkHttpError,
-  StdioClientTransport,
   StreamableHTTPClientTransport,
   type Tool,
   type Transport,
-} from "../../bundled/mcp-client.js";
+} from "@modelcontextprotocol/client";
+import { DEFAULT_INHERITED_ENV_VARS, StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { ConclaveError } from "../../protocol/errors.js";
 import { DEFAULT_MAX_PAYLOAD, type JsonObject } from "../../protocol/json.js";
 import type { Log } from "../../protocol/plugin/context.js";

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
+import type { CallToolResult, Tool } from "@modelcontextprotocol/client";
 import { z } from "zod";
-import type { CallToolResult, Tool } from "../../bundled/mcp-client.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type JsonObject } from "../../protocol/json.js";
 import type { Description } from "../../protocol/plugin/context.js";

@@ -1,1 +1,0 @@
-export { CsvError, type Options, parse } from "csv-parse/sync";

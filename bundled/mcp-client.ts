@@ -1,2 +1,0 @@
-export * from "@modelcontextprotocol/client";
-export * from "@modelcontextprotocol/client/stdio";

@@ -1,2 +1,0 @@
-export * from "@modelcontextprotocol/server";
-export * from "@modelcontextprotocol/server/stdio";

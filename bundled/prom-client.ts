@@ -1,1 +1,0 @@
-export { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
