@@ -5,7 +5,7 @@ import type { CommonOptions } from "./shared.js";
 
 const CODE = /\.[cm]?[jt]s$|manifest\.json$/;
 const NOT_OURS = /[\\/](\.|node_modules\b)/;
-/** An editor's save is often several writes. */
+/** Milliseconds to wait for more changes, since an editor's save is often several writes. */
 const SETTLE = 100;
 
 /** For long-running commands: reloads on SIGHUP and, with `watch`, when the config or a plugin's file changes. */
@@ -38,7 +38,7 @@ export async function reloadOnChange(
     clearTimeout(timer);
     timer = setTimeout(reload, SETTLE, isGuess);
   };
-  // What mends a refused reload may be a file that the running version has never heard of.
+  // The fix for a refused reload may be in a file that the running config does not use.
   const watchProject = () => {
     const dir = dirname(resolve(config));
     return chokidar

@@ -10,7 +10,7 @@ export interface CommonOptions {
   watch?: boolean;
 }
 
-/** A command with the options that all share. */
+/** Adds a command with the options that all commands share. */
 export function command(program: Command, usage: string): Command {
   const levels = ["trace", "debug", "info", "warn", "error", "silent"];
   return program

@@ -2,7 +2,7 @@ import type { Document } from "yaml";
 
 const MAX_ALIASES = 10_000;
 const MAX_EXPANSION = 16 * 2 ** 20;
-/** What each key, value, list and map counts for besides its text, so that empty ones count too. */
+/** The size charged for each key, value, list and map besides its text, so that empty ones count too. */
 const NODE_BYTES = 64;
 
 type Fault = [offset: number, message: string];

@@ -6,7 +6,7 @@ import { didYouMean } from "../protocol/settings/suggest.js";
 import { shown } from "./document.js";
 import { type Config, Manifest } from "./schema.js";
 
-/** Where a plugin's code is. Finding that out reads manifests, and never runs anything. */
+/** The location of a plugin's code. Locating a plugin reads manifests, and never runs its code. */
 export interface Located {
   file: string;
   root?: string;

@@ -14,13 +14,13 @@ const MAX_CONFIG_BYTES = 4 * 2 ** 20;
 type Path = Problem["path"];
 type Yaml = typeof import("yaml");
 
-/** A config as it was written, which can say where any key stands. */
+/** A config as it was written, with the line of each key. */
 export interface Source {
   value: unknown;
-  /** Absent for a config given as an object. */
+  /** The file is absent for a config given as an object. */
   file?: string;
   dir: string;
-  /** Found while reading it. */
+  /** The problems that were found while the config was read. */
   problems: Problem[];
   lineOf(path: Path): number | undefined;
 }
@@ -75,7 +75,7 @@ export async function readSource(path: string, env: Env, secrets: Secrets): Prom
 /** One error that lists every problem in the order of the file. */
 export function configError(source: Source, problems: Problem[], secrets: Secrets): ConclaveError {
   const located = problems.map((problem) => ({ ...problem, line: source.lineOf(problem.path) }));
-  // Only the first problem at a key is told: an unset variable also makes its value wrong.
+  // Only the first problem at a key is reported, since an unset variable also makes its value wrong.
   const told = new Set(source.problems.map(({ path }) => path.join(".")));
   const lines = located
     .filter(({ path }, i) => source.problems.includes(problems[i] as Problem) || !told.has(path.join(".")))
@@ -86,7 +86,7 @@ export function configError(source: Source, problems: Problem[], secrets: Secret
   return new ConclaveError("INVALID_CONFIG", secrets.redact([...new Set(lines)].join("\n")));
 }
 
-/** A path as short as it can be written from here. */
+/** Returns a file's path in its shortest form for messages, relative to the working directory if possible. */
 export function shown(file: string): string {
   const path = relative(process.cwd(), file);
   return path.startsWith("..") ? file : path || ".";
@@ -118,7 +118,7 @@ function duplicateKeys(yaml: Yaml, document: Document): [number, string][] {
   return found;
 }
 
-/** Works on parsed scalars, so that a variable's text can never become YAML structure. It keeps long ids as text too. */
+/** Fills in variables after parsing, so that a variable's text can never become YAML structure. Long ids stay text. */
 function fillVariables(yaml: Yaml, document: Document, env: Env, secrets: Secrets): Problem[] {
   const problems: Problem[] = [];
 
@@ -136,7 +136,7 @@ function fillVariables(yaml: Yaml, document: Document, env: Env, secrets: Secret
     });
     node.value = text;
     if (node.type !== "PLAIN") return true;
-    // Unquoted, it reads as it would have if it had been typed there.
+    // An unquoted value gets the type that it would have had if it were typed there.
     if (text === "true" || text === "false") node.value = text === "true";
     else if (Number.isFinite(Number(text)) && String(Number(text)) === text) node.value = Number(text);
     else if (text === "" && path.at(-1) === "enabled") node.value = false;

@@ -8,7 +8,7 @@ type ObjectSchema = JsonObject & { properties: JsonObject };
 const scope: ConfigScope = { dir: ".", reference: () => undefined, requireRecording() {} };
 const ref = (name: string): JsonObject => ({ $ref: `#/$defs/${name}` });
 
-/** The config file as JSON Schema, for editors to complete and check it. The start's own checks go further. */
+/** The config file as JSON Schema, for editors to complete and check it. The checks at start-up are stricter. */
 export async function editorSchema(catalog: Catalog): Promise<JsonObject> {
   const configs = new Map<string, ObjectSchema>();
   for (const [name, load] of Object.entries(catalog)) {
@@ -76,7 +76,7 @@ function convert(schema: ZodType, name = ""): ObjectSchema {
       const { def } = zodSchema._zod;
       const isScalar = exact.enum || exact.format || exact.pattern || /number|integer|boolean/.test(String(exact.type));
       const others = [
-        // An editor sees `${VAR}` where the start will see a number, a choice or a URL.
+        // An editor sees `${VAR}` where start-up will see a number, a choice or a URL.
         isScalar && ref("variable"),
         // A preprocess step takes a short form: one item for a list, or a name for a map.
         def.type === "pipe" && def.in._zod.def.type === "transform" && (exact.items ?? { type: "string" }),

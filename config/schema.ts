@@ -109,7 +109,7 @@ export const Manifest = z.strictObject({
   permissions: Permissions.optional(),
   dependencies: Dependencies.optional(),
   enabled: z.boolean().default(true),
-  // For people alone.
+  // These fields are for readers only; Conclave does not use them.
   author: z.unknown().optional(),
   license: z.unknown().optional(),
   homepage: z.unknown().optional(),

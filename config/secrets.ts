@@ -5,7 +5,7 @@ const SECRET_NAME = /key$|token$|secret|passw|^pass$|_pass$|credential|authoriza
 const URL_CREDENTIALS = /\w:\/\/(?:[^\s/:@]*:)?([^\s/]+)@/g;
 const URL_SECRETS = /[?&][\w-]*(?:key|token|secret|password|signature)=([^\s&#]+)/gi;
 const MIN_NAMED = 4;
-/** A shorter value under an ordinary name is more likely a word that logs need. */
+/** A shorter value under an ordinary name is not treated as a secret, since it is more likely a word that logs need. */
 const MIN_UNNAMED = 8;
 
 const isSecretKey = (key: string): boolean => SECRET_NAME.test(key) && key !== "key";
@@ -15,7 +15,7 @@ export function withoutSecret(key: string, value: string): string {
   return isSecretKey(key) ? "" : value.replace(URL_CREDENTIALS, "://").replace(URL_SECRETS, "");
 }
 
-/** The values that must stay out of logs and errors, and what stands in for each. */
+/** The values that must stay out of logs and errors, each with its replacement. */
 export class Secrets {
   private readonly labels = new Map<string, string>();
   private pattern: RegExp | undefined;
@@ -25,7 +25,7 @@ export class Secrets {
     if (SECRET_NAME.test(name) || (isForPlugin && value.length >= MIN_UNNAMED)) this.add(value, `\${${name}}`);
   }
 
-  /** Finds secrets in a config: values under telling keys, and credentials in URLs. */
+  /** Finds secrets in a config: values whose key names a secret, and credentials in URLs. */
   collect(value: unknown, key = "", seen = new Set<unknown>()): void {
     if (typeof value === "string") {
       if (isSecretKey(key)) this.add(value.replace(/^(Bearer|Basic) /, ""));
@@ -59,7 +59,7 @@ export class Secrets {
 
   private add(value: string, label = "[redacted]"): void {
     if (value.length < MIN_NAMED || this.labels.has(value)) return;
-    // It may be quoted in a JSON log line or a URL.
+    // A secret may appear escaped, in a JSON log line or a URL.
     const forms = [value, JSON.stringify(value).slice(1, -1), encodeURIComponent(Buffer.from(value).toString())];
     for (const form of forms) this.labels.set(form, label);
     this.pattern = undefined;

@@ -16,7 +16,7 @@ export type Comparison = {
   versusVote: Difference;
   versusBest: Difference & { name: string };
   ties: number;
-  /** Calls to members whom early stopping had spared, made for this comparison alone. */
+  /** Calls that only this comparison needed, to members that early stopping had skipped. */
   extraCalls: number;
 };
 
@@ -30,7 +30,7 @@ export function answerOf({ answer }: Turn): Answer | undefined {
   return answer === null ? undefined : { key: answerKey(answer), value: answer };
 }
 
-/** Sets the debate beside what it must beat to be worth its calls: each member alone, and a plain vote. */
+/** Compares the debate with its cheaper alternatives: each member alone, and a plain vote. */
 export async function compare(
   runner: Runner,
   config: DebateConfig,

@@ -64,7 +64,7 @@ export async function evaluate(runner: Runner, file: string, settings: Evaluatio
     if (!trial.result.ok) return false;
     return isRouter ? isExpected(labelOf(trial), trial) : mark(trial.result.output, trial);
   });
-  // Failures come first: they are what has to be mended before the score means much.
+  // Failures are listed first, since the score means little until they are fixed.
   const failures = trials.filter(({ result }) => !result.ok);
   const wrong = [...failures, ...trials.filter(({ result }, i) => result.ok && !marks[i])];
   return {

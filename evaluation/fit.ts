@@ -13,7 +13,7 @@ export type Fit = {
   /** The settings to paste into the debate. */
   yaml: string;
   rows: number;
-  /** Rows on which the members disagreed and one was right. Only these say anything about weights. */
+  /** The number of rows on which the members disagreed and one was right. Only these rows affect the weights. */
   disputes: number;
   /** Scored rows whose input is among the fitted rows too, which flatters the score. */
   overlap: number;

@@ -40,7 +40,10 @@ export function fitWeights(disputes: Dispute[], members: number): number[] {
   return weights;
 }
 
-/** Of the negative log-likelihood, along the weight of a member who holds `seats` behind each answer. */
+/**
+ * The derivatives of the negative log-likelihood by one member's weight. `seats` counts that member's votes for each
+ * answer.
+ */
 function derivatives(scores: number[][], seats: number[][]): { slope: number; curvature: number } {
   let [slope, curvature] = [0, 0];
   scores.forEach((answers, i) => {

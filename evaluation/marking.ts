@@ -10,7 +10,7 @@ export const markExactly: Marker = (output, { expected }) => {
   return cellText(output) === cellText(expected);
 };
 
-/** Reads the output as a debate reads a reply, so "The answer is (B)." meets "B" and "1,000" meets 1000. */
+/** Extracts the answer as a debate does, so "The answer is (B)." matches "B" and "1,000" matches 1000. */
 export const markLoosely: Marker = (output, row) => {
   if (markExactly(output, row)) return true;
   const { input, expected } = row;

@@ -17,7 +17,7 @@ const LANDMARKS = [0.5, 0.8, 0.9, 1];
 const percent = (share: number) => formatCell(share, "percent");
 const counted = (count: number, noun: string) => `${formatCell(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-/** The one account of an evaluation, which the terminal and the HTML page both show. */
+/** Builds the report of an evaluation, which both the terminal and the HTML page show. */
 export function reportOf(evaluation: Evaluation, file: string, limits: ReportLimits): Report {
   const { agent, total, debate, fit, router } = evaluation;
   return {

@@ -9,9 +9,9 @@ export type ThresholdScore = { threshold: number; coverage: number; accuracy: nu
 
 export type Routing = {
   deciders: { by: string; rows: number; accuracy: number }[];
-  /** Most frequent first. */
+  /** The confusions, most frequent first. */
   confusions: { expected: string; got: string; rows: number }[];
-  /** The most confident 5%, 10% and so on. */
+  /** The scores of the most confident 5% of rows, 10%, and so on. */
   coverage: ThresholdScore[];
   /** The threshold that covers most rows at the accuracy asked for, if any reaches it. */
   suggested: ThresholdScore | null;
@@ -63,7 +63,7 @@ export function analyseRouting(trials: Trial[], marks: boolean[], targetAccuracy
   };
 }
 
-/** What each threshold of four decimals would do, highest first. Rows of equal confidence are never split. */
+/** Scores each threshold of four decimals, highest first. Rows of equal confidence are never split. */
 function scoreThresholds(trials: Trial[]): ThresholdScore[] {
   const guesses = trials.map(guessOf).sort((a, b) => b.confidence - a.confidence);
   let [covered, right] = [0, 0];
@@ -74,7 +74,7 @@ function scoreThresholds(trials: Trial[]): ThresholdScore[] {
   });
 }
 
-/** What the router would say without its model and fallback, since `threshold` is what hands a message to those. */
+/** The router's guess without its model and fallback, since `threshold` decides which messages go to those. */
 function guessOf(trial: Trial): { confidence: number; isRight: boolean } {
   const { by, label = null, confidence = 0, candidates = [] } = decisionOf(trial);
   const [runnerUp] = candidates;

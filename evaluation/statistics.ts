@@ -3,7 +3,9 @@ export type Score = { correct: number; accuracy: number; interval: [number, numb
 
 const Z_95 = 1.959964;
 
-/** With Wilson's interval, which unlike the normal one holds for few rows and for scores near 0 or 1. */
+/**
+ * Scores the marks with Wilson's interval, which unlike the normal one holds for few rows and for scores near 0 or 1.
+ */
 export function score(marks: boolean[]): Score {
   const total = marks.length;
   const correct = marks.filter(Boolean).length;
@@ -22,7 +24,7 @@ export function difference(first: boolean[], second: boolean[]): Difference {
   const gained = first.filter((mark, i) => mark && !second[i]).length;
   const lost = second.filter((mark, i) => mark && !first[i]).length;
   const differing = gained + lost;
-  // In logarithms, as 2 ** -differing underflows at about a thousand rows.
+  // The sum uses logarithms, as 2 ** -differing underflows at about a thousand rows.
   let logChance = -differing * Math.LN2;
   let tail = 0;
   for (let k = 0; k <= Math.min(gained, lost); k++) {

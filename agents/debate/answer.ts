@@ -4,7 +4,7 @@ import { PatternRunner } from "../../protocol/patterns/runner.js";
 import { withoutThoughts } from "../loop/text.js";
 import { labelledChoice } from "./choice.js";
 
-/** What a reply comes down to. Two answers with the same `key` count as one; `value` is how it is shown. */
+/** The answer extracted from a reply. Answers with the same `key` count as one vote; `value` is the form to display. */
 export type Answer = { key: string; value: Json };
 
 /** `true` looks for the usual ways of stating an answer, `false` takes the whole reply. A pattern must be global. */
@@ -15,27 +15,27 @@ export type AnswerReader = PatternRunner<boolean | string, ReplyToRead, Answer |
 
 const ONE_WORD = /^[A-Za-z0-9]+$/;
 const NUMBER = /^([+-]?)(\$?)([1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3})+|\d*)(?:\.(\d+))?(%?)$/;
-/** As a spreadsheet writes a number in a narrow column. */
+/** Scientific notation, as a spreadsheet writes a number in a narrow column. */
 const SCIENTIFIC = /^[+-]?\d(?:\.\d+)?e[+-]\d\d?$/i;
 const ANNOUNCEMENT =
   /(?:(?:^|\b(?:the|my|final|correct|right|best) )answer is\b:?|\b(?:correct|right|best) (?:option|choice) is(?= [(*]*[a-z](?:[.)*]|$))|\banswer\*{0,2} ?:|^[#* ]{0,8}final answer\**$|答案[是为為:：][:：]?)[\s*]*(?:\.{3} )?|\\boxed\{/gim;
-/** "The answer is unchanged" speaks of an answer given before. */
+/** Phrases such as "The answer is unchanged" refer to an earlier answer, and state no new one. */
 const REMARK = /(?:right|wrong|(?:in)?correct|unchanged|the same|not)\b/iy;
-/** "Tell me if the answer is unclear" and "the answer is in our FAQ" give none. */
+/** Phrases such as "Tell me if the answer is unclear" and "the answer is in our FAQ" state no answer. */
 const CONDITION = /(?<=\b(?:if|whether|unless) )/iy;
 const POINTER = /(?:unclear|(?:in|on|at) (?:our|your|this|that)|(?:above|below)(?! ?[\d$]))\b/iy;
-/** After an initial or a title, only a word that opens sentences shows that one has ended. */
+/** A full stop after an initial or a title ends the sentence only if a typical first word follows it. */
 const SENTENCE_END =
   /(?<!\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|Gen|Rev|Sen|St|Mt|Ft|vs|e\.g|i\.e))[.!?]\**\s|\.\**\s(?=(?:The|This|That|These|It|Its|There|However|But|Because|Since|I|We)\s)|[\n。]|,? (?:because|since)\b/;
-/** How a model writes an object, when it has no `output` schema. */
+/** Matches the way a model writes an object when it has no `output` schema. */
 const JSON_TEXT = /^(?:```(?:json)?\s*)?(\{.*\})\s*(?:```)?$/s;
 const NAMED_CHOICE = /^(?:option|choice) \(?([a-z])(?:\)?(?:$|[.:] )|\) )/i;
 const INLINE_MATH = /^\\\(((?:(?!\\\)).)+)\\\)$/;
 const WRAPPERS = ["()", "[]", "**", "``", '""', "''", "“”", "$$"];
-/** No choice or number is this long, so longer text is spared the search for one. */
+/** No choice or number is this long, so longer text is not searched for one. */
 const MAX_SHORT_ANSWER = 1000;
 
-/** For each character of a reply, in the patterns above. */
+/** The cost of the patterns above, in steps for each character of a reply. */
 const STEPS = 200;
 
 export const patternJob: PatternJob<boolean | string, ReplyToRead, Answer | undefined> = {
@@ -47,7 +47,7 @@ export const patternJob: PatternJob<boolean | string, ReplyToRead, Answer | unde
   },
 };
 
-/** `readAnswer` for the host, which no reply can hold. */
+/** Runs `readAnswer` through a pattern runner, so that no reply can block the host's event loop. */
 export function answerReader(extract: boolean | string): AnswerReader {
   return new PatternRunner(patternJob, extract, "a debate's extract");
 }
@@ -94,7 +94,7 @@ function matched(text: string, pattern: Matcher): string {
   return (last && (last.length > 1 ? Array.from(last).slice(1).find(Boolean) : last[0])) ?? "";
 }
 
-/** What follows the last "the answer is", "Answer:" or `\boxed`; failing that, the whole text. */
+/** Returns the text after the last "the answer is", "Answer:" or `\boxed`, or else the whole text. */
 function announced(text: string): string {
   const isAt = (pattern: RegExp, index: number): boolean => {
     pattern.lastIndex = index;
@@ -149,7 +149,7 @@ function unwrap(text: string): string {
   return inner && WRAPPERS.includes(first + last) && isEnclosed ? unwrap(inner.trim()) : text;
 }
 
-/** Works on the digits, so that numbers too long for a double stay distinct. */
+/** Normalises a number as a string of digits, so that numbers too long for a double stay distinct. */
 function asNumber(text: string): Answer | undefined {
   if (SCIENTIFIC.test(text)) return { key: String(Number(text)), value: text };
   const [, sign, , grouped = "", decimals = "", percent] = NUMBER.exec(text.replace("−", "-")) ?? [];

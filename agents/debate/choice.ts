@@ -3,14 +3,14 @@ import { asText } from "../loop/text.js";
 
 /** "(B) Paris", "B) Paris", "B: Paris" and "B. 42" can be nothing but a choice. */
 const LABELLED = /^(?:\(([A-Z])\)|([A-Z])[):]|([A-Z])\.(?= [\d$(]| *\n))[.,:*]*\s/;
-/** "B. Paris" has the shape of "J. Smith", and "B (Paris)" that of "C (the language)". */
+/** These forms are ambiguous: "B. Paris" looks like "J. Smith", and "B (Paris)" like "C (the language)". */
 const PERHAPS_LABELLED = /^([A-Z])\**(?:\.\**\s+(?![a-z]|[A-Z]\.)|\s+[-–—(]|,\s|\s*\n|\s*选?项)/;
-/** "(A) and (C)", "A, C", or a list of the choices. */
+/** Matches several choices at once: "(A) and (C)", "A, C", or a list of the choices. */
 const SECOND_LABEL = /^\s*(?:(?:and|or) \(?[A-Z]\b|\([A-Z]\)|[A-Z](?:$|,| and | or ))|\n[ *]*\(?[A-Z][.):] /;
 const LABEL_IN_QUESTION = /(?:\b|\\n|_)([A-Z])(?:[.):、．）]|":)/gi;
 const ENDS_IN_LABEL = /\b[A-Z](?:[.):] |":")$/;
 
-/** The letter of a choice that comes with its text. Where that may be an initial, the question must offer the letter. */
+/** Returns the letter of a choice such as "B. Paris". If the letter could be an initial, the question must offer it. */
 export function labelledChoice(text: string, question: Json): string | undefined {
   const certain = LABELLED.exec(text);
   const match = certain ?? PERHAPS_LABELLED.exec(text);

@@ -50,7 +50,7 @@ export default definePlugin({
     let winner = (tally[0] as Standing).answer;
 
     if (typeof decide === "object" && !vote.isUnanimous) {
-      // Kept for whoever has to find out why, should the judge fail.
+      // The details are set before the judge is asked, so that they help to diagnose a judge that fails.
       ctx.setDetails({ rounds: debate.round, tally, transcript });
       details.rulings = await debate.consult(decide.judge, tally);
       const [first, second] = details.rulings as [Ruling, Ruling];
@@ -62,10 +62,10 @@ export default definePlugin({
   },
 });
 
-/** One question on its way through the rounds. */
+/** The state of the debate on one question, across its rounds. */
 class Debate {
   round = 0;
-  /** The latest round that was not set aside. */
+  /** The latest round that counted. */
   counted!: Round;
   readonly transcript: Turn[] = [];
   private current!: Round;
@@ -116,7 +116,7 @@ class Debate {
     }
   }
 
-  /** A round counts if it has a quorum, and its winner does not owe the win to members who have dropped out. */
+  /** A round counts if it has a quorum, and its winner would also have won had no member dropped out. */
   closeRound(): void {
     const { ctx, current, counted, transcript } = this;
     const { round, vote, turns } = current;
@@ -138,7 +138,7 @@ class Debate {
     ctx.log.warn(`${count}, so round ${counted.round} stands: ${causes}`);
   }
 
-  /** This round's vote, had those who now abstain kept their earlier answers. Undefined if none had one. */
+  /** Recounts this round with the abstaining members' earlier answers. Returns undefined if none of them had one. */
   private withDropouts(): Vote | undefined {
     const { vote, answers } = this.current;
     if (vote.answered === vote.asked) return undefined;
@@ -155,7 +155,7 @@ class Debate {
     return askJudge(this.ctx, judge, this.question, this.shuffled([...candidates.values()]));
   }
 
-  /** What a member sees after the first round. No name goes with a reply, and its place says nothing. */
+  /** Builds a member's prompt for a later round. The other replies are anonymous and shuffled, to avoid bias. */
   private brief(rank: number): Json {
     const { turns } = this.counted;
     const own = turns[rank] as Turn;

@@ -11,11 +11,13 @@ export type Candidate = { answer: Json; replies: Json[] };
 const TASK = 'Choose the candidate that answers the question best. End with its id, as in "Answer: candidate 2".';
 
 const CHOICE_FIELDS = ["winner", "choice", "best", "candidate", "id"];
-/** A choice in so many words, or an id on the last line by itself. */
+/** Matches an explicit choice in the judge's reply, or an id alone on the last line. */
 const VERDICT =
   /(?:\bI(?:'d|'ll| would| will)? (?:choose|pick|select|prefer|go with|vote for)|\b(?:answer|winner|choice|verdict|best(?: candidate)?)(?: is|\**:))[\s*"`]*candidate (\d+)\b(?!'s| (?:or|and) candidate)|(?:^|\n)[ #*"`]{0,8}candidate (\d+)[.*"`]*$/gi;
 
-/** Asks in both orders, because a model tends to favour a position. A judge that fails fails the debate. */
+/**
+ * Asks the judge in both orderings, because models tend to favour a position. If the judge fails, so does the debate.
+ */
 export async function askJudge(ctx: Context, judge: string, question: Json, forward: Candidate[]): Promise<Ruling[]> {
   const orders = [forward, forward.toReversed()];
   const replies = await Promise.all(

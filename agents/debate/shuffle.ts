@@ -1,7 +1,7 @@
 import type { Json } from "../../protocol/json.js";
 import { asText } from "../loop/text.js";
 
-/** A long question is sampled, since the hash only has to vary. */
+/** Only a sample of a long question is hashed, since the hash only has to vary between questions. */
 const MAX_SAMPLES = 256;
 
 export type Shuffle = <T>(items: T[]) => T[];

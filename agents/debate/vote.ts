@@ -24,7 +24,7 @@ export class Vote {
   /** How many seats have voted or abstained. */
   asked = 0;
   answered = 0;
-  /** In the order of each answer's best-ranked backer. A panel is small, so a list beats a map. */
+  /** The answers, ordered by their best-ranked supporter. A panel is small, so a list is faster than a map. */
   private readonly counts: Count[] = [];
 
   constructor(private readonly seats: Seat[]) {}
@@ -48,7 +48,7 @@ export class Vote {
   }
 
   /**
-   * The fewest further seats that could settle the vote; 0 once the rest can neither beat nor tie the leader. Asking
+   * The fewest further seats that could settle the vote, or 0 once the rest can neither beat nor tie the leader. Asking
    * that many at once costs no more calls than asking one at a time.
    */
   seatsNeeded(quorum: number): number {
@@ -66,12 +66,12 @@ export class Vote {
     return needed;
   }
 
-  /** The winner first. Of tied answers, the one with the best-ranked backer comes first. */
+  /** The answers, winner first. Of tied answers, the one with the best-ranked supporter comes first. */
   tally(): Standing[] {
     return this.ranked().map(({ value, weight, members }) => ({ answer: value, votes: weight / UNIT, members }));
   }
 
-  /** Whether this count has the other's winner, and by a tie only if the other does. */
+  /** Whether this vote has the same winner as the other. A win by a tie counts only if the other vote is also tied. */
   confirms(other: Vote): boolean {
     return this.ranked()[0]?.key === other.ranked()[0]?.key && (!isTied(this.tally()) || isTied(other.tally()));
   }

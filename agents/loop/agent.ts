@@ -42,7 +42,10 @@ async function run(input: Json, ctx: AgentContext): Promise<unknown> {
   }
 }
 
-/** With an input it begins a turn, and without one it goes on. The turn stays in the store, out of a caller's reach. */
+/**
+ * Takes one step. An input begins a new turn; without one, the pending turn continues. The turn is kept in the store,
+ * so that a caller cannot alter it.
+ */
 async function step(input: Json | undefined, ctx: AgentContext): Promise<unknown> {
   const stepContext = await prepare(ctx, true);
   const turn = input === undefined ? stepContext.memory?.pending : await begin(input, ctx);
@@ -86,7 +89,7 @@ async function begin(input: Json, ctx: AgentContext): Promise<Turn> {
 async function finish(turn: Turn, output: unknown, { ctx, memory, delegators }: TurnContext): Promise<unknown> {
   const { messages, handoff } = turn;
   if (handoff) {
-    // The turn belongs to the agent that answers it.
+    // After a handoff, the agent that answers stores the turn.
     if (memory?.pending) await memory.suspend(undefined);
     ctx.setDetails({ handoff });
     return output;

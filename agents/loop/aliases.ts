@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 
-/** What every provider takes as the name of a function. */
+/** The function names that every provider accepts. */
 const ACCEPTED = /^[a-zA-Z_][\w-]{0,63}$/;
 
 /**

@@ -5,10 +5,10 @@ import type { AgentConfig } from "./config.js";
 import type { Checked, Schema } from "./schema.js";
 import { withoutThoughts } from "./text.js";
 
-/** The ways in which a parser says that it is the text which is wrong. */
+/** The error codes with which a parser blames the model's text, and not itself. */
 const REFUSALS = new Set(["PLUGIN_FAILED", "INVALID_INPUT", "INVALID_OUTPUT"]);
 
-/** The output that a model's last text stands for. */
+/** Converts a model's final text into the agent's output, or says what is wrong with the text. */
 export async function readAnswer(text: string, ctx: Context<AgentConfig>): Promise<Checked> {
   const { parser, output } = ctx.config;
   if (!parser)

@@ -1,7 +1,7 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type Json, type JsonObject, parseJson } from "../../protocol/json.js";
 
-/** Providers take only an object as a tool's arguments. This is how a tool's input is carried in one. */
+/** Providers accept only an object as a tool's arguments. This type says how a tool's input is wrapped in one. */
 export type Parameters = { schema: JsonObject; toInput(args: Json): Json };
 
 /** With no schema, the tool may be an agent that takes text or a function that takes fields. */
@@ -24,7 +24,7 @@ export function toParameters(input: JsonObject | undefined): Parameters {
   if (schema.type === "object" || (schema.properties && !schema.type)) {
     return { schema: { type: "object", properties: {}, ...schema }, toInput: (args) => args };
   }
-  // References start at the root, so definitions stay there and a reference to the whole moves down.
+  // A `$ref` is relative to the root, so definitions stay at the root and a reference to the whole schema is rewritten.
   const moved = JSON.stringify(schema).replace(/"\$ref":"#(?!\/\$defs\/)/g, '"$ref":"#/properties/input');
   const { $defs, ...inner } = JSON.parse(moved) as JsonObject;
   return {

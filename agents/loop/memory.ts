@@ -10,16 +10,16 @@ import type { Turn } from "./turn.js";
 
 const FORMAT = 1;
 
-/** How many turns past the limit are kept for a compaction plugin that is failing. */
+/** How many turns beyond the limit are kept while the compaction plugin is failing. */
 const MAX_OVERDUE = 100;
 
 /** Messages are compared by their start, since a router cuts the long ones that it passes on. */
 const COMPARED_LENGTH = 2000;
 
 /**
- * All that an agent remembers of a conversation is one bounded record, so a turn costs one read and one write however
- * many came before it. `pending` is a turn that is being taken step by step. `aside` holds the turns of one run's seats,
- * stages or items, which join the rest when another run comes.
+ * An agent stores a conversation as one bounded record, so a turn costs one read and one write however many came before
+ * it. `pending` is a turn that is being taken step by step. `aside` holds the turns that the agent took as a debate
+ * seat, a stage or an item in one run; they are added to `turns` when another run begins.
  */
 type StoredMemory = {
   v: number;
@@ -42,7 +42,7 @@ export class Memory {
   private readonly space: Space;
   private readonly key: string;
 
-  /** Each line of delegation has a record of its own, so a task never shows up as something that the user said. */
+  /** Each chain of delegating agents has its own record, so a delegated task never appears as the user's words. */
   constructor(
     private readonly ctx: Context<AgentConfig>,
     private readonly origin: Origin,
@@ -76,7 +76,9 @@ export class Memory {
     this.saved = { ...this.saved, turns: [...turns, ...aside.turns], aside: undefined };
   }
 
-  /** The earlier messages that fit beside `current`. Only whole turns go, so a call always keeps its result. */
+  /**
+   * Returns the earlier messages that fit beside `current`. Turns are dropped whole, so a tool call keeps its result.
+   */
   async earlier(current: unknown): Promise<{ messages: ModelMessage[]; notes?: string }> {
     const { compact } = this.ctx.config.memory;
     if (this.given) return { messages: last(this.given, this.fitting(this.given, current)).flat() };
@@ -90,7 +92,7 @@ export class Memory {
     return { messages: last(this.saved.turns, keep).flat(), notes: this.saved.notes };
   }
 
-  /** Halves the stored turns that the model sees. False if it saw none. */
+  /** Halves the number of stored turns that the model sees. Returns false if it saw none. */
   shrink(): boolean {
     if (this.turnsLastSent === 0) return false;
     this.limit = Math.floor(this.turnsLastSent / 2);
@@ -101,7 +103,7 @@ export class Memory {
   async append(messages: ModelMessage[]): Promise<void> {
     const { turns: limit, compact } = this.ctx.config.memory;
     if (!limit && !this.pending) return;
-    // Turns that overflowed the model are not kept to overflow it again.
+    // Turns that overflowed the model's context window are dropped, or they would overflow it again.
     const most = compact ? limit + MAX_OVERDUE : Math.min(limit, this.limit + 1);
     await this.write(({ turns, notes, aside }) => {
       const earlier = this.given ? merge(turns, this.given) : turns;
@@ -111,7 +113,7 @@ export class Memory {
     });
   }
 
-  /** Keeps an unfinished turn for the next step, or drops it. */
+  /** Stores an unfinished turn for the next step. `undefined` drops the stored one. */
   suspend(pending: Turn | undefined): Promise<void> {
     return this.write((saved) => ({ ...saved, pending }));
   }
@@ -150,7 +152,7 @@ export class Memory {
     }
   }
 
-  /** Runs take turns, but one run may call an agent several times at once. */
+  /** The runs of a conversation never overlap, but one run may call an agent several times at once. */
   private async write(change: (saved: StoredMemory) => Omit<StoredMemory, "v">): Promise<void> {
     if (!this.ctx.conversation) return;
     const savedBy = this.ctx.idempotencyKey;
@@ -167,12 +169,12 @@ function last<T>(items: T[], count: number): T[] {
   return items.slice(Math.max(0, items.length - count));
 }
 
-/** The given turns, such as those before a handoff, after the stored ones that they lack. None is kept twice. */
+/** Merges the stored turns with turns that the caller supplied, such as those before a handoff, without duplicates. */
 function merge(stored: ModelMessage[][], given: ModelMessage[][]): ModelMessage[][] {
   const rest = [...stored];
   const merged = given.toReversed().map((turn) => {
     const at = rest.findLastIndex((own) => turn.slice(0, 2).every((message) => holds(own, message)));
-    // The stored copy has the tool calls, and the given one may end in a handoff's note.
+    // The stored copy of a turn has the tool calls, and the supplied copy may end in a handoff's note.
     const own = at < 0 ? undefined : rest.splice(at, 1)[0];
     return own ? [...own, ...turn.filter((message) => !holds(own, message))] : turn;
   });

@@ -6,16 +6,16 @@ import type { PatternJob } from "../../protocol/patterns/job.js";
 import { type Cancellable, PatternRunner } from "../../protocol/patterns/runner.js";
 import { formatProblem, type Problem } from "../../protocol/settings/problems.js";
 
-/** A value that may be used, or what the model should mend. */
+/** A valid value, or the problem that the model should correct. */
 export type Checked = { output: unknown } | { problem: string };
 
-/** A schema in both of its roles: for the model to read, and to check what it wrote. */
+/** A schema in two forms: JSON Schema for the model to read, and a check of what the model wrote. */
 export type Schema = { json: JsonObject; check(value: Json, caller?: Cancellable): Checked | Promise<Checked> };
 
 const MAX_PROBLEMS = 10;
 const require = createRequire(import.meta.url);
 
-/** JSON Schema, or in code a zod schema. */
+/** A schema setting takes JSON Schema, or a zod schema in a config written in code. */
 export const schemaSetting = z.custom<object>(isJsonObject, "must be a JSON Schema").transform((value, ctx): Schema => {
   try {
     return "_zod" in value ? fromZod(value as z.ZodType) : fromJson(value as JsonObject);
@@ -36,7 +36,10 @@ function fromZod(schema: z.ZodType): Schema {
   };
 }
 
-/** By Ajv, loaded only now. `z.fromJSONSchema` would let through values that break a schema with no `type`. */
+/**
+ * Compiles a JSON Schema with Ajv, which is loaded on first use. `z.fromJSONSchema` would accept values that break a
+ * schema with no `type`.
+ */
 export const patternJob: PatternJob<JsonObject, Json, Checked> = {
   url: import.meta.url,
   // Some of the formats are patterns that backtrack.

@@ -21,7 +21,7 @@ export async function takeStep(turn: Turn, stepContext: StepContext): Promise<{ 
   turn.messages.push({ role: "assistant", content: text, reasoning, toolCalls, metadata });
 
   if (toolCalls) {
-    // Nobody would read the results, so the tools are not run.
+    // With no step left, the model could not read the results, so the tools are not run.
     const isHandoff = toolCalls.some(({ name }) => name === toolbox.handoff?.name);
     if (!isHandoff) requireStep(turn, ctx);
     for (const result of await runCalls(toolCalls, toolbox, turn, ctx)) turn.messages.push(result);
@@ -50,7 +50,10 @@ function requireStep(turn: Turn, { name, config }: Context<AgentConfig>): void {
   throw new ConclaveError("BUDGET_EXCEEDED", message, { retryable: false });
 }
 
-/** A failed turn pushes no old one out, so a conversation that overflowed the model once would do so for ever. */
+/**
+ * Asks the model, with fewer old turns each time that its context window overflows. A failed turn evicts no old turn,
+ * so without this a conversation that overflowed once would always overflow.
+ */
 async function askWithinWindow(turn: Turn, stepContext: StepContext): Promise<ModelReply> {
   for (;;) {
     try {
@@ -86,7 +89,7 @@ async function askModel(turn: Turn, { ctx, system, toolbox, memory }: StepContex
   return reply;
 }
 
-/** Any plugin may stand in for a model. */
+/** Checks the reply's shape, since any plugin may be used as a model. */
 function checkReply(value: unknown, model: string): ModelReply {
   const reply = Object(value) as ModelReply;
   const { text, toolCalls } = reply;

@@ -4,7 +4,9 @@ export function asText(value: Json): string {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
-/** The start of a text. Half of a surrogate pair would make some providers refuse the whole request. */
+/**
+ * Returns the start of a text without splitting a surrogate pair, which would make some providers refuse the request.
+ */
 export function headOf(text: string, limit: number): string {
   return text.slice(0, limit).replace(/[\ud800-\udbff]$/, "");
 }
@@ -16,7 +18,7 @@ export function cut(text: string, limit: number): string {
   return `${head}\n[cut: ${text.length - head.length} of ${text.length} characters are not shown]`;
 }
 
-/** A cautious guess that needs no tokenizer: three bytes of English, or one Chinese character, for a token. */
+/** Overestimates the tokens without a tokenizer: a token is three bytes of English, or one Chinese character. */
 export function estimateTokens(value: unknown): number {
   return Math.ceil(Buffer.byteLength(JSON.stringify(value)) / 3);
 }

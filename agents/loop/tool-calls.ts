@@ -9,7 +9,7 @@ import { type Tool, type Toolbox, unknownChoiceError } from "./toolbox.js";
 
 export type Handoff = { to: string; note?: string };
 
-/** What the model has chosen with the loop's own tools. Only under a router may it hand off. */
+/** The tool groups that the model has opened, and its handoff. A model may hand off only when a router called it. */
 export type LoopChoices = { opened: string[]; mayHandOff: boolean; handoff?: Handoff };
 
 type Outcome = { output: Json } | { error: ErrorData };
@@ -81,7 +81,7 @@ async function callTool(
   return ctx.ask(name, input, { timeout, approval });
 }
 
-/** Serves the loop's own tools. */
+/** Handles a call to one of the loop's own tools: opening a group, or handing off. */
 function choose(name: string, args: JsonObject, toolbox: Toolbox, choices: LoopChoices, config: AgentConfig): string {
   if (name === toolbox.opener?.name) {
     const groups = Object.keys(config.toolGroups);

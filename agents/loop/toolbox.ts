@@ -7,7 +7,7 @@ import { assignAliases } from "./aliases.js";
 import { type Parameters, toParameters } from "./arguments.js";
 import type { AgentConfig, ToolEntry } from "./config.js";
 
-/** `name` is what the core calls; the model knows it as `spec.name`. */
+/** `name` is the plugin that the orchestrator calls. The model knows the tool as `spec.name`. */
 export type Tool = Omit<ToolEntry, "description"> & { spec: ToolSpec; parameters: Parameters; groups: Set<string> };
 
 /** The group of the tools that are always offered. */
@@ -15,7 +15,7 @@ const ALWAYS = "";
 
 /** An agent's tools as the model sees them. It is built once, and again only when a reload changes a description. */
 export class Toolbox {
-  /** By alias and by real name. */
+  /** The tools, by alias and by real name. */
   readonly tools = new Map<string, Tool>();
   /** The loop's own tools, present when the config has groups or handoffs. */
   readonly opener: ToolSpec | undefined;
@@ -23,14 +23,14 @@ export class Toolbox {
   private readonly all: Tool[];
   private readonly always: ToolSpec[];
 
-  /** Asks the core about each tool, and gives `previous` if nothing has changed. */
+  /** Describes each tool, and returns `previous` if no description has changed. */
   static async load(ctx: Context<AgentConfig>, previous: Toolbox | undefined): Promise<Toolbox> {
     const names = previous?.names ?? [...listEntries(ctx.config).map(({ name }) => name), ...ctx.config.handoffs];
     const describe = (name: string, i: number) =>
       ctx.describe(name).catch((thrown): Description => {
         const error = ConclaveError.from(thrown);
         if (error.code === "NOT_FOUND") throw error;
-        // It stays on offer, so that a model which needs it learns that it is down, and one that does not is unharmed.
+        // A tool that is down is still offered: a model that calls it gets the error, and other turns are unaffected.
         ctx.log.warn(`"${name}" cannot be described: ${error.message}`);
         return previous?.described[i] ?? { name };
       });
@@ -74,7 +74,7 @@ export class Toolbox {
     return [...visible.map(({ spec }) => spec), ...(this.opener ? [this.opener] : [])];
   }
 
-  /** A tool whose argument is one of a list. It gives way to a user's tool of the same name. */
+  /** Defines a built-in tool whose argument is one of a list. It is renamed if a user's tool has the same name. */
   private chooser(name: string, purpose: string, key: string, choices: Description[], more?: JsonObject) {
     if (!choices.length) return undefined;
     let free = name;
@@ -103,7 +103,8 @@ function gather(config: AgentConfig, descriptions: Map<string, Description>): To
     for (const own of described.tools ?? [described]) {
       const name = described.tools ? `${entry.name}.${own.name}` : entry.name;
       const { settings, groups = new Set<string>() } = found.get(name) ?? {};
-      // An entry for one tool wins over an entry for its whole plugin, but neither can lift the other's approval.
+      // An entry for one tool overrides an entry for its whole plugin, but approval is needed if either entry asks for
+      // it.
       const merged = described.tools ? { timeout: entry.timeout, ...settings } : { ...settings, ...entry };
       const approval = entry.approval || settings?.approval;
       found.set(name, { own, settings: { ...merged, name, approval }, groups: groups.add(group) });

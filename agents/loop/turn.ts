@@ -2,13 +2,13 @@ import type { Effect } from "../../protocol/plugin/context.js";
 import type { ModelMessage, Recalled } from "../../protocol/plugin/model.js";
 import type { LoopChoices } from "./tool-calls.js";
 
-/** One input and all that has followed from it. It is JSON, so that it can be stored between steps. */
+/** One input and the messages that have followed from it. A turn is JSON, so that it can be stored between steps. */
 export type Turn = LoopChoices & {
   messages: ModelMessage[];
   steps: number;
   memories?: Recalled[];
-  /** What an agent that had this message before has already done. */
+  /** The effects of the agents that handled this message earlier, which must not be repeated. */
   effects?: Effect[];
-  /** Where a refused answer and the request to mend it stand in `messages`. */
+  /** The index in `messages` of a rejected answer, which the request to correct it follows. */
   repairAt?: number;
 };

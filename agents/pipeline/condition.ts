@@ -50,7 +50,10 @@ const TESTS = new Map<string, Test>([
   ["exists", (value, operand) => (value !== null) === operand],
 ]);
 
-/** A path that must hold something, or a map of which every entry must hold: `path: test`, `all`, `any` or `not`. */
+/**
+ * Compiles a condition: a path whose value must be present, or a map whose entries must all hold (`path: test`, `all`,
+ * `any` or `not`).
+ */
 export function compileCondition(condition: Json, names: PathScope, place: ConfigPath): Reader<boolean> {
   if (typeof condition === "boolean") return () => condition;
   if (typeof condition === "string") {

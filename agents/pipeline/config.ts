@@ -4,7 +4,7 @@ import type { Json } from "../../protocol/json.js";
 import type { ConfigScope } from "../../protocol/plugin/plugin.js";
 import { duration, pluginName } from "../../protocol/settings/schemas.js";
 
-/** Taken as it is written, since `z.json()` would leave out a key called `__proto__`. */
+/** A template is taken as written, since `z.json()` would drop a key called `__proto__`. */
 export const template = (z.unknown() as z.ZodType<Json>).refine(
   (value) => z.json().safeParse(value).success,
   "must be JSON",
@@ -52,6 +52,6 @@ export function stageSchema(scope: ConfigScope) {
 export type StageEntry = z.output<ReturnType<typeof stageSchema>>;
 export type StageConfig = Exclude<StageEntry, string>;
 
-/** Where in the pipeline's config something is written. */
+/** The keys that lead to a value in the pipeline's config. */
 export type ConfigPath = (string | number)[];
 export type ReportProblem = (place: ConfigPath, message: string) => void;

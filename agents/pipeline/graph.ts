@@ -8,15 +8,15 @@ import { compileStageRunner, type StageRunner } from "./work.js";
 export type Stage = {
   readonly id: string;
   readonly position: number;
-  /** The stages whose outputs it receives. */
+  /** The stages whose outputs this stage receives. */
   needs: Stage[];
-  /** Its `needs`, and the stages that its paths read, each with the place that names it. */
+  /** The stages in `needs` and those that this stage's paths read, each with the config path that names it. */
   readonly waitsFor: Map<Stage, ConfigPath>;
   readonly dependents: Stage[];
   work: StageRunner;
 };
 
-/** A checked graph. All that can be worked out before a run is worked out here, once. */
+/** A validated graph of stages. It is compiled once, so that a run repeats none of this work. */
 export type StageGraph = { stages: Stage[]; roots: Stage[]; waitCounts: number[]; output?: Reader };
 
 const VARIABLES: Record<string, Reader> = {
@@ -25,7 +25,7 @@ const VARIABLES: Record<string, Reader> = {
   index: (values) => values.index as number,
 };
 
-/** The stages by id. An agent that is listed twice with no `id` is fine, until something has to name it. */
+/** The stages by id. An agent may be listed twice with no `id`, as long as no path or `needs` refers to it. */
 class StageIndex {
   readonly stages: Stage[];
   private readonly byId = new Map<string, Stage[]>();
@@ -155,7 +155,7 @@ function compileStage(
   });
 }
 
-/** Peels off every stage that can run; what is left waits in a circle, or on one. */
+/** Reports a cycle. After every stage that can run is removed, the rest are in a cycle or wait for one. */
 function refuseCycle({ stages, roots, waitCounts }: StageGraph, reportProblem: ReportProblem): void {
   const waiting = waitCounts.slice();
   const runnable = [...roots];

@@ -3,26 +3,31 @@ import { isJsonObject, type Json } from "../../protocol/json.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
 import type { ConfigPath, ReportProblem } from "./config.js";
 
-/** What a path can read during a run. `outputs` goes by the stages' positions, and holds null for a skipped one. */
+/**
+ * The values that a path can read during a run. `outputs` is indexed by stage position, with null for a skipped stage.
+ */
 export type PathValues = { input: Json; outputs: Json[]; item?: Json; index?: number };
 export type Reader<T = Json> = (values: PathValues) => T;
 
-/** What a path can start with at one point of the config. */
+/** The stages and variables that a path can start with, at one place in the config. */
 export interface PathScope {
   has(name: string): boolean;
-  /** Reads `name`. If that is a stage, the one that asks will wait for it. */
+  /** Returns a reader of `name`. If `name` is a stage, the stage that reads it will wait for it. */
   reader(name: string, place: ConfigPath): Reader;
   reportProblem: ReportProblem;
 }
 
 const PLACEHOLDER = /\{\{\s*([^{}\s][^{}]*?)\s*\}\}/;
-/** Taken for a field's name, `score > 5` would quietly be absent. */
+/** An expression such as `score > 5` is refused. Read as a field's name, it would silently be absent. */
 const EXPRESSION = /[<>=|]|&&|^!/;
-/** A name in quotes, which may hold anything, a position, or a plain name. */
+/** One segment of a path: a quoted name (with any characters), an index, or a plain name. */
 const PART = /\["([^"]*)"\]|\[(\d+)\]|((?:(?!\["[^"]*"\]|\[\d+\])[^.])+)/g;
 const UNQUOTED_PLACEHOLDER = /^\{ .* \}$/;
 
-/** Reads `stage.field.0`. What is absent is null if the path is `optional` or ends in `?`, and otherwise an error. */
+/**
+ * Compiles a path such as `stage.field.0`. A missing value is an error, or null if the path is `optional` or ends in
+ * `?`.
+ */
 export function compilePath(text: string, names: PathScope, place: ConfigPath, optional = false): Reader {
   const path = text.replace(/^\{\{([^{}]*)\}\}$/, "$1").trim();
   const lenient = optional || path.endsWith("?");
@@ -50,7 +55,10 @@ export function compilePath(text: string, names: PathScope, place: ConfigPath, o
   };
 }
 
-/** Builds a value of the template's shape, with each `{{ path }}` filled in. What is filled in is never read again. */
+/**
+ * Compiles a template, whose `{{ path }}` placeholders are filled in at run time. Filled-in text is never expanded
+ * again.
+ */
 export function compileMapping(template: Json, names: PathScope, place: ConfigPath): Reader {
   if (typeof template === "string") return compileText(template, names, place);
   if (Array.isArray(template)) {

@@ -4,17 +4,17 @@ import type { Context } from "../../protocol/plugin/context.js";
 import type { Stage, StageGraph } from "./graph.js";
 import { type PipelineState, withOrigin } from "./work.js";
 
-/** `details` lists this many of the failures that a run carried on from, and counts them all. */
+/** `details` lists at most this many tolerated failures, but counts them all. */
 const MAX_LISTED = 100;
 
-/** One run of a plan. A stage starts when the last stage that it waits for ends, so each starts exactly once. */
+/** Runs a graph once. A stage starts when the last stage that it waits for ends, so each starts exactly once. */
 export class Scheduler implements PipelineState {
   readonly outputs: Json[];
   isOver = false;
   private readonly waiting: number[];
   private running = 0;
   private pause: ConclaveError | undefined;
-  /** What each skipped stage received, which it hands on in place of an output. */
+  /** The input of each skipped stage, which is passed on in place of its output. */
   private skipped: Map<Stage, Json> | undefined;
   private recovered: JsonObject[] | undefined;
   private failures = 0;
@@ -31,7 +31,7 @@ export class Scheduler implements PipelineState {
     this.outputs = new Array(graph.stages.length);
   }
 
-  /** Made on demand, as only a failure needs it. */
+  /** The signal is created on first use, as only a failure needs it. */
   get signal(): AbortSignal {
     if (!this.stop) {
       this.stop = new AbortController();

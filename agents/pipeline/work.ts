@@ -9,7 +9,7 @@ import { kindOf, type PathValues, type Reader } from "./mapping.js";
 const DEFAULT_CONCURRENCY = 8;
 const DEFAULT_RETRY = retrySettings.parse({});
 
-/** Asking again would get the same answer. */
+/** Errors that are not retried, since another attempt would fail in the same way. */
 const FINAL_CODES = new Set<ErrorCode>([
   "INVALID_CONFIG",
   "INVALID_INPUT",
@@ -23,20 +23,23 @@ const FINAL_CODES = new Set<ErrorCode>([
 /** One run of the pipeline, as its stages see it. */
 export interface PipelineState extends PathValues {
   readonly ctx: Context;
-  /** The run has failed, so nothing more may start. */
+  /** True once the run has failed, after which no stage may start. */
   readonly isOver: boolean;
   /** Aborts when the run fails or is stopped. */
   readonly signal: AbortSignal;
-  /** Notes a failure that the pipeline carries on from. */
+  /** Records a failure that the pipeline tolerates. */
   recover(step: string, error: ErrorData, fallback?: string): void;
 }
 
-/** Does one stage, given what the stages that it needs gave. Undefined means skipped. It never throws at once. */
+/**
+ * Runs one stage on the outputs of the stages that it needs. Resolves to undefined if the stage is skipped, and never
+ * throws synchronously.
+ */
 export type StageRunner = (received: Json, run: PipelineState) => Promise<Json | undefined>;
 
 type CompiledSettings = {
   when?: Reader<boolean>;
-  /** A `when` that reads `item` or `index`, and so is asked for each item. */
+  /** A `when` that reads `item` or `index`, and so is evaluated for each item. */
   itemWhen?: Reader<boolean>;
   input?: Reader;
   list?: Reader;
@@ -44,7 +47,7 @@ type CompiledSettings = {
   hearsHistory: boolean;
 };
 
-/** One call's worth of a stage: the whole of it, or one item. */
+/** One call of a stage's agent: for the whole stage, or for one item of an `each`. */
 type Task = (received: Json, run: PipelineState, values: PathValues, step: string) => Promise<Json | undefined>;
 
 export function compileStageRunner(id: string, config: StageConfig, parts: CompiledSettings): StageRunner {
@@ -121,7 +124,10 @@ async function withDetails(ctx: Context, to: string, input: Json, options: Reque
   return { output: reply.output, details: reply.details };
 }
 
-/** Keeps the items' order, with null for a skipped one. A pause holds up no other item, so all approvals show at once. */
+/**
+ * Runs a task for each item, and returns the outputs in order, with null for a skipped item. A paused item blocks no
+ * other, so all approvals appear at once.
+ */
 async function forEach(
   items: Json[],
   concurrency: number,
@@ -151,7 +157,7 @@ async function forEach(
   return results;
 }
 
-/** Says where an error came from, and keeps its code. */
+/** Prefixes an error's message with where it came from, and keeps its code. */
 export function withOrigin(origin: string, error: ConclaveError): ConclaveError {
   return isInterruption(error) ? error : reword(error, `${origin}: ${error.message}`);
 }

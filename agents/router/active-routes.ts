@@ -9,8 +9,9 @@ export type ActiveRoute = { agent: string; label: string | null };
 const MAX_KEPT = 10_000;
 
 /**
- * Who gave the latest replies in conversations that their callers keep, as a history shows neither a handoff nor a
- * model's choice. The key is a hash of the user and all that was said, so only one who has the conversation finds it.
+ * Remembers the active route of conversations whose history the caller keeps, since a history shows neither a handoff
+ * nor a model's choice. The key is a hash of the user and the messages, so only a caller who has the conversation can
+ * find its entry.
  */
 export class ActiveRoutes {
   private readonly known = new Map<string, ActiveRoute>();
@@ -33,7 +34,7 @@ export class ActiveRoutes {
 
 function keyOf(user: string | undefined, history: Utterance[]): string {
   const said = history.map(({ content }) => content.trim());
-  // A client that streams has also heard what came before a tool call or a handoff, in paragraphs of their own.
+  // A streaming client's last message also holds the paragraphs sent before a tool call or a handoff.
   const ending = said.pop()?.split("\n\n").at(-1)?.trim();
   return createHash("sha256")
     .update(JSON.stringify([user, said, ending]))

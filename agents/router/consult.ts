@@ -10,12 +10,17 @@ import { type Classification, type Decision, decide, type RouterContext } from "
 type Choice = { label: string; agent: string };
 
 const BEST_LABELS = 5;
-/** Past the best labels, other routes are offered up to this many choices, in case the classifier is far off. */
+/**
+ * After the best labels, other routes are offered up to this many choices in all, in case the classifier is far off.
+ */
 const MOST_CHOICES = 12;
 const EXAMPLES_EACH = 3;
 const [MAX_MESSAGE, MAX_QUOTE] = [4000, 300];
 
-/** Asks the model to choose. A model that fails leaves the decision as it was; one that names no choice falls back. */
+/**
+ * Asks the model to choose a route. If the model fails, the earlier decision stands. If it names no choice, the
+ * fallback is used.
+ */
 export async function consult(
   model: string,
   text: string,
@@ -48,7 +53,7 @@ function choicesFor(ranking: Choice[], active: ActiveRoute | undefined, { config
   };
   for (const choice of ranking) if (choices.length < MOST_CHOICES) offer(choice);
   if (active) offer(ranking.find(({ agent }) => agent === active.agent) ?? { ...active, label: active.agent });
-  // The classifier cannot speak for a route that has no examples.
+  // The classifier cannot rank a route that has no examples.
   const learnt = new Set(ranking.map(({ agent }) => agent));
   for (const agent of Object.keys(config.routes)) if (!learnt.has(agent)) offer({ agent, label: agent });
   return choices;

@@ -31,11 +31,11 @@ export async function recall(ctx: RouterContext): Promise<ConversationState> {
   const active = config.sticky
     ? (saved?.holder ?? self.activeRoutes.find(ctx) ?? (await infer(history ?? [], ctx)))
     : undefined;
-  // The route may have left the config since.
+  // The stored route may since have been removed from the config.
   return { active: active && self.has(active.agent) ? active : undefined, history: history ?? saved?.history };
 }
 
-/** A caller that keeps the conversation itself sends its history, whose messages suggest who had the last turn. */
+/** Infers the active route from a history that the caller supplied, by classifying the user's messages in order. */
 async function infer(history: Utterance[], ctx: RouterContext): Promise<ActiveRoute | undefined> {
   let active: ActiveRoute | undefined;
   for (const { role, content } of history.slice(-KEPT_MESSAGES)) {

@@ -11,7 +11,7 @@ export class Delivery {
   /** Whether the answer came from the fallback because an agent failed. */
   rescued = false;
   private readonly handoffs: { from: string; to: string; note?: string }[] = [];
-  /** Which of them have streamed text. */
+  /** The agents that have streamed text. */
   private readonly spoke: boolean[] = [];
 
   constructor(

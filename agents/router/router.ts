@@ -37,14 +37,14 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
       ctx.setDetails(choice);
       throw unrouted(choice, ctx.name);
     };
-    // A run that goes on keeps its route whatever the examples say by then, unless that route has left the config.
+    // A resumed run keeps its route even if the examples have changed, unless the route was removed from the config.
     const earlier = await ctx.decide("route", choose);
     const decision = ctx.self.has(earlier.agent) ? earlier : await choose();
     ctx.setDetails(decision);
 
     const delivery = new Delivery(input, state.history, ctx);
     const output = await delivery.to(decision.agent);
-    // One failure should not take the conversation from its agent for good.
+    // A fallback that answered because an agent failed does not become the active route.
     const agent = delivery.rescued ? decision.agent : (delivery.path.at(-1) as string);
     const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
     if (ctx.conversation !== undefined) await remember({ agent, label }, state, text, output, ctx);
@@ -64,7 +64,7 @@ function textOf(input: Json, field: string): string {
     : Object.keys(fields).find((each) => each.toLowerCase() === field.toLowerCase());
   const text = key === undefined ? undefined : fields[key];
   if (typeof text === "string" || typeof text === "number") return String(text);
-  // As a debate words it for a later round, or for its judge.
+  // A debate sends this shape to its members in later rounds, and to its judge.
   if (key === undefined && fields.question != null) return textOf(fields.question, field);
   const hint = key === undefined ? didYouMean(field, Object.keys(fields)) : "";
   throw new ConclaveError(

@@ -19,14 +19,14 @@ export type Decision = {
   candidates: Candidate[];
 };
 
-/** What rules and the classifier make of a message. Unless `sure`, `decision` is for when a model does no better. */
+/** The result of the rules and the classifier. Unless `sure`, `decision` is used only if no model decides. */
 export type Classification = { decision: Decision; sure: boolean; ranking: Candidate[] };
 
 const RUNNERS_UP = 3;
-/** The odds that a conversation stays where it is, when a message could as well be about the present topic. */
+/** The prior odds that a message stays with the active route, when it could also be about that route's topic. */
 const STAY_ODDS = 16;
 
-/** The part of the cascade that needs no call: rules, then the classifier. */
+/** The routing steps that call no plugin: the rules, then the classifier. */
 export class Routes {
   readonly activeRoutes = new ActiveRoutes();
   private readonly rules: { pattern: string; classification: Classification }[];
@@ -48,7 +48,7 @@ export class Routes {
     return Object.hasOwn(this.config.routes, agent) || agent === this.config.fallback;
   }
 
-  /** Gives a promise only if the rules have to wait. */
+  /** Classifies a message. Returns a promise only if the rules cannot be matched synchronously. */
   read(text: string, active: ActiveRoute | undefined, caller: Cancellable): Classification | Promise<Classification> {
     const toReading = (rule: number) =>
       rule < 0 ? this.guess(text, active) : (this.rules[rule]?.classification as Classification);
@@ -70,7 +70,7 @@ export class Routes {
     return { sure: answersHolder || (active !== undefined && isBare(text)), ranking, decision };
   }
 
-  /** With no fallback the best guess stands, unless the config has asked for a least confidence. */
+  /** With no fallback the best guess is used, unless the config sets a threshold. */
   giveUp(ranking: Candidate[]): Decision {
     const { fallback = null, threshold } = this.config;
     const [best] = ranking;
@@ -78,7 +78,7 @@ export class Routes {
     return decide({ agent: fallback, label: best?.label ?? null }, "fallback", ranking);
   }
 
-  /** `favourite` is the best label once the conversation has been weighed in. */
+  /** `favourite` is the best label after the active route has been given its extra weight. */
   private classify(text: string, active: ActiveRoute | undefined): { ranking: Candidate[]; favourite?: Candidate } {
     if (!this.learnt) return { ranking: [] };
     const { classifier, agents } = this.learnt;

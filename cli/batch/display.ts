@@ -27,7 +27,7 @@ export class Progress {
   private readonly startedAt = Date.now();
   private readonly timer: NodeJS.Timeout | undefined;
 
-  /** `isQuiet`: the results themselves are not scrolling past on the terminal. */
+  /** `isQuiet` is true when the results are not being printed to the terminal. */
   constructor(isQuiet: boolean) {
     if (isQuiet && process.stderr.isTTY) this.timer = setInterval(() => process.stderr.write(`\r\x1b[K${this}`), 200);
   }

@@ -1,4 +1,7 @@
-/** Rows that may finish ahead of a slow one, for each that runs at once. It bounds memory, as order must be kept. */
+/**
+ * How many rows may finish ahead of a slow one, for each concurrent row. They are buffered to keep the order, so this
+ * bounds memory.
+ */
 const LOOKAHEAD = 16;
 
 /** Runs `concurrency` rows at a time, and yields each outcome as soon as all before it are out. */

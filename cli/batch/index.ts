@@ -17,7 +17,7 @@ export interface BatchOptions extends Omit<Batch, "id" | "hash" | "agent"> {
   id?: string;
   agent?: string;
   record?: boolean;
-  /** Tries failed rows again too. With `force`, even if the definition has changed. */
+  /** Also retries the failed rows. With `force`, it does so even if the definition has changed. */
   resume?: { force?: boolean };
 }
 
@@ -31,7 +31,7 @@ export async function runBatch(app: Conclave, options: BatchOptions, stop: Abort
     throw new ConclaveError("INVALID_INPUT", "--out names the batch's own input, which it would overwrite");
   }
 
-  // Whatever can refuse the batch comes before the output is emptied.
+  // Every check that can refuse the batch runs before the output file is emptied.
   const rows = readRows(file, { columns: field === undefined ? undefined : [field] })[Symbol.asyncIterator]();
   const stopped = aborted(stop).then(() => {
     throw new ConclaveError("CANCELLED", "the batch was stopped before its first row");

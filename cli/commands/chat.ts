@@ -71,7 +71,7 @@ async function chat(app: Conclave, options: Options, stop: AbortSignal): Promise
     }
   }
   input.close();
-  // The person has seen each failure and carried on.
+  // The user has already seen each failure, so the chat itself ends successfully.
   if (isInteractive) process.exitCode = 0;
 }
 
@@ -107,7 +107,7 @@ async function decide(
   return decide(await app.runs.approve(approval.id, { ...listen(), reject }), app, screen, ask, listen);
 }
 
-/** One answer as it arrives: its text on stdout, and all else on stderr. */
+/** Displays one answer as it arrives: its text on stdout, and everything else on stderr. */
 class Screen {
   private text = "";
   /** The stream whose last line is unfinished. */

@@ -41,7 +41,9 @@ export function register(program: Command): void {
     });
 }
 
-/** The orchestrator enforces this one, so it takes a whole app. `network` lets the plugin start on any host. */
+/**
+ * Tests a grant that the orchestrator enforces, which needs a whole app. `network` lets the plugin start on any host.
+ */
 async function tryCall(dir: string): Promise<Verdict> {
   const { createConclave } = await import("../../index.js");
   await writeFile(join(dir, "caller.mjs"), 'export default (_, ctx) => ctx.request("other");');

@@ -67,7 +67,7 @@ export function register(program: Command): void {
         const describe = (name = agent ?? app.entry) => app.describe(name).catch(() => ({ name }));
         const input = options.input === undefined ? await inputFromText(given as string, describe) : given;
         const { runId = randomUUID() } = options;
-        // Told before it starts, since a run that is killed cannot say how to resume it.
+        // The run's id is printed before it starts, since a run that is killed cannot say how to resume it.
         if (record ?? app.records) printNote(`run ${runId}`);
         await printResult(await app.run(input, { agent, conversation, user, runId, signal, record }), json);
       });

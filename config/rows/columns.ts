@@ -13,7 +13,7 @@ export function spellings(column: string, names: string[]): string[] {
   return exact.length > 0 ? exact : names.filter((name) => fold(name) === fold(column));
 }
 
-/** What keeps `names` from supplying each of `columns` exactly once, if anything does. */
+/** Returns the problem if `names` does not hold each of `columns` exactly once. */
 export function columnProblem(columns: string[], names: string[], noun: "column" | "field"): string | undefined {
   for (const column of columns) {
     const { length } = spellings(column, names);

@@ -18,7 +18,7 @@ export async function* csvRows(lines: Lines, columns: string[]): AsyncIterable<R
   yield (read ?? open(head, columns))(head, true);
 }
 
-/** Gives nothing, once, each time that the lines stop coming for a while, as they may on a pipe. */
+/** Yields `undefined` once each time that the input pauses, as it may on a pipe. */
 async function* withPauses(lines: Lines, isWanted: () => boolean): AsyncIterable<string[] | undefined> {
   const source = lines[Symbol.asyncIterator]();
   for (;;) {
@@ -30,7 +30,7 @@ async function* withPauses(lines: Lines, isWanted: () => boolean): AsyncIterable
   }
 }
 
-/** Only then is it safe to begin on fewer lines than usual. */
+/** Whether the first line is clearly a header. Only then can parsing begin with fewer lines than usual. */
 function startsWithHeader(head: string[], columns: string[]): boolean {
   try {
     return columns.length > 0 && head.length > 1 && findHeader(head, columns).line === 1;

@@ -10,13 +10,13 @@ type Candidate = Omit<Header, "names"> & {
   fit: number;
   below: string[][];
   aboveGap: boolean;
-  /** Its commas have a space after them, as in a sentence. */
+  /** True if the row's commas have a space after them, as in a sentence. */
   isProse: boolean;
 };
 
 const DELIMITERS = ["\t", ";", ",", "|"];
 
-/** For a file of one column, where a comma is part of the text. */
+/** The delimiter for a file of one column, where a comma is part of the text. */
 const NO_DELIMITER = "\u001f";
 
 /** Finds the delimiter and the header, below any title, in the first lines of a file. */
@@ -68,7 +68,9 @@ function isTable({ filled, fit, below }: Candidate): boolean {
   return filled > 1 && (fit > 0.5 || below.length === 0);
 }
 
-/** A cell may happen to read "text". Its row is no header if a table is under way and the row looks part of it. */
+/**
+ * A data cell may equal a column's name, such as "text". Its row is not the header if it fits a table that began above.
+ */
 function isData(row: Candidate, column: string, candidates: Candidate[]): boolean {
   const above = candidates.filter((other) => other.line < row.line && other.filled >= row.filled && isTable(other));
   const joined = above.filter((other) => !isSetApart(other, row, candidates));
@@ -102,14 +104,20 @@ function byShape(candidates: Candidate[]): Candidate {
   return header;
 }
 
-/** Below a gap, with a name above a column of numbers. A title of the table's own width gives no other sign. */
+/**
+ * Whether a row follows a gap and has a name above a column of numbers. Only this tells a header from a title as wide
+ * as the table.
+ */
 function looksLikeHeader(row: Candidate, header: Candidate, candidates: Candidate[]): boolean {
   if (row.delimiter !== header.delimiter || row.below.length === 0 || /\d/.test(row.cells.join())) return false;
   const namesNumbers = row.cells.some((cell, i) => cell && row.below.every((cells) => isNumber(cells[i])));
   return namesNumbers && row.cells.join() !== header.cells.join() && isSetApart(header, row, candidates);
 }
 
-/** A title, or details of an export: narrower than a table below, and set apart from it or a phrase alone. */
+/**
+ * Whether a row is a title or an export's details: narrower than the table below, and either separated from it or a
+ * single phrase.
+ */
 function isPreamble(row: Candidate, candidates: Candidate[]): boolean {
   const table = candidates.find(({ line, filled, fit }) => line > row.line && filled > row.filled && fit > 0.5);
   if (!table) return false;

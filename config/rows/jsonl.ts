@@ -5,7 +5,7 @@ import type { Lines, Row } from "./types.js";
 export async function* jsonRows(lines: Lines, columns: string[]): AsyncIterable<Row[]> {
   let line = 0;
   let rows: Row[] = [];
-  // Bad rows are held back until a good one shows that the fault is theirs and not the whole file's.
+  // Bad rows are held back until a good row shows that the file as a whole is JSONL.
   let readable = false;
   for await (const piece of lines) {
     for (const written of piece) {

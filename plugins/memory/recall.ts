@@ -10,7 +10,9 @@ import { pluginName } from "../../protocol/settings/schemas.js";
 type RecallContext = Context<{ model?: string; limit: number }>;
 type Memory = { text: string; score: number };
 
-/** Passages short enough for an embedding model and a prompt, cut after a space or sentence where there is one. */
+/**
+ * Splits a text into passages short enough for an embedding model and a prompt, at a space or sentence end if possible.
+ */
 const PASSAGE = /.{1,2000}(?:$|(?<=[\s。！？]))|.{1,2000}/gsu;
 const EMBED_BATCH = 32;
 
@@ -36,7 +38,7 @@ async function remember(passages: string[], ctx: RecallContext): Promise<void> {
     const texts = passages.slice(start, start + EMBED_BATCH);
     const vectors = await embed(texts, ctx);
     ctx.signal.throwIfAborted();
-    // Keyed by the text, so that a repeated or resumed call stores it once.
+    // The key comes from the text, so that a repeated or resumed call stores it once.
     const keyOf = (text: string): string => createHash("sha256").update(text).digest("base64url");
     await Promise.all(
       texts.map((text, index) => store.put(space, keyOf(text), text, { text, vector: vectors[index] })),
@@ -48,7 +50,7 @@ async function search(text: string, ctx: RecallContext): Promise<Memory[]> {
   const [opening] = passagesOf(text);
   if (!opening) return [];
   const [vector] = await embed([opening], ctx);
-  // Runs with no user may be anybody's, so only their conversation links them.
+  // Runs with no user may belong to different people, so they share memories only within a conversation.
   const space = ctx.user ? userSpace(ctx.user) : conversationSpace(ctx);
   const ownSegment = conversationSpace(ctx).length;
   // Repeats and other plugins' records can fill a page of results, so widen it until it has enough.

@@ -5,14 +5,14 @@ import { duration } from "../../protocol/settings/schemas.js";
 import { whenAborted } from "../../protocol/util/signals.js";
 
 export const retrySettings = z.strictObject({
-  /** Further tries, after the first. */
+  /** The number of attempts after the first. */
   times: z.int().nonnegative().default(2),
   delay: duration.default(200),
   maxDelay: duration.default(30_000),
   on: z.array(z.enum(ERROR_CODES)).optional(),
 });
 
-/** Passes a callee's chunks on, and notes any text among them: a second answer would be glued to what was sent. */
+/** Forwards a callee's chunks, and records whether any held text. After text, a retry would append a second answer. */
 export class StreamWatch {
   hasSpoken = false;
   readonly stream: RequestOptions["stream"];

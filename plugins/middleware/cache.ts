@@ -15,9 +15,9 @@ const Settings = z.strictObject({
 
 type Answer = { output: Json; details: JsonObject; chunks: Chunk[] };
 
-/** Answers as JSON text, whose size is known, in the order of their last use. */
+/** The cached answers, in order of last use. They are kept as JSON text, so that their size is known. */
 class Answers {
-  /** The calls under way, which an identical call waits for. They never reject. */
+  /** The calls in flight, which an identical call waits for. These promises never reject. */
   readonly pending = new Map<string, Promise<unknown>>();
   private readonly entries = new Map<string, { json: string; bytes: number; expires: number }>();
   private bytes = 0;
@@ -56,7 +56,7 @@ export default definePlugin({
   description: "Answers a repeated call from memory",
   config: Settings,
   setup(ctx) {
-    // Starting afresh, rather than emptying, also loses the answers of calls that are under way.
+    // The cache is replaced and not emptied, so that calls in flight write their stale answers to the old one.
     const self = { answers: new Answers(ctx.config) };
     const reset = () => {
       self.answers = new Answers(ctx.config);
@@ -67,7 +67,7 @@ export default definePlugin({
   },
   async execute(input, ctx) {
     if (ctx.replaying) return ctx.next(input);
-    // Conversations that name no user are not one person's.
+    // Conversations with no user may belong to different people.
     const scope = ctx.config.scope === "user" && ctx.user === undefined ? "conversation" : ctx.config.scope;
     const key = createHash("sha256")
       .update(JSON.stringify([ownerOf(ctx, scope), ctx.streaming, ctx.history, input]))
@@ -92,7 +92,7 @@ export default definePlugin({
   },
 });
 
-/** A call must not wait for a twin that is waiting for it. */
+/** Detects recursion: a call must not wait for an identical call that is waiting for it. */
 async function isRecursive(ctx: Context): Promise<boolean> {
   const { chain } = await ctx.inspect();
   return new Set(chain.map(({ plugin }) => plugin)).size < chain.length;

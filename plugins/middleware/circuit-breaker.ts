@@ -3,7 +3,7 @@ import { ConclaveError, ERROR_CODES } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { duration } from "../../protocol/settings/schemas.js";
 
-/** Each change of state makes a new object, so a slow call from before the change has no say after it. */
+/** Each change of state makes a new object, so a slow call that began before the change cannot affect the new state. */
 type Circuit = { state: "closed"; failures: number } | { state: "open"; until: number } | { state: "probing" };
 
 export default definePlugin({

@@ -2,7 +2,7 @@ import type { Matcher } from "../../protocol/patterns/job.js";
 import { CREDENTIAL, PEM_END } from "../../protocol/util/credentials.js";
 import { apart } from "../../protocol/util/text.js";
 
-/** Something to hide. `maxLength` and `alphabet` tell a stream how much text may yet become part of a match. */
+/** A kind of text to redact. `maxLength` and `alphabet` tell a stream how much text may yet become part of a match. */
 export type Rule = {
   pattern: Matcher;
   replace: string;

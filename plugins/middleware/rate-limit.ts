@@ -7,7 +7,9 @@ import { ownerOf, Scope } from "./owner.js";
 
 const SWEEP_INTERVAL = 10_000;
 
-/** A ring of the times at which the last `limit` calls started, or will. Unlike a token bucket, it is exact. */
+/**
+ * A ring buffer of the start times, past or reserved, of the last `limit` calls. Unlike a token bucket, it is exact.
+ */
 type Window = { starts: number[]; oldest: number; latest: number };
 
 export default definePlugin({

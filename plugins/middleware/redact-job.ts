@@ -10,7 +10,7 @@ export type RuleSetting =
 export type Redaction = { value: Json } | { stream: StreamState | undefined; piece?: string };
 export type Redacted = { value: Json; stream?: StreamState };
 
-/** For each character, in one of the named rules. Their repeats are bounded, so the cost is linear. */
+/** The cost of a named rule, in steps for each character. The rules' repeats are bounded, so the cost is linear. */
 const NAMED_STEPS = 40;
 
 export const patternJob: PatternJob<RuleSetting[], Redaction, Redacted> = {

@@ -64,7 +64,7 @@ export default definePlugin({
       await stream.idle;
       const error = ConclaveError.from(thrown);
       const message = await redact(error.message, ctx);
-      // It has no cause, whose stack would take the private text to the log.
+      // The new error has no `cause`, since the original's stack would put the private text in the log.
       throw message === error.message ? error : new ConclaveError(error.code, message, error.toJSON());
     } finally {
       if (details) ctx.setDetails((await redact(details, ctx)) as object);

@@ -7,7 +7,7 @@ const LOOK_BEHIND = 256;
 /** Past this much held text, a stream searches only as the text grows by a quarter, which keeps its work linear. */
 const LONG_HOLD = 512;
 
-/** From here on a whole number is long enough to be a card's. */
+/** A whole number of this size or more has enough digits to be a card number. */
 const LONG_NUMBER = 1e12;
 
 type Span = { start: number; end: number; replace: string };
@@ -76,10 +76,12 @@ export function redactJson(value: Json, rules: Rule[]): Json {
   return Object.fromEntries(fields);
 }
 
-/** `sent` is how much of `text` has been given out. */
+/** `sent` is how much of `text` has been emitted. */
 export type StreamState = { readonly text: string; readonly sent: number; readonly nextSearch: number };
 
-/** Gives, piece by piece, what `redactText` gives for the whole. It holds back only what may yet start a match. */
+/**
+ * Redacts a stream, with the same result as `redactText` on the whole. It buffers only text that may yet start a match.
+ */
 export class StreamRedactor {
   constructor(
     private readonly rules: Rule[],

@@ -3,7 +3,7 @@ import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { attempt, retrySettings, StreamWatch } from "./attempts.js";
 import { reword } from "./reword.js";
 
-/** Stays in the message through every caller and placement, so that retries at several depths do not multiply. */
+/** This marker stays in an error's message across callers and placements, so that nested retries do not multiply. */
 const GAVE_UP = / \(tried \d+ times\)/;
 
 export default definePlugin({

@@ -12,11 +12,11 @@ import { httpUrl, namesAModel, providerSettings } from "./settings.js";
 type Factory = (settings: object) => {
   languageModel(id: string): LanguageModel;
   embeddingModel?(id: string): EmbeddingModel;
-  /** Its name in version 2 of the interface. */
+  /** The name of the embedding factory in version 2 of the provider interface. */
   textEmbeddingModel?(id: string): EmbeddingModel;
 };
 
-/** A package that is installed beside the config. Gives the path of its module. */
+/** Returns the module path of a package that is installed beside the config. */
 function installedPackage({ dir }: ConfigScope) {
   return z.string().transform((name, ctx) => {
     try {

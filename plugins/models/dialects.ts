@@ -2,11 +2,11 @@ import type { APICallError } from "@ai-sdk/provider";
 
 type Body = Record<string, unknown>;
 
-/** A field that some servers need and others refuse. `amend` gives the body without it. */
+/** A request field that some servers need and others refuse. `amend` returns the body without the field. */
 type Difference = { field: string; amend(body: Body): Body };
 
 const DIFFERENCES: Difference[] = [
-  // OpenAI's reasoning models know it by another name.
+  // OpenAI's reasoning models use another name for this field.
   {
     field: "max_tokens",
     amend: ({ max_tokens, ...body }) => ({ ...body, max_completion_tokens: body.max_completion_tokens ?? max_tokens }),
@@ -34,7 +34,7 @@ export class Dialect {
     return amended;
   }
 
-  /** Whether the refusal was of a field that the request had, and that later ones will leave out. */
+  /** Returns true if the server refused a field of this request, which later requests will leave out. */
   learn(error: unknown): boolean {
     const { statusCode, responseBody = "", requestBodyValues } = Object(error) as Partial<APICallError>;
     if ((statusCode !== 400 && statusCode !== 422) || !REFUSAL.test(responseBody)) return false;

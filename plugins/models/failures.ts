@@ -3,7 +3,7 @@ import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
 import type { Generated } from "./generate.js";
 import { REPLY_TOO_LARGE } from "./reply-size.js";
 
-/** Who is asked, for messages. */
+/** The model that was called, as error messages name it. */
 export type Asked = { plugin: string; modelId: string };
 
 const MAX_QUOTE = 500;
@@ -15,7 +15,7 @@ const NO_CREDIT = /insufficient_quota/;
 const STALLS: unknown[] = ["UND_ERR_HEADERS_TIMEOUT", "UND_ERR_BODY_TIMEOUT"];
 const MAX_CAUSES = 8;
 
-/** Gives a provider's error a code, and a message that says what to change. */
+/** Converts a provider's error into one with a code, and a message that says what to change. */
 export function explain(thrown: unknown, { plugin, modelId }: Asked): ConclaveError {
   if (thrown instanceof ConclaveError) return thrown;
   const error = Object(thrown) as Partial<APICallError>;
@@ -80,7 +80,7 @@ function causeCodes(thrown: unknown): unknown[] {
   return codes;
 }
 
-/** In milliseconds. `Retry-After` holds seconds or a date. */
+/** Returns the `Retry-After` header in milliseconds. The header holds seconds or a date. */
 function readRetryAfter(headers: Record<string, string>): number | undefined {
   const value = headers["retry-after"] ?? "";
   const waits = [Number(headers["retry-after-ms"] || Number.NaN), Number(value || Number.NaN) * 1000];
@@ -88,7 +88,7 @@ function readRetryAfter(headers: Record<string, string>): number | undefined {
   return wait === undefined ? undefined : Math.max(0, wait);
 }
 
-/** Throws unless the model finished what it had to say. */
+/** Throws if the model's reply is incomplete. */
 export function assertComplete({ finishReason, error, content }: Generated, asked: Asked): void {
   const { unified, raw = unified } = typeof finishReason === "object" ? finishReason : { unified: finishReason };
   const model = `model "${asked.plugin}"`;

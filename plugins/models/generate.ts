@@ -15,21 +15,24 @@ type FlatUsage = { inputTokens?: number; outputTokens?: number; cachedInputToken
 
 export type Generated = {
   content: LanguageModelV3Content[];
-  /** Absent when a stream ended without one. */
+  /** The finish reason is absent when a stream ended without one. */
   finishReason?: LanguageModelV3FinishReason | string;
   usage?: LanguageModelV3Usage | FlatUsage;
-  /** What broke the stream. Usage may follow it, so reading goes on. */
+  /** The error that broke the stream. Usage may follow the error, so reading continues. */
   error?: unknown;
 };
 
 type Block = LanguageModelV3Text | LanguageModelV3Reasoning;
 
-/** Less than any provider spends on a part, so that a stream of empty parts ends too. */
+/**
+ * The size charged for each part, so that an endless stream of empty parts also reaches the limit. Every provider
+ * spends more.
+ */
 const PART_BYTES = 16;
 
 export type Tokens = { input: number; cached: number; output: number };
 
-/** Undefined when the provider reported nothing. */
+/** Returns undefined when the provider reported no usage. */
 export function countTokens(usage: Generated["usage"]): Tokens | undefined {
   const { inputTokens, outputTokens } = usage ?? {};
   const input = typeof inputTokens === "object" ? inputTokens.total : inputTokens;
@@ -41,7 +44,7 @@ export function countTokens(usage: Generated["usage"]): Tokens | undefined {
   return { input: input ?? 0, cached: cached ?? 0, output: Math.max(output ?? 0, total - (input ?? 0)) };
 }
 
-/** Gives what `doGenerate` would, and writes text and reasoning as they arrive. */
+/** Returns the same result as `doGenerate`, and streams text and reasoning as they arrive. */
 export async function generateStreaming(
   model: LanguageModelV3,
   options: LanguageModelV3CallOptions,
@@ -51,7 +54,7 @@ export async function generateStreaming(
   const generated: Generated = { content: [] };
   const blocks = new Map<string, Block>();
   const { stream } = await model.doStream(options);
-  // A model that was made in code has its own connection, so its parts are all that can be counted.
+  // A model that was made in code has its own connection, so its size is measured from its parts.
   const count = replyMeter(maxSize);
   for await (const part of stream) {
     count(PART_BYTES + (("delta" in part ? part.delta : part.type === "tool-call" ? part.input : "")?.length ?? 0));

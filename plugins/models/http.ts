@@ -11,7 +11,7 @@ export function fetchThrough(dispatcher: Dispatcher): typeof fetch {
     const response = await dispatcher
       .request({ origin, path: pathname + search, method: "POST", headers, body, signal })
       .catch((cause) => {
-        // How `fetch` reports a failure of the network, and so how the provider package knows one.
+        // `fetch` reports a network failure in this form, and the provider package recognises one by it.
         throw new TypeError("fetch failed", { cause });
       });
     // The body is read only as fast as the reply is, which `Readable.toWeb` would not ensure on Node 20.

@@ -4,7 +4,7 @@ import type { AnyPlugin } from "../../protocol/plugin/plugin.js";
 import { defineModel, type Provider } from "./model.js";
 import { modelSettings } from "./settings.js";
 
-/** A model from any AI SDK provider. It goes by shape, so that the provider's version of the types does not matter. */
+/** A model from any AI SDK provider. The type is structural, so the provider's version of the SDK does not matter. */
 export type LanguageModel = { specificationVersion: string; modelId: string; doGenerate: unknown; doStream: unknown };
 export type EmbeddingModel = { specificationVersion: string; modelId: string; doEmbed: unknown };
 

@@ -15,7 +15,7 @@ import type { ModelSettings } from "./settings.js";
 export interface Provider {
   language?: LanguageModelV3;
   embedding?: EmbeddingModelV3;
-  /** Learns from a refused request. True means that the same request is worth sending again. */
+  /** Adapts to a refused request. Returns true if the request is worth sending again. */
   adapt?(error: unknown): boolean;
   warnedOfUsage?: boolean;
 }
@@ -80,7 +80,7 @@ async function answer(request: ModelRequest, ctx: ModelContext): Promise<ModelRe
     return await withRetries(attempt, () => !hasWritten, asked, ctx);
   } catch (thrown) {
     const error = ConclaveError.from(thrown);
-    // The reader has part of an answer, which a second attempt would repeat or contradict.
+    // The client already has part of an answer, which a second attempt would repeat or contradict.
     if (hasWritten) throw new ConclaveError(error.code, error.message, { retryable: false });
     if (!config.fallback || (error.code !== "UNAVAILABLE" && error.code !== "RATE_LIMITED")) throw error;
     ctx.log.warn(`${error.message}; asking "${config.fallback}" instead`);
@@ -125,7 +125,7 @@ async function withRetries<T>(
 ): Promise<T> {
   const { config, signal } = ctx;
   for (let failures = 0; ; ) {
-    // Counting the step may have passed a budget.
+    // Counting the step may have exceeded a budget.
     signal.throwIfAborted();
     try {
       return await attempt();

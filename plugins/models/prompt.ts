@@ -12,7 +12,7 @@ import { toStrict } from "./strict.js";
 type Options = SharedV3ProviderOptions | undefined;
 type Part = Extract<LanguageModelV3Message, { role: "assistant" }>["content"][number];
 
-/** What a reply's `metadata` holds: its parts with the provider's marks, such as the signature on each thought. */
+/** A reply's `metadata` holds its parts with the provider's annotations, such as the signature on each thought. */
 type Marked = { parts: { type: "text" | "reasoning"; text: string; providerOptions?: Options }[] };
 
 /** Turns a request into the options of the AI SDK's provider interface. */

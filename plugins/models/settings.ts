@@ -14,7 +14,7 @@ export function modelSettings(scope: ConfigScope) {
     retryDelay: duration.default(500),
     maxRetryDelay: duration.default(60_000),
     fallback: pluginName(scope).optional(),
-    /** For a million tokens. */
+    /** Prices are for a million tokens. */
     prices: z
       .strictObject({
         input: price.default(0),

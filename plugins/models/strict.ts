@@ -9,15 +9,15 @@ const KEYWORDS = new Set(
 const FORMATS = new Set<Json>(["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"]);
 
 /**
- * The schema as OpenAI's strict mode takes it, with every object closed to other keys. Undefined if the mode cannot
- * say it: it has no optional field, no record, no value of any type, and only some keywords.
+ * Converts a schema for OpenAI's strict mode, where no object allows extra keys. Returns undefined if strict mode
+ * cannot express the schema: it has no optional fields, records or untyped values, and only some keywords.
  */
 export function toStrict(schema: JsonObject): JsonObject | undefined {
   const copy = structuredClone(schema);
   return copy.type === "object" && !copy.anyOf && close(copy) ? copy : undefined;
 }
 
-/** Closes the objects in place, and says whether the rest fits. */
+/** Forbids extra keys on each object, in place. Returns whether strict mode supports the rest of the schema. */
 function close(schema: Json | undefined): boolean {
   if (!isJsonObject(schema)) return false;
   const keys = Object.keys(schema);

@@ -11,7 +11,7 @@ const HEADERS = 256;
 
 type Written = Omit<Entry, "revision">;
 
-/** What the message of a record too large for one holds in its place. */
+/** A record too large for one message is split into parts, and its own message holds this reference to them. */
 type Parts = { prefix: string; count: number };
 
 /**
@@ -29,7 +29,7 @@ export class Records {
     return [this.root, ...space.map(token), ...rest].join(".");
   }
 
-  /** From the stream's leader, so never stale. */
+  /** Reads from the stream's leader, so the result is never stale. */
   last(subject: string): Promise<StoredMsg | null> {
     return this.js.retry(() => this.js.manager.streams.getMessage(this.stream, { last_by_subj: subject }));
   }
@@ -44,7 +44,7 @@ export class Records {
     return (await this.js.retry(() => this.js.manager.streams.info(this.stream))).state.last_seq;
   }
 
-  /** Null if it is a part, or if it was replaced while its parts were read. */
+  /** Returns null if the message is a part of a record, or if the record was replaced while its parts were read. */
   async read(message: StoredMsg): Promise<Entry | null> {
     if (!message.subject.includes(".=.")) return null;
     const parts = partsOf(message);
@@ -59,7 +59,7 @@ export class Records {
     return { ...JSON.parse(text.slice(0, end)), json: text.slice(end + 1), revision: message.seq };
   }
 
-  /** Every write names the revision that it replaces, so the parts of that one are known and can go. */
+  /** Every write names the revision that it replaces, so that revision's parts are known and can be deleted. */
   async write({ json, ...about }: Written, ifRevision: number | undefined): Promise<number | null> {
     const subject = this.subject(about.space, "=", token(about.key));
     let previous = ifRevision ? await this.last(subject) : null;

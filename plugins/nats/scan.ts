@@ -1,7 +1,7 @@
 import type { Entry } from "../stores/entry.js";
 import type { Records } from "./records.js";
 
-/** After this many records, the rest of a scan that wants all is shared between several readers. */
+/** After this many records, the rest of an unlimited scan is split between several readers. */
 const [ALONE, READERS] = [16, 8];
 
 /** Up to `limit` records whose revision is in [from, before), oldest first. */
@@ -25,10 +25,10 @@ export async function oldestFirst(records: Records, filter: string, after: numbe
     const end = Math.max(from, (await records.lastSequence()) + 1);
     const edge = (i: number) => from + Math.floor(((end - from) * i) / READERS);
     const shares = Array.from({ length: READERS }, (_, i) => walk(records, filter, edge(i), edge(i + 1), Infinity));
-    // The end comes last, as a record that is rewritten meanwhile moves there.
+    // The end of the range is read last, since a record that is rewritten during the scan moves there.
     found = [found, ...(await Promise.all(shares)), await walk(records, filter, end, Infinity, Infinity)].flat();
   }
-  // Such a record may also be met twice. A short page would mean the last page, so it is filled up.
+  // A rewritten record may also be read twice. A short page would look like the last page, so it is filled up.
   const latest = new Map(found.map((entry) => [JSON.stringify([entry.space, entry.key]), entry]));
   if (latest.size === found.length) return found;
   const unique = [...latest.values()].sort((a, b) => a.revision - b.revision);

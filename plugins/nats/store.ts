@@ -56,7 +56,7 @@ export async function openNatsStore(settings: ConnectionSettings, dir = "."): Pr
     for (let torn = 0; ; ) {
       const message = await records.last(records.subject(space, "=", token(key)));
       const entry = message && (await records.read(message));
-      // Without its parts, it has just been replaced. If it has not, its space is being cleared.
+      // A record whose parts are missing has just been replaced, or else its space is being cleared.
       if (!message || entry || message.seq === torn) return entry && stored(entry);
       torn = message.seq;
     }

@@ -9,7 +9,7 @@ const COLOURS = 6;
 type Tick = { value: number; label: string };
 type Scale = { at(value: number): number; ticks: Tick[] };
 
-/** Spreads `values` from one pixel to another, between round numbers. */
+/** Builds a linear scale that maps `values` onto a range of pixels, with round numbers at both ends. */
 function scale(values: number[], format: Format, from: number, to: number): Scale {
   let low = values.reduce((a, b) => Math.min(a, b));
   let high = values.reduce((a, b) => Math.max(a, b));
@@ -29,7 +29,7 @@ function scale(values: number[], format: Format, from: number, to: number): Scal
   };
 }
 
-/** An estimate, as no font is at hand. Characters from the CJK blocks on are about twice as wide. */
+/** Estimates a text's width, as no font is available. CJK and later characters are about twice as wide. */
 function widthOf(text: string): number {
   const relative = (character: string) => (character >= "\u2e80" ? 2 : /[A-Zmw%]/.test(character) ? 1.4 : 1);
   return [...text].reduce((sum, character) => sum + relative(character) * CHARACTER_WIDTH, 0);
@@ -46,7 +46,7 @@ function shorten(text: string, width: number): string {
   return `${kept.join("")}…`;
 }
 
-/** As many of a level axis's ticks as have room for their labels. Zero is among them, if it is on the axis. */
+/** Keeps as many of a horizontal axis's ticks as have room for their labels, including zero if it is on the axis. */
 function spaced({ at, ticks }: Scale): Tick[] {
   const [first, second] = ticks;
   if (!first || !second) return ticks;
@@ -67,7 +67,7 @@ function svg(height: number, title: string, content: Markup): Markup {
   return html`<svg viewBox="0 0 ${WIDTH} ${height}" role="img" aria-label="${title}">${content}</svg>`;
 }
 
-/** The bars lie flat, so that long labels stay readable, and always start from zero. */
+/** Bars are horizontal, so that long labels stay readable, and always start from zero. */
 export function barChart({ title, bars, format }: BlockOf<"bar">): Markup {
   const ROW = 28;
   const labels = bars.map(({ label }) => shorten(label, 300));
@@ -136,7 +136,7 @@ export function lineChart(chart: BlockOf<"line">): Markup {
 ${svg(height, title ?? "Line chart", html`${grid}${ticks}${axes}${lines}${callouts}`)}`;
 }
 
-/** Stands names evenly, by their position. */
+/** Builds a scale that spaces names evenly, in order. */
 function namedScale(names: string[], from: number, to: number): Scale {
   const gap = (to - from) / Math.max(1, names.length - 1);
   return {

@@ -46,7 +46,7 @@ const BarChart = z.strictObject({
 
 const Axis = z.strictObject({ label: text.optional(), format }).optional();
 
-/** If any x is text, the x values stand evenly: dates by time, and other names in the order given. */
+/** If any x is text, the x values are evenly spaced: dates in time order, and other names in the order given. */
 const Point = z.tuple([z.union([z.number(), text]), z.number()]);
 
 const LineChart = z.strictObject({

@@ -8,7 +8,10 @@ export function renderMarkdown({ title, subtitle = "", blocks }: Report): string
   return `${[`# ${inline(title)}`, ...prose(subtitle), ...blocks.flatMap(renderBlock)].join("\n\n")}\n`;
 }
 
-/** Text on one line that no reader takes for markup, HTML or a web address. An underscore inside a word is none. */
+/**
+ * Escapes text as one line, so that no renderer takes it for markup, HTML or a link. An underscore inside a word is
+ * safe.
+ */
 function inline(text: string): string {
   return text
     .replace(/\s+/g, " ")

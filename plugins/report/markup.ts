@@ -12,7 +12,7 @@ function render(content: Content): string {
   return content ? content.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`) : "";
 }
 
-/** Numbers are taken for coordinates, and rounded. */
+/** A template tag that escapes its values. Numbers are treated as coordinates, and rounded. */
 export function html(literals: TemplateStringsArray, ...contents: Content[]): Markup {
   return new Markup(literals.reduce((source, literal, i) => source + render(contents[i - 1]) + literal));
 }

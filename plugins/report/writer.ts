@@ -40,7 +40,7 @@ function asFileName(runId: string): string {
   return runId.replace(/[^\w-]/g, (character) => `%${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
-/** A reader, or a second run, sees the old file or the new one and never half of each. */
+/** Replaces a file atomically, so that a reader or a second run sees either the old file or the new one. */
 async function replaceFile(path: string, text: string): Promise<void> {
   const draft = `${path}.${randomUUID()}.tmp`;
   try {

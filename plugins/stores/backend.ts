@@ -11,10 +11,10 @@ export type Write =
   | { op: "delete"; space: Space; key: string; ifRevision?: number }
   | { op: "clear"; space: Space; through?: number };
 
-/** A put's new revision, or null. A clear that has more to delete gives the `through` with which to go on. */
+/** The result of a write: a put's new revision, or null. An unfinished clear returns the `through` to continue with. */
 export type Outcome = number | null;
 
-/** What a durable store must do for itself. */
+/** The operations that each durable store implements. */
 export interface Backend extends Pick<Store, "search"> {
   reach: Reach;
   /** True if commits apply in the order in which they were begun, so that one need not wait for another. */
@@ -33,9 +33,14 @@ type Waiter = { write: Write; resolve(outcome: Outcome): void; reject(error: unk
 /** These bound how long one commit keeps other processes waiting. */
 const [MAX_GROUP_WRITES, MAX_GROUP_TEXT] = [1000, 8 * 2 ** 20];
 
-/** From this many writes on, a pipelined backend gets them in two groups, and commits one while the host uses the other. */
+/**
+ * A pipelined backend gets this many writes or more in two groups, and commits one while the host handles the other's
+ * results.
+ */
 const MIN_SPLIT = 16;
-/** Milliseconds between the pieces of a large clear. Other processes look for the lock more often than this. */
+/**
+ * Milliseconds between the batches of a large clear. Other processes poll for the lock more often, so they get a turn.
+ */
 const CLEAR_PAUSE = 6;
 
 function takeGroup(waiting: Waiter[], most: number): Waiter[] {
@@ -47,7 +52,10 @@ function takeGroup(waiting: Waiter[], most: number): Waiter[] {
   return waiting.splice(0, count);
 }
 
-/** Makes a store that commits together the writes of one turn of the event loop, or of the previous commit's wait. */
+/**
+ * Builds a store with group commit: it batches the writes made in one turn of the event loop, or during the previous
+ * commit.
+ */
 export function storeOver(backend: Backend): OpenStore {
   const waiting: Waiter[] = [];
   const clearing = new Set<Promise<void>>();
@@ -111,7 +119,7 @@ export function storeOver(backend: Backend): OpenStore {
 
   function add(write: Write): Promise<Outcome> {
     open();
-    // Refused here, or it would fail the other writes of its group.
+    // A bad write is refused here, or it would fail the other writes of its group.
     if (write.op !== "clear" && write.ifRevision !== undefined && !Number.isSafeInteger(write.ifRevision)) {
       throw new ConclaveError("INVALID_INPUT", "ifRevision must be a whole number");
     }

@@ -7,7 +7,7 @@ export function isDiskFull(error: unknown): boolean {
   return /disk is full|disk I\/O error|ENOSPC|EDQUOT/.test((error as Error).message);
 }
 
-/** The size past which this process may not grow a file, as `ulimit -f` sets it. Only Linux tells. */
+/** The size past which this process may not grow a file, as `ulimit -f` sets it. Only Linux reports this limit. */
 export function maxFileSize(): number {
   const limits = unless(["ENOENT", "EACCES"], () => readFileSync("/proc/self/limits", "utf8"));
   return Number(limits?.match(/^Max file size +(\d+)/m)?.[1] ?? Infinity);
@@ -22,11 +22,16 @@ export function freeBytes(path: string): number {
   return bavail * bsize;
 }
 
-/** A file that only takes up room. Deleting a record is itself a write, so a full disk must have room to give back. */
+/**
+ * A file that reserves disk space. Deleting a record is itself a write, so on a full disk this space is released first.
+ */
 export class Reserve {
   constructor(private readonly file: string) {}
 
-  /** Grows to at least this size, and says whether there was room. The bytes are random, as some disks compress. */
+  /**
+   * Grows the file to at least this size, and returns whether there was room. The bytes are random, as some disks
+   * compress.
+   */
   fill(size: number): boolean {
     const missing = size - sizeOf(this.file);
     if (missing <= 0) return true;
@@ -51,13 +56,13 @@ export class Erasure {
       try {
         this.erase();
       } catch {
-        // Nobody waits here to be told. A lasting fault also fails the next write.
+        // No caller is waiting for this error. A lasting fault also fails the next write.
         this.schedule(delay);
       }
     }, delay).unref();
   }
 
-  /** Says whether one was due. */
+  /** Returns whether an erasure was pending. */
   cancel(): boolean {
     const due = this.timer !== undefined;
     clearTimeout(this.timer);

@@ -8,7 +8,7 @@ export type Content = { json: string; terms?: string[]; vector?: number[] };
 
 export type Entry = Content & { space: Space; key: string; revision: number };
 
-/** The most that pgvector takes. */
+/** The most dimensions that pgvector accepts. */
 const MAX_DIMENSIONS = 16_000;
 
 export function contentOf(value: Json, options?: PutOptions): Content {
@@ -19,7 +19,7 @@ export function contentOf(value: Json, options?: PutOptions): Content {
   };
 }
 
-/** A vector's direction. One that is all zeros has none, and so matches nothing. */
+/** Scales a vector to length 1. A vector of zeros has no direction, and so matches nothing. */
 export function unit(vector: number[]): number[] | undefined {
   if (vector.length > MAX_DIMENSIONS || !vector.every(Number.isFinite)) {
     throw new ConclaveError("INVALID_INPUT", `a vector must be at most ${MAX_DIMENSIONS} finite numbers`);
@@ -28,7 +28,7 @@ export function unit(vector: number[]): number[] | undefined {
   return length ? vector.map((x) => x / length) : undefined;
 }
 
-/** A space as text that a database can hold. The paths of the spaces below it begin with it, and no others do. */
+/** Encodes a space as text for a database. The path is a prefix of its descendants' paths, and of no others. */
 export function pathOf(space: Space): string {
   return space.length ? `${JSON.stringify(space).slice(1, -1)},` : "";
 }

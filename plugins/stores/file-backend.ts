@@ -28,8 +28,9 @@ function* snapshot(tree: Tree): Generator<Line> {
 }
 
 /**
- * Takes no lock, so a killed process leaves none behind. A write is appended with its condition, every process
- * replays the log in the same order, and the writer learns the outcome when it replays its own line.
+ * This process's copy of the log's records. It takes no lock, so a killed process leaves none behind. A write is
+ * appended with its condition, every process replays the log in the same order, and the writer learns the outcome when
+ * it replays its own line.
  */
 class Replica {
   private tree = new Tree();
@@ -40,7 +41,7 @@ class Replica {
   private hasDeleted = false;
   private readonly erasure = new Erasure(() => this.compact() || this.scheduleErasure());
   private readonly reserve: Reserve;
-  /** Under a limit on the size of files, puts leave the last of it to deletions. */
+  /** Under a limit on file size, puts stop short of the limit, which leaves room for deletions. */
   private readonly maxSize = maxFileSize() - RESERVE;
 
   constructor(private readonly folder: string) {
@@ -102,7 +103,10 @@ class Replica {
     }
   }
 
-  /** Says whether there was room. Without it the log stays open, since nobody can read past a seal until it is copied. */
+  /**
+   * Compacts the log, and returns whether there was room. Without room the log is not sealed, since nobody can read
+   * past a seal until the copy exists.
+   */
   private compact(): boolean {
     this.hasDeleted = false;
     if (!this.hasRoomForCopy()) {
@@ -125,12 +129,12 @@ class Replica {
     return room > 0;
   }
 
-  /** A second for each megabyte keeps rewriting to a small share of the time. */
+  /** Waiting a second for each megabyte keeps compaction to a small share of the time. */
   private scheduleErasure(): void {
     this.erasure.schedule(1000 * Math.ceil(this.log.offset / 2 ** 20));
   }
 
-  /** Applies new lines up to the seal, or up to the commit with this id, whose outcomes it gives. */
+  /** Applies new lines up to the seal, or up to the commit with this id, and returns that commit's outcomes. */
   private replay(until?: string): Outcome[] | undefined {
     if (this.sealed) return undefined;
     for (const { format, revision, id, writes, sealed } of this.log.unread()) {

@@ -15,7 +15,7 @@ import {
 import { join } from "node:path";
 import { unless } from "../../protocol/util/home.js";
 
-/** A log, or the draft of one. */
+/** Matches the file name of a log, or of a draft of one. */
 const NAME = /^store-(\d+)\.jsonl(\..+\.draft)?$/;
 const CHUNK = 2 ** 20;
 
@@ -32,7 +32,7 @@ function newestIn(folder: string): number {
   return Math.max(0, ...filesIn(folder).map(({ generation, isDraft }) => (isDraft ? 0 : generation)));
 }
 
-/** Starts a generation with these lines, all at once. If another process does so first, its file stands. */
+/** Creates a generation with these lines, atomically. If another process creates it first, that file is kept. */
 function publish(folder: string, generation: number, lines: Iterable<object>): void {
   const draft = `${fileOf(folder, generation)}.${randomUUID()}.draft`;
   const fd = openSync(draft, "wx", 0o600);
@@ -82,7 +82,10 @@ export class Log<Line extends object> {
     }
   }
 
-  /** One system call, so that lines never mix. The leading newline ends a line that a killed writer left unfinished. */
+  /**
+   * Appends with one system call, so that lines never mix. The leading newline ends a line that a killed writer left
+   * unfinished.
+   */
   append(line: Line, maxSize = Infinity): void {
     const bytes = Buffer.from(`\n${JSON.stringify(line)}\n`);
     if (this.offset + bytes.length > maxSize || writeSync(this.fd, bytes) < bytes.length)
@@ -112,7 +115,7 @@ export class Log<Line extends object> {
   }
 }
 
-/** A line that was cut short was never acknowledged. */
+/** A truncated line can be ignored, since its write was never acknowledged. */
 function parseWhole<Line>(text: string): Line | undefined {
   try {
     return JSON.parse(text);

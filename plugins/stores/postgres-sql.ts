@@ -127,7 +127,7 @@ export function statements(name: string) {
     apply: `SELECT ${schema}.apply($1)`,
     get: `SELECT key, value, revision FROM ${schema}.records WHERE id = ${hash("$1")}`,
     page: (newestFirst: boolean) => `SELECT * FROM ${schema}.page($1, $2, $3, ${newestFirst})`,
-    /** For a schema whose commits still take turns. */
+    /** The query for a schema from an earlier version, whose commits still run one at a time. */
     plainPage: (newestFirst: boolean) => selectPage(`${schema}.records`, newestFirst),
     withTerms: `SELECT key, value, revision, path, array_to_string(terms, ' ') FROM ${schema}.records
       WHERE ${within("$1", "$2")} AND terms && $3`,

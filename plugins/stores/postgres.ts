@@ -54,7 +54,7 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
     query_timeout: 60_000,
     fallback_application_name: "conclave",
   });
-  // The pool drops an idle connection that breaks and opens another; unheard, the event would end the process.
+  // The pool replaces an idle connection that breaks. Without a listener, its error event would end the process.
   pool.on("error", () => {});
 
   function fail(error: Error): never {
@@ -65,7 +65,10 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
     return (await pool.query<T>({ text, values, rowMode: "array" }).catch(fail)).rows;
   }
 
-  /** Sets the level for one transaction, since a pooler would pass a session's setting on to other clients. */
+  /**
+   * Sets the isolation level for one transaction only, since a pooler would pass a session's setting on to other
+   * clients.
+   */
   async function rowsInTransaction<T extends unknown[]>(text: string, ...values: unknown[]): Promise<T[]> {
     const client = await pool.connect().catch(fail);
     // A connection that breaks also fails its query.

@@ -5,7 +5,7 @@ import type { Scored } from "./search.js";
 /** A record as a backend gives it. The key is JSON text, as no database takes NUL or half a surrogate pair. */
 export type Row = [key: string, value: string, revision: number | string];
 
-/** Ends with the terms joined by spaces, or with the similarity of the vector. */
+/** A search result: a row followed by its terms joined by spaces, or by its vector's similarity. */
 export type FoundRow = [...Row, path: string, match: string | number];
 
 export function storedOf([key, value, revision]: Row): Stored {

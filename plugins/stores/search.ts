@@ -45,7 +45,7 @@ function dot(a: number[], b: number[]): number {
   return sum;
 }
 
-/** Of equal scores, the newer comes first. */
+/** Returns the best matches. Of equal scores, the newer comes first. */
 function best(scored: Scored[], limit: number): Scored[] {
   return scored.sort((a, b) => b.score - a.score || b.entry.revision - a.entry.revision).slice(0, limit);
 }
@@ -76,7 +76,7 @@ function bm25(entries: Entry[], terms: string[]): Scored[] {
   });
 }
 
-/** Reciprocal rank fusion, as text and vector scores share no scale. */
+/** Merges rankings by reciprocal rank fusion, as text and vector scores share no scale. */
 function fuse(rankings: Scored[][]): Scored[] {
   const fused = new Map<string, Scored>();
   for (const ranking of rankings) {

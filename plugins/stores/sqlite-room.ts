@@ -6,7 +6,7 @@ import { freeBytes, isDiskFull, maxFileSize, Reserve, sizeOf } from "./disk.js";
 export const PAGE_SIZE = 2048;
 /** The room that a deletion may use on a full disk. */
 const SPARE = 2 ** 19;
-/** The reserve is looked at again after about this many bytes have been written. */
+/** The reserve's size is checked again after about this many bytes have been written. */
 const STEP = 2 ** 17;
 /** A guess at what a write adds to the database besides its value. */
 const WRITE_COST = 2 ** 9;
@@ -28,7 +28,7 @@ export class Room {
     this.reserve = new Reserve(`${file}-reserve`);
   }
 
-  /** Even a reader has to create the shared memory file. */
+  /** Even a reader needs disk space, to create the shared memory file. */
   open<T>(prepare: () => T): T {
     const limited = () => {
       const prepared = prepare();
@@ -59,7 +59,7 @@ export class Room {
     });
   }
 
-  /** Says whether it could, which it cannot while another process uses the log. */
+  /** Empties the write-ahead log, and returns whether that succeeded. It fails while another process uses the log. */
   emptyLog(): boolean {
     return this.pragma("wal_checkpoint(TRUNCATE)") === 0;
   }

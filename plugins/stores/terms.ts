@@ -16,8 +16,8 @@ function stem(word: string): string {
 }
 
 /**
- * What a text is found by: its words, or in unspaced scripts each character and each pair. A term holds no ASCII
- * punctuation, so it is never query syntax. Stores keep terms, so a change here is a change of their format.
+ * Returns a text's search terms: its words, or in unspaced scripts each character and each pair. A term holds no ASCII
+ * punctuation, so it is never query syntax. Stores keep terms, so a change here changes their format.
  */
 export function termsOf(text: string): string[] {
   const folded = text

@@ -87,7 +87,7 @@ export class Tree {
     branch?.prune();
   }
 
-  /** Says whether there was such a space. */
+  /** Clears a space, and returns whether it existed. */
   clear(space: Space): boolean {
     const branch = this.find(space);
     if (!branch) return false;

@@ -30,7 +30,7 @@ const FUNCTIONS = new Map<string, Callable>([
 
 const NAMES = [...FUNCTIONS.keys(), ...CONSTANTS.keys()].join(", ");
 
-/** What would parse, but perhaps not as it was meant. */
+/** Refuses expressions that would parse, but perhaps not as they were meant. */
 function refuseAmbiguity(expression: string): void {
   if (/%\s*(?:[-+−*/×÷^),]|of\b|$)/i.test(expression)) {
     throw new SyntaxError('"%" is the remainder: write 10% as 0.1, and a signed divisor in brackets, as in 7 % (-3)');

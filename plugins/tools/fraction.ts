@@ -1,6 +1,6 @@
 /**
- * A number in lowest terms, with `d` positive; floating point would get 100.1 - 100 wrong. It is `rounded` if floating
- * point had a part in it all the same.
+ * An exact number in lowest terms, with `d` positive; floating point would get 100.1 - 100 wrong. `rounded` is set if
+ * any step used floating point.
  */
 export type Fraction = { n: bigint; d: bigint; rounded?: boolean };
 
@@ -35,7 +35,7 @@ export function fromNumber(x: number): Fraction {
   return { ...fromText(String(x)), rounded: true };
 }
 
-/** Through a decimal, as either part alone may overflow a number. */
+/** Converts through a decimal, as the numerator or denominator alone may overflow a number. */
 export function toNumber({ n, d }: Fraction): number {
   const shift = 25 + digits(d) - digits(n);
   const scale = tenTo(shift);
@@ -55,7 +55,7 @@ export const divide = (a: Fraction, b: Fraction): Fraction => fraction(a.n * b.d
 export const isLess = (a: Fraction, b: Fraction): boolean => a.n * b.d < b.n * a.d;
 export const floor = (x: Fraction): Fraction => fraction(x.n / x.d - (x.n % x.d < 0n ? 1n : 0n), 1n, x);
 
-/** Takes the sign of `b`, as a spreadsheet's MOD does. */
+/** The result takes the sign of `b`, as a spreadsheet's MOD does. */
 export function modulo(a: Fraction, b: Fraction): Fraction {
   const times = floor(divide(a, b));
   if (times.rounded && digits(times.n) > 15) throw new RangeError("the number is too large for an exact remainder");
@@ -71,7 +71,7 @@ export function power(base: Fraction, exponent: Fraction): Fraction {
   return exponent.n < 0n ? fraction(d, n, base, exponent) : fraction(n, d, base, exponent);
 }
 
-/** Halves go away from zero. */
+/** Halves round away from zero. */
 export function round(x: Fraction, places = fraction(0n, 1n)): Fraction {
   if (x.n < 0n) return negate(round(negate(x), places));
   const scale = power(tenTo(1), floor(places));

@@ -21,7 +21,7 @@ const Config = z.strictObject({
 const Input = z.object({
   url: z.url(),
   method: method.default("GET"),
-  // It would reach another site on the same server.
+  // A caller's own Host header could reach another site on the same server.
   headers: headers.refine((given) => !("host" in given), "cannot set Host").optional(),
   body: z.unknown().optional().describe("Text, or a value to send as JSON"),
 });
@@ -36,7 +36,10 @@ function firstHop({ url, method, headers = {}, body }: z.output<typeof Input>): 
   return { ...hop, headers: { "content-type": "application/json", ...headers }, body: JSON.stringify(body) };
 }
 
-/** Changes the method as browsers do. The caller's headers, which may hold keys, stay with their origin. */
+/**
+ * Builds the request that follows a redirect. The method changes as in a browser, and the caller's headers, which may
+ * hold keys, are not sent to another origin.
+ */
 function redirected(hop: Hop, status: number, location: string): Hop {
   const url = new URL(location, hop.url);
   const { "content-type": type, "content-length": _, ...others } = hop.headers;

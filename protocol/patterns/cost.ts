@@ -1,10 +1,12 @@
 import { createRequire } from "node:module";
 import type { AST } from "@eslint-community/regexpp";
 
-/** At one starting position: the most ways in which a part of a pattern can match, and the steps to try them all. */
+/**
+ * The worst case for a part of a pattern at one position: the number of ways to match, and the steps to try them all.
+ */
 type Effort = { ways: number; steps: number };
 
-/** An upper bound on the steps of some work, by the length of its text. */
+/** An upper bound on the steps of a job, as a function of its text's length. */
 export type Cost = (length: number) => number;
 
 const require = createRequire(import.meta.url);

@@ -28,7 +28,10 @@ export const compileNative: Compile = (source, flags) => new RegExp(source, flag
 
 let caller: { script: Script; context: { work?: () => unknown } } | undefined;
 
-/** Gives undefined if `work` takes longer. Only a script's timeout can stop a regular expression that is running. */
+/**
+ * Runs `work` with a time limit, and returns undefined if it takes longer. Only a script's timeout can stop a running
+ * regular expression.
+ */
 export function within<T>(milliseconds: number, work: () => T): { output: T } | undefined {
   caller ??= { script: new Script("work()"), context: createContext({}) };
   const { script, context } = caller;

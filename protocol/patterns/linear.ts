@@ -3,12 +3,15 @@ import { RE2JS } from "re2js";
 import { parsePattern } from "./cost.js";
 import type { Compile, Match, Matcher } from "./job.js";
 
-/** JavaScript's `\s` and `\S`. RE2's own know only ASCII. */
+/** The characters of JavaScript's `\s` and `\S`. RE2's own classes cover only ASCII. */
 const SPACE = String.raw`\t-\r \xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}\x{feff}`;
 const NOT_SPACE = String.raw`\x00-\x08\x0e-\x1f!-\x9f\xa1-\x{167f}\x{1681}-\x{1fff}\x{200b}-\x{2027}\x{202a}-\x{202e}\x{2030}-\x{205e}\x{2060}-\x{2fff}\x{3001}-\x{fefe}\x{ff00}-\x{10ffff}`;
 const ANYTHING = String.raw`\x00-\x{10ffff}`;
 
-/** Compiles for an engine that never backtracks. What that cannot express, such as lookaround, stays a `RegExp`. */
+/**
+ * Compiles a pattern for RE2, which never backtracks. A pattern that RE2 cannot express, such as lookaround, stays a
+ * `RegExp`.
+ */
 export const compileLinear: Compile = (source, flags) => {
   const native = new RegExp(source, flags);
   try {

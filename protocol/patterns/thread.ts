@@ -6,7 +6,9 @@ export type Order = { url: string; setting: unknown; input: unknown; millisecond
 /** JavaScript's engine is far faster unless it backtracks, so it goes first, for this share of the time. */
 const NATIVE_SHARE = 0.1;
 
-/** Runs a job in a thread. The order and the outcome are JSON text, which costs the host less than a structured clone. */
+/**
+ * Runs a job in a thread. The request and the result are JSON text, which costs the host less than a structured clone.
+ */
 export default async function serve(order: string): Promise<string> {
   return JSON.stringify((await perform(JSON.parse(order))) ?? null);
 }

@@ -34,7 +34,7 @@ export function checkSettings<T>(schema: ZodType<T>, value: unknown): { value?: 
   return { problems: result.error.issues.flatMap((issue) => explain(issue, [])) };
 }
 
-/** The branch of a union that the writer was aiming at: one of the right type, the deeper its faults the better. */
+/** Picks the branch of a union that the writer most likely meant: one of the right type, with the deepest problems. */
 function meantBranch(branches: core.$ZodIssue[][]): core.$ZodIssue[] | undefined {
   const isShallow = ({ code, path }: core.$ZodIssue) =>
     !path.length && (code === "invalid_type" || code === "invalid_value");

@@ -1,7 +1,7 @@
 import { apart } from "./text.js";
 
 export const PEM_END = "-----END [A-Z ]{1,40}-----";
-/** To its last line, or if it was cut short, as far as its lines of base64 go. */
+/** Matches the rest of a PEM block: up to its last line, or to the end of its base64 lines if it is truncated. */
 const PRIVATE_KEY = String.raw`-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[^]{0,10000}?${PEM_END}|(?:(?:\s|\\[nr]){1,12}[A-Za-z\d+/=]{16,100}){1,80})`;
 const TOKEN = apart(
   /(?:sk-|[sr]k_(?:live|test)_|gh[opsur]_|github_pat_|xox[abprs]-|AIza)[\w-]{20,500}|A[KS]IA[A-Z\d]{16}|eyJ[\w-]{8,500}\.[\w-]{8,4000}\.[\w-]{8,1400}/,

@@ -14,12 +14,14 @@ export function unless<T>(codes: string[], step: () => T): T | undefined {
   }
 }
 
-/** Makes a folder that only its owner can enter. The default one, whoever made it, is also kept out of git. */
+/**
+ * Makes a folder that only its owner can enter. The default folder is also kept out of git, even if it already existed.
+ */
 export function makePrivateFolder(folder: string): void {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const home = [folder, dirname(folder)].find((path) => basename(path) === HOME);
   if (!home) return;
-  // Done once, so that a later choice of the owner's stands. A mounted volume may belong to someone else.
+  // This is done once, so that the owner's later changes are kept. A mounted volume may belong to someone else.
   unless(["EEXIST", "EPERM"], () => {
     writeFileSync(join(home, ".gitignore"), "*\n", { flag: "wx", mode: 0o600 });
     chmodSync(home, 0o700);

@@ -15,7 +15,10 @@ export function withGaps([first, ...rest]: string[]): RegExp {
   return new RegExp(`^${first}${middle}${last === undefined ? "" : `.*${last}`}$`, "su");
 }
 
-/** A match that does not go on from a word. An escape, as in JSON text or a URL, ends in a letter but is no word. */
+/**
+ * Makes a pattern match only at the start of a word. An escape, as in JSON text or a URL, ends in a letter but does not
+ * count as a word.
+ */
 export function apart({ source }: RegExp, word: RegExp): RegExp {
   return new RegExp(String.raw`(?:(?<!${word.source})|(?<=\\[nrt]|%[\dA-F]{2}))(?:${source})`, "g");
 }
