@@ -6,7 +6,7 @@ import type { CommonOptions } from "./shared.js";
 const CODE = /\.[cm]?[jt]s$|manifest\.json$/;
 const NOT_OURS = /[\\/](\.|node_modules\b)/;
 /** Milliseconds to wait for more changes, since an editor's save is often several writes. */
-const SETTLE = 100;
+const DEBOUNCE = 100;
 
 /** For long-running commands: reloads on SIGHUP and, with `watch`, when the config or a plugin's file changes. */
 export async function reloadOnChange(
@@ -36,7 +36,7 @@ export async function reloadOnChange(
   };
   const soon = (isGuess: boolean) => {
     clearTimeout(timer);
-    timer = setTimeout(reload, SETTLE, isGuess);
+    timer = setTimeout(reload, DEBOUNCE, isGuess);
   };
   // The fix for a refused reload may be in a file that the running config does not use.
   const watchProject = () => {

@@ -36,11 +36,11 @@ const WRAPPERS = ["()", "[]", "**", "``", '""', "''", "“”", "$$"];
 const MAX_SHORT_ANSWER = 1000;
 
 /** The cost of the patterns above, in steps for each character of a reply. */
-const STEPS = 200;
+const STEPS_PER_CHARACTER = 200;
 
 export const patternJob: PatternJob<boolean | string, ReplyToRead, Answer | undefined> = {
   url: import.meta.url,
-  cost: () => (length) => length * STEPS,
+  cost: () => (length) => length * STEPS_PER_CHARACTER,
   prepare(setting, compile) {
     const extract = typeof setting === "string" ? compile(setting, "gm") : setting;
     return ({ reply, question }) => readAnswer(reply, extract, question);
@@ -65,7 +65,7 @@ export function readAnswer(reply: Json, extract: Extract, question: Json = null)
   const said = withoutThoughts(stated);
   const object = extract === true ? asObject(said) : undefined;
   if (object?.answer !== undefined) return readAnswer(object, extract, question);
-  const answer = normalise(extract === true ? announced(said) : matched(said, extract), question);
+  const answer = normalise(extract === true ? statedAnswer(said) : matched(said, extract), question);
   return answer.key ? answer : undefined;
 }
 
@@ -95,7 +95,7 @@ function matched(text: string, pattern: Matcher): string {
 }
 
 /** Returns the text after the last "the answer is", "Answer:" or `\boxed`, or else the whole text. */
-function announced(text: string): string {
+function statedAnswer(text: string): string {
   const isAt = (pattern: RegExp, index: number): boolean => {
     pattern.lastIndex = index;
     return pattern.test(text);

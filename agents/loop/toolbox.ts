@@ -50,7 +50,7 @@ export class Toolbox {
     for (const tool of this.all) {
       const { name, spec } = tool;
       spec.name = aliases.get(name) as string;
-      // Such an alias has lost the meaning of the name.
+      // The alias of a non-ASCII name says nothing, so the description carries the name.
       if (/[^\x20-\x7e]/.test(name)) spec.description = spec.description ? `${name}: ${spec.description}` : name;
       this.tools.set(name, tool).set(spec.name, tool);
     }
@@ -103,8 +103,7 @@ function gather(config: AgentConfig, descriptions: Map<string, Description>): To
     for (const own of described.tools ?? [described]) {
       const name = described.tools ? `${entry.name}.${own.name}` : entry.name;
       const { settings, groups = new Set<string>() } = found.get(name) ?? {};
-      // An entry for one tool overrides an entry for its whole plugin, but approval is needed if either entry asks for
-      // it.
+      // An entry for one tool overrides one for its whole plugin, but either entry can require approval.
       const merged = described.tools ? { timeout: entry.timeout, ...settings } : { ...settings, ...entry };
       const approval = entry.approval || settings?.approval;
       found.set(name, { own, settings: { ...merged, name, approval }, groups: groups.add(group) });

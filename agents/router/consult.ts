@@ -43,7 +43,7 @@ export async function consult(
   }
   const answer = isJsonObject(reply.output) ? reply.output.text : reply.output;
   const choice = typeof answer === "string" ? recognise(answer, choices) : undefined;
-  return choice ? decide(choice, "model", ranking) : ctx.self.giveUp(ranking);
+  return choice ? decide(choice, "model", ranking) : ctx.self.defaultDecision(ranking);
 }
 
 function choicesFor(ranking: Choice[], active: ActiveRoute | undefined, { config }: RouterContext): Choice[] {

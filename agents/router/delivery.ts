@@ -9,10 +9,10 @@ export class Delivery {
   /** The agents called so far, in order. */
   readonly path: string[] = [];
   /** Whether the answer came from the fallback because an agent failed. */
-  rescued = false;
+  usedFallback = false;
   private readonly handoffs: { from: string; to: string; note?: string }[] = [];
-  /** The agents that have streamed text. */
-  private readonly spoke: boolean[] = [];
+  /** For each agent in `path`, whether it has streamed text. */
+  private readonly hasStreamed: boolean[] = [];
 
   constructor(
     private readonly input: Json,
@@ -25,11 +25,15 @@ export class Delivery {
     while (!reply.ok || reply.details.handoff != null) {
       const next = reply.ok ? this.handOff(reply.details.handoff as Json) : this.rescue(reply.error);
       if (this.ctx.streaming) await this.ctx.write({ type: "reroute", agent: next });
-      if (this.spoke[this.path.length - 1]) await this.ctx.write("\n\n");
+      if (this.hasStreamed[this.path.length - 1]) await this.ctx.write("\n\n");
       reply = await this.call(next, this.history());
     }
     // A reader who has seen another agent's text would otherwise take that for the answer.
-    if (this.spoke.includes(true) && !this.spoke[this.path.length - 1] && typeof reply.output === "string") {
+    if (
+      this.hasStreamed.includes(true) &&
+      !this.hasStreamed[this.path.length - 1] &&
+      typeof reply.output === "string"
+    ) {
       await this.ctx.write(reply.output);
     }
     if (Object.keys(reply.details).length > 0) this.ctx.setDetails({ inner: reply.details });
@@ -39,7 +43,7 @@ export class Delivery {
   private call(agent: string, history: Utterance[] | undefined): Promise<Reply> {
     const turn = this.path.push(agent) - 1;
     const relay = (chunk: Chunk): Promise<void> => {
-      if (chunk.type === "text") this.spoke[turn] = true;
+      if (chunk.type === "text") this.hasStreamed[turn] = true;
       return this.ctx.write(chunk);
     };
     return this.ctx.ask(agent, this.input, { history, takesOver: turn > 0, stream: this.ctx.streaming && relay });
@@ -76,7 +80,7 @@ export class Delivery {
     if (stopped || fallback === undefined || path.includes(fallback)) throw ConclaveError.from(error);
     ctx.log.warn(`"${path.at(-1)}" failed, so "${fallback}" takes the message: ${error.message}`);
     ctx.setDetails({ agent: fallback, by: "fallback", failed: { agent: path.at(-1), error } });
-    this.rescued = true;
+    this.usedFallback = true;
     return fallback;
   }
 }

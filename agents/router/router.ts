@@ -45,7 +45,7 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const delivery = new Delivery(input, state.history, ctx);
     const output = await delivery.to(decision.agent);
     // A fallback that answered because an agent failed does not become the active route.
-    const agent = delivery.rescued ? decision.agent : (delivery.path.at(-1) as string);
+    const agent = delivery.usedFallback ? decision.agent : (delivery.path.at(-1) as string);
     const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
     if (ctx.conversation !== undefined) await remember({ agent, label }, state, text, output, ctx);
     else if (ctx.history || agent !== decision.agent || decision.by === "model") {

@@ -66,12 +66,12 @@ export class Routes {
       return { sure: true, ranking, decision: decide(favourite, by, ranking) };
     }
     const stays = active && (answersHolder || Object.hasOwn(this.config.routes, active.agent));
-    const decision = stays ? decide(active, "conversation", ranking) : this.giveUp(ranking);
+    const decision = stays ? decide(active, "conversation", ranking) : this.defaultDecision(ranking);
     return { sure: answersHolder || (active !== undefined && isBare(text)), ranking, decision };
   }
 
   /** With no fallback the best guess is used, unless the config sets a threshold. */
-  giveUp(ranking: Candidate[]): Decision {
+  defaultDecision(ranking: Candidate[]): Decision {
     const { fallback = null, threshold } = this.config;
     const [best] = ranking;
     if (best && fallback === null && threshold === undefined) return decide(best, "classifier", ranking);

@@ -59,7 +59,7 @@ async function chat(app: Conclave, options: Options, stop: AbortSignal): Promise
   for (let line = await ask("> "); line !== undefined && line.trim() !== "/exit"; line = await ask("> ")) {
     if (line.trim() === "/new" || line.trim() === "/reset") conversation = announce(agent);
     else if (line.trim()) {
-      const screen = new Screen();
+      const screen = new AnswerDisplay();
       const listen = (): Listening => ({ signal: signal(), onChunk: (chunk) => screen.show(chunk) });
       let result = await inputFromText(line, () => app.describe(agent)).then(
         (message) => app.run(message, { agent, user, conversation, ...listen() }),
@@ -91,7 +91,7 @@ function announce(agent: string, conversation: string = randomUUID()): string {
 async function decide(
   result: Result,
   app: Conclave,
-  screen: Screen,
+  screen: AnswerDisplay,
   ask: Ask,
   listen: () => Listening,
 ): Promise<Result> {
@@ -108,7 +108,7 @@ async function decide(
 }
 
 /** Displays one answer as it arrives: its text on stdout, and everything else on stderr. */
-class Screen {
+class AnswerDisplay {
   private text = "";
   /** The stream whose last line is unfinished. */
   private open: NodeJS.WriteStream | undefined;

@@ -4,7 +4,7 @@ import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Chunk, Context } from "../../protocol/plugin/context.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { period, size } from "../../protocol/settings/schemas.js";
-import { ownerOf, Scope } from "./owner.js";
+import { Scope, scopeKey } from "./scope.js";
 
 const Settings = z.strictObject({
   ttl: period.default(300_000),
@@ -13,10 +13,10 @@ const Settings = z.strictObject({
   scope: Scope.default("conversation"),
 });
 
-type Answer = { output: Json; details: JsonObject; chunks: Chunk[] };
+type CachedAnswer = { output: Json; details: JsonObject; chunks: Chunk[] };
 
 /** The cached answers, in order of last use. They are kept as JSON text, so that their size is known. */
-class Answers {
+class AnswerCache {
   /** The calls in flight, which an identical call waits for. These promises never reject. */
   readonly pending = new Map<string, Promise<unknown>>();
   private readonly entries = new Map<string, { json: string; bytes: number; expires: number }>();
@@ -24,15 +24,15 @@ class Answers {
 
   constructor(private readonly settings: z.output<typeof Settings>) {}
 
-  get(key: string): Answer | undefined {
+  get(key: string): CachedAnswer | undefined {
     const entry = this.entries.get(key);
     if (!entry || entry.expires <= performance.now()) return undefined;
     this.entries.delete(key);
     this.entries.set(key, entry);
-    return JSON.parse(entry.json) as Answer;
+    return JSON.parse(entry.json) as CachedAnswer;
   }
 
-  set(key: string, answer: Answer): void {
+  set(key: string, answer: CachedAnswer): void {
     const { ttl, maxEntries, maxSize } = this.settings;
     const json = JSON.stringify(answer);
     const bytes = Buffer.byteLength(json);
@@ -57,9 +57,9 @@ export default definePlugin({
   config: Settings,
   setup(ctx) {
     // The cache is replaced and not emptied, so that calls in flight write their stale answers to the old one.
-    const self = { answers: new Answers(ctx.config) };
+    const self = { answers: new AnswerCache(ctx.config) };
     const reset = () => {
-      self.answers = new Answers(ctx.config);
+      self.answers = new AnswerCache(ctx.config);
     };
     ctx.on("data.forgotten", reset);
     ctx.on("plugins.changed", reset);
@@ -70,7 +70,7 @@ export default definePlugin({
     // Conversations with no user may belong to different people.
     const scope = ctx.config.scope === "user" && ctx.user === undefined ? "conversation" : ctx.config.scope;
     const key = createHash("sha256")
-      .update(JSON.stringify([ownerOf(ctx, scope), ctx.streaming, ctx.history, input]))
+      .update(JSON.stringify([scopeKey(ctx, scope), ctx.streaming, ctx.history, input]))
       .digest("base64");
     const twin = ctx.self.answers.pending.get(key);
     if (twin && !(await isRecursive(ctx))) await twin;
@@ -98,8 +98,8 @@ async function isRecursive(ctx: Context): Promise<boolean> {
   return new Set(chain.map(({ plugin }) => plugin)).size < chain.length;
 }
 
-async function ask(input: Json, ctx: Context): Promise<Answer> {
-  const answer: Answer = { output: null, details: {}, chunks: [] };
+async function ask(input: Json, ctx: Context): Promise<CachedAnswer> {
+  const answer: CachedAnswer = { output: null, details: {}, chunks: [] };
   const record = (chunk: Chunk) => {
     answer.chunks.push(chunk);
     return ctx.write(chunk);

@@ -3,7 +3,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { duration, period } from "../../protocol/settings/schemas.js";
 import { wait } from "./attempts.js";
-import { ownerOf, Scope } from "./owner.js";
+import { Scope, scopeKey } from "./scope.js";
 
 const SWEEP_INTERVAL = 10_000;
 
@@ -24,15 +24,15 @@ export default definePlugin({
     const windows = new Map<string, Window>();
     ctx.every(SWEEP_INTERVAL, () => {
       const expired = performance.now() - ctx.config.per;
-      for (const [owner, { latest }] of windows) if (latest <= expired) windows.delete(owner);
+      for (const [key, { latest }] of windows) if (latest <= expired) windows.delete(key);
     });
     return windows;
   },
   async execute(input, ctx) {
     if (ctx.replaying) return ctx.next(input);
     const { limit, per, scope, maxWait = 0 } = ctx.config;
-    const owner = ownerOf(ctx, scope);
-    const window = ctx.self.get(owner) ?? { starts: [], oldest: 0, latest: 0 };
+    const key = scopeKey(ctx, scope);
+    const window = ctx.self.get(key) ?? { starts: [], oldest: 0, latest: 0 };
     const now = performance.now();
     const start = Math.max(now, (window.starts[window.oldest] ?? -Infinity) + per);
     const delay = Math.ceil(start - now);
@@ -42,7 +42,7 @@ export default definePlugin({
     }
     window.starts[window.oldest] = window.latest = start;
     window.oldest = (window.oldest + 1) % limit;
-    ctx.self.set(owner, window);
+    ctx.self.set(key, window);
     if (delay > 0) await wait(delay, ctx.signal);
     return ctx.next(input);
   },

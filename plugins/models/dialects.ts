@@ -3,9 +3,9 @@ import type { APICallError } from "@ai-sdk/provider";
 type Body = Record<string, unknown>;
 
 /** A request field that some servers need and others refuse. `amend` returns the body without the field. */
-type Difference = { field: string; amend(body: Body): Body };
+type FieldQuirk = { field: string; amend(body: Body): Body };
 
-const DIFFERENCES: Difference[] = [
+const DIFFERENCES: FieldQuirk[] = [
   // OpenAI's reasoning models use another name for this field.
   {
     field: "max_tokens",
@@ -26,7 +26,7 @@ const REFUSAL = /unsupported|not supported|unknown|unrecognized|unexpected|not p
 
 /** Learns how one server differs from the common format, from the requests that it refuses. */
 export class Dialect {
-  private readonly learnt = new Set<Difference>();
+  private readonly learnt = new Set<FieldQuirk>();
 
   amend(body: Body): Body {
     let amended = body;

@@ -4,7 +4,7 @@ import type { Generated } from "./generate.js";
 import { REPLY_TOO_LARGE } from "./reply-size.js";
 
 /** The model that was called, as error messages name it. */
-export type Asked = { plugin: string; modelId: string };
+export type ModelIdentity = { plugin: string; modelId: string };
 
 const MAX_QUOTE = 500;
 const CONTEXT_FULL =
@@ -16,7 +16,7 @@ const STALLS: unknown[] = ["UND_ERR_HEADERS_TIMEOUT", "UND_ERR_BODY_TIMEOUT"];
 const MAX_CAUSES = 8;
 
 /** Converts a provider's error into one with a code, and a message that says what to change. */
-export function explain(thrown: unknown, { plugin, modelId }: Asked): ConclaveError {
+export function explain(thrown: unknown, { plugin, modelId }: ModelIdentity): ConclaveError {
   if (thrown instanceof ConclaveError) return thrown;
   const error = Object(thrown) as Partial<APICallError>;
   const { statusCode: status = 0, responseBody = "", responseHeaders } = error;
@@ -89,11 +89,11 @@ function readRetryAfter(headers: Record<string, string>): number | undefined {
 }
 
 /** Throws if the model's reply is incomplete. */
-export function assertComplete({ finishReason, error, content }: Generated, asked: Asked): void {
+export function assertComplete({ finishReason, error, content }: Generated, identity: ModelIdentity): void {
   const { unified, raw = unified } = typeof finishReason === "object" ? finishReason : { unified: finishReason };
-  const model = `model "${asked.plugin}"`;
+  const model = `model "${identity.plugin}"`;
   if (error !== undefined) {
-    const explained = explain(error, asked);
+    const explained = explain(error, identity);
     throw explained.code === "PLUGIN_FAILED" ? new ConclaveError("UNAVAILABLE", explained.message) : explained;
   }
   if (unified === "stop" || unified === "tool-calls") return;

@@ -86,13 +86,13 @@ export async function generateStreaming(
         break;
       case "finish":
         generated.usage = part.usage;
-        if (isStated(part.finishReason)) generated.finishReason = part.finishReason;
+        if (isReportedFinish(part.finishReason)) generated.finishReason = part.finishReason;
     }
   }
   return generated;
 }
 
 /** Several providers make up a finish for a stream that merely stopped. */
-function isStated(reason: LanguageModelV3FinishReason | string): boolean {
+function isReportedFinish(reason: LanguageModelV3FinishReason | string): boolean {
   return typeof reason === "string" ? reason !== "unknown" : reason.unified !== "other" || Boolean(reason.raw);
 }

@@ -5,7 +5,7 @@ import { ConclaveError, isRetryable } from "../../protocol/errors.js";
 import type { Chunk, Context } from "../../protocol/plugin/context.js";
 import type { EmbedReply, EmbedRequest, ModelReply, ModelRequest } from "../../protocol/plugin/model.js";
 import type { ConfigScope, Plugin } from "../../protocol/plugin/plugin.js";
-import { type Asked, assertComplete, explain } from "./failures.js";
+import { assertComplete, explain, type ModelIdentity } from "./failures.js";
 import { countTokens, type Generated, generateStreaming, type Tokens } from "./generate.js";
 import { toCallOptions, toReply } from "./prompt.js";
 import { maxReplySize } from "./reply-size.js";
@@ -54,7 +54,7 @@ async function answer(request: ModelRequest, ctx: ModelContext): Promise<ModelRe
   if (!model) throw new ConclaveError("INVALID_CONFIG", `"${ctx.name}" can only embed; set its model`);
   if (!request.counted) ctx.addUsage({ steps: 1 });
 
-  const asked = { plugin: ctx.name, modelId: model.modelId };
+  const identity = { plugin: ctx.name, modelId: model.modelId };
   const options = toCallOptions(request, config);
   options.abortSignal = ctx.signal;
   let hasWritten = false;
@@ -68,7 +68,7 @@ async function answer(request: ModelRequest, ctx: ModelContext): Promise<ModelRe
       : model.doGenerate(options));
     const tokens = countTokens(generated.usage);
     if (tokens) charge(tokens, config.prices, ctx);
-    assertComplete(generated, asked);
+    assertComplete(generated, identity);
     if (!tokens && !self.warnedOfUsage) {
       self.warnedOfUsage = true;
       ctx.log.warn("the provider reports no usage, so budgets for tokens and cost cannot count it");
@@ -77,7 +77,7 @@ async function answer(request: ModelRequest, ctx: ModelContext): Promise<ModelRe
   };
 
   try {
-    return await withRetries(attempt, () => !hasWritten, asked, ctx);
+    return await withRetries(attempt, () => !hasWritten, identity, ctx);
   } catch (thrown) {
     const error = ConclaveError.from(thrown);
     // The client already has part of an answer, which a second attempt would repeat or contradict.
@@ -93,13 +93,13 @@ async function embed({ embed: texts }: EmbedRequest, ctx: ModelContext): Promise
   const model = ctx.self.embedding;
   if (!model) throw new ConclaveError("INVALID_CONFIG", `"${ctx.name}" cannot embed; set its embeddingModel`);
   const { prices, providerOptions } = ctx.config;
-  const asked = { plugin: ctx.name, modelId: model.modelId };
+  const identity = { plugin: ctx.name, modelId: model.modelId };
   const batch = (await model.maxEmbeddingsPerCall) ?? texts.length;
   const vectors: number[][] = [];
   while (vectors.length < texts.length) {
     const values = texts.slice(vectors.length, vectors.length + batch);
     const attempt = () => model.doEmbed({ values, providerOptions, abortSignal: ctx.signal });
-    const { embeddings, usage } = await withRetries(attempt, () => true, asked, ctx);
+    const { embeddings, usage } = await withRetries(attempt, () => true, identity, ctx);
     const tokens = { input: usage?.tokens || 0, cached: 0, output: 0 };
     charge(tokens, prices && { input: prices.embedding ?? prices.input, output: 0 }, ctx);
     if (embeddings.length !== values.length) {
@@ -120,7 +120,7 @@ function charge({ input, cached, output }: Tokens, prices: ModelSettings["prices
 async function withRetries<T>(
   attempt: () => PromiseLike<T>,
   mayRepeat: () => boolean,
-  asked: Asked,
+  identity: ModelIdentity,
   ctx: ModelContext,
 ): Promise<T> {
   const { config, signal } = ctx;
@@ -132,7 +132,7 @@ async function withRetries<T>(
     } catch (thrown) {
       signal.throwIfAborted();
       if (mayRepeat() && ctx.self.adapt?.(thrown)) continue;
-      const error = explain(thrown, asked);
+      const error = explain(thrown, identity);
       const backoff = Math.min(config.retryDelay * 2 ** failures, config.maxRetryDelay) * (1 - Math.random() / 2);
       const wait = error.retryAfter ?? backoff;
       const isTooLong = wait > config.maxRetryDelay || Date.now() + wait >= ctx.deadline;

@@ -13,7 +13,7 @@ type Options = SharedV3ProviderOptions | undefined;
 type Part = Extract<LanguageModelV3Message, { role: "assistant" }>["content"][number];
 
 /** A reply's `metadata` holds its parts with the provider's annotations, such as the signature on each thought. */
-type Marked = { parts: { type: "text" | "reasoning"; text: string; providerOptions?: Options }[] };
+type ReplyMetadata = { parts: { type: "text" | "reasoning"; text: string; providerOptions?: Options }[] };
 
 /** Turns a request into the options of the AI SDK's provider interface. */
 export function toCallOptions(request: ModelRequest, settings: ModelSettings): LanguageModelV3CallOptions {
@@ -63,7 +63,7 @@ function toMessage(message: ModelMessage): LanguageModelV3Message {
 }
 
 function toParts({ content, reasoning, toolCalls = [], metadata }: ModelMessage & { role: "assistant" }): Part[] {
-  const marked = (metadata as Marked | undefined)?.parts;
+  const marked = (metadata as ReplyMetadata | undefined)?.parts;
   const parts: Part[] = marked ? [...marked] : [];
   if (!marked && reasoning) parts.push({ type: "reasoning", text: reasoning });
   if (!marked && content) parts.push({ type: "text", text: content });
@@ -91,7 +91,7 @@ function asObject(text: string): JsonObject {
 
 export function toReply(content: LanguageModelV3Content[]): ModelReply {
   const reply: ModelReply = { text: "" };
-  const parts: Marked["parts"] = [];
+  const parts: ReplyMetadata["parts"] = [];
   for (const part of content) {
     if (part.type === "text" || part.type === "reasoning") {
       reply[part.type] = (reply[part.type] ?? "") + part.text;

@@ -14,22 +14,22 @@ const FORMATS = new Set<Json>(["date-time", "time", "date", "duration", "email",
  */
 export function toStrict(schema: JsonObject): JsonObject | undefined {
   const copy = structuredClone(schema);
-  return copy.type === "object" && !copy.anyOf && close(copy) ? copy : undefined;
+  return copy.type === "object" && !copy.anyOf && forbidExtraKeys(copy) ? copy : undefined;
 }
 
 /** Forbids extra keys on each object, in place. Returns whether strict mode supports the rest of the schema. */
-function close(schema: Json | undefined): boolean {
+function forbidExtraKeys(schema: Json | undefined): boolean {
   if (!isJsonObject(schema)) return false;
   const keys = Object.keys(schema);
   if (schema.$ref) return keys.length === 1;
   const { type, format, anyOf, items, properties, required, $defs } = schema;
   if (!(type || anyOf) || !keys.every((key) => KEYWORDS.has(key)) || (format && !FORMATS.has(format))) return false;
   const types = [type].flat();
-  if (types.includes("array") && !close(items)) return false;
+  if (types.includes("array") && !forbidExtraKeys(items)) return false;
   if (types.includes("object")) {
     if (!isJsonObject(properties) || !Array.isArray(required) || schema.additionalProperties) return false;
     if (String(Object.keys(properties).sort()) !== String(required.toSorted())) return false;
     schema.additionalProperties = false;
   }
-  return [anyOf, properties, $defs].every((children) => Object.values(children ?? {}).every(close));
+  return [anyOf, properties, $defs].every((children) => Object.values(children ?? {}).every(forbidExtraKeys));
 }

@@ -2,7 +2,7 @@ import type { Entry } from "../stores/entry.js";
 import type { Records } from "./records.js";
 
 /** After this many records, the rest of an unlimited scan is split between several readers. */
-const [ALONE, READERS] = [16, 8];
+const [READ_SERIALLY, READERS] = [16, 8];
 
 /** Up to `limit` records whose revision is in [from, before), oldest first. */
 async function walk(records: Records, filter: string, from: number, before: number, limit: number): Promise<Entry[]> {
@@ -19,8 +19,8 @@ async function walk(records: Records, filter: string, from: number, before: numb
 
 export async function oldestFirst(records: Records, filter: string, after: number, limit: number): Promise<Entry[]> {
   const isAll = limit >= Number.MAX_SAFE_INTEGER;
-  let found = await walk(records, filter, after + 1, Infinity, isAll ? ALONE : limit);
-  if (isAll && found.length === ALONE) {
+  let found = await walk(records, filter, after + 1, Infinity, isAll ? READ_SERIALLY : limit);
+  if (isAll && found.length === READ_SERIALLY) {
     const from = (found.at(-1) as Entry).revision + 1;
     const end = Math.max(from, (await records.lastSequence()) + 1);
     const edge = (i: number) => from + Math.floor(((end - from) * i) / READERS);

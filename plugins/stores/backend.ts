@@ -12,7 +12,7 @@ export type Write =
   | { op: "clear"; space: Space; through?: number };
 
 /** The result of a write: a put's new revision, or null. An unfinished clear returns the `through` to continue with. */
-export type Outcome = number | null;
+export type WriteResult = number | null;
 
 /** The operations that each durable store implements. */
 export interface Backend extends Pick<Store, "search"> {
@@ -22,13 +22,13 @@ export interface Backend extends Pick<Store, "search"> {
   get(space: Space, key: string): Promise<Row | undefined>;
   list(space: Space, page: Required<ListOptions>): Promise<Row[]>;
   /** Applies the writes in order, all or none. */
-  commit(writes: Write[]): Promise<Outcome[]>;
+  commit(writes: Write[]): Promise<WriteResult[]>;
   close(): void | Promise<void>;
 }
 
 export type OpenStore = Store & { close(): Promise<void> };
 
-type Waiter = { write: Write; resolve(outcome: Outcome): void; reject(error: unknown): void };
+type Waiter = { write: Write; resolve(outcome: WriteResult): void; reject(error: unknown): void };
 
 /** These bound how long one commit keeps other processes waiting. */
 const [MAX_GROUP_WRITES, MAX_GROUP_TEXT] = [1000, 8 * 2 ** 20];
@@ -98,7 +98,7 @@ export function storeOver(backend: Backend): OpenStore {
     committers.add(committer);
   }
 
-  function enqueue(write: Write): Promise<Outcome> {
+  function enqueue(write: Write): Promise<WriteResult> {
     return new Promise((resolve, reject) => {
       waiting.push({ write, resolve, reject });
       schedule();
@@ -117,7 +117,7 @@ export function storeOver(backend: Backend): OpenStore {
     await backend.close();
   }
 
-  function add(write: Write): Promise<Outcome> {
+  function add(write: Write): Promise<WriteResult> {
     open();
     // A bad write is refused here, or it would fail the other writes of its group.
     if (write.op !== "clear" && write.ifRevision !== undefined && !Number.isSafeInteger(write.ifRevision)) {

@@ -45,7 +45,7 @@ export class Reserve {
 }
 
 /** Removes cleared records from the disk a little later, so that many clears share the cost. */
-export class Erasure {
+export class DelayedErasure {
   private timer?: NodeJS.Timeout;
 
   constructor(private readonly erase: () => void) {}

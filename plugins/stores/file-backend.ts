@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { makePrivateFolder } from "../../protocol/util/home.js";
-import { type Backend, type Outcome, storeFailure, type Write } from "./backend.js";
-import { Erasure, freeBytes, isDiskFull, maxFileSize, Reserve } from "./disk.js";
+import { type Backend, storeFailure, type Write, type WriteResult } from "./backend.js";
+import { DelayedErasure, freeBytes, isDiskFull, maxFileSize, Reserve } from "./disk.js";
 import { checkFormat } from "./entry.js";
 import { Log } from "./log.js";
 import { rowOf } from "./rows.js";
@@ -39,7 +39,7 @@ class Replica {
   private snapshotSize = 0;
   /** Whether anything was deleted since the last try at compacting. */
   private hasDeleted = false;
-  private readonly erasure = new Erasure(() => this.compact() || this.scheduleErasure());
+  private readonly erasure = new DelayedErasure(() => this.compact() || this.scheduleErasure());
   private readonly reserve: Reserve;
   /** Under a limit on file size, puts stop short of the limit, which leaves room for deletions. */
   private readonly maxSize = maxFileSize() - RESERVE;
@@ -69,7 +69,7 @@ class Replica {
     return this.tree;
   }
 
-  commit(writes: Write[]): Outcome[] {
+  commit(writes: Write[]): WriteResult[] {
     if (this.log.offset > 2 * this.snapshotSize + MIN_GROWTH) this.compact();
     for (const id = randomUUID(); ; this.current()) {
       this.append({ id, writes });
@@ -135,7 +135,7 @@ class Replica {
   }
 
   /** Applies new lines up to the seal, or up to the commit with this id, and returns that commit's outcomes. */
-  private replay(until?: string): Outcome[] | undefined {
+  private replay(until?: string): WriteResult[] | undefined {
     if (this.sealed) return undefined;
     for (const { format, revision, id, writes, sealed } of this.log.unread()) {
       if (format !== undefined) checkFormat(format, FORMAT, this.folder);
@@ -147,7 +147,7 @@ class Replica {
     return undefined;
   }
 
-  private apply(write: Write): Outcome {
+  private apply(write: Write): WriteResult {
     if (write.op === "put") return this.tree.put(write.space, write.key, write, write.ifRevision);
     this.hasDeleted = true;
     if (write.op === "delete") this.tree.delete(write.space, write.key, write.ifRevision);

@@ -5,12 +5,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Database from "libsql";
 import type { Space } from "../../protocol/plugin/store.js";
 import { makePrivateFolder, unless } from "../../protocol/util/home.js";
-import { type Backend, type Outcome, storeFailure, type Write } from "./backend.js";
-import { Erasure } from "./disk.js";
+import { type Backend, storeFailure, type Write, type WriteResult } from "./backend.js";
+import { DelayedErasure } from "./disk.js";
 import { checkFormat, pathOf, pathRange } from "./entry.js";
 import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
 import { search } from "./search.js";
-import { PAGE_SIZE, Room } from "./sqlite-room.js";
+import { DiskGuard, PAGE_SIZE } from "./sqlite-disk.js";
 
 const FORMAT = 1;
 const BUSY_LIMIT = 30_000;
@@ -108,7 +108,7 @@ function prepare(db: Database.Database, file: string): Statements {
 }
 
 /** Records that are written after the clear began have a revision above `through`, and stay. */
-function clear(sql: Statements, write: Write & { op: "clear" }, deadline: number): Outcome {
+function clear(sql: Statements, write: Write & { op: "clear" }, deadline: number): WriteResult {
   const latest = Number(sql.holdRevision.run([]).lastInsertRowid);
   const through = write.through ?? latest;
   while (sql.clear.run([...pathRange(write.space), through]).changes === CLEAR_STEP) {
@@ -117,7 +117,7 @@ function clear(sql: Statements, write: Write & { op: "clear" }, deadline: number
   return null;
 }
 
-function apply(sql: Statements, write: Write, deadline: number): Outcome {
+function apply(sql: Statements, write: Write, deadline: number): WriteResult {
   if (write.op === "clear") return clear(sql, write, deadline);
   const { space, ifRevision } = write;
   const [path, key] = [pathOf(space), JSON.stringify(write.key)];
@@ -147,19 +147,19 @@ export async function openBackend(file: string): Promise<Backend> {
     unless(["EEXIST"], () => writeFileSync(file, "", { flag: "wx", mode: 0o600 }));
     return new Database(file);
   });
-  const room = new Room(db, file);
-  const sql = await whenFree(file, () => room.open(() => prepare(db, file))).catch((error) => {
+  const disk = new DiskGuard(db, file);
+  const sql = await whenFree(file, () => disk.open(() => prepare(db, file))).catch((error) => {
     db.close();
     throw error;
   });
   // The write-ahead log holds cleared records until it is emptied, which must wait while another process uses it.
-  const erasure = new Erasure(() => {
-    if (!room.emptyLog()) erasure.schedule(ERASE_DELAY);
+  const erasure = new DelayedErasure(() => {
+    if (!disk.emptyLog()) erasure.schedule(ERASE_DELAY);
   });
   const rows = <T>(statement: Statement, ...parameters: unknown[]) =>
     whenFree(file, () => statement.all(parameters) as T[]);
 
-  const commit = (writes: Write[]): Outcome[] =>
+  const commit = (writes: Write[]): WriteResult[] =>
     transaction(db, () => {
       const deadline = performance.now() + CLEAR_TIME;
       return writes.map((write) => apply(sql, write, deadline));
@@ -181,14 +181,14 @@ export async function openBackend(file: string): Promise<Backend> {
         },
       }),
     async commit(writes) {
-      const outcomes = await whenFree(file, () => room.write(writes, commit));
+      const outcomes = await whenFree(file, () => disk.write(writes, commit));
       if (writes.some(({ op }) => op === "clear")) erasure.schedule(ERASE_DELAY);
       return outcomes;
     },
     async close() {
       erasure.cancel();
       // libsql leaves the connection open until its statements are collected, so closing it does not empty the log.
-      await whenFree(file, () => room.close()).finally(() => db.close());
+      await whenFree(file, () => disk.close()).finally(() => db.close());
     },
   };
 }

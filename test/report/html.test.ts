@@ -15,7 +15,8 @@ async function newPage() {
   return browser.newPage();
 }
 
-test.skipIf(!browserPath)("in a browser, markup in any field is shown as text and nothing else is loaded", async () => {
+test("in a browser, markup in any field is shown as text and nothing else is loaded", async ({ skip }) => {
+  skip(!browserPath, "Chromium is not installed");
   const page = await newPage();
   const requests: string[] = [];
   page.on("request", (request) => requests.push(request.url()));
@@ -34,7 +35,8 @@ test.skipIf(!browserPath)("in a browser, markup in any field is shown as text an
   expect(requests).toEqual([]);
 });
 
-test.skipIf(!browserPath)("a long figure stays on one line, and long ticks do not overlap", async () => {
+test("a long figure stays on one line, and long ticks do not overlap", async ({ skip }) => {
+  skip(!browserPath, "Chromium is not installed");
   const page = await newPage();
   const items = [123_456_789_012, 1, 2, 3, 4].map((value) => ({ label: "Sum", value }));
   const bars = [{ label: "A long label ".repeat(4), value: 1.2e12 }];

@@ -16,7 +16,7 @@ if (!executablePath)
 
 const TICKET = 'refund <img src=x onerror="document.title=1"><b>now</b>';
 
-describe.skipIf(!executablePath)("the console", () => {
+describe.skipIf(!executablePath)("the console (needs Chromium)", () => {
   let browser: Browser;
   beforeAll(async () => {
     browser = await chromium.launch({ executablePath });

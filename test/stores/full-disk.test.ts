@@ -11,7 +11,7 @@ const canMount = spawnSync("bwrap", [...onSmallDisk(join(ROOT, "docs")), "true"]
 test.runIf(canMount).each([
   ["sqlite", { hasRoom: true, isKept: false }],
   ["file", {}],
-])("on a full disk, the %s store still opens, lists and deletes runs", async (store, expected) => {
+])("on a full disk, the %s store still opens, lists and deletes runs (needs bubblewrap)", async (store, expected) => {
   const dir = project();
   const command = [process.execPath, join(ROOT, "test/stores/full-disk.mjs"), store, dir];
   const { stdout } = await promisify(execFile)("bwrap", [...onSmallDisk(dir), ...command]);
@@ -23,7 +23,7 @@ test.runIf(canMount).each([
 });
 
 test.runIf(process.platform === "linux").each(["sqlite", "file"])(
-  "under a limit on the size of files, deleting a run makes room in the %s store",
+  "under a limit on the size of files, deleting a run makes room in the %s store (needs Linux)",
   async (store) => {
     const command = [process.execPath, join(ROOT, "test/stores/full-disk.mjs"), store, project()];
     const { stdout } = await promisify(execFile)("sh", ["-c", 'ulimit -f 6000 && exec "$@"', "sh", ...command]);

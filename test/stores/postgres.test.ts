@@ -24,7 +24,7 @@ async function opened(target: object) {
 }
 
 // PGlite has one session, so nothing in it runs side by side.
-describe.skipIf(server.kind === "PGlite")("the postgres store, with several sessions", () => {
+describe.skipIf(server.kind === "PGlite")("the postgres store, with several sessions (needs a real server)", () => {
   const strict = `${server.url}?options=${encodeURIComponent("-c default_transaction_isolation=repeatable\\ read")}`;
   processConformance("postgres (repeatable read by default)", () => fresh(strict));
 

@@ -7,7 +7,7 @@ export const PAGE_SIZE = 2048;
 /** The room that a deletion may use on a full disk. */
 const SPARE = 2 ** 19;
 /** The reserve's size is checked again after about this many bytes have been written. */
-const STEP = 2 ** 17;
+const CHECK_INTERVAL = 2 ** 17;
 /** A guess at what a write adds to the database besides its value. */
 const WRITE_COST = 2 ** 9;
 /** The most free pages that one trunk page of SQLite's free list names, at our page size. */
@@ -17,9 +17,9 @@ const TRUNK_PAGES = 512;
  * Keeps a database usable on a full disk. A deletion needs room in the write-ahead log, and emptying the log needs room
  * for the database to grow, so the reserve is as large as both.
  */
-export class Room {
+export class DiskGuard {
   private readonly reserve: Reserve;
-  private unchecked = STEP;
+  private unchecked = CHECK_INTERVAL;
 
   constructor(
     private readonly db: Database.Database,
@@ -82,7 +82,7 @@ export class Room {
     let size = 0;
     for (const write of writes) size += write.op === "put" ? write.json.length : 0;
     this.unchecked += size + WRITE_COST * writes.length;
-    if (this.unchecked < STEP) return true;
+    if (this.unchecked < CHECK_INTERVAL) return true;
     const growth = this.pragma("page_count") * PAGE_SIZE - sizeOf(this.file);
     if (!this.reserve.fill(SPARE + Math.max(0, growth) + size)) return false;
     this.unchecked = 0;
@@ -95,7 +95,7 @@ export class Room {
       return work();
     } finally {
       this.reserve.fill(SPARE);
-      this.unchecked = STEP;
+      this.unchecked = CHECK_INTERVAL;
     }
   }
 
@@ -138,7 +138,7 @@ export class Room {
     try {
       for (let free = this.pragma("freelist_count"); free > left; free = this.pragma("freelist_count")) {
         this.emptyLog();
-        const size = Math.min((free - left) * overflowBytes, STEP);
+        const size = Math.min((free - left) * overflowBytes, CHECK_INTERVAL);
         this.db.exec(`INSERT INTO records (path, key, value) VALUES ('~zeros', hex(randomblob(8)), zeroblob(${size}))`);
       }
     } finally {
