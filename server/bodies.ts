@@ -4,9 +4,11 @@ import type { FastifyInstance, FastifyRequest } from "fastify";
 import { ConclaveError } from "../protocol/errors.js";
 import { parseJson } from "../protocol/json.js";
 
-/** A run copies its input several times, so the bodies themselves get a small share of the heap. */
+/** A run copies its input several times, so request bodies may use only a small share of the heap. */
 const HEAP_SHARE = 1 / 16;
-/** Bodies up to this weight have a reserve of their own, so that large ones cannot shut out ordinary requests. */
+/**
+ * Bodies up to this size in memory have a reserve of their own, so that large ones cannot shut out ordinary requests.
+ */
 const SMALL = 256 * 1024;
 const RESERVE = 1.25;
 
@@ -19,7 +21,7 @@ const [QUOTE, BACKSLASH, BRACE, BRACKET, COMMA, COLON] = Buffer.from('"\\{[,:');
 type Share = { weight: number; holders: number; release(): void };
 const shares = new WeakMap<FastifyRequest, Share>();
 
-/** Keeps a body counted while a run that outlives the request has it. */
+/** Keeps a body counted against the budget while a run that outlives the request still uses it. */
 export function holdBody(request: FastifyRequest, until: Promise<unknown>): void {
   const share = shares.get(request);
   if (!share) return;
@@ -53,7 +55,7 @@ export function acceptJson(http: FastifyInstance, maxBody: number): void {
       const refuse = (error: Error) => {
         body.off("data", add).resume();
         chunks.length = 0;
-        // At once, so that the bodies that are still arriving have the room.
+        // The share is released at once, to make room for the bodies that are still arriving.
         used -= share.weight;
         share.weight = 0;
         reject(error);
@@ -82,7 +84,7 @@ export function acceptJson(http: FastifyInstance, maxBody: number): void {
     raw.once("close", share.release);
     done(null, body);
   });
-  // A form or plain text is what a page can post to another origin without asking first.
+  // Forms and plain text are refused, since a web page can post them to another origin without a preflight.
   http.removeAllContentTypeParsers();
   http.addContentTypeParser("application/json", async (request: FastifyRequest, body: IncomingMessage) => {
     if (Number(request.headers["content-length"]) > maxBody) throw tooLarge(maxBody);

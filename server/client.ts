@@ -2,8 +2,8 @@ import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { FastifyReply } from "fastify";
 import { holdBody } from "./bodies.js";
+import { header } from "./endpoint.js";
 import type { Client } from "./repeats.js";
-import { header } from "./route.js";
 
 /** The sender of an HTTP request. `ignored` is any part of the request that the run will not see. */
 export function httpClient({ raw, request }: FastifyReply, ignored?: unknown): Client {
@@ -19,7 +19,7 @@ export function httpClient({ raw, request }: FastifyReply, ignored?: unknown): C
   };
 }
 
-/** A client has left as soon as it ends its side. Until the socket closes, an answer could still seem to be sent. */
+/** A client counts as gone once it half-closes the socket, since a write could still appear to succeed after that. */
 function isAnswered(response: ServerResponse, socket: Socket): Promise<boolean> {
   if (socket.destroyed || socket.readableEnded) return Promise.resolve(false);
   return new Promise((resolve) => {

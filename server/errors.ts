@@ -35,7 +35,7 @@ const STATUS: Record<ErrorCode, number> = {
 
 export const statusOf = ({ code }: ErrorData): number => STATUS[code];
 
-/** What a run did not find, such as a route, must not read as a wrong URL. */
+/** A run's NOT_FOUND, such as a missing route, must not become a 404, which would suggest a wrong URL. */
 export const statusOfRun = (error: ErrorData): number => (error.code === "NOT_FOUND" ? 422 : statusOf(error));
 
 /** Whether HTTP clients commonly send a request again when it gets this status. */

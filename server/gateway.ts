@@ -8,7 +8,7 @@ import { ConclaveError, isInterruption, isRetryable } from "../protocol/errors.j
 import type { Description, Result } from "../protocol/plugin/context.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
 import { findRun, mayResume, rejoin, runOnce } from "./recorded.js";
-import { type Client, noticeDisconnects, Repeats, type Ticket } from "./repeats.js";
+import { type ActiveRun, type Client, noticeDisconnects, Repeats } from "./repeats.js";
 
 export const VERSION: string = createRequire(import.meta.url)("../../package.json").version;
 export const DEFAULT_MAX_RUNS = 2000;
@@ -18,20 +18,26 @@ const PAUSED_REPLY = "Your request is waiting for approval. There is no need to 
 export interface GatewayOptions {
   /** How many runs may be under way at once. By default, 2,000. */
   maxRuns?: number;
-  /** Milliseconds that a run goes on after its client has left, for a repeated request to meet. By default, 30,000. */
+  /**
+   * Milliseconds that a run continues after its client has left, so that a repeated request can rejoin it. By default,
+   * 30,000.
+   */
   reconnect?: number;
 }
 
-/** What a client may choose. Budgets are the operator's alone. */
-export type Order = Pick<
+/** The run options that a client may set. Only the operator sets budgets. */
+export type ClientRunOptions = Pick<
   RunOptions,
   "agent" | "runId" | "conversation" | "user" | "history" | "timeout" | "traceparent" | "onChunk"
 >;
 
-/** The one door for every protocol. It decides what clients may reach, how much runs at once, and what a retry meets. */
+/**
+ * Every protocol starts its runs here. The gateway decides which agents clients may call, how many runs may be active,
+ * and which run a retry rejoins.
+ */
 export class Gateway {
   isDraining = false;
-  private readonly tickets = new Set<Ticket>();
+  private readonly activeRuns = new Set<ActiveRun>();
   /** For each unnamed run under way here, whether a call that its agent made has had an effect. */
   private readonly effects = new Map<string, boolean>();
   private readonly repeats: Repeats;
@@ -56,10 +62,10 @@ export class Gateway {
   }
 
   get running(): number {
-    return this.tickets.size;
+    return this.activeRuns.size;
   }
 
-  /** What a person is told when their run pauses. */
+  /** The message that a user gets when their run pauses. */
   get pausedReply(): string {
     return this.app.pausedReply ?? PAUSED_REPLY;
   }
@@ -71,7 +77,7 @@ export class Gateway {
     return [app.entry, ...marked.map(({ name }) => name)].filter((name) => this.exposes(name));
   }
 
-  /** One that cannot be reached just now is still listed, since that may have passed by the time it is called. */
+  /** An agent that is unreachable now is still listed, since it may have recovered by the time it is called. */
   async describe(name: string): Promise<Description> {
     this.requireAgent(name);
     return this.app.describe(name).catch(() => ({ name, description: this.app.plugin(name)?.description }));
@@ -93,26 +99,26 @@ export class Gateway {
   }
 
   /**
-   * Starts a run, or finds the one that this request repeats, which sends it no chunks. Throws if the run is refused.
-   * One that the client has named is recorded.
+   * Starts a run, or rejoins the one that this request repeats; a rejoined run streams no chunks. Throws if the run is
+   * refused. A run that the client has named is recorded.
    */
-  async start(input: unknown, order: Order, client: Client): Promise<Ticket> {
+  async start(input: unknown, requested: ClientRunOptions, client: Client): Promise<ActiveRun> {
     const { app } = this;
-    const { agent = app.entry, timeout } = order;
+    const { agent = app.entry, timeout } = requested;
     const arrived = Date.now();
     this.requireAgent(agent);
     this.requireOpen();
-    return this.repeats.meet(input, { ...order, agent }, client, (runId, isRepeat) => {
-      const ticket = this.admit(runId, (signal) => {
+    return this.repeats.joinOrStart(input, { ...requested, agent }, client, (runId, isRepeat) => {
+      const active = this.admit(runId, (signal) => {
         const left = timeout && Math.max(1, timeout - (Date.now() - arrived));
-        const options = { ...order, agent, runId, signal, timeout: left };
-        if (order.runId !== undefined) return runOnce(app, input, options);
+        const options = { ...requested, agent, runId, signal, timeout: left };
+        if (requested.runId !== undefined) return runOnce(app, input, options);
         return this.finalAfterEffect(runId, () =>
           isRepeat ? rejoin(app, input, { ...options, onChunk: undefined }) : app.run(input, options),
         );
       });
-      client.hold?.(ticket.result);
-      return ticket;
+      client.hold?.(active.result);
+      return active;
     });
   }
 
@@ -122,40 +128,40 @@ export class Gateway {
   }
 
   /** Resolves once the run is recorded. With NATS a worker takes it; without, it runs here. */
-  async queue(input: unknown, order: Order, client: Client): Promise<string> {
+  async queue(input: unknown, requested: ClientRunOptions, client: Client): Promise<string> {
     const { app } = this;
-    const { agent = app.entry, runId = randomUUID() } = order;
-    const options = { ...order, agent, runId };
+    const { agent = app.entry, runId = randomUUID() } = requested;
+    const options = { ...requested, agent, runId };
     this.requireAgent(agent);
     this.requireRoom();
     if (app.cluster) return (await app.cluster.submit(input, options)).runId;
     return new Promise((accept, refuse) => {
-      const ticket = this.admit(runId, async (signal) => {
+      const active = this.admit(runId, async (signal) => {
         const submitting = app.runs.submit(input, { ...options, signal });
         submitting.then(() => accept(runId), refuse);
         return (await submitting).result;
       });
-      client.hold?.(ticket.result);
+      client.hold?.(active.result);
     });
   }
 
-  /** Gives `work` one of the server's places, or throws. */
-  admit(runId: string, work: (signal: AbortSignal) => Promise<Result>): Ticket {
+  /** Runs `work` as one of the server's active runs, or throws if the server cannot take another. */
+  admit(runId: string, work: (signal: AbortSignal) => Promise<Result>): ActiveRun {
     this.requireRoom();
     const stop = new AbortController();
-    // It starts a moment later, so that the caller has the ticket before the first chunk.
+    // The work starts a moment later, so that the caller has its handle before the first chunk.
     const result = setImmediate(stop.signal)
       .then(work)
       .catch((error) => failure(runId, ConclaveError.from(error, "UNAVAILABLE")))
-      .finally(() => this.tickets.delete(ticket));
-    const ticket: Ticket = { runId, result, cancel: () => stop.abort() };
-    this.tickets.add(ticket);
-    return ticket;
+      .finally(() => this.activeRuns.delete(active));
+    const active: ActiveRun = { runId, result, cancel: () => stop.abort() };
+    this.activeRuns.add(active);
+    return active;
   }
 
   async cancel(id: string): Promise<void> {
-    const mine = [...this.tickets].filter(({ runId }) => runId === id);
-    for (const ticket of mine) ticket.cancel();
+    const mine = [...this.activeRuns].filter(({ runId }) => runId === id);
+    for (const active of mine) active.cancel();
     const results = await Promise.all(mine.map(({ result }) => result));
     if (results.some((result) => !result.ok && result.error.code === "CANCELLED")) return;
     const { status } = await this.record(id);
@@ -168,7 +174,7 @@ export class Gateway {
   async drain(): Promise<void> {
     this.isDraining = true;
     await this.app.close();
-    await Promise.all([...this.tickets].map(({ result }) => result));
+    await Promise.all([...this.activeRuns].map(({ result }) => result));
     await noticeDisconnects();
     await setImmediate();
   }
@@ -205,7 +211,7 @@ export class Gateway {
 
   private requireRoom(): void {
     this.requireOpen();
-    if (this.tickets.size < this.maxRuns) return;
+    if (this.activeRuns.size < this.maxRuns) return;
     throw new ConclaveError("OVERLOADED", `${this.maxRuns} runs are under way, the most allowed (--max-runs)`);
   }
 }

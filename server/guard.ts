@@ -6,7 +6,7 @@ import { HttpError } from "./errors.js";
 
 declare module "fastify" {
   interface FastifyContextConfig {
-    /** It holds nothing private, so it needs no token. */
+    /** A public route holds nothing private, so it needs no token. */
     isPublic?: boolean;
   }
 }
@@ -28,7 +28,7 @@ const HEADERS = {
   "x-content-type-options": "nosniff",
 };
 
-/** Turns away whoever lacks the token, and web pages that the operator has not named. */
+/** Refuses requests that lack the token, and requests from web pages that the operator has not allowed. */
 export function guard(http: FastifyInstance, host: string, options: GuardOptions): void {
   const { token, allowHosts = [], allowOrigins = [] } = options;
   const isLocal = isLoopback(host);
@@ -91,7 +91,7 @@ function parse(text: string, expected: string): URL {
   throw new ConclaveError("INVALID_CONFIG", `"${text.replace(/^http:\/\//, "")}" is not ${expected}`);
 }
 
-/** Equal lengths, so that comparing takes the same time whatever was sent. */
+/** Hashing gives equal lengths, so that the comparison takes the same time whatever was sent. */
 function digest(text: string): Buffer {
   return hash("sha256", text, "buffer");
 }

@@ -4,21 +4,21 @@ import type { Conclave } from "../index.js";
 import { ConclaveError } from "../protocol/errors.js";
 import { mountConsole } from "./assets.js";
 import { acceptJson } from "./bodies.js";
+import { mount } from "./endpoint.js";
 import { fail, HttpError, statusOf } from "./errors.js";
 import { Gateway, type GatewayOptions } from "./gateway.js";
 import { type GuardOptions, guard } from "./guard.js";
 import { mountMcp } from "./mcp-route.js";
-import { metricsRoute } from "./metrics.js";
-import { openAiRoutes } from "./openai.js";
+import { metricsEndpoint } from "./metrics.js";
+import { openAiEndpoints } from "./openai.js";
 import { openApi } from "./openapi.js";
-import { mount } from "./route.js";
-import { runRoutes } from "./runs.js";
-import { statusRoutes } from "./status.js";
+import { runEndpoints } from "./runs.js";
+import { statusEndpoints } from "./status.js";
 
 export interface ServeOptions extends GuardOptions, GatewayOptions {
   /** By default, 127.0.0.1. */
   host?: string;
-  /** By default, 3000. With 0, any that is free. */
+  /** By default, 3000. With 0, any free port. */
   port?: number;
   /** The largest request body, in bytes. By default, 16 MB. */
   maxBody?: number;
@@ -41,14 +41,14 @@ export async function serve(app: Conclave, options: ServeOptions = {}): Promise<
   const http = createHttp(app, maxBody);
   guard(http, host, options);
 
-  const routes = [
-    ...runRoutes(gateway),
-    ...openAiRoutes(gateway),
-    ...statusRoutes(gateway),
-    metricsRoute(http, gateway),
+  const endpoints = [
+    ...runEndpoints(gateway),
+    ...openAiEndpoints(gateway),
+    ...statusEndpoints(gateway),
+    metricsEndpoint(http, gateway),
   ];
-  for (const route of routes) mount(http, route);
-  http.get("/openapi.json", async () => openApi(routes, Boolean(options.token)));
+  for (const endpoint of endpoints) mount(http, endpoint);
+  http.get("/openapi.json", async () => openApi(endpoints, Boolean(options.token)));
   mountMcp(http, gateway);
   mountConsole(http);
 
@@ -61,7 +61,7 @@ export async function serve(app: Conclave, options: ServeOptions = {}): Promise<
   return {
     url: `http://${host.includes(":") ? `[${host}]` : host}:${address.port}`,
     async close() {
-      // It listens until the runs have ended, so that probes get an answer and a run can still be cancelled.
+      // The server listens until the runs have ended, so that probes get an answer and a run can still be cancelled.
       await gateway.drain();
       // Browsers open connections ahead of need, and Node does not count one that was never used as idle.
       for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();

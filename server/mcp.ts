@@ -15,9 +15,9 @@ import { ConclaveError, type ErrorData } from "../protocol/errors.js";
 import { isJsonObject } from "../protocol/json.js";
 import type { Chunk, Description, Result } from "../protocol/plugin/context.js";
 import { whenAborted } from "../protocol/util/signals.js";
+import { check } from "./endpoint.js";
 import { type Gateway, VERSION } from "./gateway.js";
 import type { Client } from "./repeats.js";
-import { check } from "./route.js";
 import { Id } from "./schemas.js";
 import { asText } from "./text.js";
 
@@ -37,7 +37,7 @@ export function mcpOverStdio(gateway: Gateway): { close(): Promise<void> } {
   return serveStdio(() => mcpServer(gateway), { onerror: (error) => gateway.app.log.warn(error.message) });
 }
 
-/** The SDK's lower level, since the agents change with each reload and check their own input. */
+/** Uses the SDK's low-level server, since the agents change with each reload and check their own input. */
 function mcpServer(gateway: Gateway): Server {
   const server = new Server({ name: "conclave", version: VERSION }, { capabilities: { tools: {} } });
   server.setRequestHandler("tools/list", async () => {
@@ -97,7 +97,7 @@ function toolNames(agents: string[]): Map<string, string> {
 
 function toTool(name: string, { name: title, description = `Runs the agent "${title}"`, input }: Description): Tool {
   if (input?.type === "object") return { name, title, description, inputSchema: { ...input, type: "object" } };
-  // Its own id keeps the references inside the agent's schema pointing at that schema.
+  // The agent's schema gets its own `$id`, so that the references inside it still point at it.
   const { $schema: _dialect, ...own } = input ?? {};
   const inner = JSON.stringify(own).includes('"$ref"') ? { $id: "urn:conclave:input", ...own } : own;
   const properties = { input: Object.keys(own).length ? inner : ANY_INPUT, conversation: CONVERSATION };

@@ -1,8 +1,8 @@
 import type { FastifyInstance } from "fastify";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import type { Call } from "../protocol/call/call.js";
+import { type Endpoint, endpoint } from "./endpoint.js";
 import type { Gateway } from "./gateway.js";
-import { type Route, route } from "./route.js";
 
 /** Seconds, from an inline call to a long answer from a model. */
 const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
@@ -10,7 +10,7 @@ const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 type Amounts = { inputTokens: number; outputTokens: number; cost: number };
 
 /** Every label is a name from the config or from the code, so no client can make the series grow. */
-export function metricsRoute(http: FastifyInstance, gateway: Gateway): Route {
+export function metricsEndpoint(http: FastifyInstance, gateway: Gateway): Endpoint {
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
   const metric = (name: string, help: string, ...labelNames: string[]) => ({
@@ -63,7 +63,7 @@ export function metricsRoute(http: FastifyInstance, gateway: Gateway): Route {
     done();
   });
 
-  return route({
+  return endpoint({
     method: "GET",
     url: "/metrics",
     name: "getMetrics",

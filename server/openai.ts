@@ -5,9 +5,9 @@ import { ConclaveError, type ErrorData } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
 import type { Chunk, Usage, Utterance } from "../protocol/plugin/context.js";
 import { httpClient } from "./client.js";
+import { type Endpoint, endpoint, header } from "./endpoint.js";
 import { fail, invitesRetry, statusOfRun } from "./errors.js";
-import type { Gateway, Order } from "./gateway.js";
-import { header, type Route, route } from "./route.js";
+import type { ClientRunOptions, Gateway } from "./gateway.js";
 import { IDEMPOTENCY, idempotencyKey, nameRun } from "./runs.js";
 import { Id, named } from "./schemas.js";
 import { EventStream } from "./sse.js";
@@ -59,7 +59,7 @@ const Model = named(
 );
 const Models = named("Models", z.object({ object: z.literal("list"), data: z.array(Model) }));
 
-/** Text that has been sent cannot be taken back, so the reader is told that it was not the answer. */
+/** Streamed text cannot be taken back, so this notice tells the reader that it was not the answer. */
 const TAKEOVER = "\n\n[Another agent takes over.]\n\n";
 
 type Head = { id: string; created: number; model: string };
@@ -69,12 +69,12 @@ type Outcome = { output: Json; usage: Usage } | Failure;
 type Failure = { error: ErrorData; mayRetry: boolean };
 
 /** The part of OpenAI's API that a chat client needs, with agents as the models. */
-export function openAiRoutes(gateway: Gateway): Route[] {
+export function openAiEndpoints(gateway: Gateway): Endpoint[] {
   const created = seconds();
   const model = (id: string) => ({ id, object: "model" as const, created, owned_by: "conclave" });
 
   return [
-    route({
+    endpoint({
       method: "GET",
       url: "/v1/models",
       name: "listModels",
@@ -82,7 +82,7 @@ export function openAiRoutes(gateway: Gateway): Route[] {
       response: Models,
       handle: async () => ({ object: "list" as const, data: gateway.agents().map(model) }),
     }),
-    route({
+    endpoint({
       method: "GET",
       url: "/v1/models/:id",
       name: "getModel",
@@ -90,7 +90,7 @@ export function openAiRoutes(gateway: Gateway): Route[] {
       response: Model,
       handle: async ({ id }) => model((await gateway.describe(id)).name),
     }),
-    route({
+    endpoint({
       method: "POST",
       url: "/v1/chat/completions",
       name: "createChatCompletion",
@@ -104,21 +104,21 @@ export function openAiRoutes(gateway: Gateway): Route[] {
         const client = httpClient(reply, request.body);
         const { text, history } = readMessages(body.messages);
         const input = await inputFromText(text, () => gateway.describe(body.model));
-        const order: Order = {
+        const requested: ClientRunOptions = {
           ...{ agent: body.model, history, user: body.user || undefined },
           ...{ runId: idempotencyKey(exchange), traceparent: header(request, "traceparent") },
         };
         const head: Head = { id: `chatcmpl-${randomUUID()}`, created: seconds(), model: body.model };
         // The finished steps of a retried run stream nothing, so its pieces would not add up to the answer.
-        const isRetry = body.stream && order.runId !== undefined && (await gateway.isRecorded(order.runId));
-        const start = async (onChunk?: Order["onChunk"]): Promise<Outcome> => {
-          const ticket = await gateway.start(input, { ...order, onChunk: isRetry ? undefined : onChunk }, client);
-          nameRun(reply, ticket);
-          const result = await ticket.result;
+        const isRetry = body.stream && requested.runId !== undefined && (await gateway.isRecorded(requested.runId));
+        const start = async (onChunk?: ClientRunOptions["onChunk"]): Promise<Outcome> => {
+          const active = await gateway.start(input, { ...requested, onChunk: isRetry ? undefined : onChunk }, client);
+          nameRun(reply, active);
+          const result = await active.result;
           if (result.ok) return result;
           const { error, usage } = result;
           if (error.code === "PAUSED") return { output: gateway.pausedReply, usage };
-          return { error, mayRetry: await gateway.mayRetry(result, order.runId !== undefined) };
+          return { error, mayRetry: await gateway.mayRetry(result, requested.runId !== undefined) };
         };
         if (body.stream) return stream(start, head, body.stream_options?.include_usage === true, reply);
 
@@ -133,7 +133,7 @@ export function openAiRoutes(gateway: Gateway): Route[] {
 }
 
 async function stream(
-  start: (onChunk: Order["onChunk"]) => Promise<Outcome>,
+  start: (onChunk: ClientRunOptions["onChunk"]) => Promise<Outcome>,
   head: Head,
   withUsage: boolean,
   reply: FastifyReply,
@@ -142,7 +142,7 @@ async function stream(
   const send = (fields: object) => events.send({ ...head, object: "chat.completion.chunk", ...fields });
   const choose = (delta: object, reason: string | null, extra?: object) =>
     send({ ...extra, choices: [{ index: 0, delta, logprobs: null, finish_reason: reason }] });
-  // What the agent that now has the message has streamed.
+  // The text that the current agent has streamed.
   let said = "";
   let isRerouted = false;
   let isAfterTool = false;
@@ -173,7 +173,7 @@ async function stream(
       events.send({ error: openAiError(result.error, statusOfRun(result.error)) });
       return reply;
     }
-    const rest = unsaid(result.output, said);
+    const rest = notYetStreamed(result.output, said);
     if (rest || !said) say(rest);
     choose({}, "stop");
     if (withUsage) send({ choices: [], usage: tokens(result.usage) });
@@ -185,7 +185,7 @@ async function stream(
 }
 
 /** A chat client sees only the stream, so it must hold the answer even if the agent streamed none or part of it. */
-function unsaid(output: Json, said: string): string {
+function notYetStreamed(output: Json, said: string): string {
   const answer = output === null && said ? "" : asText(output);
   if (answer.startsWith(said)) return answer.slice(said.length);
   return said.trimEnd().endsWith(answer.trim()) ? "" : `\n\n${answer}`;

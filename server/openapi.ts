@@ -1,15 +1,15 @@
 import { z } from "zod";
+import type { Endpoint } from "./endpoint.js";
 import { VERSION } from "./gateway.js";
-import type { Route } from "./route.js";
 import { components, Failure } from "./schemas.js";
 
 const uri = (id: string): string => `#/components/schemas/${id}`;
 
-export function openApi(routes: Route[], hasToken: boolean): object {
+export function openApi(endpoints: Endpoint[], hasToken: boolean): object {
   const paths: Record<string, Record<string, object>> = {};
-  for (const route of routes) {
-    const path = route.url.replace(":id", "{id}");
-    paths[path] = { ...paths[path], [route.method.toLowerCase()]: operation(route) };
+  for (const endpoint of endpoints) {
+    const path = endpoint.url.replace(":id", "{id}");
+    paths[path] = { ...paths[path], [endpoint.method.toLowerCase()]: operation(endpoint) };
   }
   const generated = Object.entries(z.toJSONSchema(components, { io: "input", uri }).schemas);
   return {
@@ -25,15 +25,15 @@ export function openApi(routes: Route[], hasToken: boolean): object {
   };
 }
 
-function operation(route: Route): object {
-  const { name, summary, body, response, accepted, events, isPublic } = route;
+function operation(endpoint: Endpoint): object {
+  const { name, summary, body, response, accepted, events, isPublic } = endpoint;
   const text = (description?: string) => ({ schema: { type: "string", description } });
   const content = response ? json(response) : { "text/plain": text() };
   return {
     operationId: name,
     summary,
     security: isPublic ? [] : undefined,
-    parameters: parameters(route),
+    parameters: parameters(endpoint),
     requestBody: body && { required: !body.safeParse({}).success, content: json(body) },
     responses: {
       200: { description: "Done", content: { ...content, "text/event-stream": events && text(events) } },
@@ -43,7 +43,7 @@ function operation(route: Route): object {
   };
 }
 
-function parameters({ url, query, headers = {} }: Route): object[] {
+function parameters({ url, query, headers = {} }: Endpoint): object[] {
   const schema = { type: "string" };
   const fields = query && z.toJSONSchema(query, { io: "input" }).properties;
   return [

@@ -4,11 +4,11 @@ import type { Space } from "../protocol/plugin/store.js";
 import { findRun } from "./recorded.js";
 
 const REQUESTS: Space = ["requests"];
-/** Long enough for a server to restart. */
+/** A receipt is kept long enough for a server to restart. */
 const LIFETIME = 300_000;
 /** How soon after its answer was sent a client that had timed out sends its request again. */
 const BACKOFF = 15_000;
-/** The time that a live server gets, after a run's end, to note that its client has the answer. */
+/** The time that a live server gets, after a run ends, to record that its client has the answer. */
 const SETTLE = 1000;
 const PAGE = 500;
 

@@ -13,16 +13,16 @@ export function findRun(app: Conclave, id: string): Promise<RunRecord | undefine
   return app.runs.get(id).catch((error) => (error.code === "NOT_FOUND" ? undefined : Promise.reject(error)));
 }
 
-/** Starts a recorded run, or gives its Result, or goes on with it. A failure that may pass is not kept for ever. */
+/** Starts a recorded run, returns its stored Result, or resumes it. A run whose failure may be temporary is resumed. */
 export async function runOnce(app: Conclave, input: unknown, options: Named): Promise<Result> {
   const { status, result: earlier } = (await findRun(app, options.runId)) ?? {};
   const result = await app.run(input, { ...options, record: true });
-  // Only the same request gets the recorded failure back. Any other must not go on with that run.
+  // Only the same request gets the recorded failure back. A different request must not resume that run.
   const isDue = status === "failed" && isDeepStrictEqual(result, earlier) && (await mayResume(app, result));
   return isDue ? app.runs.resume(options.runId, options) : result;
 }
 
-/** As `runOnce`, but it waits while another process has the run. */
+/** Like `runOnce`, but waits while another process is executing the run. */
 export async function rejoin(app: Conclave, input: unknown, options: Named): Promise<Result> {
   for (;;) {
     const result = await runOnce(app, input, options);
@@ -33,8 +33,8 @@ export async function rejoin(app: Conclave, input: unknown, options: Named): Pro
 }
 
 /**
- * Whether going on with a failed run may help. After an effect its error says `retryable: false`, since a new run would
- * repeat the effect. A resume would not, so the call that failed first decides.
+ * Whether resuming a failed run may help. After an effect the run's error says `retryable: false`, since a new run
+ * would repeat the effect. A resume would not, so the error of the call that failed first decides.
  */
 export async function mayResume(app: Conclave, result: Result): Promise<boolean> {
   if (result.ok) return false;

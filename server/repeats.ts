@@ -8,40 +8,41 @@ import { type Receipt, Receipts } from "./receipts.js";
 export const DEFAULT_RECONNECT = 30_000;
 
 /** A run that this server is working on. `result` never rejects. */
-export type Ticket = { runId: string; result: Promise<Result>; cancel(): void };
+export type ActiveRun = { runId: string; result: Promise<Result>; cancel(): void };
 
-/** What a protocol's adapter knows of the sender of one request. */
+/** What a protocol's adapter knows about the sender of one request. */
 export interface Client {
   /** Resolves when the exchange is over: true if the whole answer was sent, false if the client left first. */
   isAnswered: Promise<boolean>;
-  /** Tells apart the clients that name no user: their address, for one. */
+  /** A value, such as the address, that tells apart clients that name no user. */
   origin?: unknown;
   /** The parts of the request that the run does not see. They may still tell two customers apart. */
   ignored?: unknown;
   /** Set if the client says whether this is its first try. */
   isRetry?: boolean;
-  /** Is told how long the run keeps the request's body in memory. */
+  /** Receives a promise that settles when the run no longer keeps the request's body in memory. */
   hold?(until: Promise<unknown>): void;
 }
 
 /** Starts the run with this id. `isRepeat` says that the id is that of an earlier, recorded run. */
-type Launch = (runId: string, isRepeat: boolean) => Ticket;
+type Launch = (runId: string, isRepeat: boolean) => ActiveRun;
 
-/** A run whose answer no client has yet. */
-type Open = {
+/** A run whose answer no client has received yet. */
+type UnansweredRun = {
   fingerprint: string;
-  ticket: Promise<Ticket>;
+  active: Promise<ActiveRun>;
   clients: number;
   receipt?: Receipt;
   timer?: NodeJS.Timeout;
 };
 
 /**
- * Leads a repeated request to its first run. Equal words do not make a repeat: the first request must also be without
- * its answer. So a run outlives its client for `reconnect` milliseconds, and is forgotten once a client has its answer.
+ * Connects a repeated request to the run that the first request started. An identical request is a repeat only if the
+ * first is still unanswered. So a run outlives its client for `reconnect` milliseconds, and is forgotten once a client
+ * has its answer.
  */
 export class Repeats {
-  private readonly open = new Map<string, Set<Open>>();
+  private readonly open = new Map<string, Set<UnansweredRun>>();
   /** The latest write of each receipt, which the next must wait for. */
   private readonly writes = new Map<string, Promise<unknown>>();
   private readonly receipts: Receipts;
@@ -53,58 +54,59 @@ export class Repeats {
     this.receipts = new Receipts(app);
   }
 
-  /** Gives the ticket of the run that this request repeats, or else of a new one. */
-  async meet(input: unknown, order: RunOptions, client: Client, launch: Launch): Promise<Ticket> {
-    const fingerprint = fingerprintOf(input, order, client);
-    const isNamed = order.runId !== undefined;
-    // Strangers may send the same words at once. A user whose client says that it is retrying is no stranger.
-    const countsTries = !isNamed && order.user !== undefined && client.isRetry !== undefined;
+  /** Returns the run that this request repeats, or else starts a new one. */
+  async joinOrStart(input: unknown, requested: RunOptions, client: Client, launch: Launch): Promise<ActiveRun> {
+    const fingerprint = fingerprintOf(input, requested, client);
+    const isNamed = requested.runId !== undefined;
+    // Different people may send the same text at once. A request is certainly a repeat only if it names a user and its
+    // client marks it as a retry.
+    const countsTries = !isNamed && requested.user !== undefined && client.isRetry !== undefined;
     const isSureRepeat = countsTries && client.isRetry === true;
     if (this.open.has(fingerprint)) await noticeDisconnects();
-    const twins = this.open.get(fingerprint) ?? new Set<Open>();
-    let run = [...twins].findLast(({ clients }) => clients === 0 || isSureRepeat);
+    const identical = this.open.get(fingerprint) ?? new Set<UnansweredRun>();
+    let run = [...identical].findLast(({ clients }) => clients === 0 || isSureRepeat);
     if (!run) {
-      // A run that has a key needs no receipt, and equal requests that overlap have only one.
-      const needsReceipt = !isNamed && this.app.records && twins.size === 0;
-      const begin = async (): Promise<Ticket> => {
-        const runId = order.runId ?? randomUUID();
+      // A named run needs no receipt, and identical requests that overlap share one.
+      const needsReceipt = !isNamed && this.app.records && identical.size === 0;
+      const begin = async (): Promise<ActiveRun> => {
+        const runId = requested.runId ?? randomUUID();
         if (needsReceipt) created.receipt = await this.takeReceipt(fingerprint, runId, isSureRepeat);
         const chosen = created.receipt?.runId ?? runId;
         return launch(chosen, chosen !== runId);
       };
-      const created: Open = { fingerprint, clients: 0, ticket: Promise.resolve().then(begin) };
-      this.open.set(fingerprint, twins.add(created));
+      const created: UnansweredRun = { fingerprint, clients: 0, active: Promise.resolve().then(begin) };
+      this.open.set(fingerprint, identical.add(created));
       const forget = () => this.forget(created);
       const end = (result: Result) => {
-        // A repeat goes to the record of a named run, and of a cancelled one, which it resumes.
+        // A repeat of a named or cancelled run is served from the run's record, which resumes a cancelled run.
         if (isNamed || (created.receipt && !result.ok && result.error.code === "CANCELLED")) forget();
       };
-      created.ticket.then(({ result }) => result.then(end), forget);
+      created.active.then(({ result }) => result.then(end), forget);
       run = created;
     }
-    return this.attend(run, client, countsTries);
+    return this.addClient(run, client, countsTries);
   }
 
-  private async attend(run: Open, client: Client, keepsReceipt: boolean): Promise<Ticket> {
+  private async addClient(run: UnansweredRun, client: Client, keepsReceipt: boolean): Promise<ActiveRun> {
     run.clients++;
     clearTimeout(run.timer);
-    const ticket = await run.ticket;
+    const active = await run.active;
     void client.isAnswered.then((isAnswered) => {
       run.clients--;
       if (isAnswered) {
         this.forget(run);
-        // The client may have timed out while the answer was on its way. One that counts its tries will say so.
+        // The client may have timed out while the answer was on its way. A client that counts its tries will say so.
         this.update(run, (held) => (keepsReceipt ? this.receipts.write(held, "answered") : this.receipts.delete(held)));
       } else if (run.clients === 0) {
         this.update(run, (held) => this.receipts.write(held, "left"));
         run.timer = setTimeout(() => {
           this.forget(run);
-          ticket.cancel();
+          active.cancel();
         }, this.reconnect).unref();
       }
     });
     if (run.timer) this.update(run, (held) => this.receipts.write(held, "waiting"));
-    return { ...ticket, result: ticket.result.finally(noticeDisconnects) };
+    return { ...active, result: active.result.finally(noticeDisconnects) };
   }
 
   private async takeReceipt(fingerprint: string, runId: string, isSureRepeat: boolean): Promise<Receipt | undefined> {
@@ -115,7 +117,7 @@ export class Repeats {
     });
   }
 
-  private update(run: Open, change: (held: Receipt) => Promise<Receipt | undefined>): void {
+  private update(run: UnansweredRun, change: (held: Receipt) => Promise<Receipt | undefined>): void {
     if (!run.receipt) return;
     const { fingerprint } = run;
     const writing: Promise<unknown> = Promise.resolve(this.writes.get(fingerprint))
@@ -127,25 +129,25 @@ export class Repeats {
     this.writes.set(fingerprint, writing);
   }
 
-  private forget(run: Open): void {
-    const twins = this.open.get(run.fingerprint);
-    if (twins?.delete(run) && twins.size === 0) this.open.delete(run.fingerprint);
+  private forget(run: UnansweredRun): void {
+    const identical = this.open.get(run.fingerprint);
+    if (identical?.delete(run) && identical.size === 0) this.open.delete(run.fingerprint);
   }
 }
 
-/** A busy server may not yet have read that a client has left. Two turns of the loop hold a whole poll of the sockets. */
+/** Waits until pending disconnects have been read. Two turns of the event loop include a full poll of the sockets. */
 export async function noticeDisconnects(): Promise<void> {
   await setImmediate();
   await setImmediate();
 }
 
-function fingerprintOf(input: unknown, order: RunOptions, { origin, ignored }: Client): string {
-  const { agent, runId, conversation, user, history } = order;
+function fingerprintOf(input: unknown, requested: RunOptions, { origin, ignored }: Client): string {
+  const { agent, runId, conversation, user, history } = requested;
   const sender = runId ?? [user ?? origin, ignored];
   try {
     return hash("sha256", JSON.stringify([agent, input, conversation, user, history, sender]), "base64url");
   } catch {
-    // It is nested too deeply to be written, which its run will refuse.
+    // The input is nested too deeply to serialise, so its run will refuse it.
     return randomUUID();
   }
 }

@@ -4,10 +4,10 @@ import type { RunRecord } from "../index.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
 import { httpClient } from "./client.js";
+import { type CheckedRequest, check, type Endpoint, endpoint, header } from "./endpoint.js";
 import { fail, invitesRetry, statusOfRun } from "./errors.js";
-import type { Gateway, Order } from "./gateway.js";
-import type { Ticket } from "./repeats.js";
-import { check, type Exchange, header, type Route, route } from "./route.js";
+import type { ClientRunOptions, Gateway } from "./gateway.js";
+import type { ActiveRun } from "./repeats.js";
 import * as schemas from "./schemas.js";
 import { EventStream } from "./sse.js";
 import { asText } from "./text.js";
@@ -26,12 +26,12 @@ const RUNNING = {
   events: "`run` with the runId, a `chunk` for each piece of the answer, then `result`",
 } as const;
 
-export function runRoutes(gateway: Gateway): Route[] {
+export function runEndpoints(gateway: Gateway): Endpoint[] {
   const { runs } = gateway.app;
   const pending = async (runId: string) => (await runs.approvals(runId)).map((approval) => ({ ...approval, runId }));
 
   return [
-    route({
+    endpoint({
       ...RUNNING,
       url: "/v1/runs",
       name: "startRun",
@@ -40,19 +40,19 @@ export function runRoutes(gateway: Gateway): Route[] {
       body: schemas.StartRun,
       accepted: Accepted,
       async handle(exchange) {
-        const { input, mode, ...order } = exchange.body;
+        const { input, mode, ...requested } = exchange.body;
         const key = idempotencyKey(exchange);
-        order.runId ??= key;
-        if (key !== undefined && key !== order.runId) {
+        requested.runId ??= key;
+        if (key !== undefined && key !== requested.runId) {
           throw new ConclaveError("INVALID_INPUT", "runId and Idempotency-Key both name the run, and they differ");
         }
         const client = httpClient(exchange.reply);
         if (mode !== "queue") {
-          const start = (options: Order) => gateway.start(input, { ...order, ...options }, client);
-          return follow(exchange, start, (result) => gateway.mayRetry(result, order.runId !== undefined));
+          const start = (options: ClientRunOptions) => gateway.start(input, { ...requested, ...options }, client);
+          return follow(exchange, start, (result) => gateway.mayRetry(result, requested.runId !== undefined));
         }
         const traceparent = header(exchange.request, "traceparent");
-        const runId = await gateway.queue(input, { ...order, traceparent }, client);
+        const runId = await gateway.queue(input, { ...requested, traceparent }, client);
         const { status } = await gateway.record(runId);
         return exchange.reply
           .code(202)
@@ -60,7 +60,7 @@ export function runRoutes(gateway: Gateway): Route[] {
           .send({ runId, status });
       },
     }),
-    route({
+    endpoint({
       method: "GET",
       url: "/v1/runs",
       name: "listRuns",
@@ -73,7 +73,7 @@ export function runRoutes(gateway: Gateway): Route[] {
         return { runs: page.runs.map(summarize), next: page.next };
       },
     }),
-    route({
+    endpoint({
       method: "GET",
       url: "/v1/runs/:id",
       name: "getRun",
@@ -85,7 +85,7 @@ export function runRoutes(gateway: Gateway): Route[] {
         return { ...outline(record), input: record.input, result: record.result, approvals };
       },
     }),
-    route({
+    endpoint({
       method: "GET",
       url: "/v1/runs/:id/trace",
       name: "getTrace",
@@ -93,7 +93,7 @@ export function runRoutes(gateway: Gateway): Route[] {
       response: schemas.Trace,
       handle: async ({ id }) => runs.trace((await gateway.record(id)).id),
     }),
-    route({
+    endpoint({
       method: "POST",
       url: "/v1/runs/:id/cancel",
       name: "cancelRun",
@@ -104,7 +104,7 @@ export function runRoutes(gateway: Gateway): Route[] {
         return { runId: id, status: "cancelled" as const };
       },
     }),
-    route({
+    endpoint({
       ...RUNNING,
       url: "/v1/runs/:id/resume",
       name: "resumeRun",
@@ -112,12 +112,12 @@ export function runRoutes(gateway: Gateway): Route[] {
       body: schemas.Resume,
       async handle(exchange) {
         const { id } = await gateway.record(exchange.id);
-        const start = (options: Order) =>
+        const start = (options: ClientRunOptions) =>
           gateway.admit(id, (signal) => runs.resume(id, { ...exchange.body, ...options, signal }));
         return follow(exchange, start, (result) => gateway.mayRetry(result, true));
       },
     }),
-    route({
+    endpoint({
       ...RUNNING,
       url: "/v1/runs/:id/approve",
       name: "approveRun",
@@ -130,13 +130,13 @@ export function runRoutes(gateway: Gateway): Route[] {
         if (approval !== undefined && !(await pending(id)).some((each) => each.id === approval)) {
           throw new ConclaveError("NOT_FOUND", `run ${id} has no pending approval "${approval}"`);
         }
-        const start = (options: Order) =>
+        const start = (options: ClientRunOptions) =>
           gateway.admit(id, (signal) => runs.approve(approval ?? id, { ...decision, ...options, signal }));
-        // The decision stands whatever follows it, so it is `resume` that goes on after a failure.
+        // The decision is stored even if the run then fails, so the client must continue with `resume`.
         return follow(exchange, start, async () => false);
       },
     }),
-    route({
+    endpoint({
       method: "GET",
       url: "/v1/approvals",
       name: "listApprovals",
@@ -151,26 +151,26 @@ export function runRoutes(gateway: Gateway): Route[] {
   ];
 }
 
-export function idempotencyKey({ request }: Exchange): string | undefined {
+export function idempotencyKey({ request }: CheckedRequest): string | undefined {
   return check(Key, { "Idempotency-Key": header(request, "idempotency-key") })["Idempotency-Key"];
 }
 
 /** Tells the client which run it is waiting for. */
-export function nameRun(reply: FastifyReply, { runId }: Ticket): void {
+export function nameRun(reply: FastifyReply, { runId }: ActiveRun): void {
   reply.header("x-run-id", inUrl(runId));
 }
 
 /** Starts a run, and answers with its Result or its events. */
 async function follow(
-  { body, request, reply }: Exchange<{ mode: string }>,
-  start: (options: Order) => Ticket | Promise<Ticket>,
+  { body, request, reply }: CheckedRequest<{ mode: string }>,
+  start: (options: ClientRunOptions) => ActiveRun | Promise<ActiveRun>,
   mayRetry: (result: Result) => Promise<boolean>,
 ): Promise<FastifyReply> {
   const traceparent = header(request, "traceparent");
   if (body.mode !== "stream") {
-    const ticket = await start({ traceparent });
-    nameRun(reply, ticket);
-    const result = await ticket.result;
+    const active = await start({ traceparent });
+    nameRun(reply, active);
+    const result = await active.result;
     if (result.ok) return reply.send(result);
     const { error } = result;
     const isWelcome = await mayRetry(result);
@@ -181,17 +181,17 @@ async function follow(
   }
   const events = new EventStream(reply);
   try {
-    const ticket = await start({ traceparent, onChunk: (chunk) => events.send(chunk, "chunk") });
-    nameRun(reply, ticket);
-    events.send({ runId: ticket.runId }, "run");
-    events.send(await ticket.result, "result");
+    const active = await start({ traceparent, onChunk: (chunk) => events.send(chunk, "chunk") });
+    nameRun(reply, active);
+    events.send({ runId: active.runId }, "run");
+    events.send(await active.result, "result");
     return reply;
   } finally {
     events.end();
   }
 }
 
-/** Through bytes, since `encodeURIComponent` throws on half a surrogate pair. */
+/** Encodes the text through bytes, since `encodeURIComponent` throws on half a surrogate pair. */
 function inUrl(id: string): string {
   return encodeURIComponent(Buffer.from(id).toString());
 }

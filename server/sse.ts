@@ -17,7 +17,7 @@ export class EventStream {
     return this.reply.raw.headersSent;
   }
 
-  /** Gives a promise when the client is behind, which holds the writing agent back. */
+  /** Returns a promise when the client is behind, which applies backpressure to the writing agent. */
   send(data: unknown, event?: string): Promise<void> | undefined {
     return this.write(`${event ? `event: ${event}\n` : ""}data: ${JSON.stringify(data)}\n\n`);
   }

@@ -1,17 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConclaveError } from "../protocol/errors.js";
+import { type Endpoint, endpoint } from "./endpoint.js";
 import type { Gateway } from "./gateway.js";
-import { type Route, route } from "./route.js";
 import * as schemas from "./schemas.js";
 
 const PROBE_TIMEOUT = 2000;
 const OK = { status: "ok" } as const;
 
-/** What the deployment is made of, and whether it is well. */
-export function statusRoutes(gateway: Gateway): Route[] {
+/** The endpoints that describe the deployment and report its health. */
+export function statusEndpoints(gateway: Gateway): Endpoint[] {
   const { app } = gateway;
   return [
-    route({
+    endpoint({
       method: "GET",
       url: "/v1/agents",
       name: "listAgents",
@@ -22,7 +22,7 @@ export function statusRoutes(gateway: Gateway): Route[] {
         return { agents: all.map(({ name, description, input, output }) => ({ name, description, input, output })) };
       },
     }),
-    route({
+    endpoint({
       method: "GET",
       url: "/v1/plugins",
       name: "listPlugins",
@@ -34,7 +34,7 @@ export function statusRoutes(gateway: Gateway): Route[] {
         return { entry: app.entry, plugins };
       },
     }),
-    route({
+    endpoint({
       method: "GET",
       url: "/v1/workers",
       name: "listWorkers",
@@ -45,7 +45,7 @@ export function statusRoutes(gateway: Gateway): Route[] {
         return { workers: all.map((worker) => ({ ...worker, plugins: worker.plugins.map(({ name }) => name) })) };
       },
     }),
-    route({
+    endpoint({
       method: "GET",
       url: "/healthz",
       name: "getHealth",
@@ -54,7 +54,7 @@ export function statusRoutes(gateway: Gateway): Route[] {
       isPublic: true,
       handle: async () => OK,
     }),
-    route({
+    endpoint({
       method: "GET",
       url: "/readyz",
       name: "getReadiness",
@@ -65,7 +65,8 @@ export function statusRoutes(gateway: Gateway): Route[] {
         if (gateway.isDraining) throw new ConclaveError("UNAVAILABLE", "the server is shutting down");
         if (app.cluster?.connected === false) throw new ConclaveError("UNAVAILABLE", "NATS is out of reach");
         await probe("the store", async () => (await app.store()).get(["health"], "probe"));
-        // Describing tries its start again. No run would, while a load balancer sends none here.
+        // Describing a plugin retries its start. No run would do so, since a load balancer sends none to an unready
+        // server.
         if (app.plugin(app.entry)?.state === "failed") await probe("the entry agent", () => app.describe(app.entry));
         return OK;
       },

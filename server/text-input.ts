@@ -20,7 +20,7 @@ export async function inputFromText(text: string, describe: () => Promise<Descri
   }
 }
 
-/** The types that a schema names. One that names none takes text. */
+/** Returns the types that a schema names. A schema that names none takes text. */
 function typesOf(schema: Json | undefined, root: JsonObject, seen: Set<Json>): Json[] {
   if (!isJsonObject(schema) || seen.has(schema)) return [];
   seen.add(schema);

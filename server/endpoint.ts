@@ -5,9 +5,9 @@ import { MAX_NESTING } from "../protocol/json.js";
 import { checkSettings, formatProblem } from "../protocol/settings/problems.js";
 
 /** How many of a body's values are searched for faults to name. */
-const EXPLAINED = 10_000;
+const MAX_EXPLAINED_VALUES = 10_000;
 
-export interface Exchange<Body = unknown, Query = unknown> {
+export interface CheckedRequest<Body = unknown, Query = unknown> {
   body: Body;
   query: Query;
   /** The `:id` of the path. */
@@ -16,8 +16,8 @@ export interface Exchange<Body = unknown, Query = unknown> {
   reply: FastifyReply;
 }
 
-/** One operation. The same schemas check requests, type the handler and make the OpenAPI document. */
-export interface Route<Body = unknown, Query = unknown, Response extends ZodType = ZodType> {
+/** One HTTP endpoint. The same schemas check requests, type the handler and make the OpenAPI document. */
+export interface Endpoint<Body = unknown, Query = unknown, Response extends ZodType = ZodType> {
   method: "GET" | "POST" | "DELETE";
   url: string;
   name: string;
@@ -26,22 +26,22 @@ export interface Route<Body = unknown, Query = unknown, Response extends ZodType
   query?: ZodType<Query>;
   /** Request headers, each with what it is for. */
   headers?: Record<string, string>;
-  /** Without one, the answer is plain text. */
+  /** Without a response schema, the answer is plain text. */
   response?: Response;
   /** The body of a 202. */
   accepted?: ZodType;
-  /** What it sends when asked for server-sent events. */
+  /** Describes what the endpoint sends when asked for server-sent events. */
   events?: string;
   isPublic?: boolean;
-  /** Gives the body, or `reply` if it has answered by itself. */
-  handle(exchange: Exchange<Body, Query>): Promise<z.output<NoInfer<Response>> | FastifyReply>;
+  /** Returns the response body, or `reply` if the handler has sent the response itself. */
+  handle(checked: CheckedRequest<Body, Query>): Promise<z.output<NoInfer<Response>> | FastifyReply>;
 }
 
-export function route<Body, Query, Response extends ZodType>(definition: Route<Body, Query, Response>): Route {
+export function endpoint<Body, Query, Response extends ZodType>(definition: Endpoint<Body, Query, Response>): Endpoint {
   return definition;
 }
 
-export function mount(http: FastifyInstance, { method, url, body, query, isPublic, handle }: Route): void {
+export function mount(http: FastifyInstance, { method, url, body, query, isPublic, handle }: Endpoint): void {
   http.route<{ Params: { id: string } }>({
     method,
     url,
@@ -60,14 +60,15 @@ export function mount(http: FastifyInstance, { method, url, body, query, isPubli
 export function check<T>(schema: ZodType<T>, value: unknown): T {
   // `validate` stops at the first fault. To list all the faults of a large body would take far more memory than the body.
   if (z.validate(schema, value)) return schema.parse(value);
-  const problems = checkSettings(schema, beginning(value)).problems.slice(0, 10).map(formatProblem);
-  const message = problems.join("; ") || `the body has a fault after its first ${EXPLAINED} values; see /openapi.json`;
+  const problems = checkSettings(schema, firstValues(value)).problems.slice(0, 10).map(formatProblem);
+  const message =
+    problems.join("; ") || `the body has a fault after its first ${MAX_EXPLAINED_VALUES} values; see /openapi.json`;
   throw new ConclaveError("INVALID_INPUT", message);
 }
 
-/** A copy that holds the first values of a body, and all of a body of ordinary size. */
-function beginning(body: unknown): unknown {
-  let room = EXPLAINED;
+/** Copies the first values of a body. A body of ordinary size is copied whole. */
+function firstValues(body: unknown): unknown {
+  let room = MAX_EXPLAINED_VALUES;
   const copy = (value: unknown, depth: number): unknown => {
     room--;
     if (typeof value !== "object" || value === null || depth > MAX_NESTING) return value;
