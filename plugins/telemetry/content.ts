@@ -35,6 +35,23 @@ function said(role: Json | undefined, value: Json): Message {
   return { role, parts: content ? [{ type: "text", content }] : [] };
 }
 
+/** Always valid JSON. A value that is too long keeps its shape: its longest strings and lists lose their ends. */
 function encode(value: unknown): string {
-  return JSON.stringify(value).slice(0, MAX_LENGTH);
+  let text = JSON.stringify(value);
+  for (let length = MAX_LENGTH - 512; text.length > MAX_LENGTH && length > 30; length /= 2) {
+    text = JSON.stringify(value, (_, part) => shorten(part, length, Math.ceil(length / 8)));
+  }
+  // Only deep nesting or long keys come to this. Escaping may double the length.
+  return text.length > MAX_LENGTH ? JSON.stringify(cut(text, MAX_LENGTH / 2 - 4)) : text;
+}
+
+function shorten(part: Json, length: number, items: number): Json {
+  if (typeof part === "string") return cut(part, length);
+  if (Array.isArray(part)) return part.slice(0, items);
+  return isJsonObject(part) ? Object.fromEntries(Object.entries(part).slice(0, items)) : part;
+}
+
+/** Never ends on the first half of a surrogate pair. */
+function cut(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length).replace(/[\ud800-\udbff]$/, "")}…` : text;
 }

@@ -1,8 +1,6 @@
 import type { Env } from "../../config/interpolate.js";
+import { isRegistered } from "./registered.js";
 import type { Host } from "./tracer.js";
-
-/** Where @opentelemetry/api keeps what a program has registered. Looking there saves loading the package to ask. */
-const REGISTERED = Symbol.for("opentelemetry.js.api.1");
 
 /**
  * Makes a span of every call, if the program has a tracer provider or the standard variables ask for OTLP. Otherwise it
@@ -10,15 +8,15 @@ const REGISTERED = Symbol.for("opentelemetry.js.api.1");
  */
 export async function startTracing(host: Host, env: Env): Promise<(() => Promise<void>) | undefined> {
   if (env.OTEL_SDK_DISABLED?.toLowerCase() === "true") return undefined;
-  const hasProvider = (globalThis as { [REGISTERED]?: { trace?: unknown } })[REGISTERED]?.trace !== undefined;
+  const hasProvider = isRegistered("trace");
   const wantsOtlp = env.OTEL_TRACES_EXPORTER
     ? /\botlp\b/i.test(env.OTEL_TRACES_EXPORTER)
     : env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT || env.OTEL_EXPORTER_OTLP_ENDPOINT;
   if (!hasProvider && !wantsOtlp) return undefined;
 
   const tracer = hasProvider
-    ? (await import("./provided.js")).providedTracer()
-    : (await import("./standalone.js")).standaloneTracer(env, host.log);
+    ? (await import("./sdk-tracer.js")).sdkTracer()
+    : await (await import("./standalone.js")).standaloneTracer(env, host.log);
   if (!tracer) return undefined;
   const withContent = env.OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT?.toLowerCase() === "true";
   const stop = host.observe((await import("./spans.js")).spanObserver(host, tracer, withContent));

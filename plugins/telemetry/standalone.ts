@@ -1,36 +1,65 @@
-import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { resourceFromAttributes } from "@opentelemetry/resources";
+import {
+  BasicTracerProvider,
+  BatchSpanProcessor,
+  ParentBasedSampler,
+  type SpanExporter,
+  TraceIdRatioBasedSampler,
+} from "@opentelemetry/sdk-trace-base";
 import type { Env } from "../../config/interpolate.js";
-import { Exporter } from "./exporter.js";
-import { readSettings, type Settings } from "./settings.js";
-import type { Ending, Host, SpanContext, Tracer } from "./tracer.js";
+import { onSdkWarning } from "./diagnostics.js";
+import { otlpExporter } from "./exporter.js";
+import { sdkTracer } from "./sdk-tracer.js";
+import { MAX_DELAY, readSettings, type Settings } from "./settings.js";
+import type { Host, Tracer } from "./tracer.js";
 
-/** Spans sent by OTLP/HTTP. OpenTelemetry's SDK and exporters would add half again to the installed size. */
-export function standaloneTracer(env: Env, log: Host["log"]): Tracer | undefined {
+/** Spans sent by OTLP/HTTP, through a provider that belongs to one app and is never registered globally. */
+export async function standaloneTracer(env: Env, log: Host["log"]): Promise<Tracer | undefined> {
+  const warn = (message: string) => log.warn(message);
   let settings: Settings;
   try {
-    settings = readSettings(env);
+    settings = readSettings(env, warn);
   } catch (error) {
     // The variables are often set for a whole machine, and a fault in them should not stop the work.
-    log.warn(`tracing is off: ${(error as Error).message}`);
+    warn(`tracing is off: ${(error as Error).message}`);
     return undefined;
   }
-  const exporter = new Exporter(settings, log);
-  const isSampled = (traceId: string, parent: SpanContext | undefined) =>
-    parent && settings.followsParent
-      ? parent.traceFlags === 1
-      : Number.parseInt(traceId.slice(-8), 16) < settings.ratio * 2 ** 32;
+  const exporter = await otlpExporter(settings, warn);
+  // The SDK reports dropped spans only when a later one fits in its queue, so the last ones are counted here.
+  let unsent = 0;
+  const counting: SpanExporter = {
+    ...exporter,
+    export(spans, done) {
+      unsent -= spans.length;
+      exporter.export(spans, done);
+    },
+  };
+  const batches = new BatchSpanProcessor(counting, {
+    scheduledDelayMillis: settings.delay,
+    maxExportBatchSize: Math.min(settings.batchSize, settings.queueSize),
+    maxQueueSize: settings.queueSize,
+    // The exporter keeps the timeout.
+    exportTimeoutMillis: MAX_DELAY,
+  });
+  const counter = { onStart() {}, onEnd: () => void unsent++, async forceFlush() {}, async shutdown() {} };
+  const root = new TraceIdRatioBasedSampler(settings.ratio);
+  const provider = new BasicTracerProvider({
+    resource: resourceFromAttributes(settings.resource),
+    sampler: settings.followsParent ? new ParentBasedSampler({ root }) : root,
+    // The SDK would cut content in the middle of its JSON.
+    spanLimits: { attributeValueLengthLimit: Number.POSITIVE_INFINITY },
+    spanProcessors: [counter, batches],
+  });
+  const stopWarnings = onSdkWarning(warn);
 
   return {
-    start(opening, parent) {
-      const traceId = parent?.traceId ?? randomBytes(16).toString("hex");
-      const spanId = randomBytes(8).toString("hex");
-      if (!isSampled(traceId, parent)) return { context: { traceId, spanId, traceFlags: 0 } };
-      const end = (ending: Ending) => {
-        const attributes = { ...opening.attributes, ...ending.attributes };
-        exporter.add({ ...opening, ...ending, attributes, traceId, spanId, parentSpanId: parent?.spanId });
-      };
-      return { context: { traceId, spanId, traceFlags: 1 }, end };
+    ...sdkTracer(provider),
+    async close() {
+      // The exporter's timeout counts only silence, so a collector that answers drop by drop could hold it for ever.
+      const limit = sleep(Math.min(settings.timeout + 1000, MAX_DELAY), undefined, { ref: false });
+      await Promise.race([provider.shutdown(), limit]).finally(stopWarnings);
+      if (unsent > 0) warn(`${unsent} spans were dropped in all (OTEL_BSP_MAX_QUEUE_SIZE)`);
     },
-    close: () => exporter.close(),
   };
 }

@@ -4,7 +4,7 @@ import { gunzipSync } from "node:zlib";
 import { context, ROOT_CONTEXT, trace } from "@opentelemetry/api";
 import type { Context, ModelRequest } from "conclave-agents";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { toJson, toProtobuf } from "#plugins/telemetry/otlp.js";
+import { inputContent } from "#plugins/telemetry/content.js";
 import { cli, project, start, until } from "../support.js";
 import { echo, served } from "./support.js";
 import { collector, outline, registerSdk } from "./tracing.js";
@@ -107,8 +107,10 @@ describe("by OTLP", () => {
   test("a collector that is gone, and a full queue, cost spans and no runs", async () => {
     const { server, env } = await collector();
     await once(server.close(), "close");
-    const app = await start(simple, { env: { ...env, OTEL_BSP_MAX_QUEUE_SIZE: "2" } });
-    for (let i = 0; i < 5; i++) expect((await app.run(i)).ok).toBe(true);
+    const app = await start(simple, {
+      env: { ...env, OTEL_BSP_MAX_QUEUE_SIZE: "2", OTEL_EXPORTER_OTLP_TIMEOUT: "500" },
+    });
+    for (const { ok } of await Promise.all([1, 2, 3, 4, 5, 6, 7].map((i) => app.run(i)))) expect(ok).toBe(true);
     await app.close();
     expect(app.logs.map(({ msg }) => msg).join()).toMatch(/could not send spans.*3 spans were dropped/);
   });
@@ -144,37 +146,60 @@ describe("by OTLP", () => {
     expect(app.logs.map(({ msg }) => msg).join()).toMatch(logged);
   });
 
-  // The expected values are what @opentelemetry/otlp-transformer 0.223 writes, less its `flags` and zero counts.
-  test("both encodings are those of the official exporter", () => {
-    const ids = { traceId: TRACE, spanId: "b7ad6b7169203331", parentSpanId: PARENT, name: "chat é" };
-    const attributes = { text: "ü", count: 300, ratio: 0.5, flag: true };
-    const span = {
-      ...ids,
-      kind: "CLIENT",
-      start: 1.7e12 + 0.25,
-      end: 1.7e12 + 1000,
-      attributes,
-      failure: "TIMEOUT",
-    } as const;
-    expect(toProtobuf({ "service.name": "desk" }, [span]).toString("hex")).toBe(
-      [
-        "0abf010a180a160a0c736572766963652e6e616d6512060a046465736b12a2010a110a0f636f6e636c6176652d6167656e7473128c01",
-        `0a10${TRACE}1208b7ad6b71692033312208${PARENT}2a076368617420c3a930033990d02d36fe9c97174100cac471fe9c9717`,
-        "4a0c0a047465787412040a02c3bc4a0c0a05636f756e74120318ac024a120a05726174696f120921000000000000e03f",
-        "4a0a0a04666c6167120210017a0b120754494d454f55541802",
-      ].join(""),
-    );
-    expect(JSON.parse(String(toJson({}, [span]))).resourceSpans[0].scopeSpans[0].spans).toEqual([
-      {
-        ...{ ...ids, kind: 3, status: { code: 2, message: "TIMEOUT" } },
-        ...{ startTimeUnixNano: "1700000000000250000", endTimeUnixNano: "1700000001000000000" },
-        attributes: [
-          { key: "text", value: { stringValue: "ü" } },
-          { key: "count", value: { intValue: 300 } },
-          { key: "ratio", value: { doubleValue: 0.5 } },
-          { key: "flag", value: { boolValue: true } },
-        ],
-      },
+  test.each([
+    [{ OTEL_TRACES_SAMPLER: "jaeger_remote" }, /^OTEL_TRACES_SAMPLER is ignored: it must be one of always_on/],
+    [{ OTEL_TRACES_SAMPLER: "traceidratio", OTEL_TRACES_SAMPLER_ARG: "half" }, /^OTEL_TRACES_SAMPLER_ARG is ignored/],
+    [{ OTEL_EXPORTER_OTLP_TIMEOUT: "0" }, /^$/],
+    [{ OTEL_EXPORTER_OTLP_TIMEOUT: "-1" }, /^OTEL_EXPORTER_OTLP_TIMEOUT is ignored/],
+    [{ OTEL_RESOURCE_ATTRIBUTES: "share=100%" }, /^OTEL_RESOURCE_ATTRIBUTES is ignored/],
+  ])("tracing stays on with %j", async (change, logged) => {
+    const { spans, env } = await collector();
+    const app = await start(simple, { env: { ...env, ...change } });
+    await app.run(1);
+    await app.close();
+    expect(spans()).toMatchObject([{ name: "invoke_agent main" }]);
+    expect(app.logs.map(({ msg }) => msg).join()).toMatch(logged);
+  });
+
+  test("spans that the collector rejects in part are reported, and not sent again", async () => {
+    const { posts, env } = await collector({ partialSuccess: { rejectedSpans: 1, errorMessage: "too old" } });
+    const app = await start(simple, { env });
+    await app.run(1);
+    await app.close();
+    expect(posts).toHaveLength(1);
+    expect(app.logs.map(({ msg }) => msg).join()).toMatch(/rejectedSpans":1.*too old/);
+  });
+
+  test("every waiting batch is sent at close", async () => {
+    const { spans, env } = await collector();
+    const app = await start(simple, { env: { ...env, OTEL_BSP_MAX_EXPORT_BATCH_SIZE: "1" } });
+    await Promise.all(Array.from({ length: 50 }, (_, i) => app.run(i)));
+    await app.close();
+    expect(spans()).toHaveLength(50);
+  });
+});
+
+describe("content that is too long", () => {
+  const nested = (depth: number): any => (depth ? Array.from({ length: 4 }, () => nested(depth - 1)) : '"');
+
+  test.each([
+    ["quotes", '"\\\n'.repeat(20_000)],
+    ["emoji", `a${"😀".repeat(20_000)}`],
+    ["many rows", Array.from({ length: 20_000 }, (_, id) => ({ id }))],
+    ["a long key", { ["k".repeat(20_000)]: 1 }],
+    ["deep lists", nested(7)],
+  ])("stays valid JSON within the limit: %s", (_, value) => {
+    const text = inputContent("execute_tool", value)["gen_ai.tool.call.arguments"] as string;
+    expect(text.length).toBeLessThanOrEqual(16_384);
+    expect(JSON.stringify(JSON.parse(text))).toBe(text);
+    expect(text).not.toMatch(/\\ud83d/);
+  });
+
+  test("keeps the messages that follow a long one", () => {
+    const messages = ["x".repeat(50_000), "Where is it?"].map((content) => ({ role: "user", content }));
+    expect(JSON.parse(inputContent("chat", { messages })["gen_ai.input.messages"] as string)).toMatchObject([
+      { parts: [{ content: expect.stringMatching(/^x{8000,}…$/) }] },
+      { parts: [{ content: "Where is it?" }] },
     ]);
   });
 });

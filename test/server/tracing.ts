@@ -25,12 +25,14 @@ export function outline(spans: ReadableSpan[], parent?: string): unknown[] {
   return children.map((span) => [span.name, ...outline(spans, span.spanContext().spanId)]);
 }
 
-/** An OTLP endpoint that answers with these statuses in turn, and then with 200. */
-export async function collector(...statuses: number[]) {
+/** An OTLP endpoint that answers with these statuses or bodies in turn, and then with 200. */
+export async function collector(...answers: (number | object)[]) {
   const posts: { url?: string; headers: IncomingHttpHeaders; body: Buffer }[] = [];
   const server = createServer(async (request, response) => {
     posts.push({ url: request.url, headers: request.headers, body: await buffer(request) });
-    response.writeHead(statuses.shift() ?? 200).end();
+    const answer = answers.shift() ?? 200;
+    if (typeof answer === "number") response.writeHead(answer).end();
+    else response.end(JSON.stringify(answer));
   }).listen(0, "127.0.0.1");
   onTestFinished(() => void server.close());
   await once(server, "listening");

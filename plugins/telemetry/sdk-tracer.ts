@@ -1,9 +1,9 @@
-import { context, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
+import { context, ROOT_CONTEXT, SpanKind, SpanStatusCode, type TracerProvider, trace } from "@opentelemetry/api";
 import { type Ending, SCOPE, type Tracer } from "./tracer.js";
 
-/** Spans for the provider that the program has registered, which samples, exports and flushes them. */
-export function providedTracer(): Tracer {
-  const tracer = trace.getTracer(SCOPE);
+/** Spans for an SDK's provider, which samples and exports them: by default, the one that the program has registered. */
+export function sdkTracer(provider: TracerProvider = trace.getTracerProvider()): Tracer {
+  const tracer = provider.getTracer(SCOPE);
   return {
     start({ name, kind, start, attributes }, parent) {
       // A run that is given no parent continues the span that is active where it was started.
