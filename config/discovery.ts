@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { dirname, join, resolve, sep } from "node:path";
 import { checkSettings, formatProblem, type Problem } from "../protocol/settings/problems.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
-import { shown } from "./document.js";
+import { displayPath } from "./document.js";
 import { type Config, Manifest } from "./schema.js";
 
 /** The location of a plugin's code. Locating a plugin reads manifests, and never runs its code. */
@@ -41,7 +41,7 @@ export function discover(dir: string, where: Config["discover"], problems: Probl
     const { name } = plugin.manifest;
     const other = found.get(name);
     if (other && other.root !== plugin.root) {
-      throw new Error(`the name "${name}" is taken by both ${shown(other.root)} and ${shown(plugin.root)}`);
+      throw new Error(`the name "${name}" is taken by both ${displayPath(other.root)} and ${displayPath(plugin.root)}`);
     }
     found.set(name, plugin);
   };
@@ -50,7 +50,7 @@ export function discover(dir: string, where: Config["discover"], problems: Probl
     const path = ["discover", "folders", i];
     attempt(path, () => {
       const parent = resolve(dir, folder);
-      if (!existsSync(parent)) throw new Error(`there is no folder ${shown(parent)}`);
+      if (!existsSync(parent)) throw new Error(`there is no folder ${displayPath(parent)}`);
       for (const child of readdirSync(parent).sort()) attempt(path, () => add(fromManifest(join(parent, child))));
     });
   });
@@ -73,7 +73,7 @@ export function locatePath(use: string, dir: string): Located {
   if (stats?.isDirectory()) return fromManifest(path) ?? fromPackage(path) ?? mainOf(path);
   if (stats) return { file: realpathSync(path) };
   const siblings = existsSync(dirname(path)) ? readdirSync(dirname(path)) : [];
-  throw new Error(`there is no file ${shown(path)}${didYouMean(path.slice(dirname(path).length + 1), siblings)}`);
+  throw new Error(`there is no file ${displayPath(path)}${didYouMean(path.slice(dirname(path).length + 1), siblings)}`);
 }
 
 /** The code behind `use: package` or `use: package/subpath`, if that package is installed. */
@@ -120,12 +120,13 @@ function fromPackage(root: string): Discovered | undefined {
 
 function describe(source: string, declared: unknown): Discovered {
   const { value: manifest, problems } = checkSettings(Manifest, declared);
-  if (!manifest) throw new Error(`${shown(source)}: ${problems.map(formatProblem).join("; ")}`);
+  if (!manifest) throw new Error(`${displayPath(source)}: ${problems.map(formatProblem).join("; ")}`);
   const root = realpathSync(dirname(source));
   const entry = resolve(root, manifest.entry);
-  if (!existsSync(entry)) throw new Error(`${shown(source)}: entry: there is no file ${shown(entry)}`);
+  if (!existsSync(entry)) throw new Error(`${displayPath(source)}: entry: there is no file ${displayPath(entry)}`);
   const file = realpathSync(entry);
-  if (!file.startsWith(root + sep)) throw new Error(`${shown(source)}: entry: must be inside the plugin's folder`);
+  if (!file.startsWith(root + sep))
+    throw new Error(`${displayPath(source)}: entry: must be inside the plugin's folder`);
   return { file, root, manifest };
 }
 
@@ -144,13 +145,13 @@ function mainOf(folder: string): Located {
       return { file: createRequire(json).resolve(candidate), root };
     } catch {}
   }
-  throw new Error(`${shown(root)} has no manifest.json, main module or index file`);
+  throw new Error(`${displayPath(root)} has no manifest.json, main module or index file`);
 }
 
 function readJson<T>(file: string): T {
   try {
     return JSON.parse(new TextDecoder().decode(readFileSync(file))) as T;
   } catch (error) {
-    throw new Error(`${shown(file)}: ${(error as Error).message}`);
+    throw new Error(`${displayPath(file)}: ${(error as Error).message}`);
   }
 }

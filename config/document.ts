@@ -44,7 +44,7 @@ export async function readSource(path: string, env: Env, secrets: Secrets): Prom
   const refuse = (faults: [offset: number, message: string][]) =>
     new ConclaveError(
       "INVALID_CONFIG",
-      faults.map(([offset, message]) => `${shown(file)}:${lines.linePos(offset).line}: ${message}`).join("\n"),
+      faults.map(([offset, message]) => `${displayPath(file)}:${lines.linePos(offset).line}: ${message}`).join("\n"),
     );
 
   if (document.errors.length) {
@@ -68,7 +68,7 @@ export async function readSource(path: string, env: Env, secrets: Secrets): Prom
     const value = document.toJS({ maxAliasCount: -1 }) ?? {};
     return { value, file, dir: dirname(file), problems, lineOf: (at) => lineOf(yaml, document, lines, at) };
   } catch (error) {
-    throw new ConclaveError("INVALID_CONFIG", `${shown(file)}: ${(error as Error).message}`);
+    throw new ConclaveError("INVALID_CONFIG", `${displayPath(file)}: ${(error as Error).message}`);
   }
 }
 
@@ -81,13 +81,13 @@ export function configError(source: Source, problems: Problem[], secrets: Secret
     .filter(({ path }, i) => source.problems.includes(problems[i] as Problem) || !told.has(path.join(".")))
     .sort((a, b) => (a.line ?? 0) - (b.line ?? 0))
     .map(({ path, message, line }) =>
-      [source.file && `${shown(source.file)}:${line ?? 1}`, path.join("."), message].filter(Boolean).join(": "),
+      [source.file && `${displayPath(source.file)}:${line ?? 1}`, path.join("."), message].filter(Boolean).join(": "),
     );
   return new ConclaveError("INVALID_CONFIG", secrets.redact([...new Set(lines)].join("\n")));
 }
 
 /** Returns a file's path in its shortest form for messages, relative to the working directory if possible. */
-export function shown(file: string): string {
+export function displayPath(file: string): string {
   const path = relative(process.cwd(), file);
   return path.startsWith("..") ? file : path || ".";
 }
@@ -99,7 +99,7 @@ async function readText(file: string): Promise<string> {
     return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(file));
   } catch (error) {
     const hint = (error as NodeJS.ErrnoException).code === "ENOENT" ? " (`conclave init` makes one)" : "";
-    throw new ConclaveError("INVALID_CONFIG", `cannot read ${shown(file)}: ${whyUnreadable(error)}${hint}`);
+    throw new ConclaveError("INVALID_CONFIG", `cannot read ${displayPath(file)}: ${whyUnreadable(error)}${hint}`);
   }
 }
 

@@ -6,7 +6,7 @@ import type { AnyPlugin, Catalog } from "../protocol/plugin/plugin.js";
 import { checkSettings, type Problem } from "../protocol/settings/problems.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
 import { type Discovered, discover, isPath, type Located, locatePackage, locatePath } from "./discovery.js";
-import { type Source, shown } from "./document.js";
+import { displayPath, type Source } from "./document.js";
 import { NatsSettings } from "./nats.js";
 import { Config, Name, Settings } from "./schema.js";
 
@@ -190,7 +190,7 @@ class Planner {
     this.entries.set(name, {
       ...settings,
       name,
-      use: "builtin" in code ? code.builtin : "file" in code ? shown(code.root ?? code.file) : "(object)",
+      use: "builtin" in code ? code.builtin : "file" in code ? displayPath(code.root ?? code.file) : "(object)",
       code,
       kind: at[0] === "agents" ? "agent" : "plugin",
       coordinates,
@@ -225,7 +225,7 @@ class Planner {
         );
       }
       if (namesake && !("file" in code && code.file === namesake.file)) {
-        throw new Error(`the name "${name}" is taken by both this entry and ${shown(namesake.root)}`);
+        throw new Error(`the name "${name}" is taken by both this entry and ${displayPath(namesake.root)}`);
       }
       return code;
     } catch (error) {
