@@ -1,47 +1,23 @@
-export const ERROR_CODES = [
-  "INVALID_CONFIG",
-  "INVALID_INPUT",
-  "INVALID_OUTPUT",
-  "NOT_FOUND",
-  "PERMISSION_DENIED",
-  "PLUGIN_FAILED",
-  "PLUGIN_CRASHED",
-  "TIMEOUT",
-  "CANCELLED",
-  "OVERLOADED",
-  "RATE_LIMITED",
-  "BUDGET_EXCEEDED",
-  "HOP_LIMIT",
-  "TOO_LARGE",
-  "UNAVAILABLE",
-  "PAUSED",
-  "REJECTED",
-  "CONFLICT",
-] as const;
+import { ERROR_CODES, type ErrorCode } from "./wire/error-codes.js";
+import type { ErrorData } from "./wire/values.js";
 
-export type ErrorCode = (typeof ERROR_CODES)[number];
-
-/** An error as it travels in a message or stands in a Result. */
-export type ErrorData = {
-  code: ErrorCode;
-  message: string;
-  /** Present when it overrides what the code implies. */
-  retryable?: boolean;
-  /** Milliseconds to wait before trying again. */
-  retryAfter?: number;
-};
+export { ERROR_CODES, type ErrorCode, type ErrorData };
 
 export class ConclaveError extends Error {
   override readonly name = "ConclaveError";
   readonly code: ErrorCode;
   declare readonly retryable?: boolean;
   declare readonly retryAfter?: number;
+  declare readonly tries?: number;
 
   constructor(code: ErrorCode, message: string, options: Omit<Partial<ErrorData>, "code"> & ErrorOptions = {}) {
     super(message, options.cause === undefined ? undefined : { cause: options.cause });
-    this.code = code;
-    if (options.retryable !== undefined) this.retryable = options.retryable;
-    if (options.retryAfter !== undefined) this.retryAfter = options.retryAfter;
+    // A plugin may pass anything here, and only what fits the schema can leave its process.
+    const { retryable, retryAfter, cause, tries = cause ? triesOf(cause) : undefined } = options;
+    this.code = ERROR_CODES.includes(code) ? code : "PLUGIN_FAILED";
+    if (typeof retryable === "boolean") this.retryable = retryable;
+    if (Number.isFinite(retryAfter)) this.retryAfter = Math.max(0, retryAfter as number);
+    if (tries && tries > 0 && Number.isSafeInteger(tries)) this.tries = tries;
   }
 
   /** Gives any thrown value a code. It goes by shape, since a plugin may carry its own copy of this package. */
@@ -53,8 +29,8 @@ export class ConclaveError extends Error {
       // Node's "fetch failed" says nothing without its cause.
       const detail = text === "fetch failed" && cause?.message ? `: ${cause.message}` : "";
       return new ConclaveError(code && ERROR_CODES.includes(code) ? code : fallback, text + detail, {
-        retryable: typeof retryable === "boolean" ? retryable : undefined,
-        retryAfter: Number.isFinite(retryAfter) ? retryAfter : undefined,
+        retryable,
+        retryAfter,
         cause: thrown,
       });
     } catch {
@@ -66,8 +42,18 @@ export class ConclaveError extends Error {
     const data: ErrorData = { code: this.code, message: this.message };
     if (this.retryable !== undefined) data.retryable = this.retryable;
     if (this.retryAfter !== undefined) data.retryAfter = this.retryAfter;
+    if (this.tries !== undefined) data.tries = this.tries;
     return data;
   }
+}
+
+/** An error inherits `tries` from its causes, so that wrapping a failure does not get it retried all over again. */
+function triesOf(cause: unknown): number | undefined {
+  for (const each of causesOf(cause)) {
+    const { code, tries } = Object(each) as ErrorData;
+    if (tries !== undefined && ERROR_CODES.includes(code)) return tries;
+  }
+  return undefined;
 }
 
 /** Whether the same call may succeed later, and repeating it is safe. */

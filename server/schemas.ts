@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { ISOLATIONS } from "../protocol/plugin/placement.js";
 import { duration } from "../protocol/settings/schemas.js";
-import { ErrorData, Utterance } from "../protocol/wire/message.js";
+import { ErrorData, Usage, Utterance } from "../protocol/wire/values.js";
 
 /** The schemas that the OpenAPI document lists by name. */
 export const components = z.registry<{ id: string }>();
@@ -18,12 +18,9 @@ const names = z.array(z.string());
 
 const Problem = named("Error", ErrorData);
 export const Failure = named("Failure", z.object({ error: Problem }));
-const Usage = named(
-  "Usage",
-  z.object({ inputTokens: z.number(), outputTokens: z.number(), cost: z.number().optional() }),
-);
+const Used = named("Usage", Usage);
 
-const outcome = { runId: z.string(), details: Fields, usage: Usage };
+const outcome = { runId: z.string(), details: Fields, usage: Used };
 export const Result = named(
   "Result",
   z.discriminatedUnion("ok", [
@@ -102,7 +99,7 @@ const run = {
 
 export const RunSummary = named(
   "RunSummary",
-  z.object({ ...run, preview: z.string().describe("The start of the input"), usage: Usage.optional() }),
+  z.object({ ...run, preview: z.string().describe("The start of the input"), usage: Used.optional() }),
 );
 export type RunSummary = z.infer<typeof RunSummary>;
 
@@ -125,7 +122,7 @@ export const Trace = z.object({
   output: z.unknown().optional(),
   error: Problem.optional(),
   details: Fields.optional(),
-  usage: Usage.optional(),
+  usage: Used.optional(),
   get children() {
     return z.array(Trace);
   },

@@ -1,12 +1,12 @@
 // What the host and a guest say to each other: one JSON array a line. An empty line is a ping, answered with another.
 import { z } from "zod";
-import { ERROR_CODES, type ErrorData } from "../protocol/errors.js";
 import type { Json, JsonObject } from "../protocol/json.js";
 import type { Chunk, Context } from "../protocol/plugin/context.js";
+import { ErrorData } from "../protocol/wire/values.js";
 import type { Program } from "./code/program.js";
 
 /** The fields of a call's context. What is empty is left out, to keep the frame short. */
-export type Facts = Partial<
+export type CallFields = Partial<
   Pick<
     Context,
     | "runId"
@@ -25,7 +25,7 @@ export type Facts = Partial<
 
 /** Call 0 is the context of `setup` and `dispose`; handler 0 is `execute`. */
 export type HostFrame =
-  | [kind: "call", call: number, handler: number, payload: Json, facts: Facts]
+  | [kind: "call", call: number, handler: number, payload: Json, fields: CallFields]
   | [kind: "abort", call: number, reason: ErrorData]
   | [kind: "answer", operation: number, value?: unknown]
   | [kind: "refuse", operation: number, error: ErrorData]
@@ -44,11 +44,9 @@ const limit = z
   .nullable()
   .transform((ms) => ms ?? Infinity);
 
-export const Failure = z.object({
-  code: z.enum(ERROR_CODES),
-  message: text,
-  retryable: z.boolean().optional(),
-  retryAfter: z.number().optional(),
+export const Failure = ErrorData.extend({
+  /** The operations whose errors this one is, or was caused by. */
+  causes: z.array(id).optional(),
   stack: text.optional(),
   denial: z
     .object({
@@ -60,9 +58,13 @@ export const Failure = z.object({
 });
 export type Failure = z.infer<typeof Failure>;
 
-/** Something that a guest registers. `amount` is a priority or a period. */
-export const Hold = z.object({ kind: z.enum(["on", "provide", "every"]), name: text, amount: z.number().optional() });
-export type Hold = z.infer<typeof Hold>;
+/** A subscription, a service or a timer of a guest. `amount` is a priority or a period. */
+export const Registration = z.object({
+  kind: z.enum(["on", "provide", "every"]),
+  name: text,
+  amount: z.number().optional(),
+});
+export type Registration = z.infer<typeof Registration>;
 
 /** What a guest learns by loading its plugin. */
 export const Probe = z.object({
@@ -99,9 +101,9 @@ const guestFrames = {
   operate: z.tuple([z.literal("operate"), id, id, text, z.array(z.unknown())]),
   cancel: z.tuple([z.literal("cancel"), id]),
   received: z.tuple([z.literal("received"), id, Failure.nullable()]),
-  hold: z.tuple([z.literal("hold"), id, id, Hold]),
-  release: z.tuple([z.literal("release"), id]),
-  /** It is about to end, and this is the last call that it began. */
+  register: z.tuple([z.literal("register"), id, id, Registration]),
+  unregister: z.tuple([z.literal("unregister"), id]),
+  /** The guest is about to end. The number is that of the last call that it began. */
   leaving: z.tuple([z.literal("leaving"), id]),
   fatal: z.tuple([z.literal("fatal"), Failure]),
   // Plain values only: comlink would act on any other type of message.
@@ -119,7 +121,7 @@ export function parseGuestFrame(line: string): GuestFrame {
   return guestFrames[kind].parse(frame);
 }
 
-export interface Assignment {
+export interface PluginSpec {
   name: string;
   dir: string;
   config: unknown;
@@ -128,12 +130,12 @@ export interface Assignment {
 }
 
 /** comlink would lose an error's code, so a failure comes back as a value. */
-export const Outcome = z.object({ value: z.unknown().optional(), failure: Failure.optional() });
-export type Outcome = z.infer<typeof Outcome>;
+export const StepResult = z.object({ value: z.unknown().optional(), failure: Failure.optional() });
+export type StepResult = z.infer<typeof StepResult>;
 
 /** What a guest exposes through comlink. The host exposes nothing. */
 export interface Lifecycle {
-  load(assignment: Assignment): Promise<Outcome>;
-  setup(): Promise<Outcome>;
-  dispose(): Promise<Outcome>;
+  load(spec: PluginSpec): Promise<StepResult>;
+  setup(): Promise<StepResult>;
+  dispose(): Promise<StepResult>;
 }

@@ -5,12 +5,12 @@ import type { ConfigScope } from "../protocol/plugin/plugin.js";
 import type { Bundler } from "./code/bundle.js";
 import { runProgram } from "./guest/linker.js";
 import { nodeLoader } from "./guest/node-loader.js";
-import type { Isolated } from "./host/index.js";
+import type { IsolatedLoader } from "./host/index.js";
 
 /** Loads plugins' files into their placements. Each orchestrator has one, and imports its parts as it needs them. */
 export class Workers {
   private bundler?: Promise<Bundler>;
-  private isolated?: Promise<Isolated>;
+  private isolated?: Promise<IsolatedLoader>;
 
   /** `holdsSecret` says whether a text holds one of the deployment's secrets. */
   constructor(private readonly holdsSecret: (text: string) => boolean) {}
@@ -28,7 +28,7 @@ export class Workers {
     if (placement.isolation === "inline") {
       return new LocalInstance(await runProgram(bundle.program, nodeLoader), placement.config, scope);
     }
-    this.isolated ??= import("./host/index.js").then(({ Isolated }) => new Isolated(bundler));
+    this.isolated ??= import("./host/index.js").then(({ IsolatedLoader }) => new IsolatedLoader(bundler));
     return (await this.isolated).load(placement, bundle, scope, log);
   }
 

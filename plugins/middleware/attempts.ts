@@ -2,6 +2,7 @@ import { z } from "zod";
 import { ConclaveError, ERROR_CODES, isInterruption } from "../../protocol/errors.js";
 import type { Context, Dispose, RequestOptions } from "../../protocol/plugin/context.js";
 import { duration } from "../../protocol/settings/schemas.js";
+import { backoff } from "../../protocol/util/backoff.js";
 import { whenAborted } from "../../protocol/util/signals.js";
 
 export const retrySettings = z.strictObject({
@@ -59,8 +60,8 @@ export async function attempt<T>(
       const { code, retryAfter = 0 } = error;
       if (isInterruption(error) || !isWanted(error)) throw error;
       if (retries >= times || watch.hasSpoken || retryAfter > maxDelay) throw error;
-      const backoff = Math.min(maxDelay, delay * 2 ** retries) * (0.5 + Math.random() / 2);
-      const ms = Math.ceil(Math.max(backoff, retryAfter));
+      const pause = backoff(retries, { first: delay, longest: maxDelay, jitter: true });
+      const ms = Math.ceil(Math.max(pause, retryAfter));
       if (Date.now() + ms >= ctx.deadline) throw error;
       ctx.log.debug({ code, retry: retries + 1, ms }, `retrying after: ${error.message}`);
       await wait(ms, owner.signal);

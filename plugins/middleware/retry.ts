@@ -1,10 +1,6 @@
 import { ConclaveError, isRetryable } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { attempt, retrySettings, StreamWatch } from "./attempts.js";
-import { reword } from "./reword.js";
-
-/** This marker stays in an error's message across callers and placements, so that nested retries do not multiply. */
-const GAVE_UP = / \(tried \d+ times\)/;
 
 export default definePlugin({
   description: "Tries a call again when its error may pass",
@@ -12,8 +8,9 @@ export default definePlugin({
   async execute(input, ctx) {
     const { on } = ctx.config;
     const watch = new StreamWatch(ctx);
+    // An error with `tries` was given up on further in. Trying it again would multiply the tries at each depth.
     const isWanted = (error: ConclaveError) =>
-      (on ? on.includes(error.code) : isRetryable(error)) && !GAVE_UP.test(error.message);
+      (on ? on.includes(error.code) : isRetryable(error)) && error.tries === undefined;
     let tries = 0;
     const call = () => {
       tries++;
@@ -23,7 +20,9 @@ export default definePlugin({
       return await attempt(call, ctx.config, ctx, watch, isWanted);
     } catch (thrown) {
       const error = ConclaveError.from(thrown);
-      throw tries > 1 && isWanted(error) ? reword(error, `${error.message} (tried ${tries} times)`) : error;
+      if (tries === 1 || !isWanted(error)) throw error;
+      const message = `${error.message} (tried ${tries} times)`;
+      throw new ConclaveError(error.code, message, { ...error.toJSON(), tries, cause: error });
     }
   },
 });

@@ -5,6 +5,7 @@ import { ConclaveError, isRetryable } from "../../protocol/errors.js";
 import type { Chunk, Context } from "../../protocol/plugin/context.js";
 import type { EmbedReply, EmbedRequest, ModelReply, ModelRequest } from "../../protocol/plugin/model.js";
 import type { ConfigScope, Plugin } from "../../protocol/plugin/plugin.js";
+import { backoff } from "../../protocol/util/backoff.js";
 import { assertComplete, explain, type ModelIdentity } from "./failures.js";
 import { countTokens, type Generated, generateStreaming, type Tokens } from "./generate.js";
 import { toCallOptions, toReply } from "./prompt.js";
@@ -133,8 +134,8 @@ async function withRetries<T>(
       signal.throwIfAborted();
       if (mayRepeat() && ctx.self.adapt?.(thrown)) continue;
       const error = explain(thrown, identity);
-      const backoff = Math.min(config.retryDelay * 2 ** failures, config.maxRetryDelay) * (1 - Math.random() / 2);
-      const wait = error.retryAfter ?? backoff;
+      const pauses = { first: config.retryDelay, longest: config.maxRetryDelay, jitter: true };
+      const wait = error.retryAfter ?? backoff(failures, pauses);
       const isTooLong = wait > config.maxRetryDelay || Date.now() + wait >= ctx.deadline;
       if (++failures > config.retries || isTooLong || !isRetryable(error) || !mayRepeat()) throw error;
       ctx.log.debug(`${error.message}; trying again in ${Math.round(wait)} ms`);

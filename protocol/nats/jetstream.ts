@@ -9,6 +9,7 @@ import {
 } from "@nats-io/jetstream";
 import { errors, type NatsConnection } from "@nats-io/transport-node";
 import { ConclaveError } from "../errors.js";
+import { backoff } from "../util/backoff.js";
 import type { ConnectionSettings } from "./connection.js";
 import { permissionError } from "./permissions.js";
 import { createStream, streamError } from "./streams.js";
@@ -60,7 +61,7 @@ export class JetStream {
     const { maxOutage } = this.settings;
     const askedAt = Date.now();
     let cause: unknown;
-    for (let pause = RETRY.first; ; pause = Math.min(RETRY.longest, pause * 2)) {
+    for (let pauses = 0; ; pauses++) {
       if (Date.now() - Math.min(cause ? askedAt : Infinity, this.lostAt) > maxOutage) {
         const message = `JetStream has not answered for ${maxOutage} ms (nats.maxOutage)`;
         throw new ConclaveError("UNAVAILABLE", message, { retryable: false, cause });
@@ -74,7 +75,7 @@ export class JetStream {
         cause = error;
       }
       this.restore();
-      await sleep(pause);
+      await sleep(backoff(pauses, RETRY));
     }
   }
 

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Chunk, Description } from "../plugin/context.js";
-import { ErrorData, NodeId, type Notify, PROTOCOL_VERSION, Spend } from "../wire/message.js";
+import { NodeId, type Notify, PROTOCOL_VERSION } from "../wire/message.js";
+import { ErrorData, Spend } from "../wire/values.js";
 
 /** Milliseconds between pulses, and between a caller's checks. Waits are counted in ticks, so a stall ages nothing. */
 export const TICK = 500;

@@ -1,21 +1,15 @@
 import type { ConclaveError, ErrorData } from "../errors.js";
 import type { Json, JsonObject } from "../json.js";
+import type { Spend, Usage, Utterance } from "../wire/values.js";
+
+export type { Spend, Usage, Utterance };
 
 export type Dispose = () => void;
-
-/** `cost` is present once a model with prices has answered. */
-export type Usage = { inputTokens: number; outputTokens: number; cost?: number };
-
-/** What a plugin reports as used. A step is one request to a model. */
-export type Spend = Partial<Usage> & { steps?: number };
 
 export type Budget = { steps?: number; tokens?: number; cost?: number };
 
 /** A piece of a streamed answer. Text is `{ type: "text", text }`. */
 export type Chunk = { type: string; text?: string } & JsonObject;
-
-/** Something said earlier in a conversation, given by the caller. */
-export type Utterance = { role: "user" | "assistant"; content: string };
 
 export type Reply<T = Json> =
   | { ok: true; output: T; details: JsonObject; usage: Usage }

@@ -27,6 +27,8 @@ export const NO_PERMISSIONS: Permissions = {
   spawn: false,
 };
 
+export const DEFAULT_START_TIMEOUT = 30_000;
+
 /** All that is needed to run a plugin's file somewhere. Times are in milliseconds, sizes in bytes. */
 export interface Placement {
   name: string;
@@ -40,16 +42,16 @@ export interface Placement {
   private: string[];
   config: unknown;
   isolation: Isolation;
-  /** Absent when the file does not say; the plugin's own `defaults` then decide, as they do for `warm`. */
+  /** This and the next three are absent when the config does not say. The plugin's own `defaults` then decide. */
   concurrency?: "serial" | "parallel";
   warm?: boolean;
+  idempotent?: boolean;
+  startTimeout?: number;
   workers: number;
   maxMemory: number;
   maxPayload: number;
-  idempotent: boolean;
   /** How long a worker may ignore an abort before it is killed. */
   grace: number;
   idleTimeout: number;
-  startTimeout: number;
   permissions: Permissions;
 }

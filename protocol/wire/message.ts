@@ -1,25 +1,13 @@
 import { z } from "zod";
-import { ERROR_CODES } from "../errors.js";
 import type { Json, JsonObject } from "../json.js";
 import type { Outcome } from "./step.js";
+import { amount, ErrorData, Spend, Usage, Utterance } from "./values.js";
 
 export const PROTOCOL_VERSION = 1;
 
 // Payloads are not walked here: they come out of JSON.parse, and dispatch checks their depth and size.
 const json = z.unknown() as z.ZodType<Json>;
 const jsonObject = z.record(z.string(), z.unknown()) as z.ZodType<JsonObject>;
-const amount = z.number().nonnegative();
-
-export const ErrorData = z.object({
-  code: z.enum(ERROR_CODES),
-  message: z.string(),
-  retryable: z.boolean().optional(),
-  retryAfter: amount.optional(),
-});
-
-export const Spend = z.object({ inputTokens: amount, outputTokens: amount, cost: amount, steps: amount }).partial();
-
-export const Utterance = z.object({ role: z.enum(["user", "assistant"]), content: z.string() });
 
 /** What a call asks for, when it is not a plain request to `execute`. */
 export const Operation = z.discriminatedUnion("kind", [
@@ -74,7 +62,7 @@ export const Request = z.object({
   detached: z.boolean().optional().describe("Nobody waits for the output"),
   holding: names.optional().describe("The serial plugins that wait for this call"),
   elapsed: z.array(amount).optional().describe("Milliseconds since each plugin in `path` was called"),
-  runUsage: z.object({ inputTokens: amount, outputTokens: amount, cost: amount.optional() }).optional(),
+  runUsage: Usage.optional(),
   budget: z.object({ steps: amount, tokens: amount, cost: amount }).partial().optional().describe("What is left"),
   key: z.string().optional().describe("With `runId`, the same on every attempt of this step"),
   journal: z.enum(["new", "resume", "replay"]).optional().describe("How to record the calls below it"),

@@ -234,6 +234,7 @@ test("writes reach a granted file or folder that has been replaced or removed", 
   }
 });
 
+// Skipped elsewhere: only the Linux sandbox mounts each granted file, and so can go on showing a replaced one.
 test.runIf(process.platform === "linux")(
   "a serial worker keeps its state when a granted file is replaced, and never gives the old content",
   async () => {

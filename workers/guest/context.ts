@@ -1,5 +1,21 @@
-import { ConclaveError } from "../../protocol/errors.js";
-import type { Json } from "../../protocol/json.js";
+import type { ConclaveError } from "../../protocol/errors.js";
+import type { Json, JsonObject } from "../../protocol/json.js";
+import {
+  type CallOptions,
+  checkChunk,
+  checkDecision,
+  checkEmit,
+  checkFunction,
+  checkKey,
+  checkName,
+  checkOptions,
+  checkService,
+  checkSpend,
+  checkSubscription,
+  checkTimer,
+  mergeDetails,
+  refusedReply,
+} from "../../protocol/plugin/arguments.js";
 import { bindOnRead, forgettable } from "../../protocol/plugin/bind.js";
 import type {
   Chunk,
@@ -16,11 +32,20 @@ import type {
   Spend,
   Utterance,
 } from "../../protocol/plugin/context.js";
+import type { LocalInstance } from "../../protocol/plugin/instance.js";
 import { logOf } from "../../protocol/plugin/log.js";
 import { invokeService, serviceClient } from "../../protocol/plugin/service.js";
-import type { Facts } from "../frames.js";
-import type { Guest } from "./guest.js";
+import type { CallFields, PluginSpec } from "../frames.js";
+import type { HostClient } from "./host-client.js";
 import { logEntry } from "./log-entry.js";
+
+/** What all the contexts in one worker share. */
+export interface LoadedPlugin {
+  readonly host: HostClient;
+  readonly spec: PluginSpec;
+  readonly instance: LocalInstance;
+  readonly cleanups: (() => unknown)[];
+}
 
 /** A plugin's `ctx` in a worker. Each operation goes to the host's context of the same call, which decides on it. */
 export class GuestContext implements Context {
@@ -35,26 +60,27 @@ export class GuestContext implements Context {
   readonly replaying: boolean;
   readonly target: string | undefined;
   readonly tool: string | undefined;
-  readonly #guest: Guest;
+  readonly #guest: LoadedPlugin;
   readonly #id: number;
   #reason?: ConclaveError;
   #listeners?: ((reason: ConclaveError) => void)[];
   #signal?: AbortSignal;
+  #details?: JsonObject;
 
-  constructor(guest: Guest, id: number, facts: Facts) {
+  constructor(guest: LoadedPlugin, id: number, fields: CallFields) {
     this.#guest = guest;
     this.#id = id;
-    this.runId = facts.runId ?? "";
-    this.conversation = facts.conversation;
-    this.user = facts.user;
-    this.history = facts.history;
-    this.caller = facts.caller ?? "";
-    this.idempotencyKey = facts.idempotencyKey ?? "";
-    this.deadline = facts.deadline ?? Infinity;
-    this.streaming = facts.streaming ?? false;
-    this.replaying = facts.replaying ?? false;
-    this.target = facts.target;
-    this.tool = facts.tool;
+    this.runId = fields.runId ?? "";
+    this.conversation = fields.conversation;
+    this.user = fields.user;
+    this.history = fields.history;
+    this.caller = fields.caller ?? "";
+    this.idempotencyKey = fields.idempotencyKey ?? "";
+    this.deadline = fields.deadline ?? Infinity;
+    this.streaming = fields.streaming ?? false;
+    this.replaying = fields.replaying ?? false;
+    this.target = fields.target;
+    this.tool = fields.tool;
   }
 
   static abort(ctx: GuestContext, reason: ConclaveError): void {
@@ -70,11 +96,11 @@ export class GuestContext implements Context {
   }
 
   get name(): string {
-    return this.#guest.assignment.name;
+    return this.#guest.spec.name;
   }
 
   get dir(): string {
-    return this.#guest.assignment.dir;
+    return this.#guest.spec.dir;
   }
 
   get config(): unknown {
@@ -91,19 +117,26 @@ export class GuestContext implements Context {
 
   get state(): Context["state"] {
     return {
-      get: (key) => this.#ask("state.get", [key]),
-      set: (key, value) => this.#ask("state.set", [key, this.#guest.copy(value)]),
-      shared: () => this.#ask("state.shared", []),
+      get: (key) => this.#ask("state.get", () => [checkKey(key, "a key")]),
+      set: (key, value) => {
+        // It throws rather than rejects, so that a value is not lost unseen when nobody awaits it.
+        const args = [checkKey(key, "a key"), this.#guest.host.copy(value)];
+        return this.#ask("state.set", () => args);
+      },
+      shared: () => this.#ask("state.shared"),
     };
   }
 
   inspect(): ReturnType<Context["inspect"]> {
-    return this.#ask("inspect", []);
+    return this.#ask("inspect");
   }
 
   async decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T> {
-    const earlier = await this.#ask<T | undefined>("decided", [name]);
-    return earlier === undefined ? this.#ask("noteDecision", [name, await choose()]) : earlier;
+    const key = checkDecision(name, choose);
+    const earlier = await this.#ask<T | undefined>("decided", () => [key]);
+    if (earlier !== undefined) return earlier;
+    const choice = this.#guest.host.copy(await choose(), "INVALID_OUTPUT");
+    return this.#ask("noteDecision", () => [key, choice]);
   }
 
   get signal(): AbortSignal {
@@ -116,29 +149,26 @@ export class GuestContext implements Context {
   }
 
   onAbort(listener: (reason: ConclaveError) => void): void {
+    checkFunction(listener, "an abort listener");
     this.#listeners ??= [];
     if (this.#reason) listener(this.#reason);
     else this.#listeners.push(listener);
   }
 
   request<T = Json>(to: string, payload?: unknown, options: RequestOptions = {}): Promise<T> {
-    return this.#ask("request", [to, payload], options);
+    return this.#ask("request", () => [checkName(to, "a plugin"), payload], options);
   }
 
   ask<T = Json>(to: string, payload?: unknown, options: RequestOptions = {}): Promise<Reply<T>> {
-    return this.#ask<Reply<T>>("ask", [to, payload], options).catch((error) => ({
-      ok: false,
-      error: ConclaveError.from(error).toJSON(),
-      details: {},
-      usage: { inputTokens: 0, outputTokens: 0 },
-    }));
+    return this.#ask<Reply<T>>("ask", () => [checkName(to, "a plugin"), payload], options).catch(refusedReply);
   }
 
   next<T = Json>(input: unknown, options: NextOptions = {}): Promise<T> {
-    return this.#ask("next", [input], options);
+    return this.#ask("next", () => [input], options);
   }
 
   notify(to: string, payload?: unknown): void {
+    checkName(to, "a plugin");
     try {
       this.#tell("notify", to, payload);
     } catch (error) {
@@ -147,62 +177,78 @@ export class GuestContext implements Context {
   }
 
   describe(name: string): Promise<Description> {
-    return this.#ask("describe", [name]);
+    return this.#ask("describe", () => [checkName(name, "a plugin")]);
   }
 
   write(chunk: string | Chunk): Promise<void> {
-    return this.streaming ? this.#ask("write", [chunk]) : Promise.resolve();
+    if (!this.streaming) return Promise.resolve();
+    return this.#ask("write", () => [checkChunk(chunk, this.#guest.host.maxPayload)]);
   }
 
   setDetails(details: object): void {
-    this.#tell("setDetails", this.#guest.copy(details, "INVALID_OUTPUT"));
+    const merged = mergeDetails(this.#details, details, this.#guest.host.maxPayload);
+    this.#details = merged;
+    const keys = Object.keys(details ?? {});
+    const removed = keys.filter((key) => !Object.hasOwn(merged, key));
+    this.#tell("setDetails", Object.fromEntries(keys.map((key) => [key, merged[key]])), removed);
   }
 
   addUsage(spend: Spend): void {
-    this.#tell("addUsage", spend);
+    this.#tell("addUsage", checkSpend(spend));
   }
 
   emit(event: string, payload?: unknown): void {
-    this.#tell("emit", event, payload);
+    this.#tell("emit", checkEmit(event), payload);
   }
 
   emitAndWait(event: string, payload?: unknown): Promise<void> {
-    return this.#ask("emitAndWait", [event, payload]);
+    return this.#ask("emitAndWait", () => [checkEmit(event), payload]);
   }
 
   on(event: string, handler: EventHandler, options?: { priority?: number }): Dispose {
-    return this.#guest.hold(this.#id, { kind: "on", name: event, amount: options?.priority }, async (payload, ctx) => {
+    const amount = checkSubscription(event, handler, options);
+    return this.#guest.host.register(this.#id, { kind: "on", name: event, amount }, async (payload, ctx) => {
       await handler(payload, ctx);
     });
   }
 
   provide(name: string, service: Service): Dispose {
-    return this.#guest.hold(this.#id, { kind: "provide", name }, (payload, ctx) => {
+    checkService(name, service);
+    return this.#guest.host.register(this.#id, { kind: "provide", name }, (payload, ctx) => {
       const [method, args] = payload as [string, Json[]];
       return invokeService(name, service, method, args, ctx);
     });
   }
 
   service<T>(name: string): ServiceClient<T> {
-    return serviceClient((method, args) => this.#ask("service", [name, method, args]));
+    checkName(name, "a service");
+    return serviceClient((method, args) => this.#ask("service", () => [name, method, args]));
   }
 
   every(ms: number, task: () => unknown): Dispose {
-    return this.#guest.hold(this.#id, { kind: "every", name: "", amount: ms }, async () => {
+    checkTimer(ms, task);
+    return this.#guest.host.register(this.#id, { kind: "every", name: "", amount: ms }, async () => {
       await task();
     });
   }
 
   defer(cleanup: () => unknown): void {
-    this.#guest.cleanups.push(cleanup);
+    this.#guest.cleanups.push(checkFunction(cleanup, "a cleanup"));
   }
 
   #tell(name: string, ...args: unknown[]): void {
-    this.#guest.tell(this.#id, name, args);
+    this.#guest.host.tell(this.#id, name, args);
   }
 
-  #ask<T>(name: string, args: unknown[], options?: RequestOptions | NextOptions): Promise<T> {
-    return forgettable(this.#guest.ask(this.#id, name, args, options) as Promise<T>);
+  /** `checkArgs` gives the arguments. What it throws rejects the promise. */
+  #ask<T>(name: string, checkArgs = (): unknown[] => [], options?: CallOptions): Promise<T> {
+    try {
+      const args = checkArgs();
+      const checked = options === undefined ? undefined : (checkOptions(options) ?? {});
+      return forgettable(this.#guest.host.ask(this.#id, name, args, checked) as Promise<T>);
+    } catch (error) {
+      return forgettable(Promise.reject(error));
+    }
   }
 }
 

@@ -32,7 +32,7 @@ function requireId(target: string, from: Module): string {
 export const nodeLoader: Loader = {
   resolve,
   locate: (target, from) => createRequire(from.url).resolve(requireId(target, from)),
-  // Not a script: Node 20 would keep the source of every version that was ever loaded.
+  // The code is compiled as a function and not as a script: Node 20 would keep the source of every version that was ever loaded.
   evaluate: (code, filename) => compileFunction(`return ${code}`, [], { filename })(),
   async import(target, from, options) {
     if (target === CONTRACT) return contract;

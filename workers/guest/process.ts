@@ -7,9 +7,9 @@ import { limitBuffers, startNodeGuest } from "./node.js";
 import { refuseOutdated } from "./outdated.js";
 import { explainNetworkDenials, removeSignals } from "./restrictions.js";
 
-/** What the supervisor says first. */
-export interface Briefing {
-  /** As the host knows it. In a namespace of its own, every child would be 2. */
+/** The supervisor's first message. */
+export interface ChildSettings {
+  /** The child's process id as the host knows it. In a namespace of its own, every child would be 2. */
   pid: number;
   env: string[];
   confined: boolean;
@@ -30,7 +30,7 @@ function send(line: string): void {
   for (const bytes = Buffer.from(text); sent < bytes.length; ) sent += writeSync(4, bytes, sent);
 }
 
-function start({ pid, env, confined, explainNetwork, hasPins, maxMemory }: Briefing): (line: string) => void {
+function start({ pid, env, confined, explainNetwork, hasPins, maxMemory }: ChildSettings): (line: string) => void {
   // The programs that set up the sandbox leave variables of their own.
   for (const name of Object.keys(process.env)) if (!env.includes(name) && name !== "TZ") delete process.env[name];
   // Deleting this one would change the time zone too, so it is left out of a copy.
@@ -54,9 +54,9 @@ for (const stream of [process.stdout, process.stderr, output]) (stream as unknow
 
 const supervisor = new Socket({ fd: 5 }).on("close", () => process.exit());
 supervisor.write("\n");
-supervisor.once("data", (briefing) => {
+supervisor.once("data", (settings) => {
   supervisor.on("data", () => supervisor.write("\n"));
-  const receive = start(JSON.parse(String(briefing)));
+  const receive = start(JSON.parse(String(settings)));
   const lines = new Lines();
   new Socket({ fd: 3, writable: false }).on("data", (chunk: Buffer) => {
     for (const line of lines.take(chunk)?.split("\n") ?? []) receive(line);

@@ -19,7 +19,7 @@ export function removeSignals(ownPid: number): void {
 }
 
 /**
- * This is not the boundary: the kernel or Node is. But they refuse late and obscurely, with ENETUNREACH or a DNS
+ * These stubs are not the boundary: the kernel or Node is. But they refuse late and obscurely, with ENETUNREACH or a DNS
  * timeout, and a caller should learn at once which grant is missing.
  */
 export function explainNetworkDenials(): void {

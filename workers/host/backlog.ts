@@ -11,7 +11,7 @@ export class Backlog {
   constructor(private readonly placement: Pick<Placement, "name" | "maxMemory" | "workers">) {}
 
   /** Counts `size` until `work` has ended, or throws if there is no room. One operation alone always fits. */
-  hold(size: number, work: () => unknown): Promise<unknown> {
+  track(size: number, work: () => unknown): Promise<unknown> {
     const { name, maxMemory, workers } = this.placement;
     const weight = size + OVERHEAD;
     if (this.bytes > 0 && this.bytes + weight > maxMemory * workers) {

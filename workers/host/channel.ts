@@ -4,11 +4,11 @@ import type { Placement } from "../../protocol/plugin/placement.js";
 import { type GuestFrame, type HostFrame, parseGuestFrame } from "../frames.js";
 import type { Launch } from "../runners/index.js";
 import { type Ending, type Peer, type Report, type Runner, WINDOW, type Wire } from "../runners/wire.js";
-import { Pulse } from "./pulse.js";
+import { Heartbeat } from "./heartbeat.js";
 
 /** Room in a frame for what surrounds the payload. */
 const ENVELOPE = 256 * 1024;
-/** Past these a batch leaves at once, so that the guest works on it while the host fills the next. */
+/** Past either of these limits a batch leaves at once, so that the guest works on it while the host fills the next. */
 const MAX_BATCH_FRAMES = 32;
 const MAX_BATCH_LENGTH = 64 * 1024;
 const MAX_UNSENT = 2 ** 30;
@@ -17,7 +17,7 @@ const MAX_UNSENT = 2 ** 30;
 export class Channel implements Peer {
   /** Settles when the worker has really gone. */
   readonly ended: Promise<Ending>;
-  readonly pulse = new Pulse(() => {
+  readonly heartbeat = new Heartbeat(() => {
     this.flush();
     this.runner.send("");
   });
@@ -89,7 +89,7 @@ export class Channel implements Peer {
     if (typeof report === "string") {
       this.read(report);
       const { unread } = this.wire;
-      // Only after the event loop has turned, or a flood on this port would starve the others.
+      // The sender is woken only after the event loop has turned, or a flood on this port would starve the others.
       if (Atomics.sub(unread, 0, report.length + 1) > WINDOW) setImmediate(() => Atomics.notify(unread, 0));
     } else if ("ending" in report) {
       this.reported ??= report.ending;
@@ -102,7 +102,7 @@ export class Channel implements Peer {
     for (const line of text.split("\n")) {
       if (this.killedFor) break;
       if (!line) {
-        this.pulse.pong();
+        this.heartbeat.pong();
         continue;
       }
       try {

@@ -1,6 +1,6 @@
 import { type Endpoint, type Remote, releaseProxy, wrap } from "comlink";
 import type { ConclaveError } from "../../protocol/errors.js";
-import { type Lifecycle, Outcome } from "../frames.js";
+import { type Lifecycle, StepResult } from "../frames.js";
 
 /** A guest's lifecycle, called through comlink. Unlike comlink's own, its calls settle when the guest dies. */
 export class Control {
@@ -22,13 +22,13 @@ export class Control {
     return this.waiting.size > 0;
   }
 
-  call(step: (guest: Remote<Lifecycle>) => Promise<unknown>): Promise<Outcome> {
+  call(step: (guest: Remote<Lifecycle>) => Promise<unknown>): Promise<StepResult> {
     return new Promise((resolve, reject) => {
       if (this.closedBy) throw this.closedBy;
       this.waiting.add(reject);
       step(this.remote)
         .finally(() => this.waiting.delete(reject))
-        .then((outcome) => resolve(Outcome.parse(outcome)))
+        .then((outcome) => resolve(StepResult.parse(outcome)))
         .catch(reject);
     });
   }

@@ -10,7 +10,8 @@ import type { Ending } from "../runners/wire.js";
 /** The worker died under a call. */
 export class Crash extends ConclaveError {
   constructor(
-    { name, idempotent }: Placement,
+    name: string,
+    idempotent: boolean,
     readonly ending: Ending,
   ) {
     const retryable = idempotent && !ending.code ? true : undefined;
@@ -18,9 +19,15 @@ export class Crash extends ConclaveError {
   }
 }
 
-/** The error that a guest reports. A denial is logged, with the YAML that would lift it. */
-export function fromFailure({ denial, stack, ...error }: Failure, placement: Placement, log: Log): ConclaveError {
-  if (!denial) return new ConclaveError(error.code, error.message, { ...error, cause: stack && { stack } });
+/**
+ * The error that a guest reports, with the host's errors that led to it (`origins`) as its causes. A denial is logged,
+ * with the YAML that would lift it.
+ */
+export function fromFailure(failure: Failure, placement: Placement, log: Log, origins: Error[] = []): ConclaveError {
+  const { denial, stack, code, message: reported } = failure;
+  const origin = origins.length > 1 ? new AggregateError(origins) : origins[0];
+  if (!denial)
+    return new ConclaveError(code, reported, { ...failure, cause: stack ? { stack, cause: origin } : origin });
   const { resource } = denial;
   const grant = yamlFor(denial, placement);
   const action = { read: "read", write: "write", network: "reach", spawn: "use" }[denial.grant];
@@ -28,7 +35,7 @@ export function fromFailure({ denial, stack, ...error }: Failure, placement: Pla
   const why = denial.isCredential ? ", which holds a credential" : "";
   const message = `"${placement.name}" may not ${action} ${resource}${why}; to allow it, set ${grant}${trust}`;
   log.warn({ code: "PERMISSION_DENIED", resource, grant }, message);
-  return new ConclaveError("PERMISSION_DENIED", message);
+  return new ConclaveError("PERMISSION_DENIED", message, { cause: origin });
 }
 
 function yamlFor({ grant, resource, isCredential }: Denial, { dir, isolation }: Placement): string {

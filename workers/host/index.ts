@@ -7,12 +7,12 @@ import type { Problem } from "../../protocol/settings/problems.js";
 import type { Bundle, Bundler } from "../code/bundle.js";
 import { Runners } from "../runners/index.js";
 import { Backlog } from "./backlog.js";
-import { type Opened, Pool } from "./pool.js";
+import { type LoadedWorker, Pool } from "./pool.js";
 import { ProbeCache } from "./probe-cache.js";
 import { Worker } from "./worker.js";
 
-/** Everything that runs outside the host's own thread. */
-export class Isolated {
+/** Loads plugins into workers outside the host's own thread, and ends those workers at the close. */
+export class IsolatedLoader {
   private readonly runners: Runners;
   private readonly workers = new Set<Worker>();
   private isClosed = false;
@@ -27,7 +27,7 @@ export class Isolated {
     const open = () => this.open(placement, bundle, log, backlog);
     const cache = new ProbeCache(placement, bundle.hash);
     let probe = await cache.read();
-    let opened: Opened | undefined;
+    let opened: LoadedWorker | undefined;
     if (!probe) {
       opened = await open();
       probe = opened.probe;
@@ -50,7 +50,7 @@ export class Isolated {
     await this.runners.close();
   }
 
-  private async open(placement: Placement, bundle: Bundle, log: Log, backlog: Backlog): Promise<Opened> {
+  private async open(placement: Placement, bundle: Bundle, log: Log, backlog: Backlog): Promise<LoadedWorker> {
     const endTurn = await this.runners.turn();
     let worker: Worker | undefined;
     try {

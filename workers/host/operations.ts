@@ -4,6 +4,7 @@ import { copyJson, type Json, type JsonObject } from "../../protocol/json.js";
 import type { Chunk, Context, NextOptions, RequestOptions } from "../../protocol/plugin/context.js";
 import type { HostContext } from "../../protocol/plugin/instance.js";
 import { LOG_LEVELS } from "../../protocol/plugin/log.js";
+import { Spend, Utterance } from "../../protocol/wire/values.js";
 
 /** Stands in for the parts of a request's options that cannot be sent. */
 export interface Callbacks {
@@ -14,7 +15,7 @@ export interface Callbacks {
 
 interface Operation {
   args: z.ZodType;
-  /** Whether it starts a call, which a call that has ended may not do. */
+  /** Whether the operation starts a call, which a call that has ended may not do. */
   calls: boolean;
   run(ctx: HostContext, args: never, callbacks: Callbacks): unknown;
 }
@@ -22,14 +23,13 @@ interface Operation {
 const text = z.string();
 const json = z.unknown();
 const object = z.record(text, json);
-const amount = z.number().optional();
 const options = z.object({
-  timeout: amount,
+  timeout: z.number().optional(),
   step: text.optional(),
   approval: z.boolean().optional(),
   decision: z.boolean().optional(),
   takesOver: z.boolean().optional(),
-  history: z.array(z.object({ role: z.enum(["user", "assistant"]), content: text })).optional(),
+  history: z.array(Utterance).optional(),
   stream: z.union([z.boolean(), z.literal("receive")]).optional(),
   details: z.literal("receive").optional(),
   signal: z.enum(["live", "aborted"]).optional(),
@@ -59,7 +59,10 @@ function operation<const T extends [] | [z.ZodType, ...z.ZodType[]]>(
 
 const calling: typeof operation = (args, run) => ({ ...operation(args, run), calls: true });
 
-/** All that a guest can ask of the host. */
+/**
+ * All that a guest can ask of the host. A guest's `ctx` has already checked the plugin's arguments; the schemas are for
+ * code that writes frames of its own.
+ */
 const OPERATIONS: Record<string, Operation> = {
   request: calling([text, json, options], (ctx, [to, input, how], back) => ctx.request(to, input, revive(how, back))),
   ask: calling([text, json, options], (ctx, [to, input, how], back) => ctx.ask(to, input, revive(how, back))),
@@ -71,11 +74,10 @@ const OPERATIONS: Record<string, Operation> = {
   decided: operation([text], (ctx, [name]) => ctx.decided(name)),
   noteDecision: operation([text, json], (ctx, [name, value]) => ctx.noteDecision(name, value)),
   write: operation([json], (ctx, [chunk]) => ctx.write(chunk as Chunk)),
-  setDetails: operation([object], (ctx, [details]) => ctx.setDetails(details)),
-  addUsage: operation(
-    [z.object({ inputTokens: amount, outputTokens: amount, cost: amount, steps: amount })],
-    (ctx, [spend]) => ctx.addUsage(spend),
+  setDetails: operation([object, z.array(text)], (ctx, [details, removed]) =>
+    ctx.setDetails({ ...details, ...Object.fromEntries(removed.map((key) => [key, undefined])) }),
   ),
+  addUsage: operation([Spend], (ctx, [spend]) => ctx.addUsage(spend)),
   emit: operation([text, json], (ctx, [event, payload]) => ctx.publish(event, payload)),
   emitAndWait: operation([text, json], (ctx, [event, payload]) => ctx.emitAndWait(event, payload)),
   "state.get": operation([text], (ctx, [key]) => ctx.state.get(key)),

@@ -6,13 +6,15 @@ import type { Instance, Traits } from "../../protocol/plugin/instance.js";
 import type { Placement } from "../../protocol/plugin/placement.js";
 import { formatProblem, type Problem } from "../../protocol/settings/problems.js";
 import type { Probe } from "../frames.js";
-import { Backoff } from "./backoff.js";
+import { CrashRetries } from "./crash-retries.js";
 import { Crash } from "./failure.js";
-import { type Handlers, Holdings } from "./holdings.js";
+import { type Handlers, Registrations } from "./registrations.js";
+import { Restarts } from "./restarts.js";
+import { settingsOf } from "./settings.js";
 import type { Worker } from "./worker.js";
 
 /** A worker that has loaded the plugin, and what it learnt. */
-export type Opened = { worker: Worker; probe: Probe };
+export type LoadedWorker = { worker: Worker; probe: Probe };
 
 /** A place in the pool. It has a worker from the moment that one has loaded the plugin. */
 type Seat = { worker?: Worker; ready: Promise<void>; waiting: number };
@@ -21,22 +23,20 @@ type Seat = { worker?: Worker; ready: Promise<void>; waiting: number };
 const LINGER = 2000;
 /** A worker that has lasted this long was not part of a crash loop. */
 const STABLE_AFTER = 10_000;
-/** An idempotent call is given up after three crashes, or nine kills that came from outside. */
-const MAX_STRIKES = 9;
 
 /** The workers of one plugin, which the orchestrator sees as the plugin itself. */
 export class Pool implements Instance {
   readonly traits: Traits;
   private readonly seats = new Set<Seat>();
-  private readonly backoff: Backoff;
+  private readonly restarts: Restarts;
   private readonly size: number;
   private readonly isSerial: boolean;
   private readonly isWarm: boolean;
   private readonly lingering?: NodeJS.Timeout;
+  private readonly retries?: CrashRetries;
   private own!: Context;
-  private holdings!: Holdings;
+  private registrations!: Registrations;
   private revival?: NodeJS.Timeout;
-  private suspects: Promise<unknown> = Promise.resolve();
   private isDisposed = false;
 
   constructor(
@@ -44,15 +44,16 @@ export class Pool implements Instance {
     private readonly log: Log,
     private readonly probe: Probe,
     readonly problems: Problem[],
-    private readonly open: () => Promise<Opened>,
-    private spare?: Opened,
+    private readonly open: () => Promise<LoadedWorker>,
+    private spare?: LoadedWorker,
   ) {
     this.traits = probe.traits;
-    const { concurrency = probe.traits.defaults.concurrency, warm = probe.traits.defaults.warm } = placement;
+    const { concurrency, warm, idempotent } = settingsOf(placement, probe.traits.defaults);
     this.isSerial = concurrency === "serial";
     this.size = this.isSerial ? 1 : placement.workers;
-    this.isWarm = warm === true;
-    this.backoff = new Backoff(placement.name);
+    this.isWarm = warm;
+    if (idempotent) this.retries = new CrashRetries();
+    this.restarts = new Restarts(placement.name);
     if (spare) this.lingering = setTimeout(() => this.takeSpare()?.worker.kill(), LINGER).unref();
   }
 
@@ -62,7 +63,7 @@ export class Pool implements Instance {
 
   async setup(ctx: Context): Promise<void> {
     this.own = ctx;
-    this.holdings = new Holdings(ctx, (handlers, payload, call) => this.invoke(handlers, payload, call));
+    this.registrations = new Registrations(ctx, (handlers, payload, call) => this.invoke(handlers, payload, call));
     await Promise.all(Array.from({ length: this.isWarm ? this.size : 1 }, () => this.startFirst()));
   }
 
@@ -76,6 +77,7 @@ export class Pool implements Instance {
 
   async dispose(): Promise<void> {
     this.isDisposed = true;
+    this.retries?.stop();
     clearTimeout(this.revival);
     const workers = [this.takeSpare(), ...this.seats].map((seat) => seat?.worker?.stop());
     await Promise.allSettled([...workers, ...[...this.seats].map(({ ready }) => ready)]);
@@ -85,32 +87,14 @@ export class Pool implements Instance {
   /** Without `handlers`, the call is for `execute`. */
   private invoke(handlers: Handlers | undefined, payload: Json, ctx: Context): Promise<Json> {
     const first = this.attempt(handlers, payload, ctx);
-    return this.placement.idempotent ? first.catch((error) => this.repeat(error, handlers, payload, ctx)) : first;
-  }
-
-  private async repeat(error: unknown, handlers: Handlers | undefined, payload: Json, ctx: Context): Promise<Json> {
-    const again = () => this.attempt(handlers, payload, ctx);
-    for (let strikes = 0, last = error; ; ) {
-      if (!(last instanceof Crash && last.retryable) || this.isDisposed) throw last;
-      const { outside } = last.ending;
-      strikes += outside ? 1 : MAX_STRIKES / 3;
-      if (strikes >= MAX_STRIKES) throw last;
-      try {
-        if (outside || strikes <= MAX_STRIKES / 3) return await again();
-        // One of the calls that have crashed twice is probably the cause, so they take their last try one at a time.
-        const alone = this.suspects.then(again);
-        this.suspects = alone.then(ignore, ignore);
-        return await alone;
-      } catch (next) {
-        last = next;
-      }
-    }
+    const { retries } = this;
+    return retries ? first.catch((error) => retries.after(error, () => this.attempt(handlers, payload, ctx))) : first;
   }
 
   private attempt(handlers: Handlers | undefined, payload: Json, ctx: Context): Promise<Json> {
     this.replaceOutdated();
     const worker = this.choose(handlers)?.worker;
-    const isFit = worker?.state === "ready" && (this.isSerial || !worker.pulse.doubt);
+    const isFit = worker?.state === "ready" && (this.isSerial || !worker.heartbeat.pendingCheck);
     return isFit ? this.send(worker, handlers, payload, ctx) : this.wait(handlers, payload, ctx);
   }
 
@@ -135,14 +119,14 @@ export class Pool implements Instance {
       if (this.isDisposed) throw new ConclaveError("UNAVAILABLE", `"${this.placement.name}" was disposed`);
       const seat = this.choose(handlers);
       if (!seat) {
-        const refusal = this.backoff.refusal();
+        const refusal = this.restarts.refusal();
         if (refusal) throw refusal;
-        await Promise.race([aborted, delay(this.backoff.wait)]);
+        await Promise.race([aborted, delay(this.restarts.wait)]);
         continue;
       }
       seat.waiting++;
       try {
-        await Promise.race([aborted, seat.ready.then(() => seat.worker?.pulse.doubt)]);
+        await Promise.race([aborted, seat.ready.then(() => seat.worker?.heartbeat.pendingCheck)]);
       } catch (error) {
         if (!wasKilled(error)) throw error;
       } finally {
@@ -168,12 +152,12 @@ export class Pool implements Instance {
       if (load < least) [best, least] = [seat, load];
     }
     const wantsMore = handlers ? !best : least > 0;
-    return wantsMore && taken < this.size && !this.backoff.wait && !this.isDisposed ? this.addSeat() : best;
+    return wantsMore && taken < this.size && !this.restarts.wait && !this.isDisposed ? this.addSeat() : best;
   }
 
   /** A second worker cannot stand in for a serial one, which has the state. */
-  private takesCalls({ state, pulse }: Worker): boolean {
-    return (state === "starting" || state === "ready") && (this.isSerial || !pulse.isBlocked);
+  private takesCalls({ state, heartbeat }: Worker): boolean {
+    return (state === "starting" || state === "ready") && (this.isSerial || !heartbeat.isBlocked);
   }
 
   private async startFirst(): Promise<void> {
@@ -181,7 +165,7 @@ export class Pool implements Instance {
       try {
         return await this.addSeat().ready;
       } catch (error) {
-        if (!wasKilled(error) || this.isDisposed || this.backoff.refusal()) throw error;
+        if (!wasKilled(error) || this.isDisposed || this.restarts.refusal()) throw error;
       }
     }
   }
@@ -204,14 +188,14 @@ export class Pool implements Instance {
     seat.worker = worker;
     if (this.isDisposed) throw new ConclaveError("UNAVAILABLE", `"${this.placement.name}" was disposed`);
     if (probe.problems.length) throw new ConclaveError("INVALID_CONFIG", probe.problems.map(formatProblem).join("; "));
-    const { startTimeout, idleTimeout } = this.placement;
-    await worker.setUp(this.own, this.holdings, Math.max(startTimeout, this.traits.defaults?.startTimeout ?? 0));
-    this.holdings.prune();
+    const { idleTimeout } = this.placement;
+    await worker.setUp(this.own, this.registrations);
+    this.registrations.prune();
 
     const readyAt = Date.now();
     let served = 0;
     const stopIfIdle = () => {
-      const isIdle = worker.served === served && !worker.load && !seat.waiting && !this.holdings.heldBy(worker);
+      const isIdle = worker.served === served && !worker.load && !seat.waiting && !this.registrations.hasAnyOf(worker);
       served = worker.served;
       if (isIdle) worker.stop().catch((err) => this.log.error({ err }, "dispose failed"));
     };
@@ -219,7 +203,7 @@ export class Pool implements Instance {
     const idleCheck = this.isWarm || this.isSerial ? undefined : setInterval(stopIfIdle, idleTimeout).unref();
     worker.onEnd = (crash) => {
       clearInterval(idleCheck);
-      if (worker.served || Date.now() > readyAt + STABLE_AFTER) this.backoff.recovered();
+      if (worker.served || Date.now() > readyAt + STABLE_AFTER) this.restarts.recovered();
       if (crash) this.log.warn(crash.message);
       this.vacate(seat, crash);
     };
@@ -227,17 +211,17 @@ export class Pool implements Instance {
 
   private vacate(seat: Seat, failure: Error | undefined): void {
     this.seats.delete(seat);
-    if (seat.worker) this.holdings.forget(seat.worker);
-    if (failure) this.backoff.failed(failure);
-    if (this.isDisposed || this.seats.size || !(this.holdings.any || this.isWarm)) return;
+    if (seat.worker) this.registrations.forget(seat.worker);
+    if (failure) this.restarts.failed(failure);
+    if (this.isDisposed || this.seats.size || !(this.registrations.any || this.isWarm)) return;
     const revive = () => {
       if (!this.seats.size) this.addSeat().ready.catch(({ message }) => this.log.warn(`restart failed: ${message}`));
     };
     clearTimeout(this.revival);
-    this.revival = setTimeout(revive, this.backoff.wait).unref();
+    this.revival = setTimeout(revive, this.restarts.wait).unref();
   }
 
-  private takeSpare(): Opened | undefined {
+  private takeSpare(): LoadedWorker | undefined {
     const { spare } = this;
     this.spare = undefined;
     clearTimeout(this.lingering);

@@ -3,32 +3,26 @@ import type { Json } from "../../protocol/json.js";
 import type { Context, Log } from "../../protocol/plugin/context.js";
 import type { Placement } from "../../protocol/plugin/placement.js";
 import type { Program } from "../code/program.js";
-import { type Facts, type GuestFrame, type Hold, Probe } from "../frames.js";
+import { type GuestFrame, Probe, type Registration } from "../frames.js";
 import { allowance } from "../runners/allowance.js";
 import type { Launch } from "../runners/index.js";
 import type { Ending } from "../runners/wire.js";
 import type { Backlog } from "./backlog.js";
 import { Channel } from "./channel.js";
 import { Control } from "./control.js";
-import { Errands } from "./errands.js";
 import { Crash, fromFailure } from "./failure.js";
-import { type Pulse, wait } from "./pulse.js";
+import { type Heartbeat, wait } from "./heartbeat.js";
+import { PendingOperations } from "./pending-operations.js";
+import { errorsOf, fieldsOf, type Scope } from "./scope.js";
+import { type Settings, settingsOf } from "./settings.js";
 
-/** Whoever keeps a worker's subscriptions, services and timers. */
-export interface Keeper {
-  hold(worker: Worker, handler: number, hold: Hold): void;
-  release(worker: Worker, handler: number): void;
+/** Keeps a worker's subscriptions, services and timers. */
+export interface Registrar {
+  register(worker: Worker, handler: number, registration: Registration): void;
+  unregister(worker: Worker, handler: number): void;
 }
 
-/** What a guest's operations act on: a call, or the plugin's own context. */
-interface Scope {
-  ctx: Context;
-  /** What an operation that the guest does not wait for would have thrown there. It fails the call. */
-  fault?: ConclaveError;
-  mayLog?: () => boolean;
-}
-
-interface Call extends Scope {
+interface ActiveCall extends Scope {
   /** Gives the call to another worker. */
   again(): Promise<Json>;
   resolve(output: Json | Promise<Json>): void;
@@ -44,25 +38,26 @@ const STOPPED: Ending = { reason: "it was stopped" };
 export class Worker {
   /** `retired` takes no more calls, and ends when those that it has are over. */
   state: "starting" | "ready" | "retired" | "ended" = "starting";
-  /** Settles when it has really gone. */
+  /** Settles when the worker has really gone. */
   readonly ended: Promise<void>;
-  /** Runs before its calls hear of its end. There is no crash if it was asked to go. */
+  /** Runs before the worker's calls are told of its end. There is no crash if the worker was asked to stop. */
   onEnd?: (crash: Crash | undefined) => void;
   /** Calls answered so far, not counting its own timers. */
   served = 0;
-  readonly pulse: Pulse;
+  readonly heartbeat: Heartbeat;
   private readonly channel: Channel;
   private readonly control: Control;
-  private readonly calls = new Map<number, Call>();
-  private readonly errands: Errands;
+  private readonly calls = new Map<number, ActiveCall>();
+  private readonly operations: PendingOperations;
+  private settings: Settings;
   private own?: Scope;
-  private keeper?: Keeper;
+  private registrar?: Registrar;
   private denial?: ConclaveError;
   private stopping?: Promise<void>;
   private wasDismissed = false;
   private wasOutdated = false;
   private lastId = 0;
-  /** The last call that it began, if it said so as it died. */
+  /** The last call that the guest began, if it said so as it died. */
   private lastBegun = Infinity;
 
   constructor(
@@ -71,10 +66,11 @@ export class Worker {
     private readonly log: Log,
     backlog: Backlog,
   ) {
+    this.settings = settingsOf(placement);
     this.channel = new Channel(launch, placement, log, (frame, size) => this.handle(frame, size));
     this.control = new Control((message) => this.channel.send(["comlink", message]));
-    this.pulse = this.channel.pulse;
-    this.errands = new Errands(
+    this.heartbeat = this.channel.heartbeat;
+    this.operations = new PendingOperations(
       backlog,
       (frame) => this.channel.send(frame),
       (failure) => fromFailure(failure, placement, log),
@@ -86,7 +82,7 @@ export class Worker {
     return this.calls.size;
   }
 
-  /** Whether a path that it was granted has been replaced since it started. The guest is told which. */
+  /** Whether a granted path has been replaced since the worker started. The guest is told which. */
   isOutdated(): boolean {
     const paths = this.channel.runner.outdated?.();
     if (!paths) return false;
@@ -96,37 +92,38 @@ export class Worker {
   }
 
   async open(program: Program): Promise<Probe> {
-    const { name, dir, config, maxPayload, startTimeout } = this.placement;
-    const loaded = await this.step("loading", startTimeout, (guest) =>
-      guest.load({ name, dir, config, maxPayload, program }),
-    );
+    const { name, dir, config, maxPayload } = this.placement;
+    const loaded = await this.step("loading", (guest) => guest.load({ name, dir, config, maxPayload, program }));
     const probe = Probe.safeParse(loaded);
-    if (probe.success) return probe.data;
+    if (probe.success) {
+      this.settings = settingsOf(this.placement, probe.data.traits.defaults);
+      return probe.data;
+    }
     const [issue] = probe.error.issues;
     throw new ConclaveError("PLUGIN_FAILED", `its ${issue?.path.slice(1).join(".")} is not valid: ${issue?.message}`);
   }
 
-  async setUp(ctx: Context, keeper: Keeper, limit: number): Promise<void> {
+  async setUp(ctx: Context, registrar: Registrar): Promise<void> {
     this.own = { ctx };
-    this.keeper = keeper;
-    await this.step("setup", limit, (guest) => guest.setup());
+    this.registrar = registrar;
+    await this.step("setup", (guest) => guest.setup());
     if (this.own.fault) throw this.own.fault;
     if (this.state === "starting") this.state = "ready";
   }
 
-  /** Settles when the guest's code has stopped, or has been killed. */
-  call(handler: number, payload: Json, ctx: Context, again: Call["again"]): Promise<Json> {
+  /** Settles when the guest's code has stopped, or has been killed. Until then its usage counts, even after an abort. */
+  call(handler: number, payload: Json, ctx: Context, again: ActiveCall["again"]): Promise<Json> {
     return new Promise((resolve, reject) => {
       const id = ++this.lastId;
       this.calls.set(id, { ctx, again, resolve, reject, isAborted: false, hasStreamed: false });
       this.channel.expect(ctx.deadline);
-      this.channel.send(["call", id, handler, payload, factsOf(ctx)]);
+      this.channel.send(["call", id, handler, payload, fieldsOf(ctx)]);
       // A timer's task runs in the plugin's own context, where listeners would pile up.
       if (ctx !== this.own?.ctx) ctx.onAbort((reason) => this.abort(id, reason));
     });
   }
 
-  /** Takes no more calls, and stops when those that it has are over. */
+  /** The worker takes no more calls, and stops when those that it has are over. */
   retire(): void {
     this.state = "retired";
     if (!this.calls.size) this.stop().catch((err) => this.log.error({ err }, "dispose failed"));
@@ -139,10 +136,10 @@ export class Worker {
       this.state = "retired";
       try {
         if (this.own && !this.control.isBusy) {
-          this.pulse.answersWithin(this.placement.grace).then((isAlive) => {
+          this.heartbeat.answersWithin(this.placement.grace).then((isAlive) => {
             if (!isAlive) this.kill({ reason: "it was stuck" });
           });
-          await this.step("dispose", this.placement.startTimeout, (guest) => guest.dispose());
+          await this.step("dispose", (guest) => guest.dispose());
         }
       } finally {
         await this.kill();
@@ -158,7 +155,8 @@ export class Worker {
     await this.ended;
   }
 
-  private async step(name: string, limit: number, run: Parameters<Control["call"]>[0]): Promise<unknown> {
+  private async step(name: string, run: Parameters<Control["call"]>[0]): Promise<unknown> {
+    const limit = this.settings.startTimeout;
     let overrun: ConclaveError | undefined;
     const expire = () => {
       overrun = new ConclaveError("TIMEOUT", `${name} took longer than ${limit} ms (startTimeout)`);
@@ -183,11 +181,11 @@ export class Worker {
     if (!call) return;
     call.isAborted = true;
     this.channel.send(["abort", id, reason.toJSON()]);
-    this.pulse.check();
+    this.heartbeat.check();
     const { grace } = this.placement;
-    // While the worker still turns, the other calls in it may finish before it is killed.
+    // While the worker's event loop still turns, the other calls in it may finish before it is killed.
     for (let canWait = true; canWait; ) {
-      const [isResponsive] = await Promise.all([this.pulse.answersWithin(grace), wait(grace)]);
+      const [isResponsive] = await Promise.all([this.heartbeat.answersWithin(grace), wait(grace)]);
       if (!this.calls.has(id)) return;
       this.state = "retired";
       canWait = isResponsive && this.hasLiveCalls();
@@ -214,13 +212,13 @@ export class Worker {
       case "operate":
         return this.attempt(frame[1], () => this.operate(frame[1], frame[2], frame[3], frame[4], size));
       case "cancel":
-        return this.errands.cancel(frame[1]);
+        return this.operations.cancel(frame[1]);
       case "received":
-        return this.errands.received(frame[1], frame[2]);
-      case "hold":
-        return this.attempt(frame[1], () => this.keeper?.hold(this, frame[2], frame[3]));
-      case "release":
-        return this.keeper?.release(this, frame[1]);
+        return this.operations.received(frame[1], frame[2]);
+      case "register":
+        return this.attempt(frame[1], () => this.registrar?.register(this, frame[2], frame[3]));
+      case "unregister":
+        return this.registrar?.unregister(this, frame[1]);
       case "comlink":
         return this.control.receive(frame[1]);
       case "leaving":
@@ -243,7 +241,7 @@ export class Worker {
     if (call.ctx !== this.own?.ctx) this.served++;
     if (call.fault) call.reject(call.fault);
     else if (frame[0] === "done") call.resolve(frame[2]);
-    else call.reject(fromFailure(frame[2], this.placement, call.ctx.log));
+    else call.reject(fromFailure(frame[2], this.placement, call.ctx.log, errorsOf(call, frame[2].causes)));
 
     if (!this.calls.size && !this.control.isBusy) this.channel.rest();
     if (this.state !== "retired" || this.stopping || this.hasLiveCalls()) return;
@@ -270,12 +268,12 @@ export class Worker {
       if (!scope.mayLog()) return;
     }
     if (call?.ctx.streaming && /^(write|next|request|ask)$/.test(name)) call.hasStreamed = true;
-    this.errands.start(id, scope.ctx, !call && callId !== 0, name, args, size);
+    this.operations.start(id, call ?? { ctx: scope.ctx }, !call && callId !== 0, name, args, size);
   }
 
   private end(ending: Ending): void {
     this.state = "ended";
-    const crash = new Crash(this.placement, ending);
+    const crash = new Crash(this.placement.name, this.settings.idempotent, ending);
     this.onEnd?.(this.wasDismissed ? undefined : crash);
     this.control.close(this.denial ?? crash);
     // To run a call again would repeat what its caller has already been sent.
@@ -285,23 +283,6 @@ export class Worker {
       else call.reject(this.denial ?? (call.hasStreamed || call.isAborted ? final : crash));
     }
     this.calls.clear();
-    this.errands.close();
+    this.operations.close();
   }
-}
-
-function factsOf(ctx: Context): Facts {
-  const { runId, conversation, user, history, idempotencyKey, deadline, target, tool } = ctx;
-  return {
-    runId,
-    conversation,
-    user,
-    history,
-    idempotencyKey,
-    target,
-    tool,
-    caller: ctx.caller || undefined,
-    deadline: deadline === Infinity ? undefined : deadline,
-    streaming: ctx.streaming || undefined,
-    replaying: ctx.replaying || undefined,
-  };
 }

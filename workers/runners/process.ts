@@ -54,7 +54,7 @@ export function childSockets(peer: Peer, maxFrame: number): { rendezvous: Rendez
     kill: () => peer.port.postMessage("kill"),
     async release() {
       server.close();
-      // What it said before it died may not have been read yet.
+      // What the child sent before it died may not have been read yet.
       if (output && !output.closed) {
         await once(output.ref(), "close", { signal: AbortSignal.timeout(DRAIN) }).catch(() => {});
       }

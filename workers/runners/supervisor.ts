@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { connect, type Socket } from "node:net";
 import { promisify } from "node:util";
-import type { Briefing } from "../guest/process.js";
+import type { ChildSettings } from "../guest/process.js";
 import type { Command } from "../sandbox/index.js";
 import type { Rendezvous } from "./process.js";
 import { type Ending, outOfMemory, printer, report, type Wire } from "./wire.js";
@@ -68,7 +68,7 @@ function census(): void {
 class Child {
   readonly process: ChildProcess;
   private readonly wire: Wire;
-  /** Carries the briefing, then pings. */
+  /** Carries the settings, then pings. */
   private readonly line: Socket;
   /** Node's own, below the programs that confine it. Known once it has started. */
   private pid?: number;
@@ -87,7 +87,7 @@ class Child {
       cwd: command.cwd,
       env: command.env,
       stdio: ["ignore", "pipe", "pipe", ...sockets, "pipe"],
-      // Its own process group: Ctrl-C is for the host to handle, and what the child starts dies with it.
+      // The child gets its own process group: Ctrl-C is for the host to handle, and what the child starts dies with it.
       detached: process.platform !== "win32",
       windowsHide: true,
     });
@@ -147,8 +147,8 @@ class Child {
     this.pid = inner ?? outer;
     const maxMemory = inner ? undefined : this.wire.maxMemory;
     const hasPins = pinned.length > 0;
-    const briefing: Briefing = { pid: this.pid, env: visible, confined, explainNetwork, hasPins, maxMemory };
-    this.line.write(`${JSON.stringify(briefing)}\n`);
+    const settings: ChildSettings = { pid: this.pid, env: visible, confined, explainNetwork, hasPins, maxMemory };
+    this.line.write(`${JSON.stringify(settings)}\n`);
   }
 
   private kill(ending: Ending = { reason: "it was stopped" }): void {
@@ -174,7 +174,7 @@ function signal(pid: number): void {
   try {
     process.kill(pid, "SIGKILL");
   } catch {
-    // It is gone already.
+    // The child has already gone.
   }
 }
 

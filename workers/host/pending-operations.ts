@@ -1,11 +1,12 @@
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Chunk, Context } from "../../protocol/plugin/context.js";
+import type { Chunk, Reply } from "../../protocol/plugin/context.js";
 import type { Failure, HostFrame } from "../frames.js";
 import type { Backlog } from "./backlog.js";
 import { type Callbacks, operate } from "./operations.js";
+import { keepError, type Scope } from "./scope.js";
 
 /** The operations that one guest is waiting for, with the signals and streams that cross back to it. */
-export class Errands {
+export class PendingOperations {
   private readonly controllers = new Map<number, AbortController>();
   private readonly receipts = new Map<number, (failure: Failure | null) => void>();
   private lastReceipt = 0;
@@ -18,10 +19,12 @@ export class Errands {
   ) {}
 
   /** Operation 0 gets no answer, so what it throws at once is thrown here. */
-  start(id: number, ctx: Context, hasEnded: boolean, name: string, args: unknown[], size: number): void {
-    const run = () => this.backlog.hold(size, () => operate(ctx, hasEnded, name, args, this.callbacks(id)));
-    if (id === 0) run().catch(() => {});
-    else this.answer(id, run);
+  start(id: number, scope: Scope, hasEnded: boolean, name: string, args: unknown[], size: number): void {
+    const work = () => operate(scope.ctx, hasEnded, name, args, this.callbacks(id));
+    if (id !== 0) this.answer(id, scope, name, () => this.backlog.track(size, work));
+    // Usage takes no room in the backlog, and must be counted even when that is full.
+    else if (name === "addUsage") work();
+    else this.backlog.track(size, work).catch(() => {});
   }
 
   cancel(id: number): void {
@@ -38,12 +41,16 @@ export class Errands {
     for (const receive of this.receipts.values()) receive(null);
   }
 
-  private async answer(id: number, run: () => unknown): Promise<void> {
+  private async answer(id: number, scope: Scope, name: string, run: () => unknown): Promise<void> {
     try {
       const value = await run();
+      if (name === "ask" && !(value as Reply).ok)
+        keepError(scope, id, (value as { error: Error }).error.cause as Error);
       this.send(value === undefined ? ["answer", id] : ["answer", id, value]);
-    } catch (error) {
-      this.send(["refuse", id, ConclaveError.from(error).toJSON()]);
+    } catch (thrown) {
+      const error = ConclaveError.from(thrown);
+      keepError(scope, id, error);
+      this.send(["refuse", id, error.toJSON()]);
     } finally {
       this.controllers.delete(id);
     }

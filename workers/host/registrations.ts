@@ -1,29 +1,29 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Context, Dispose } from "../../protocol/plugin/context.js";
-import type { Hold } from "../frames.js";
-import type { Keeper, Worker } from "./worker.js";
+import type { Registration } from "../frames.js";
+import type { Registrar, Worker } from "./worker.js";
 
-/** The number of its handler in each worker that can serve it. */
+/** For one registration, the number of its handler in each worker that can serve it. */
 export type Handlers = Map<Worker, number>;
 
-interface Holding {
+interface Entry {
   handlers: Handlers;
   dispose: Dispose;
 }
 
 type Invoke = (handlers: Handlers, payload: Json, ctx: Context) => Promise<unknown>;
 
-const MAX_HOLDINGS = 1000;
+const MAX_REGISTRATIONS = 1000;
 const MAX_OVERLAPPING_TICKS = 16;
 
 /**
  * The subscriptions, services and timers of one plugin. Every worker runs `setup` and so registers the same ones; the
  * host makes each once, and keeps it while a crashed worker is replaced. One made later belongs to its worker alone.
  */
-export class Holdings implements Keeper {
-  private readonly shared = new Map<string, Holding[]>();
-  private readonly byWorker = new Map<Worker, Map<number, Holding>>();
+export class Registrations implements Registrar {
+  private readonly shared = new Map<string, Entry[]>();
+  private readonly byWorker = new Map<Worker, Map<number, Entry>>();
 
   constructor(
     private readonly ctx: Context,
@@ -35,60 +35,63 @@ export class Holdings implements Keeper {
     return this.shared.size > 0;
   }
 
-  heldBy(worker: Worker): boolean {
+  hasAnyOf(worker: Worker): boolean {
     return Boolean(this.byWorker.get(worker)?.size);
   }
 
-  hold(worker: Worker, handler: number, hold: Hold): void {
-    const held = this.byWorker.get(worker) ?? new Map<number, Holding>();
-    this.byWorker.set(worker, held);
-    if (held.size >= MAX_HOLDINGS || held.has(handler)) {
-      throw new ConclaveError("OVERLOADED", `a plugin may have ${MAX_HOLDINGS} subscriptions, services and timers`);
+  register(worker: Worker, handler: number, registration: Registration): void {
+    const entries = this.byWorker.get(worker) ?? new Map<number, Entry>();
+    this.byWorker.set(worker, entries);
+    if (entries.size >= MAX_REGISTRATIONS || entries.has(handler)) {
+      throw new ConclaveError(
+        "OVERLOADED",
+        `a plugin may have ${MAX_REGISTRATIONS} subscriptions, services and timers`,
+      );
     }
-    const key = JSON.stringify(hold);
+    const key = JSON.stringify(registration);
     const alike = worker.state === "starting" ? (this.shared.get(key) ?? []) : undefined;
-    let holding = alike?.find(({ handlers }) => !handlers.has(worker));
-    if (!holding) {
-      holding = this.register(hold);
-      alike?.push(holding);
+    let entry = alike?.find(({ handlers }) => !handlers.has(worker));
+    if (!entry) {
+      entry = this.create(registration);
+      alike?.push(entry);
       if (alike) this.shared.set(key, alike);
     }
-    holding.handlers.set(worker, handler);
-    held.set(handler, holding);
+    entry.handlers.set(worker, handler);
+    entries.set(handler, entry);
   }
 
-  /** The plugin itself gave it up, so it goes for every worker. */
-  release(worker: Worker, handler: number): void {
-    const holding = this.byWorker.get(worker)?.get(handler);
+  /** The plugin itself ended the registration, so it ends for every worker. */
+  unregister(worker: Worker, handler: number): void {
+    const entry = this.byWorker.get(worker)?.get(handler);
     // A worker that disposes of itself speaks only for itself.
-    if (holding && worker.state !== "retired") this.drop(holding);
+    if (entry && worker.state !== "retired") this.drop(entry);
   }
 
   forget(worker: Worker): void {
     const shared = new Set([...this.shared.values()].flat());
-    for (const holding of this.byWorker.get(worker)?.values() ?? []) {
-      holding.handlers.delete(worker);
-      if (!shared.has(holding)) holding.dispose();
+    for (const entry of this.byWorker.get(worker)?.values() ?? []) {
+      entry.handlers.delete(worker);
+      if (!shared.has(entry)) entry.dispose();
     }
     this.byWorker.delete(worker);
   }
 
   /** After a `setup`: drops what only workers that are gone had registered. */
   prune(): void {
-    for (const holding of [...this.shared.values()].flat()) if (!holding.handlers.size) this.drop(holding);
+    for (const entry of [...this.shared.values()].flat()) if (!entry.handlers.size) this.drop(entry);
   }
 
-  private drop(holding: Holding): void {
-    holding.dispose();
-    for (const [worker, handler] of holding.handlers) this.byWorker.get(worker)?.delete(handler);
-    holding.handlers.clear();
+  private drop(entry: Entry): void {
+    entry.dispose();
+    for (const [worker, handler] of entry.handlers) this.byWorker.get(worker)?.delete(handler);
+    entry.handlers.clear();
     for (const [key, alike] of this.shared) {
-      if (alike.includes(holding)) alike.splice(alike.indexOf(holding), 1);
+      if (alike.includes(entry)) alike.splice(alike.indexOf(entry), 1);
       if (!alike.length) this.shared.delete(key);
     }
   }
 
-  private register({ kind, name, amount }: Hold): Holding {
+  private create({ kind, name, amount }: Registration): Entry {
     const { ctx, invoke } = this;
     const handlers: Handlers = new Map();
     let ticks = 0;

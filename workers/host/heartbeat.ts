@@ -1,12 +1,12 @@
 import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
 
 /** How long new calls wait for a sign of life before they go to another worker. */
-const BENEFIT_OF_DOUBT = 50;
+const CHECK_TIMEOUT = 50;
 
 /** Tells whether a guest's event loop still turns. */
-export class Pulse {
+export class Heartbeat {
   /** Set from `check` until the guest answers or counts as blocked. */
-  doubt?: Promise<void>;
+  pendingCheck?: Promise<void>;
   isBlocked = false;
   private readonly unanswered: (() => void)[] = [];
 
@@ -22,9 +22,9 @@ export class Pulse {
   /** A call that has timed out may be in an endless loop, and the next should not be sent after it. */
   check(): void {
     if (this.isBlocked) return;
-    this.doubt ??= this.answersWithin(BENEFIT_OF_DOUBT).then((isAlive) => {
+    this.pendingCheck ??= this.answersWithin(CHECK_TIMEOUT).then((isAlive) => {
       this.isBlocked = !isAlive && this.unanswered.length > 0;
-      this.doubt = undefined;
+      this.pendingCheck = undefined;
     });
   }
 

@@ -1,0 +1,22 @@
+export const ERROR_CODES = [
+  "INVALID_CONFIG",
+  "INVALID_INPUT",
+  "INVALID_OUTPUT",
+  "NOT_FOUND",
+  "PERMISSION_DENIED",
+  "PLUGIN_FAILED",
+  "PLUGIN_CRASHED",
+  "TIMEOUT",
+  "CANCELLED",
+  "OVERLOADED",
+  "RATE_LIMITED",
+  "BUDGET_EXCEEDED",
+  "HOP_LIMIT",
+  "TOO_LARGE",
+  "UNAVAILABLE",
+  "PAUSED",
+  "REJECTED",
+  "CONFLICT",
+] as const;
+
+export type ErrorCode = (typeof ERROR_CODES)[number];
