@@ -2,13 +2,24 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
+import semver from "semver";
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
-const { devDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+const MAX_MEGABYTES = 120;
+const { devDependencies, engines } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
 const run = (cwd, command, ...args) =>
   execFileSync(command, args, { cwd, encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] });
 
@@ -54,11 +65,30 @@ async function checkConsole(command, cwd) {
   }
 }
 
+/** Looks at what a user's install chose, which the repository's lock file and overrides have no say in. */
+function checkDependencies(dir) {
+  const { packages } = JSON.parse(readFileSync(join(dir, "package-lock.json"), "utf8"));
+  const oldest = semver.minVersion(engines.node);
+  const tooNew = Object.entries(packages)
+    .filter(([, { engines }]) => !semver.satisfies(oldest, engines?.node ?? "*"))
+    .map(([path, { version, engines }]) => `${path} ${version} needs Node ${engines.node}`);
+  // This is why package.json holds back @nats-io/* and fastify's light-my-request, whose later versions bring such packages.
+  assert.deepEqual(tooNew, [], `an install on Node ${oldest} would print engine warnings:\n${tooNew.join("\n")}`);
+
+  const megabytes = readdirSync(join(dir, "node_modules"), { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .reduce((sum, { parentPath, name }) => sum + statSync(join(parentPath, name)).size / 1e6, 0);
+  console.log(`the install takes ${megabytes.toFixed(1)} MB`);
+  assert.ok(megabytes <= MAX_MEGABYTES, `an install may take ${MAX_MEGABYTES} MB`);
+}
+
 async function check(dir, source) {
   mkdirSync(dir);
   writeFileSync(join(dir, "package.json"), '{ "type": "module" }');
   const tools = ["typescript", "@types/node"].map((name) => `${name}@${devDependencies[name]}`);
-  run(dir, "npm", "install", "--loglevel=error", source, "zod@4", ...tools);
+  run(dir, "npm", "install", "--loglevel=error", source);
+  checkDependencies(dir);
+  run(dir, "npm", "install", "--loglevel=error", "zod@4", ...tools);
   const conclave = join(dir, "node_modules/.bin/conclave");
 
   const outputs = {};
