@@ -1,11 +1,11 @@
 import { realpath } from "node:fs/promises";
 import { isAbsolute, relative, resolve, sep } from "node:path";
 import { z } from "zod";
-import { readRows } from "../../config/rows/index.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import { DEFAULT_MAX_PAYLOAD, type Json, type JsonObject } from "../../protocol/json.js";
+import type { Json } from "../../protocol/json.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { existingFile } from "../../protocol/settings/schemas.js";
+import { allRows } from "./all-rows.js";
 
 const ROWS_FILE = /\.(csv|tsv|jsonl|ndjson)$/i;
 
@@ -23,24 +23,8 @@ export default definePlugin({
   async execute(input, ctx) {
     const { dir = ".", columns, onError } = ctx.config;
     const file = ctx.config.file ?? (await fileIn(resolve(ctx.dir, dir), input));
-    const { signal } = ctx;
-    const rows: JsonObject[] = [];
-    let size = 0;
-    for await (const row of readRows(file, { columns })) {
-      signal.throwIfAborted();
-      if ("error" in row) {
-        const problem = `${file}, line ${row.line}: ${row.error}`;
-        if (onError === "fail") throw new ConclaveError("INVALID_INPUT", problem);
-        ctx.log.warn(`skipping ${problem}`);
-        continue;
-      }
-      size += JSON.stringify(row.values).length;
-      if (size > DEFAULT_MAX_PAYLOAD) {
-        const advice = "conclave run --batch takes a file of any size";
-        throw new ConclaveError("TOO_LARGE", `the rows of ${file} are over ${DEFAULT_MAX_PAYLOAD} bytes; ${advice}`);
-      }
-      rows.push(row.values);
-    }
+    const { rows, skipped } = await allRows({ file, columns, onError }, ctx.signal);
+    for (const problem of skipped) ctx.log.warn(`skipping ${problem}`);
     return rows;
   },
 });

@@ -1,5 +1,4 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Piscina } from "piscina";
 import { ConclaveError } from "../errors.js";
 import { type Cost, costOf } from "./cost.js";
 import { compileNative, type PatternJob, within } from "./job.js";
@@ -19,7 +18,6 @@ export type Cancellable = { readonly signal?: AbortSignal };
 
 let spent = 0;
 let turn: Promise<void> | undefined;
-let pool: Promise<Piscina> | undefined;
 
 /**
  * Runs a config's patterns so that no text can hold the host. A job that is cheap at its worst runs at once. Any other
@@ -63,10 +61,9 @@ export class PatternRunner<Setting, Input, Output> {
   private async runInThread(input: Input, size: number, { signal }: Cancellable): Promise<Output> {
     const milliseconds = LIMIT_MS * (1 + size / 1e6);
     const order: Order = { url: this.job.url, setting: this.setting, input, milliseconds };
-    pool ??= startPool();
     // Writing and reading a large value each get a turn to themselves, apart from the caller's own copying.
-    const [threads] = await Promise.all([pool, nextTurn()]);
-    const done: { output: Output } | null = JSON.parse(await threads.run(JSON.stringify(order), { signal }));
+    const [{ matchInPool }] = await Promise.all([import("./thread.js"), nextTurn()]);
+    const done: { output: Output } | null = JSON.parse(await matchInPool(JSON.stringify(order), signal));
     await nextTurn();
     if (done) return done.output;
     const problem = `${this.subject} took over ${Math.round(milliseconds / 1000)} s on ${size} characters`;
@@ -82,13 +79,6 @@ function endTurn(): Promise<void> {
     turn = undefined;
   });
   return turn;
-}
-
-async function startPool(): Promise<Piscina> {
-  const { Piscina } = await import("piscina");
-  const filename = new URL("./thread.js", import.meta.url).href;
-  // The host's own flags, such as --input-type, may not suit a thread.
-  return new Piscina({ filename, execArgv: [], minThreads: 0, maxThreads: 2, idleTimeout: 10_000 });
 }
 
 /** The characters in all strings and keys, and a few for each other value. */

@@ -5,7 +5,7 @@ import { deserialize, serialize } from "node:v8";
 import { crc32 } from "node:zlib";
 import type { Context } from "../../../protocol/plugin/context.js";
 import { HOME, makePrivateFolder } from "../../../protocol/util/home.js";
-import { type Examples, type Trained, train } from "./train.js";
+import { type Examples, type Trained, trainInPool } from "./train.js";
 
 /** Raise this with any change to the features, the training or `Trained`. */
 const FORMAT = 3;
@@ -21,7 +21,7 @@ export async function cachedModel(examples: Examples, ctx: Context): Promise<Tra
   if (cached) return cached;
 
   const started = performance.now();
-  const model = await train(examples, ctx.signal);
+  const model = await trainInPool(examples, ctx.signal);
   ctx.log.debug({ labels: examples.size, duration: Math.round(performance.now() - started) }, "trained the classifier");
   try {
     makePrivateFolder(folder);

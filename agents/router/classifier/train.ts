@@ -1,4 +1,4 @@
-import { setImmediate } from "node:timers/promises";
+import { pooled } from "../../../protocol/pool/pool.js";
 import { cuesOf, keysOf, knownShare } from "./familiarity.js";
 import { featuresOf, isWord, rarityOf, type Vocabulary, vectorOf } from "./features.js";
 import { Learner } from "./softmax.js";
@@ -18,35 +18,20 @@ export type Trained = {
   usualShare: number;
 };
 
-/** Work that yields wherever it may be interrupted. */
-type Job<T> = Generator<void, T>;
-
 /** Bounds the model at 96 MB: with more features than fit, the rarest go. */
 const MAX_WEIGHTS = 24e6;
 /** From this many examples on, a pair or a run of letters that only one of them has is noise. */
 const PLENTY = 3000;
-const SLICE_MS = 10;
 
-/** Trains in slices, so that the host keeps serving meanwhile. */
-export async function train(examples: Examples, signal: AbortSignal): Promise<Trained> {
-  const job = training([...examples.values()]);
-  for (;;) {
-    const until = performance.now() + SLICE_MS;
-    do {
-      const { done, value } = job.next();
-      if (done) return value;
-    } while (performance.now() < until);
-    await setImmediate();
-    signal.throwIfAborted();
-  }
-}
+export const trainInPool = pooled(import.meta.url, train);
 
-function* training(labels: string[][]): Job<Trained> {
+export function train(examples: Examples): Trained {
+  const labels = [...examples.values()];
   const sizes = labels.map((texts) => texts.length);
-  const vocabulary = yield* chooseVocabulary(labels.flat(), MAX_WEIGHTS / labels.length);
+  const vocabulary = chooseVocabulary(labels.flat(), MAX_WEIGHTS / labels.length);
   const lessons = [];
   for (const [label, texts] of labels.entries()) {
-    for (const text of texts) yield void lessons.push({ label, ...vectorOf(featuresOf(wordsOf(text)), vocabulary) });
+    for (const text of texts) lessons.push({ label, ...vectorOf(featuresOf(wordsOf(text)), vocabulary) });
   }
   // A few examples need many passes to be learnt at all; a great many need few.
   const passes = Math.ceil(Math.max(3000 / lessons.length, Math.min(20, 400_000 / lessons.length), 4));
@@ -54,17 +39,17 @@ function* training(labels: string[][]): Job<Trained> {
   for (let pass = 0; pass < passes; pass++) {
     learner.shuffle(lessons);
     for (const [i, lesson] of lessons.entries()) {
-      yield learner.learn(lesson, lesson.label, (pass + i / lessons.length) / passes);
+      learner.learn(lesson, lesson.label, (pass + i / lessons.length) / passes);
     }
   }
   const { ids, rarity, unseen } = vocabulary;
-  return { features: Int32Array.from(ids.keys()), rarity, unseen, weights: learner.weights, ...(yield* study(labels)) };
+  return { features: Int32Array.from(ids.keys()), rarity, unseen, weights: learner.weights, ...study(labels) };
 }
 
-function* chooseVocabulary(texts: string[], room: number): Job<Vocabulary> {
+function chooseVocabulary(texts: string[], room: number): Vocabulary {
   const counts = new Map<number, number>();
   for (const text of texts) {
-    yield featuresOf(wordsOf(text)).forEach((feature, i, all) => {
+    featuresOf(wordsOf(text)).forEach((feature, i, all) => {
       if (i === 0 || feature !== all[i - 1]) counts.set(feature, (counts.get(feature) ?? 0) + 1);
     });
   }
@@ -72,21 +57,21 @@ function* chooseVocabulary(texts: string[], room: number): Job<Vocabulary> {
   for (const [feature, count] of counts) {
     if (count === 1 && texts.length >= PLENTY && !isWord(feature)) continue;
     byCount[count] ??= [];
-    yield void byCount[count].push(feature);
+    byCount[count].push(feature);
   }
   const ids = new Map<number, number>();
   const rarity: number[] = [];
   for (let count = byCount.length - 1; count > 0; count--) {
     for (const feature of byCount[count]?.slice(0, Math.floor(room) - ids.size) ?? []) {
       ids.set(feature, ids.size);
-      yield void rarity.push(rarityOf(count, texts.length));
+      rarity.push(rarityOf(count, texts.length));
     }
   }
   return { ids, rarity: new Float32Array(rarity), unseen: rarityOf(0, texts.length) };
 }
 
 /** Notes what each label's examples are about, and how well each example is known from the others. */
-function* study(labels: string[][]): Job<Pick<Trained, "known" | "usualShare">> {
+function study(labels: string[][]): Pick<Trained, "known" | "usualShare"> {
   const known: Int32Array[] = [];
   let shares = 0;
   let examples = 0;
@@ -98,11 +83,9 @@ function* study(labels: string[][]): Job<Pick<Trained, "known" | "usualShare">> 
       const cues = cuesOf(wordsOf(text));
       for (const key of keysOf(cues)) counts.set(key, (counts.get(key) ?? 0) + 1);
       if (cues.topical.length > 0) all.push(cues);
-      yield;
     }
     for (const cues of all) {
       shares += knownShare(cues, (key) => (counts.get(key) ?? 0) > 1);
-      yield;
     }
     examples += all.length;
     known.push(Int32Array.from(counts.keys()));
