@@ -133,7 +133,8 @@ class Debate {
     const count = `${vote.answered} of ${turns.length} members answered in round ${round}`;
     if (!counted) {
       ctx.setDetails({ rounds: round, tally: vote.tally(), transcript });
-      throw new ConclaveError("PLUGIN_FAILED", `${count}, short of the quorum of ${quorum}: ${causes}`);
+      const cause = new AggregateError(turns.flatMap(({ error }) => error ?? []));
+      throw new ConclaveError("PLUGIN_FAILED", `${count}, short of the quorum of ${quorum}: ${causes}`, { cause });
     }
     ctx.log.warn(`${count}, so round ${counted.round} stands: ${causes}`);
   }

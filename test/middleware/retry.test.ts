@@ -45,6 +45,16 @@ test("a call that has streamed text is not tried again", async () => {
   expect(await streamed(app.stream(1))).toMatchObject({ text: "Hel", ok: false });
 });
 
+test("tries do not multiply through a debate that misses its quorum", async () => {
+  const member = scripted(down);
+  const app = await start({
+    middleware: [{ use: "retry", config: { delay: 1, on: [down.code, "PLUGIN_FAILED"] } }],
+    agents: { member, other: () => "yes", main: { mode: "debate", members: ["member", "other"], quorum: 2 } },
+  });
+  expect(await app.run("?")).toMatchObject({ error: { code: "PLUGIN_FAILED", tries: 3 } });
+  expect(member.calls).toBe(3);
+});
+
 test("around every plugin, tries do not multiply with depth", async () => {
   const leaf = scripted(down);
   const app = await start({

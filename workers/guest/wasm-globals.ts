@@ -13,6 +13,12 @@ class Signal {
   onabort?: Listener;
   readonly listeners = new Set<Listener>();
 
+  static abort(reason?: unknown): Signal {
+    const controller = new Controller();
+    controller.abort(reason);
+    return controller.signal;
+  }
+
   static timeout(ms: number): Signal {
     const controller = new Controller();
     setTimeout(
