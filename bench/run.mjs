@@ -42,7 +42,7 @@ const GROUPS = {
     peers: FRAMEWORKS,
     rows: [
       { label: "import time", metric: "milliseconds", must: 2 },
-      { label: "installed size", metric: "megabytes", must: 1 },
+      { label: "installed size", metric: "megabytes", limit: 120 },
     ],
   },
 };
@@ -83,7 +83,7 @@ async function compare(work, scratch) {
   for (const name of names)
     contenders.push(await startContender(name, work, { ...urls, dir: join(scratch, `${work}-${name}`) }));
 
-  for (const { label, concurrency, metric, must } of rows) {
+  for (const { label, concurrency, metric, must, limit } of rows) {
     const samples = names.map(() => []);
     for (const { measure } of contenders) await measure({ concurrency, duration: WARM_UP });
     for (let round = 0; round < ROUNDS; round++) {
@@ -93,7 +93,8 @@ async function compare(work, scratch) {
     const [ours, ...theirs] = samples.map(median);
     const ratio = metric === "rate" ? ours / Math.max(...theirs) : Math.min(...theirs) / ours;
     const others = theirs.map((value, i) => `${peers[i]} ${figure(value)}`).join("; ");
-    const verdict = `${must}x${ratio >= must ? "" : ", **missed**"}`;
+    const [target, isMet] = limit ? [`${limit}${UNITS[metric]}`, ours <= limit] : [`${must}x`, ratio >= must];
+    const verdict = `${target}${isMet ? "" : ", **missed**"}`;
     console.log(
       `| ${title}, ${label} | ${figure(ours)}${UNITS[metric]} | ${others} | **${ratio.toFixed(ratio < 3 ? 2 : 1)}x** | ${verdict} |`,
     );

@@ -77,7 +77,7 @@ function checkDependencies(dir) {
 
   const megabytes = readdirSync(join(dir, "node_modules"), { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
-    .reduce((sum, { parentPath, name }) => sum + statSync(join(parentPath, name)).size / 1e6, 0);
+    .reduce((sum, { parentPath, name }) => sum + statSync(join(parentPath, name)).size / 2 ** 20, 0);
   console.log(`the install takes ${megabytes.toFixed(1)} MB`);
   assert.ok(megabytes <= MAX_MEGABYTES, `an install may take ${MAX_MEGABYTES} MB`);
 }

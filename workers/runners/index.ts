@@ -20,9 +20,13 @@ const MAX_TURN = 2000;
  * task for each call could not be cancelled without ending the thread.
  */
 function thread(options?: ConstructorParameters<typeof Piscina>[0]): Piscina {
-  const filename = new URL("./entry.cjs", import.meta.url).href;
+  const filename = urlOf("../../protocol/pool/entry.cjs");
   const fixed = { minThreads: 0, maxThreads: 1, idleTimeout: Infinity, recordTiming: false, execArgv: [] };
   return new Piscina({ filename, atomics: "disabled", ...fixed, ...options }).on("error", () => {});
+}
+
+function urlOf(module: string): string {
+  return new URL(module, import.meta.url).href;
 }
 
 function handOver(pool: Piscina, wire: Wire, job: Job): void {
@@ -54,7 +58,7 @@ export class Runners {
         const { rendezvous, runner } = childSockets(peer, wire.maxFrame);
         this.supervisor ??= thread();
         handOver(this.supervisor, wire, [
-          "./supervisor.js",
+          urlOf("./supervisor.js"),
           "supervise",
           { wire, command, rendezvous, grace: placement.grace },
         ]);
@@ -63,7 +67,7 @@ export class Runners {
     }
     if (placement.isolation === "thread") {
       const resourceLimits = { maxOldGenerationSizeMb: Math.ceil(placement.maxMemory / 2 ** 20) };
-      return (wire, peer) => inThread(thread({ resourceLimits }), wire, peer, ["./thread.js", "run", wire]);
+      return (wire, peer) => inThread(thread({ resourceLimits }), wire, peer, [urlOf("./thread.js"), "run", wire]);
     }
     const file = fileURLToPath(new URL("../guest/wasm.js", import.meta.url));
     const permissions = { read: [], spawn: true };
@@ -72,8 +76,8 @@ export class Runners {
     return (wire, peer) => {
       const pool = this.spare ?? thread();
       this.spare = thread();
-      this.spare.run(["./quickjs.js", "warmUp"]).catch(() => {});
-      return inThread(pool, wire, peer, ["./quickjs.js", "run", { wire, runtime }]);
+      this.spare.run([urlOf("./quickjs.js"), "warmUp"]).catch(() => {});
+      return inThread(pool, wire, peer, [urlOf("./quickjs.js"), "run", { wire, runtime }]);
     };
   }
 
@@ -98,7 +102,7 @@ export class Runners {
   async close(): Promise<void> {
     const { supervisor, spare } = this;
     this.supervisor = this.spare = undefined;
-    await supervisor?.run(["./supervisor.js", "shutDown"]);
+    await supervisor?.run([urlOf("./supervisor.js"), "shutDown"]);
     await Promise.all([supervisor?.destroy(), spare?.destroy()]);
   }
 }
