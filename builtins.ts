@@ -12,7 +12,7 @@ import { reporting } from "./plugins/report/index.js";
 import { stores } from "./plugins/stores/index.js";
 import { startTracing } from "./plugins/telemetry/index.js";
 import { tools } from "./plugins/tools/index.js";
-import type { AnyPlugin, Catalog } from "./protocol/plugin/plugin.js";
+import type { Catalog } from "./protocol/plugin/plugin.js";
 
 export const catalog: Catalog = {
   ...{ ...routing, ...pipelines, ...debates, ...modelAgents },
@@ -22,6 +22,9 @@ export const catalog: Catalog = {
 /** All that the orchestrator is handed, since it knows no plugin of its own. */
 export const builtins: Builtins = {
   catalog,
-  adapt: (object) => (isLanguageModel(object) ? fromLanguageModel(object) : (object as AnyPlugin)),
+  modes: ["router", "pipeline", "debate"],
+  modelAgent: "agent",
+  stores: { volatile: "memory", lasting: "sqlite", clustered: "nats" },
+  adapt: (object) => (isLanguageModel(object) ? fromLanguageModel(object) : undefined),
   instrument: startTracing,
 };

@@ -6,8 +6,8 @@ export type { Cluster, SubmitOptions, Submitted, WorkerInfo } from "./orchestrat
 export type { Conclave, ConclaveOptions } from "./orchestrator/conclave.js";
 export type { Changes } from "./orchestrator/lifecycle/deploy.js";
 export type { PluginStatus } from "./orchestrator/lifecycle/status.js";
+export type { RunOptions } from "./orchestrator/runs/options.js";
 export type { Approval, RunRecord, RunStatus } from "./orchestrator/runs/records.js";
-export type { RunOptions } from "./orchestrator/runs/runs.js";
 export type { RunStream } from "./orchestrator/runs/stream.js";
 export type { TraceNode } from "./orchestrator/runs/trace.js";
 export { fromLanguageModel } from "./plugins/models/language-model.js";

@@ -1,7 +1,8 @@
 import { type ZodType, z } from "zod";
 import type { JsonObject } from "../protocol/json.js";
-import type { Catalog, ConfigScope, Plugin } from "../protocol/plugin/plugin.js";
-import { Config, MODES, Settings } from "./schema.js";
+import type { ConfigScope, Plugin } from "../protocol/plugin/plugin.js";
+import type { PluginLibrary } from "./plan.js";
+import { Config, Settings } from "./schema.js";
 
 type ObjectSchema = JsonObject & { properties: JsonObject };
 
@@ -9,7 +10,7 @@ const scope: ConfigScope = { dir: ".", reference: () => undefined, requireRecord
 const ref = (name: string): JsonObject => ({ $ref: `#/$defs/${name}` });
 
 /** The config file as JSON Schema, for editors to complete and check it. The checks at start-up are stricter. */
-export async function editorSchema(catalog: Catalog): Promise<JsonObject> {
+export async function editorSchema({ catalog, modes, modelAgent }: PluginLibrary): Promise<JsonObject> {
   const configs = new Map<string, ObjectSchema>();
   for (const [name, load] of Object.entries(catalog)) {
     const { config } = (await load()).default as Plugin;
@@ -33,15 +34,16 @@ export async function editorSchema(catalog: Catalog): Promise<JsonObject> {
     properties: {
       ...settings.properties,
       use: ref("use"),
+      mode: { anyOf: [{ enum: modes }, { type: "string", pattern: "[./@-]" }, ref("variable")] },
       middleware: { type: "array", items: ref("entry") },
       model: { type: "string", description: "The model plugin that this agent asks" },
     },
     allOf: [
-      ...MODES.map((mode) => when(has("mode", mode), beside(mode))),
-      when({ required: ["model"], ...lacks("mode", "use") }, beside("agent")),
+      ...modes.map((mode) => when(has("mode", mode), beside(mode))),
+      when({ required: ["model"], ...lacks("mode", "use") }, beside(modelAgent)),
       when(lacks("mode", "model"), { properties: core, additionalProperties: false }),
       ...[...configs]
-        .filter(([name]) => ![...MODES, "agent"].includes(name))
+        .filter(([name]) => ![...modes, modelAgent].includes(name))
         .map(([name, config]) => when(has("use", name), { properties: { config } })),
     ],
   };

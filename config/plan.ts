@@ -7,6 +7,7 @@ import { checkSettings, type Problem } from "../protocol/settings/problems.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
 import { type Discovered, discover, isPath, type Located, locatePackage, locatePath } from "./discovery.js";
 import { displayPath, type Source } from "./document.js";
+import { noSuchPlugin } from "./names.js";
 import { NatsSettings } from "./nats.js";
 import { Config, Name, Settings } from "./schema.js";
 
@@ -27,11 +28,11 @@ export interface Entry extends Omit<Settings, "use" | "middleware" | "permission
   use: string;
   code: Code;
   kind: "agent" | "plugin";
-  /** A coordinator or a model agent: its settings stand beside the core's, and it only ever calls others. */
-  coordinates: boolean;
+  /** It has `mode` or `model`, so its own settings stand beside the core's and not under `config`. */
+  hasFlatConfig: boolean;
   enabled: boolean;
   /** An installed package that the config never names. Being installed is no licence to listen to users' messages. */
-  isUninvited: boolean;
+  isUnlisted: boolean;
   isolation: Isolation;
   /** Absent for trusted code, which may call anything. */
   permissions: Permissions | undefined;
@@ -52,16 +53,29 @@ export interface Plan {
   names: Set<string>;
   /** Present if nobody chose a store: the one that replaces `memory` should the plugins turn out to need approvals. */
   lastingStore?: Entry;
+  /** The store keeps nothing past the end of the process. */
+  isStoreVolatile: boolean;
   problems: Problem[];
 }
 
-/** What has been done to a name while running: an entry in place of the file's (null for none), and fields laid over it. */
-export type Change = { entry?: Fields | null; settings?: Fields };
+/** What has been done to a name while running: an entry in place of the file's, fields laid over it, or its removal. */
+export type Change = { entry?: unknown; settings?: Fields; isRemoved?: boolean };
+
+/** The plugins that come with the product, and the parts that some of them play. */
+export interface PluginLibrary {
+  catalog: Catalog;
+  /** The names that `mode` takes. */
+  modes: string[];
+  /** The plugin for an entry that has `model`, and no `use` or `mode`. */
+  modelAgent: string;
+  /** The stores for a config that names none: by default, if a run can pause, and with NATS. */
+  stores: { volatile: string; lasting: string; clustered: string };
+  /** Turns another library's object, such as a provider's model, into a plugin. Gives undefined for anything else. */
+  adapt(object: unknown): AnyPlugin | undefined;
+}
 
 export interface PlanOptions {
-  catalog: Catalog;
-  /** Turns other objects that `use` may be given, such as a provider's model, into plugins. */
-  adapt(object: unknown): AnyPlugin;
+  library: PluginLibrary;
   defaultStore?: string;
   changes: Map<string, Change>;
   nats?: string;
@@ -71,18 +85,10 @@ export function makePlan(source: Source, options: PlanOptions): Plan {
   return new Planner(source, options).plan();
 }
 
-/** A string, a function or a plugin object is short for `{ use: it }`. */
-export function expand(written: unknown): Fields {
-  if (written === null || written === undefined) return {};
-  const isCode =
-    !isJsonObject(written) || ["execute", "setup", "on", "specificationVersion"].some((key) => key in written);
-  return isCode ? { use: written } : written;
-}
-
 class Planner {
   private readonly problems: Problem[];
   private readonly entries = new Map<string, Entry>();
-  private readonly uninvited = new Set<string>();
+  private readonly unlisted = new Set<string>();
   private readonly written = new Map<string, { fields: Fields; at: Path }>();
   private readonly config: Config;
   private readonly discovered: Map<string, Discovered>;
@@ -127,6 +133,7 @@ class Planner {
       middleware,
       names: new Set(written.keys()),
       lastingStore: this.lastingStore(),
+      isStoreVolatile: entries.get(STORE)?.use === this.options.library.stores.volatile,
       problems,
     };
   }
@@ -134,8 +141,9 @@ class Planner {
   private lastingStore(): Entry | undefined {
     const { config, options, entries } = this;
     if (config.store || config.nats || options.defaultStore) return undefined;
+    const { lasting } = options.library.stores;
     const memory = entries.get(STORE);
-    return memory && { ...memory, use: "sqlite", code: { builtin: "sqlite" } };
+    return memory && { ...memory, use: lasting, code: { builtin: lasting } };
   }
 
   /** Collects every name: from the file, from changes made while running, from discovery, and the store. */
@@ -146,40 +154,41 @@ class Planner {
         const at = [section, name];
         if (written.has(name))
           this.report(at, `the name "${name}" is taken by both plugins.${name} and agents.${name}`);
-        else written.set(name, { fields: expand(value), at });
+        else written.set(name, { fields: this.expand(value), at });
       }
     }
     for (const [name, { isPackage }] of this.discovered) {
       if (written.has(name)) continue;
       written.set(name, { fields: {}, at: ["plugins", name] });
-      if (isPackage && !options.changes.has(name)) this.uninvited.add(name);
+      if (isPackage && !options.changes.has(name)) this.unlisted.add(name);
     }
-    for (const [name, { entry = written.get(name)?.fields, settings }] of options.changes) {
-      if (entry)
-        written.set(name, { fields: { ...entry, ...settings }, at: written.get(name)?.at ?? ["plugins", name] });
-      else written.delete(name);
+    for (const [name, { entry, settings, isRemoved }] of options.changes) {
+      const fields = entry === undefined ? written.get(name)?.fields : this.expand(entry);
+      if (!fields || isRemoved) written.delete(name);
+      else written.set(name, { fields: { ...fields, ...settings }, at: written.get(name)?.at ?? ["plugins", name] });
     }
     for (const [name, { at }] of written) {
       if (name === STORE) this.report(at, `the name "${STORE}" is kept for the top-level store setting`);
       for (const { message } of checkSettings(Name, name).problems) this.report(at, message);
     }
-    let store = expand(config.store || (config.nats ? "nats" : (options.defaultStore ?? "memory")));
+    const { volatile, clustered } = options.library.stores;
+    let store = this.expand(config.store || (config.nats ? clustered : (options.defaultStore ?? volatile)));
     const { runs: _runs, ...connection } = config.nats ?? {};
-    if (store.use === "nats") store = { ...store, config: { ...connection, ...(store.config as object) } };
+    if (store.use === clustered) store = { ...store, config: { ...connection, ...(store.config as object) } };
     written.set(STORE, { fields: { warm: false, ...store }, at: [STORE] });
   }
 
   private define(name: string, fields: Fields, at: Path): void {
-    const coordinates = fields.mode !== undefined || (fields.model !== undefined && fields.use === undefined);
-    const isCore = ([key]: [string, unknown]) => !coordinates || (key !== "config" && key in Settings.shape);
+    const hasFlatConfig = fields.mode !== undefined || (fields.model !== undefined && fields.use === undefined);
+    const isCore = ([key]: [string, unknown]) => !hasFlatConfig || (key !== "config" && key in Settings.shape);
     const pairs = Object.entries(fields);
     const { use, middleware, ...settings } = this.check(Settings, Object.fromEntries(pairs.filter(isCore)), at);
-    if (coordinates) {
+    if (hasFlatConfig) {
       if (use !== undefined) this.report([...at, "use"], "an agent has use or mode, not both");
       if (fields.mode !== undefined && !settings.mode) return;
       settings.config = Object.fromEntries(pairs.filter((pair) => !isCore(pair)));
     }
-    const code = coordinates ? { builtin: settings.mode ?? "agent" } : this.find(name, use, at);
+    const code = hasFlatConfig ? this.findMode(name, settings.mode, at) : this.find(name, use, at);
     if (!code) return;
 
     const manifest = "file" in code ? code.manifest : undefined;
@@ -193,9 +202,9 @@ class Planner {
       use: "builtin" in code ? code.builtin : "file" in code ? displayPath(code.root ?? code.file) : "(object)",
       code,
       kind: at[0] === "agents" ? "agent" : "plugin",
-      coordinates,
+      hasFlatConfig,
       enabled: settings.enabled ?? manifest?.enabled ?? true,
-      isUninvited: this.uninvited.has(name),
+      isUnlisted: this.unlisted.has(name),
       description: settings.description ?? manifest?.description,
       dependencies: { ...manifest?.dependencies, ...settings.dependencies },
       isolation,
@@ -205,13 +214,31 @@ class Planner {
     });
   }
 
-  private find(name: string, use: unknown, at: Path): Code | undefined {
-    const { catalog, adapt } = this.options;
+  /** A string, a function or a plugin object is short for `{ use: it }`. */
+  private expand(written: unknown): Fields {
+    if (written === null || written === undefined) return {};
+    if (!isJsonObject(written) || this.options.library.adapt(written)) return { use: written };
+    return ["execute", "setup", "on"].some((key) => key in written) ? { use: written } : written;
+  }
+
+  /** A mode is one of the built-in ones, or a plugin of the user's by its path or its package. */
+  private findMode(name: string, mode: string | undefined, at: Path): Code | undefined {
+    const { modes, modelAgent } = this.options.library;
+    if (mode === undefined || modes.includes(mode)) return { builtin: mode ?? modelAgent };
+    if (isPath(mode) || this.discovered.has(mode) || locatePackage(mode, this.source.dir))
+      return this.find(name, mode, at, "mode");
+    const hint = didYouMean(mode, modes) || ", or the path of your own";
+    this.report([...at, "mode"], `must be one of ${modes.join(", ")}${hint}`);
+    return undefined;
+  }
+
+  private find(name: string, use: unknown, at: Path, key = "use"): Code | undefined {
+    const { catalog, adapt } = this.options.library;
     const namesake = this.discovered.get(name);
     try {
       let code: Code | undefined;
       if (use === undefined) code = namesake;
-      else if (typeof use !== "string") code = { object: adapt(use) };
+      else if (typeof use !== "string") code = { object: adapt(use) ?? (use as AnyPlugin) };
       else if (isPath(use)) code = locatePath(use, this.source.dir);
       else if (Object.hasOwn(catalog, use)) code = { builtin: use };
       else code = this.discovered.get(use) ?? locatePackage(use, this.source.dir);
@@ -229,7 +256,7 @@ class Planner {
       }
       return code;
     } catch (error) {
-      this.report(use === undefined || at[0] === STORE ? at : [...at, "use"], (error as Error).message);
+      this.report(use === undefined || at[0] === STORE ? at : [...at, key], (error as Error).message);
       return undefined;
     }
   }
@@ -256,12 +283,12 @@ class Planner {
     if (
       typeof item === "string" &&
       !isPath(item) &&
-      (this.written.has(item) || !Object.hasOwn(this.options.catalog, item))
+      (this.written.has(item) || !Object.hasOwn(this.options.library.catalog, item))
     ) {
-      this.requireName(item, at, Object.keys(this.options.catalog));
+      this.requireName(item, at, Object.keys(this.options.library.catalog));
       return item;
     }
-    const fields = expand(item);
+    const fields = this.expand(item);
     const label = typeof fields.use === "string" && !isPath(fields.use) ? fields.use : "middleware";
     const name = `${owner}#${label}${at.at(-1) || ""}`;
     this.written.set(name, { fields, at });
@@ -285,8 +312,4 @@ class Planner {
   private report(path: Path, message: string): void {
     this.problems.push({ path, message });
   }
-}
-
-export function noSuchPlugin(name: string, names: Iterable<string>): string {
-  return `there is no plugin or agent "${name}"${didYouMean(name, names)}`;
 }

@@ -7,8 +7,6 @@ import { NatsSettings } from "./nats.js";
 const count = z.int().positive();
 const names = z.array(z.string().min(1));
 
-export const MODES = ["router", "pipeline", "debate"] as const;
-
 export const LogLevel = z.enum(["trace", "debug", "info", "warn", "error", "silent"]);
 export type LogLevel = z.infer<typeof LogLevel>;
 
@@ -44,7 +42,7 @@ const NameOrEntry = z.unknown();
 /** The keys of a plugin or agent that the core reads. With `mode` or `model`, all others are its config. */
 export const Settings = z.strictObject({
   use: z.unknown().optional().describe("A built-in, a ./path, an npm package or a discovered plugin"),
-  mode: z.enum(MODES).optional(),
+  mode: z.string().optional().describe("A built-in coordinator, or the ./path or package of your own"),
   config: z.unknown().optional(),
   description: z.string().optional().describe("Tells a model what it does when it is a tool"),
   enabled: z.boolean().optional(),

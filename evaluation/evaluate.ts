@@ -1,5 +1,5 @@
 import { debateConfig } from "../agents/debate/config.js";
-import { noSuchPlugin } from "../config/plan.js";
+import { noSuchPlugin } from "../config/names.js";
 import { ConclaveError, type ErrorData } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
 import type { Usage } from "../protocol/plugin/context.js";

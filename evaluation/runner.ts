@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Conclave } from "../orchestrator/conclave.js";
 import { forgetMemories } from "../orchestrator/runs/forget.js";
-import { failure } from "../orchestrator/runs/runs.js";
+import { failure } from "../protocol/call/replies.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
 import type { Result } from "../protocol/plugin/context.js";
@@ -34,7 +34,7 @@ export class Runner {
   /** Gives the trials in the order of the cases, and how many requests the agent made. */
   async runCases(activity: string, agent: string, cases: Case[]): Promise<{ trials: Trial[]; calls: number }> {
     let calls = 0;
-    const unobserve = this.app.observe(({ from, operation }) => {
+    const unobserve = this.app.observe(({ from, request: { operation } }) => {
       if (from === agent && (operation?.kind ?? "tool") === "tool") calls++;
     });
     const threads = [...groupBy(cases, (each) => each.conversation ?? each).values()];

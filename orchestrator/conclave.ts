@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { configError, objectSource, readSource, type Source } from "../config/document.js";
 import type { Env } from "../config/interpolate.js";
-import { type Change, expand, makePlan, type Plan, type PlanOptions } from "../config/plan.js";
+import { type Change, makePlan, type Plan, type PluginLibrary } from "../config/plan.js";
 import type { LogLevel } from "../config/schema.js";
 import { Secrets } from "../config/secrets.js";
 import { ConclaveError } from "../protocol/errors.js";
@@ -10,15 +10,17 @@ import type { Json } from "../protocol/json.js";
 import type { Description, Dispose, Result } from "../protocol/plugin/context.js";
 import type { Store } from "../protocol/plugin/store.js";
 import type { Cluster, SubmitOptions, Submitted } from "./cluster/cluster.js";
-import { Core } from "./core.js";
+import { assemble, type Core, type CoreOptions } from "./core.js";
 import type { Observer } from "./dispatch/dispatcher.js";
-import { type Changes, deploy } from "./lifecycle/deploy.js";
+import type { Remote } from "./dispatch/remote.js";
+import type { Changes } from "./lifecycle/deploy.js";
 import { type PluginStatus, statusOf } from "./lifecycle/status.js";
 import { createLog, type DestinationStream, type Logger } from "./log.js";
-import { Archive } from "./runs/archive.js";
-import { forget, type Subject } from "./runs/forget.js";
-import type { RunOptions } from "./runs/runs.js";
+import type { Archive } from "./runs/archive.js";
+import type { Subject } from "./runs/forget.js";
+import type { RunOptions } from "./runs/options.js";
 import { RunStream } from "./runs/stream.js";
+import { closed } from "./runs/supervisor.js";
 
 export interface ConclaveOptions {
   /** For a config given as an object: what its paths are relative to. By default, the working directory. */
@@ -41,7 +43,7 @@ export interface ConclaveOptions {
   defaultStore?: string;
 }
 
-export interface Builtins extends Pick<PlanOptions, "catalog" | "adapt"> {
+export interface Builtins extends PluginLibrary {
   /** Runs before the first call. What it gives is called after the last. */
   instrument?(app: Conclave, env: Env): Promise<(() => Promise<void>) | undefined>;
 }
@@ -56,15 +58,17 @@ export class Conclave {
   readonly #core: Core;
   readonly #replan: Replan;
   #cluster: Cluster | undefined;
+  #remote: Remote | undefined;
+  #isClosed = false;
   #stopInstruments: (() => Promise<void>) | undefined;
   #changes = new Map<string, Change>();
   #deploying: Promise<unknown> = Promise.resolve();
   #closing: Promise<void> | undefined;
 
-  private constructor(core: Core, replan: Replan) {
-    this.#core = core;
+  private constructor(plan: Plan, options: Omit<CoreOptions, "remote" | "isClosed">, replan: Replan) {
+    this.#core = assemble(plan, { ...options, remote: () => this.#remote, isClosed: () => this.#isClosed });
     this.#replan = replan;
-    this.runs = new Archive(core);
+    this.runs = this.#core.archive;
   }
 
   static async create(given: string | URL | object, options: ConclaveOptions, builtins: Builtins): Promise<Conclave> {
@@ -75,7 +79,7 @@ export class Conclave {
       typeof config === "string" ? readSource(config, env, secrets) : objectSource(config, dir);
     const replan: Replan = async (changes, known) => {
       const source = known ?? (await read());
-      const plan = makePlan(source, { ...builtins, defaultStore, nats, changes });
+      const plan = makePlan(source, { library: builtins, defaultStore, nats, changes });
       if (options.offline) plan.config.nats = undefined;
       secrets.collect([source.value, nats, ...changes.values()]);
       for (const name of [...plan.entries.values()].flatMap((entry) => entry.permissions?.env ?? [])) {
@@ -86,15 +90,22 @@ export class Conclave {
 
     const plan = await replan(new Map());
     const log = createLog(options.logLevel ?? plan.config.logLevel ?? "info", secrets, options.logTo);
-    const core = new Core(plan, { catalog: builtins.catalog, log, logLevel: options.logLevel, secrets, groups, lazy });
-    const app = new Conclave(core, replan);
+    const app = new Conclave(
+      plan,
+      { catalog: builtins.catalog, log, logLevel: options.logLevel, secrets, groups, lazy },
+      replan,
+    );
+    const core = app.#core;
     try {
       app.#stopInstruments = await builtins.instrument?.(app, env);
       if (plan.config.nats) {
         if (plan.problems.length) throw configError(plan.source, plan.problems, secrets);
-        app.#cluster = await (await import("./cluster/cluster.js")).joinCluster(core);
+        const { joinCluster } = await import("./cluster/cluster.js");
+        app.#cluster = await joinCluster({ ...core, isClosed: () => app.#isClosed }, (remote) => {
+          app.#remote = remote;
+        });
       }
-      await deploy(core, plan);
+      await core.deployer.deploy(plan);
       await app.#cluster?.sync();
     } catch (error) {
       await app.close();
@@ -105,17 +116,17 @@ export class Conclave {
 
   /** The agent that takes the input when none is named. */
   get entry(): string {
-    return this.#core.entry;
+    return this.#core.config.entry;
   }
 
   /** Whether runs are recorded by default. */
   get records(): boolean {
-    return this.#core.records;
+    return this.#core.config.records;
   }
 
   /** The config's words for a client whose run pauses. */
   get pausedReply(): string | undefined {
-    return this.#core.plan.config.pausedReply;
+    return this.#core.config.plan.config.pausedReply;
   }
 
   get log(): Logger {
@@ -130,12 +141,12 @@ export class Conclave {
   /** The config file and every file that a reload would look at, and the folders where plugins are discovered. */
   get files(): string[] {
     const versions = [...this.#core.registry.slots.values()].map((slot) => slot.version);
-    const own = versions.flatMap(({ entry, code, dataFiles }) => [
+    const own = versions.flatMap(({ entry, loader, scope }) => [
       ...("file" in entry.code ? [entry.code.file] : []),
-      ...code.files,
-      ...dataFiles,
+      ...loader.files,
+      ...scope.dataFiles,
     ]);
-    const { source, config } = this.#core.plan;
+    const { source, config } = this.#core.config.plan;
     const folders = config.discover.folders.map((folder) => resolve(source.dir, folder));
     return [...new Set([source.file ?? [], own, folders].flat())];
   }
@@ -176,17 +187,17 @@ export class Conclave {
   }
 
   describe(name: string): Promise<Description> {
-    return this.#core.registry.describe(name);
+    return this.#core.describer.describe(name);
   }
 
   plugins(): PluginStatus[] {
-    const { plan, registry } = this.#core;
-    return [...plan.entries.keys()].flatMap((name) => registry.slots.get(name) ?? []).map(statusOf);
+    return [...this.#core.config.plan.entries.keys()].flatMap((name) => this.plugin(name) ?? []);
   }
 
   plugin(name: string): PluginStatus | undefined {
-    const slot = this.#core.registry.slots.get(name);
-    return slot && statusOf(slot);
+    const { registry } = this.#core;
+    const slot = registry.slots.get(name);
+    return slot && statusOf(slot, registry.coordinatorOf(name));
   }
 
   /** Shows `observer` every call made in this process. */
@@ -200,7 +211,7 @@ export class Conclave {
 
   /** Deletes the memories and recorded runs of a user, of a conversation, or of one user in one conversation. */
   forget(subject: Subject): Promise<void> {
-    return forget(this.#core, subject);
+    return this.#core.forget(subject);
   }
 
   /** Reads the file and the plugins' code again, and replaces what changed. If it throws, nothing has changed. */
@@ -217,14 +228,14 @@ export class Conclave {
         `the name "${name}" is taken by both ${holder.entry.use} and the plugin being added`,
       );
     }
-    return this.#redeploy(name, () => ({ entry: expand(entry) }));
+    return this.#redeploy(name, () => ({ entry: entry ?? {} }));
   }
 
   /** Lays settings over a plugin's entry, as they would be written in the file. They last through reloads. */
   async configure(name: string, settings: Record<string, unknown>): Promise<Changes> {
-    const { coordinates } = this.#core.dispatcher.slot(name).version.entry;
+    const { hasFlatConfig } = this.#core.registry.slot(name).version.entry;
     const { config, ...rest } = settings;
-    const written = coordinates ? { ...rest, ...(config as object) } : settings;
+    const written = hasFlatConfig ? { ...rest, ...(config as object) } : settings;
     return this.#redeploy(name, (earlier) => ({ ...earlier, settings: { ...earlier?.settings, ...written } }));
   }
 
@@ -237,27 +248,27 @@ export class Conclave {
   }
 
   async remove(name: string): Promise<Changes> {
-    this.#core.dispatcher.slot(name);
-    return this.#redeploy(name, () => ({ entry: null }));
+    this.#core.registry.slot(name);
+    return this.#redeploy(name, () => ({ isRemoved: true }));
   }
 
   /** Lets what is under way finish, for `drain` milliseconds at most, then disposes every plugin and ends every worker. */
-  close({ drain = this.#core.plan.config.drain }: { drain?: number } = {}): Promise<void> {
+  close({ drain = this.#core.config.plan.config.drain }: { drain?: number } = {}): Promise<void> {
     const core = this.#core;
     const attempt = (step: Promise<unknown> | undefined) =>
       step?.catch((error) => core.log.warn({ err: error }, "could not close cleanly"));
     const shutDown = async () => {
       await this.#deploying;
       await attempt(this.#cluster?.drain());
-      await core.runs.drain(drain);
-      await attempt(core.runs.owners.leave());
+      await core.supervisor.drain(drain);
+      await attempt(core.owners.leave());
       await core.registry.close();
-      await core.runs.drain(0);
+      await core.supervisor.drain(0);
       await Promise.all([core.workers.close(), attempt(this.#cluster?.close())]);
       await attempt(this.#stopInstruments?.());
-      core.dispatcher.inFlight.close();
+      core.inFlight.close();
     };
-    core.isClosed = true;
+    this.#isClosed = true;
     this.#closing ??= shutDown();
     return this.#closing;
   }
@@ -265,10 +276,12 @@ export class Conclave {
   /** One at a time, and a change is kept only if it deployed. */
   #redeploy(name?: string, change?: (earlier: Change | undefined) => Change): Promise<Changes> {
     const apply = async () => {
-      if (this.#core.isClosed) throw new ConclaveError("UNAVAILABLE", "the orchestrator is closed");
+      if (this.#isClosed) throw closed();
       const changes = new Map(this.#changes);
       if (name !== undefined && change) changes.set(name, change(changes.get(name)));
-      const made = await deploy(this.#core, await this.#replan(changes, change && this.#core.plan.source));
+      const made = await this.#core.deployer.deploy(
+        await this.#replan(changes, change && this.#core.config.plan.source),
+      );
       this.#changes = changes;
       await this.#core.events.emitAndWait({ event: "plugins.changed", payload: made, from: "" });
       await this.#cluster?.sync();

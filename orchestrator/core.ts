@@ -1,39 +1,39 @@
-import { type Entry, type Plan, STORE } from "../config/plan.js";
-import type { Limits, LogLevel } from "../config/schema.js";
+import type { Plan } from "../config/plan.js";
+import type { LogLevel } from "../config/schema.js";
 import type { Secrets } from "../config/secrets.js";
-import type { Transport } from "../protocol/call/transport.js";
-import { ConclaveError } from "../protocol/errors.js";
-import type { Description } from "../protocol/plugin/context.js";
 import type { Catalog } from "../protocol/plugin/plugin.js";
-import type { Store } from "../protocol/plugin/store.js";
 import { Workers } from "../workers/index.js";
+import { PluginContext } from "./dispatch/context.js";
+import { Describer } from "./dispatch/describer.js";
 import { Dispatcher } from "./dispatch/dispatcher.js";
-import { Events, type Subscriber } from "./dispatch/events.js";
+import { Events } from "./dispatch/events.js";
+import { Executor } from "./dispatch/executor.js";
+import { InFlight } from "./dispatch/in-flight.js";
+import { Leftovers } from "./dispatch/leftovers.js";
+import type { Remote } from "./dispatch/remote.js";
+import { Requests } from "./dispatch/requests.js";
+import { CallTracker } from "./dispatch/tracker.js";
+import { ActiveConfig } from "./lifecycle/active-config.js";
+import { Deployer } from "./lifecycle/deploy.js";
 import { Registry } from "./lifecycle/registry.js";
+import { Retirements } from "./lifecycle/retirements.js";
+import type { VersionDeps } from "./lifecycle/version.js";
 import type { Logger } from "./log.js";
+import { Archive } from "./runs/archive.js";
+import { Batches } from "./runs/batches.js";
+import { Definitions } from "./runs/definitions.js";
+import { forget, type Subject } from "./runs/forget.js";
+import { Launcher } from "./runs/launcher.js";
+import { masker } from "./runs/mask.js";
+import { Owners } from "./runs/owners.js";
+import { Recorder } from "./runs/recorder.js";
+import { type RecordingOptions, StoredRecording } from "./runs/recording/stored-recording.js";
+import { Retention } from "./runs/retention.js";
+import { RunIndex } from "./runs/run-index.js";
 import { Runs } from "./runs/runs.js";
-
-/** The plugins that other processes host. */
-export interface Remote extends Pick<Transport, "send"> {
-  /** This process's name among them. */
-  readonly id: string;
-  /** Whether a worker still pulses, as it does while its loop is blocked. */
-  hears(id: string): Promise<boolean>;
-  /** After a stall, resolves once what they sent meanwhile has been read. */
-  catchUp(): Promise<void> | undefined;
-  describe(name: string): Promise<Description>;
-  /** Whether a plugin is idempotent by this process's config and by its workers'. */
-  isIdempotent(name: string): boolean;
-  /** Whether the config of any of a plugin's workers asks for approval. */
-  needsApproval(name: string): boolean;
-  /** Their subscriptions. Call `events.invalidate` when these change. */
-  subscribers(): [event: string, Subscriber][];
-  providerOf(service: string): string | undefined;
-  /** Told when a subscription or a service of this process may have come or gone. */
-  changed(): void;
-  /** Asks whichever process has the run to cancel it. */
-  cancelRun(id: string): void;
-}
+import { Supervisor } from "./runs/supervisor.js";
+import { Tasks } from "./runs/tasks.js";
+import { Turns } from "./runs/turns.js";
 
 export interface CoreOptions {
   catalog: Catalog;
@@ -44,73 +44,83 @@ export interface CoreOptions {
   /** The groups that this process hosts. */
   groups: string[];
   lazy: boolean;
+  /** The other processes, once this one has joined them. */
+  remote(): Remote | undefined;
+  isClosed(): boolean;
 }
 
-/** The parts of one orchestrator, and what they share. Nothing is global, so several can live in one process. */
-export class Core {
-  readonly registry = new Registry(this);
-  readonly dispatcher = new Dispatcher(this);
-  readonly events = new Events(this);
-  readonly runs = new Runs(this);
-  readonly workers = new Workers((text) => this.secrets.areIn(text));
-  readonly catalog: Catalog;
-  readonly log: Logger;
-  readonly logLevel: LogLevel | undefined;
-  readonly secrets: Secrets;
-  readonly groups: string[];
-  readonly isLazy: boolean;
-  limits: Limits;
-  /** The plan of the latest deploy, which may not be in force. */
-  deploying: Plan | undefined;
-  remote: Remote | undefined;
-  /** Whether runs are journalled, unless one says otherwise. */
-  records = false;
-  isClosed = false;
+export type Core = ReturnType<typeof assemble>;
 
-  constructor(
-    public plan: Plan,
-    options: CoreOptions,
-  ) {
-    this.catalog = options.catalog;
-    this.log = options.log;
-    this.logLevel = options.logLevel;
-    this.secrets = options.secrets;
-    this.groups = options.groups;
-    this.isLazy = options.lazy;
-    this.limits = plan.config.limits;
-  }
+/**
+ * Makes the parts of one orchestrator, and hands each the few others that it needs. Nothing is global, so several
+ * orchestrators can live in one process.
+ */
+export function assemble(plan: Plan, options: CoreOptions) {
+  const config = new ActiveConfig(plan, options.groups, options.lazy);
+  const plugins = assemblePlugins(config, options);
+  return { config, log: options.log, secrets: options.secrets, ...plugins, ...assembleRuns(config, plugins, options) };
+}
 
-  get entry(): string {
-    return this.plan.config.entry ?? "main";
-  }
+/** The parts that load plugins and carry calls to them. */
+function assemblePlugins(config: ActiveConfig, { catalog, log, logLevel, secrets, remote, isClosed }: CoreOptions) {
+  const workers = new Workers((text) => secrets.areIn(text));
+  const inFlight = new InFlight();
+  const leftovers = new Leftovers();
+  const retirements = new Retirements({ config, inFlight });
+  const onChange = () => events.invalidate();
+  const registry: Registry = new Registry({
+    ...{ config, retirements, remote, isClosed, onChange },
+    execute: (slot, call, payload) => executor.execute(slot, call, payload),
+  });
+  const executor = new Executor({ config, registry, retirements, leftovers });
+  const tracker = new CallTracker({ registry, inFlight, leftovers, secrets, log });
+  const dispatcher = new Dispatcher({ config, registry, retirements, inFlight, tracker, remote });
+  const events: Events = new Events({ config, registry, dispatcher, remote });
+  const describer = new Describer({ registry, dispatcher, remote });
+  const forContexts = { config, registry, events, describer, requests: new Requests({ registry, dispatcher }) };
+  const forVersions: VersionDeps = {
+    ...{ catalog, workers, log, logLevel, secrets },
+    makeContext: (version, call) => new PluginContext(forContexts, version, call),
+    onRegistration: onChange,
+    onMove: (version, from) => events.announceMove(version, from),
+  };
+  const deployer = new Deployer({ config, registry, retirements, forVersions });
+  return { workers, inFlight, registry, dispatcher, events, describer, deployer };
+}
 
-  /** Puts a plan in force, once its plugins are installed. */
-  adopt(plan: Plan): void {
-    const { record, limits, logLevel } = plan.config;
-    const versions = [...this.registry.slots.values()].map((slot) => slot.version);
-    this.plan = plan;
-    this.limits = limits;
-    this.records =
-      record ?? (plan.entries.get(STORE)?.use !== "memory" || versions.some((each) => each.needsRecording));
-    this.log.level = this.logLevel ?? logLevel ?? "info";
-    for (const version of versions) version.setLogLevel(logLevel);
-  }
-
-  isRemote({ group }: Entry, plan: Plan): boolean {
-    return Boolean(plan.config.nats) && group !== undefined && !this.groups.includes(group);
-  }
-
-  /** The store, opened on first use. The core calls it directly: its own records are not steps of any run. */
-  async store(): Promise<Store> {
-    const slot = this.dispatcher.slot(STORE);
-    if (slot.version.state !== "active") await this.registry.activate(slot);
-    const store = slot.version.services.get(STORE);
-    if (!store) throw new ConclaveError("INVALID_CONFIG", `store: ${slot.version.entry.use} does not provide a store`);
-    return typeof store === "function" ? this.storeByDispatch() : (store as Store);
-  }
-
-  /** A store in a worker can be reached only through calls. */
-  private storeByDispatch(): Store {
-    return this.dispatcher.slot(STORE).version.context().service<Store>(STORE);
-  }
+/** The parts that start runs and keep their records. */
+function assembleRuns(
+  config: ActiveConfig,
+  { inFlight, registry, dispatcher, events, describer }: ReturnType<typeof assemblePlugins>,
+  { log, secrets, remote, isClosed }: CoreOptions,
+) {
+  const store = () => registry.store();
+  const mask = masker({ config, registry });
+  const tasks = new Tasks();
+  const owners: Owners = new Owners({ store, remote, onLost: (reason) => supervisor.stopAll(reason) });
+  const turns = new Turns({ config, store, owners, log });
+  const supervisor = new Supervisor({ turns, tasks, inFlight, secrets, isClosed });
+  const launcher = new Launcher({ config, dispatcher, events });
+  const definitions = new Definitions({ config, registry, store });
+  const index = new RunIndex({ store, tasks, log, isClosed });
+  const retention = new Retention({ config, store, tasks, log, isClosed });
+  const forRecordings = { store, mask, registry, describer, owners, remote, tasks, secrets, log };
+  const newRecording = (runId: string, how: RecordingOptions) => new StoredRecording(forRecordings, runId, how);
+  const recorder = new Recorder({ config, store, mask, owners, definitions, index, retention, launcher, newRecording });
+  const runs = new Runs({ config, launcher, supervisor, recorder, isClosed });
+  const batches = new Batches({ store, owners, definitions });
+  const archive = new Archive({
+    store,
+    runs,
+    supervisor,
+    recorder,
+    definitions,
+    index,
+    batches,
+    registry,
+    tasks,
+    remote,
+  });
+  const forgetAll = (subject: Subject) => forget({ store, supervisor, events }, subject);
+  return { store, tasks, owners, supervisor, newRecording, recorder, runs, archive, forget: forgetAll };
 }

@@ -2,9 +2,8 @@ import { randomUUID } from "node:crypto";
 import { createRequire } from "node:module";
 import { setImmediate } from "node:timers/promises";
 import type { Conclave, RunOptions, RunRecord } from "../index.js";
-import { failure } from "../orchestrator/runs/runs.js";
-import type { Call } from "../protocol/call/call.js";
-import { ConclaveError, isInterruption, isRetryable } from "../protocol/errors.js";
+import { failure } from "../protocol/call/replies.js";
+import { ConclaveError, isRetryable } from "../protocol/errors.js";
 import type { Description, Result } from "../protocol/plugin/context.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
 import { findRun, mayResume, rejoin, runOnce } from "./recorded.js";
@@ -38,8 +37,6 @@ export type ClientRunOptions = Pick<
 export class Gateway {
   isDraining = false;
   private readonly activeRuns = new Set<ActiveRun>();
-  /** For each unnamed run under way here, whether a call that its agent made has had an effect. */
-  private readonly effects = new Map<string, boolean>();
   private readonly repeats: Repeats;
   private readonly maxRuns: number;
 
@@ -49,10 +46,6 @@ export class Gateway {
   ) {
     this.maxRuns = maxRuns;
     this.repeats = new Repeats(app, reconnect);
-    const noteEffect = ({ run, hasEffects, tookEffect }: Call) => {
-      if ((hasEffects || tookEffect) && this.effects.has(run.id)) this.effects.set(run.id, true);
-    };
-    app.observe((call) => call.parent && !call.parent.parent && call.onSettle(noteEffect));
     for (const { name, kind, expose } of app.plugins()) {
       if (expose && kind !== "agent") app.log.warn(`"${name}" is not exposed: only what is under "agents" can be`);
     }
@@ -113,9 +106,7 @@ export class Gateway {
         const left = timeout && Math.max(1, timeout - (Date.now() - arrived));
         const options = { ...requested, agent, runId, signal, timeout: left };
         if (requested.runId !== undefined) return runOnce(app, input, options);
-        return this.finalAfterEffect(runId, () =>
-          isRepeat ? rejoin(app, input, { ...options, onChunk: undefined }) : app.run(input, options),
-        );
+        return isRepeat ? rejoin(app, input, { ...options, onChunk: undefined }) : app.run(input, options);
       });
       client.hold?.(active.result);
       return active;
@@ -177,21 +168,6 @@ export class Gateway {
     await Promise.all([...this.activeRuns].map(({ result }) => result));
     await noticeDisconnects();
     await setImmediate();
-  }
-
-  /**
-   * After an effect, the core marks as final only the failures that its own retries would take up. HTTP clients also
-   * retry a crash or a timeout, so those are marked here.
-   */
-  private async finalAfterEffect(runId: string, run: () => Promise<Result>): Promise<Result> {
-    this.effects.set(runId, false);
-    try {
-      const result = await run();
-      if (result.ok || isInterruption(result.error) || !this.effects.get(runId)) return result;
-      return { ...result, error: { ...result.error, retryable: false } };
-    } finally {
-      this.effects.delete(runId);
-    }
   }
 
   private exposes(name: string): boolean {

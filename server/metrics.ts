@@ -37,24 +37,24 @@ export function metricsEndpoint(http: FastifyInstance, gateway: Gateway): Endpoi
     const own = (key: keyof Amounts) => Math.max(0, spent[key] - (below?.[key] ?? 0));
     const plugin = call.to;
     // What a resumed run reads from its journal was counted when it ran.
-    if (call.runningAt || app.plugin(plugin)?.state === "remote") {
+    if (call.runningAt) {
       if (own("inputTokens")) tokens.inc({ plugin, type: "input" }, own("inputTokens"));
       if (own("outputTokens")) tokens.inc({ plugin, type: "output" }, own("outputTokens"));
       if (own("cost") > 1e-12) cost.inc({ plugin }, own("cost"));
     }
     let { parent } = call;
-    while (parent?.layer) parent = parent.parent;
+    while (parent?.request.layer) parent = parent.parent;
     if (!parent) return;
     const sum = counted.get(parent) ?? { inputTokens: 0, outputTokens: 0, cost: 0 };
     for (const key of ["inputTokens", "outputTokens", "cost"] as const) sum[key] += spent[key];
     counted.set(parent, sum);
   };
   const countCall = (call: Call) => {
-    const { to: plugin, error, spent } = call;
+    const { to: plugin, error, spent, request, clock, endedAt = clock.startedAt } = call;
     const code = error?.code ?? "OK";
     calls.inc({ plugin, code });
-    seconds.observe({ plugin }, (call.endedAt - call.startedAt) / 1000);
-    if (call.from === "" && !call.operation && !call.upstream) runs.inc({ agent: plugin, code });
+    seconds.observe({ plugin }, (endedAt - clock.startedAt) / 1000);
+    if (call.from === "" && !request.operation && !request.upstream) runs.inc({ agent: plugin, code });
     if (spent) countUsage(call, spent);
   };
   app.observe((call) => call.onSettle(countCall));

@@ -1,8 +1,9 @@
 // What the host and a guest say to each other: one JSON array a line. An empty line is a ping, answered with another.
+
 import { z } from "zod";
 import type { Json, JsonObject } from "../protocol/json.js";
 import type { Chunk, Context } from "../protocol/plugin/context.js";
-import { ErrorData } from "../protocol/wire/values.js";
+import { Coordinator, ErrorData } from "../protocol/wire/values.js";
 import type { Program } from "./code/program.js";
 
 /** The fields of a call's context. What is empty is left out, to keep the frame short. */
@@ -72,6 +73,7 @@ export const Probe = z.object({
     version: text.optional(),
     dependencies: z.record(text, text).optional(),
     hasTools: z.boolean().optional(),
+    coordinator: Coordinator.optional(),
     defaults: z.object({
       timeout: limit.optional(),
       startTimeout: limit.optional(),

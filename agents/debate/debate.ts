@@ -18,6 +18,7 @@ export default definePlugin({
   name: "debate",
   description: "Puts a question to a panel and gives the answer that wins",
   config: debateConfig,
+  coordinator: true,
   defaults: { timeout: Infinity },
 
   setup: ({ config }): Panel => ({

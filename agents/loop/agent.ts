@@ -3,7 +3,7 @@ import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js
 import type { Context } from "../../protocol/plugin/context.js";
 import type { Recalled } from "../../protocol/plugin/model.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
-import { findOrigin, isRouter, type Origin } from "./callers.js";
+import { findOrigin, type Origin, takesHandoffs } from "./callers.js";
 import { type AgentConfig, agentConfig } from "./config.js";
 import { systemText } from "./context.js";
 import { Memory } from "./memory.js";
@@ -17,6 +17,7 @@ type AgentContext = Context<AgentConfig, AgentState>;
 
 export default definePlugin({
   name: "agent",
+  coordinator: { converses: true, usesStore: true },
   config: agentConfig,
   defaults: { timeout: Number.POSITIVE_INFINITY },
   setup: ({ config }): AgentState => ({ system: systemText(config) }),
@@ -78,9 +79,9 @@ async function prepare(ctx: AgentContext, isStored: boolean): Promise<TurnContex
 async function begin(input: Json, ctx: AgentContext): Promise<Turn> {
   const text = asText(input);
   const { recall, handoffs } = ctx.config;
-  const mayHandOff = handoffs.length > 0 && ctx.caller !== "" && (await isRouter(ctx.caller, ctx));
+  const { chain = [], effects = [] } = ctx.caller ? await ctx.inspect() : {};
+  const mayHandOff = handoffs.length > 0 && takesHandoffs(ctx.caller, chain);
   const turn: Turn = { messages: [{ role: "user", content: text }], steps: 0, opened: [], mayHandOff };
-  const effects = ctx.caller ? (await ctx.inspect()).effects : [];
   if (effects.length) turn.effects = effects;
   if (recall) turn.memories = (await ctx.request<{ memories: Recalled[] }>(recall, { op: "search", text })).memories;
   return turn;

@@ -1,4 +1,4 @@
-import type { Context } from "../../protocol/plugin/context.js";
+import type { Context, Hop } from "../../protocol/plugin/context.js";
 
 /** Where a task comes from. */
 export type Origin = {
@@ -8,15 +8,16 @@ export type Origin = {
   isOneOfMany: boolean;
 };
 
-export async function isRouter(name: string, ctx: Context): Promise<boolean> {
-  return (await ctx.describe(name)).kind === "router";
+export async function findOrigin(ctx: Context): Promise<Origin> {
+  const callers = ctx.caller ? (await ctx.inspect()).chain.slice(0, -1) : [];
+  return {
+    delegators: callers.filter(({ coordinator }) => !coordinator?.forwards).map(({ plugin }) => plugin),
+    isOneOfMany: callers.some(({ coordinator }) => coordinator && !coordinator.forwards && !coordinator.converses),
+  };
 }
 
-export async function findOrigin(ctx: Context): Promise<Origin> {
-  const callers = ctx.caller ? (await ctx.inspect()).chain.slice(0, -1).map(({ plugin }) => plugin) : [];
-  const kinds = await Promise.all(callers.map(async (name) => (await ctx.describe(name)).kind));
-  return {
-    delegators: callers.filter((_, i) => kinds[i] !== "router"),
-    isOneOfMany: kinds.includes("debate") || kinds.includes("pipeline"),
-  };
+/** Whether the plugin that made this call would follow a handoff. */
+export function takesHandoffs(caller: string, chain: Hop[]): boolean {
+  const hop = chain.at(-2);
+  return hop?.plugin === caller && hop.coordinator?.forwards === true;
 }

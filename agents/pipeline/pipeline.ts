@@ -8,6 +8,7 @@ import { Scheduler } from "./scheduler.js";
 export default definePlugin({
   name: "pipeline",
   description: "Runs a graph of stages and gives the last one's output",
+  coordinator: true,
   defaults: { timeout: Infinity },
   config: (scope) =>
     z

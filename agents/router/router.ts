@@ -13,6 +13,7 @@ type Routed = Decision & { agent: string };
 export default definePlugin<Json, Json, RouterConfig, Routes>({
   name: "router",
   description: "Sends each message to the agent that should answer it",
+  coordinator: { forwards: true, usesStore: true },
   defaults: { timeout: Infinity, startTimeout: 600_000, warm: true },
   config: routerConfig,
 

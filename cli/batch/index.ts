@@ -7,7 +7,7 @@ import { pipeline } from "node:stream/promises";
 import { type Row, readRows } from "../../config/rows/index.js";
 import { type Conclave, ConclaveError, type Json, type Result } from "../../index.js";
 import type { Batch } from "../../orchestrator/runs/batches.js";
-import { failure } from "../../orchestrator/runs/runs.js";
+import { failure } from "../../protocol/call/replies.js";
 import { asJson, printable, printNote } from "../print.js";
 import { aborted, requireAgent } from "../shared.js";
 import { forPeople, type Outcome, Progress } from "./display.js";

@@ -4,8 +4,9 @@ import { openConnection } from "../../protocol/nats/connection.js";
 import type { Offer } from "../../protocol/nats/notices.js";
 import { Roster } from "../../protocol/nats/roster.js";
 import { NatsTransport } from "../../protocol/nats/transport.js";
-import type { Core } from "../core.js";
+import type { Remote } from "../dispatch/remote.js";
 import { HostedPlugins } from "./hosted.js";
+import type { ClusterParts } from "./parts.js";
 import { RemotePlugins } from "./remote.js";
 import type { RunQueue, SubmitOptions, Submitted } from "./run-queue.js";
 import type { RunWorker } from "./run-worker.js";
@@ -36,7 +37,7 @@ export interface WorkerInfo {
 
 /** This process's part in a deployment that spans several: `app.cluster`. */
 export class Cluster {
-  readonly #core: Core;
+  readonly #parts: ClusterParts;
   readonly #bus: Bus;
   readonly #roster: Roster;
   readonly #transport: NatsTransport;
@@ -46,14 +47,14 @@ export class Cluster {
   #working: Promise<RunWorker | undefined> | undefined;
   #hasSynced = false;
 
-  constructor(core: Core, bus: Bus) {
-    this.#core = core;
+  constructor(parts: ClusterParts, bus: Bus, onJoin: (remote: Remote) => void) {
+    this.#parts = parts;
     this.#bus = bus;
     this.#roster = new Roster(bus);
-    this.#transport = new NatsTransport(bus, this.#roster, transportHostOf(core));
-    this.#hosted = new HostedPlugins(core, bus, this.#transport);
-    this.#storeCheck = new StoreCheck(core, bus);
-    core.remote = new RemotePlugins(core, bus, this.#roster, this.#transport, () => this.#hosted.changed());
+    this.#transport = new NatsTransport(bus, this.#roster, transportHostOf(parts));
+    this.#hosted = new HostedPlugins(parts, bus, this.#transport);
+    this.#storeCheck = new StoreCheck(parts, bus);
+    onJoin(new RemotePlugins(parts, bus, this.#roster, this.#transport, () => this.#hosted.changed()));
   }
 
   /** This process's name among the workers. */
@@ -93,22 +94,24 @@ export class Cluster {
 
   /** Called after the first deploy and after each reload, when the plugins to serve may have changed. */
   async sync(): Promise<void> {
-    const core = this.#core;
+    const parts = this.#parts;
     const isFirst = !this.#hasSynced;
     this.#hasSynced = true;
     // A reload has been made by now, and cannot be refused.
-    await requireSharedHistory(core)
+    await requireSharedHistory(parts)
       .then(() => this.#storeCheck.requireOneHistory())
-      .catch((error) => (isFirst ? Promise.reject(error) : core.log.error(error.message)));
+      .catch((error) => (isFirst ? Promise.reject(error) : parts.log.error(error.message)));
     this.#hosted.sync();
     await (isFirst ? this.#bus.requirePermissions() : this.#bus.roundTrip());
-    if (isFirst && core.groups.length) await this.work();
+    if (isFirst && parts.config.groups.length) await this.work();
   }
 
   /** Learns who is there before the first plugin is set up, so that an early event finds its subscribers. */
   async discover(): Promise<void> {
-    const core = this.#core;
-    const remote = [...core.plan.entries.values()].filter((entry) => entry.enabled && core.isRemote(entry, core.plan));
+    const parts = this.#parts;
+    const remote = [...parts.config.plan.entries.values()].filter(
+      (entry) => entry.enabled && parts.config.isRemote(entry),
+    );
     await this.#roster.rollCall(() => remote.every(({ name }) => this.#roster.offer(name)), ROLL_CALL);
   }
 
@@ -123,17 +126,17 @@ export class Cluster {
   }
 
   async #startWorking(level: "warn" | "debug"): Promise<RunWorker | undefined> {
-    const core = this.#core;
+    const parts = this.#parts;
     try {
       const [{ RunWorker }, queue] = await Promise.all([import("./run-worker.js"), this.#runQueue()]);
-      const worker = new RunWorker(core, queue, await queue.consumer());
+      const worker = new RunWorker(parts, queue, await queue.consumer());
       this.#hosted.announce({ takesRuns: true });
       return worker;
     } catch (thrown) {
       const { code, message } = ConclaveError.from(thrown);
-      core.log[level](`this worker takes no submitted runs: ${message}`);
+      parts.log[level](`this worker takes no submitted runs: ${message}`);
       const retry = () => {
-        if (!core.isClosed) this.#working = this.#startWorking("debug");
+        if (!parts.isClosed()) this.#working = this.#startWorking("debug");
       };
       if (code !== "INVALID_CONFIG") setTimeout(retry, RETRY_WORK).unref();
       return undefined;
@@ -142,7 +145,7 @@ export class Cluster {
 
   #runQueue(): Promise<RunQueue> {
     this.#queue ??= import("./run-queue.js")
-      .then(({ RunQueue }) => RunQueue.open(this.#core, this.#bus))
+      .then(({ RunQueue }) => RunQueue.open(this.#parts, this.#bus))
       .catch((error) => {
         this.#queue = undefined;
         throw error;
@@ -151,12 +154,12 @@ export class Cluster {
   }
 }
 
-/** Connects, and sets `core.remote`. Called before the first deploy. */
-export async function joinCluster(core: Core): Promise<Cluster> {
-  const { config, source } = core.plan;
+/** Connects, and gives `onJoin` the other processes. To be called before the first deploy. */
+export async function joinCluster(parts: ClusterParts, onJoin: (remote: Remote) => void): Promise<Cluster> {
+  const { config, source } = parts.config.plan;
   const settings = config.nats as NonNullable<typeof config.nats>;
-  const nc = await openConnection(settings, source.dir, ["conclave", ...core.groups].join(" "));
-  const cluster = new Cluster(core, new Bus(nc, settings, core.log, () => core.limits.payload));
+  const nc = await openConnection(settings, source.dir, ["conclave", ...parts.config.groups].join(" "));
+  const cluster = new Cluster(parts, new Bus(nc, settings, parts.log, () => parts.config.limits.payload), onJoin);
   await cluster.discover();
   return cluster;
 }

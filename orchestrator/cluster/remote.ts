@@ -6,26 +6,28 @@ import type { Bus } from "../../protocol/nats/bus.js";
 import { type Offer, TICK } from "../../protocol/nats/notices.js";
 import type { Roster } from "../../protocol/nats/roster.js";
 import type { NatsTransport } from "../../protocol/nats/transport.js";
-import type { Description } from "../../protocol/plugin/context.js";
-import type { Core, Remote } from "../core.js";
-import type { Subscriber } from "../dispatch/events.js";
+import type { CoordinatorTraits, Description } from "../../protocol/plugin/context.js";
+import type { Remote, Subscriber } from "../dispatch/remote.js";
+import type { ClusterParts } from "./parts.js";
 
 /** How long a plugin that nobody has announced is waited for. */
 const ANSWER_WAIT = 500;
 
+type Parts = Pick<ClusterParts, "registry" | "events" | "supervisor">;
+
 /** The plugins that other processes host, as their workers have announced them. */
 export class RemotePlugins implements Remote {
   constructor(
-    private readonly core: Core,
+    private readonly parts: Parts,
     private readonly bus: Bus,
     private readonly roster: Roster,
     private readonly transport: NatsTransport,
     readonly changed: () => void,
   ) {
-    roster.on("change", () => core.events.invalidate());
+    roster.on("change", () => parts.events.invalidate());
     bus.reader.listen(bus.subjects.stop, (message) => {
       if (message.kind !== "notify" || message.topic !== "stop") return false;
-      bus.reader.withBody(message, ({ payload }) => void core.runs.cancel(({ id }) => id === payload));
+      bus.reader.withBody(message, ({ payload }) => void parts.supervisor.cancel(({ id }) => id === payload));
       return true;
     });
   }
@@ -34,7 +36,7 @@ export class RemotePlugins implements Remote {
     return this.bus.id;
   }
 
-  hears(id: string): Promise<boolean> {
+  hasPulse(id: string): Promise<boolean> {
     return once(this.roster, `pulse ${id}`, { signal: AbortSignal.timeout(2 * TICK) }).then(Boolean, () => false);
   }
 
@@ -42,7 +44,6 @@ export class RemotePlugins implements Remote {
     return this.bus.catchUp();
   }
 
-  /** Asks whichever process has the run to cancel it. */
   cancelRun(id: string): void {
     this.bus.notify(this.bus.subjects.stop, "stop", id);
   }
@@ -51,24 +52,27 @@ export class RemotePlugins implements Remote {
     return this.transport.isIdempotent(name);
   }
 
+  coordinatorOf(name: string): CoordinatorTraits | undefined {
+    return this.roster.offer(name)?.coordinator;
+  }
+
   needsApproval(name: string): boolean {
     return this.roster.someOffer(name, ({ approval }) => approval === true);
   }
 
   send(call: Call, payload: Json): void {
-    const { version } = this.core.dispatcher.slot(call.to);
+    const { version } = this.parts.registry.slot(call.to);
     if (version.entry.enabled) this.transport.send(call, payload);
     else call.reject(new ConclaveError("UNAVAILABLE", `"${call.to}" is disabled`, { retryable: false }));
   }
 
-  async describe(name: string): Promise<Description> {
+  async describe(name: string): Promise<Description & { hasTools?: boolean }> {
     if (!this.roster.offer(name)) await this.roster.rollCall(() => this.roster.offer(name) !== undefined, ANSWER_WAIT);
     const offer = this.roster.offer(name);
     if (!offer) throw this.transport.noWorkerError(name);
     const { kind, version, input, output, hasTools } = offer;
-    const { description = offer.description } = this.core.dispatcher.slot(name).version.entry;
-    const own = structuredClone({ name, kind, description, version, input, output });
-    return hasTools ? { ...own, tools: await this.core.registry.listTools(name) } : own;
+    const { description = offer.description } = this.parts.registry.slot(name).version.entry;
+    return structuredClone({ name, kind, description, version, input, output, hasTools });
   }
 
   subscribers(): [event: string, Subscriber][] {
@@ -86,7 +90,7 @@ export class RemotePlugins implements Remote {
 
   /** The offers of the plugins that this config gives to workers. An announcement alone adds no plugin. */
   private offers(): Offer[] {
-    const { slots } = this.core.registry;
+    const { slots } = this.parts.registry;
     return [...this.roster.members.values()]
       .flatMap(({ plugins, draining }) => (draining ? [] : plugins))
       .filter(({ name }) => slots.get(name)?.isRemote && slots.get(name)?.version.entry.enabled);

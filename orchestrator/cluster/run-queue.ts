@@ -2,15 +2,16 @@ import { randomUUID } from "node:crypto";
 import { AckPolicy, type Consumer, RetentionPolicy } from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
 import { z } from "zod";
+import { failure } from "../../protocol/call/replies.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Bus } from "../../protocol/nats/bus.js";
 import { JetStream } from "../../protocol/nats/jetstream.js";
 import { QUEUE_GROUP, token } from "../../protocol/nats/subjects.js";
 import type { Result } from "../../protocol/plugin/context.js";
 import { PROTOCOL_VERSION } from "../../protocol/wire/message.js";
-import type { Core } from "../core.js";
-import { failure, type RunOptions } from "../runs/runs.js";
-import { describePrivateStore } from "./store-sharing.js";
+import type { RunOptions } from "../runs/options.js";
+import type { ClusterParts } from "./parts.js";
+import { describePrivateStore, type StoreSharingParts } from "./store-sharing.js";
 
 /** Silence after which the server offers a run to another worker. */
 export const ACK_WAIT = 4000;
@@ -34,18 +35,20 @@ export interface Submitted {
   result(options?: { signal?: AbortSignal }): Promise<Result>;
 }
 
+type Parts = Pick<ClusterParts, "describer" | "runs" | "recorder" | "tasks" | "isClosed"> & StoreSharingParts;
+
 /** The work queue of submitted runs. */
 export class RunQueue {
   private constructor(
-    private readonly core: Core,
+    private readonly parts: Parts,
     readonly bus: Bus,
     private readonly js: JetStream,
     private readonly stream: string,
   ) {}
 
-  static async open(core: Core, bus: Bus): Promise<RunQueue> {
-    await core.store();
-    const privacy = await describePrivateStore(core);
+  static async open(parts: Parts, bus: Bus): Promise<RunQueue> {
+    await parts.store();
+    const privacy = await describePrivateStore(parts);
     if (privacy) {
       throw new ConclaveError(
         "INVALID_CONFIG",
@@ -54,7 +57,7 @@ export class RunQueue {
     }
     const js = await JetStream.on(bus.nc, bus.settings);
     const { name } = await js.stream("runs", { subjects: [bus.subjects.runs], retention: RetentionPolicy.Workqueue });
-    return new RunQueue(core, bus, js, name);
+    return new RunQueue(parts, bus, js, name);
   }
 
   /** The one consumer that all workers pull from. */
@@ -72,22 +75,22 @@ export class RunQueue {
   }
 
   async submit(input: unknown, options: SubmitOptions): Promise<Submitted> {
-    const { core, js, bus } = this;
-    const { runId = randomUUID(), conversation, user, agent = core.entry } = options;
+    const { parts, js, bus } = this;
+    const { runId = randomUUID(), conversation, user, agent = parts.config.entry } = options;
     const run = { id: runId, conversation, user };
     const timeout = Number.isFinite(options.timeout) ? options.timeout : undefined;
-    const refusal = core.runs.refusal(run, options);
+    const refusal = parts.runs.refusal(run, options);
     if (refusal) throw refusal;
-    if (!core.registry.slots.has(agent)) await core.registry.describe(agent);
+    if (!parts.registry.slots.has(agent)) await parts.describer.describe(agent);
     const enqueue = async () => {
-      const { status, startedAt } = await core.runs.recorder.enqueue(run, input, options);
+      const { status, startedAt } = await parts.recorder.enqueue(run, input, options);
       if (status !== "queued" && status !== "interrupted") return;
       // A known id is queued again, as its first submitter may have died before it got this far.
       const queued: QueuedRun = { v: PROTOCOL_VERSION, runId, traceparent: options.traceparent ?? undefined, timeout };
       const msgID = `${token(runId)} ${startedAt} ${status}`;
       await js.retry(() => js.client.publish(bus.subjects.runs, JSON.stringify(queued), { msgID }));
     };
-    await core.runs.track(enqueue());
+    await parts.tasks.track(enqueue());
     return { runId, result: ({ signal } = {}) => this.result(runId, signal) };
   }
 
@@ -96,7 +99,7 @@ export class RunQueue {
   }
 
   private async result(runId: string, signal: AbortSignal | undefined): Promise<Result> {
-    const { core, bus } = this;
+    const { parts, bus } = this;
     let wake = () => {};
     const wakeUp = () => wake();
     const timer = setInterval(wakeUp, POLL);
@@ -104,11 +107,11 @@ export class RunQueue {
     signal?.addEventListener("abort", wakeUp);
     try {
       await bus.roundTrip();
-      while (!signal?.aborted && !core.isClosed) {
+      while (!signal?.aborted && !parts.isClosed()) {
         const news = new Promise<void>((resolve) => {
           wake = resolve;
         });
-        const { result } = (await core.runs.recorder.read(runId)).record;
+        const { result } = (await parts.recorder.read(runId)).record;
         if (result) return result;
         await news;
       }

@@ -2,13 +2,14 @@ import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Consumer, ConsumerMessages, JsMsg } from "@nats-io/jetstream";
 import type { NatsSettings } from "../../config/nats.js";
+import { failure } from "../../protocol/call/replies.js";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
 import { tryParse } from "../../protocol/nats/decode.js";
 import type { Result } from "../../protocol/plugin/context.js";
-import type { Core } from "../core.js";
-import { ownerOf } from "../lifecycle/version.js";
+import { backoff } from "../../protocol/util/backoff.js";
+import type { Supervision } from "../runs/options.js";
 import type { RunRecord } from "../runs/records.js";
-import { failure, type Supervision } from "../runs/runs.js";
+import type { ClusterParts } from "./parts.js";
 import { ACK_WAIT, QueuedRun, type RunQueue } from "./run-queue.js";
 
 const PULL_EXPIRES = 2000;
@@ -19,6 +20,11 @@ const ISOLATE_AFTER = 2;
 const MAX_AWAITING_TURN = 1000;
 /** Errors that come from the moment or the machine, and not from the run. */
 const TRANSIENT: ErrorCode[] = ["UNAVAILABLE", "OVERLOADED", "PLUGIN_CRASHED"];
+
+type Parts = Pick<
+  ClusterParts,
+  "config" | "registry" | "supervisor" | "recorder" | "owners" | "tasks" | "log" | "isClosed"
+>;
 
 /** Takes submitted runs from the queue. A message is acknowledged only once its run's record says that it has ended. */
 export class RunWorker {
@@ -36,11 +42,11 @@ export class RunWorker {
   private isStopped = false;
 
   constructor(
-    private readonly core: Core,
+    private readonly parts: Parts,
     private readonly queue: RunQueue,
     consumer: Consumer,
   ) {
-    this.settings = (core.plan.config.nats as NatsSettings).runs;
+    this.settings = (parts.config.plan.config.nats as NatsSettings).runs;
     void this.pullFrom(consumer);
   }
 
@@ -62,9 +68,9 @@ export class RunWorker {
         consumer ??= await this.queue.consumer();
         this.pull = await consumer.fetch({ max_messages: room(), expires: PULL_EXPIRES });
         if (this.isStopped) this.pull.stop();
-        for await (const message of this.pull) void this.core.runs.track(this.take(message));
+        for await (const message of this.pull) void this.parts.tasks.track(this.take(message));
       } catch (error) {
-        this.core.log.debug({ err: error }, "could not pull from the work queue");
+        this.parts.log.debug({ err: error }, "could not pull from the work queue");
         consumer = undefined;
         await sleep(PAUSE.first / 4, null, { ref: false });
       }
@@ -78,7 +84,7 @@ export class RunWorker {
   }
 
   private async take(message: JsMsg): Promise<void> {
-    const { core, queue } = this;
+    const { parts, queue } = this;
     const { data: queued } = QueuedRun.safeParse(tryParse(message.string()));
     if (!queued) {
       queue.bus.reader.drop(message.subject);
@@ -88,7 +94,7 @@ export class RunWorker {
     this.unacked.add(message);
     const delay = await this.advance(queued, message.info.deliveryCount).catch((error) => {
       if (error.code === "NOT_FOUND") return undefined;
-      core.log.warn({ run: queued.runId }, `a submitted run goes back on the queue: ${error.message}`);
+      parts.log.warn({ run: queued.runId }, `a submitted run goes back on the queue: ${error.message}`);
       return PAUSE.first;
     });
     clearInterval(keepAlive);
@@ -103,14 +109,14 @@ export class RunWorker {
 
   /** Takes a run as far as it will go. Gives the delay before it is offered again, unless it has ended. */
   private async advance({ runId, traceparent, timeout }: QueuedRun, deliveries: number): Promise<number | undefined> {
-    const { runs } = this.core;
-    const { record, revision } = await runs.recorder.read(runId);
+    const { recorder, supervisor, registry } = this.parts;
+    const { record, revision } = await recorder.read(runId);
     if (record.status === "running") return PAUSE.first;
     if (record.status !== "queued" && record.status !== "interrupted") return undefined;
     const setAside = async (code: ErrorCode, reason: string) => {
       const error = new ConclaveError(code, `run ${runId} was set aside: ${reason}`);
-      this.core.log.error({ run: runId, code }, error.message);
-      return (await runs.recorder.conclude(record, revision, failure(runId, error))) ? undefined : PAUSE.first;
+      this.parts.log.error({ run: runId, code }, error.message);
+      return (await recorder.conclude(record, revision, failure(runId, error))) ? undefined : PAUSE.first;
     };
     const tries = record.crashes + Number(record.status === "interrupted");
     if (record.status === "interrupted" && tries >= this.settings.attempts) {
@@ -119,34 +125,33 @@ export class RunWorker {
     // During a rolling restart, another worker may have the config that this one lacks.
     const passOn = (code: ErrorCode, reason: string) => {
       if (deliveries > this.settings.attempts) return setAside(code, reason);
-      this.core.log.warn({ run: runId }, `a submitted run is left for another worker: ${reason}`);
-      return backOff(deliveries);
+      this.parts.log.warn({ run: runId }, `a submitted run is left for another worker: ${reason}`);
+      return backoff(deliveries - 1, PAUSE);
     };
-    const { slots } = this.core.registry;
-    if (!slots.has(record.agent) && !ownerOf(record.agent, slots)) {
+    if (!registry.pluginOf(record.agent)) {
       return passOn("NOT_FOUND", `the worker's config has no "${record.agent}"`);
     }
 
     const resume = ({ signal }: Supervision) =>
-      runs.recorder.resume(runId, { signal, traceparent, timeout, requeue: (...end) => this.requeue(...end) });
+      recorder.resume(runId, { signal, traceparent, timeout, requeue: (...end) => this.requeue(...end) });
     const leaveConversation = this.joinConversation(record);
-    const result = await this.inTurn(tries >= ISOLATE_AFTER, () => runs.supervise(record, {}, resume)).finally(
+    const result = await this.inTurn(tries >= ISOLATE_AFTER, () => supervisor.supervise(record, {}, resume)).finally(
       leaveConversation,
     );
     if (result?.ok) return undefined;
-    const after = await runs.recorder.read(runId);
+    const after = await recorder.read(runId);
     if (after.record.result) return undefined;
     if (!result || this.isStopped) return 0;
     const isDefinedOtherwise =
       result.error.code === "CONFLICT" && !result.error.retryable && after.revision === revision;
-    return isDefinedOtherwise ? passOn("CONFLICT", result.error.message) : backOff(after.record.crashes);
+    return isDefinedOtherwise ? passOn("CONFLICT", result.error.message) : backoff(after.record.crashes - 1, PAUSE);
   }
 
   /** The record to keep in place of an end that is no fault of the run's. */
   private requeue(result: Result, record: RunRecord): RunRecord | undefined {
     if (result.ok) return undefined;
     const queued: RunRecord = { ...record, status: "queued", owner: undefined };
-    const isCutOff = this.core.isClosed || !this.core.runs.owners.isSelf(record.owner);
+    const isCutOff = this.parts.isClosed() || !this.parts.owners.isSelf(record.owner);
     if (isCutOff && result.error.code === "CANCELLED") return queued;
     const crashes = record.crashes + 1;
     return TRANSIENT.includes(result.error.code) && crashes < this.settings.attempts
@@ -184,8 +189,4 @@ export class RunWorker {
       this.capacity.emit("change");
     }
   }
-}
-
-function backOff(tries: number): number {
-  return Math.min(PAUSE.longest, PAUSE.first * 2 ** Math.max(0, tries - 1));
 }

@@ -1,23 +1,28 @@
 import { STORE } from "../../config/plan.js";
 import type { TransportHost } from "../../protocol/nats/host.js";
-import type { Core } from "../core.js";
-import { Journal } from "../runs/journal/journal.js";
-import { Recording } from "../runs/journal/recording.js";
+import { findJournal, journalOf, recordRun } from "../dispatch/journal/journal.js";
+import type { ClusterParts } from "./parts.js";
 
 /** The orchestrator as the transport sees it. */
-export function transportHostOf(core: Core): TransportHost {
-  const { slots } = core.registry;
+export function transportHostOf(parts: Pick<ClusterParts, "registry" | "newRecording" | "isClosed">): TransportHost {
+  const { slots } = parts.registry;
   return {
     entry: (name) => slots.get(name)?.version.entry,
     room(name) {
       const { queue, version } = slots.get(name) ?? {};
       return queue && version?.state !== "failed" ? queue.limit - queue.running - queue.waiting : 0;
     },
-    journal(runId, { journal: mode, attempt }) {
-      // A store that is held is private to this worker. Steps written there would never be read, or deleted.
-      const isStored = mode && !slots.get(STORE)?.version.held;
-      return new Journal(isStored ? new Recording(core, runId, { mode, attempt }) : undefined);
+    handover: (call) => findJournal(call.run)?.handover(call),
+    receive(call, handover) {
+      const { journal: mode, attempt, progress, inherited } = handover;
+      // A store that is blocked is private to this worker. Steps written there would never be read, or deleted.
+      const isStored = mode && !slots.get(STORE)?.version.blockedBy;
+      if (isStored) recordRun(call.run, parts.newRecording(call.run.id, { mode, attempt }));
+      if (isStored || progress || inherited) journalOf(call.run).receive(call, handover);
     },
-    isClosing: () => core.isClosed,
+    progress: (call) => findJournal(call.run)?.progress(call),
+    noteProgress: (call, progress, hasFailed) => journalOf(call.run).noteProgress(call, progress, hasFailed),
+    isRecorded: (call) => (findJournal(call.run)?.mode ?? "memory") !== "memory",
+    isClosing: parts.isClosed,
   };
 }

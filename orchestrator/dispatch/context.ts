@@ -1,6 +1,9 @@
-import { randomUUID } from "node:crypto";
-import { STORE } from "../../config/plan.js";
-import { Call, now } from "../../protocol/call/call.js";
+import type { Call } from "../../protocol/call/call.js";
+import { signalOf } from "../../protocol/call/cancellation.js";
+import { writeChunk } from "../../protocol/call/chunks.js";
+import { now } from "../../protocol/call/clock.js";
+import { chainOf, mayBeRetried, outerOf, runUsageOf } from "../../protocol/call/lineage.js";
+import { replyOf, usageOf } from "../../protocol/call/replies.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson, isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
 import { bindOnRead, forgettable } from "../../protocol/plugin/bind.js";
@@ -23,22 +26,34 @@ import type {
 import type { HostContext } from "../../protocol/plugin/instance.js";
 import { logOf } from "../../protocol/plugin/log.js";
 import { serviceClient } from "../../protocol/plugin/service.js";
-import type { Core } from "../core.js";
+import type { ActiveConfig } from "../lifecycle/active-config.js";
+import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
-import { journalOf } from "../runs/journal/journal.js";
-import { CORE_EVENTS, type Emission } from "./events.js";
-import { eventDenial, isGranted, mayCall, requireCall, requireSpace } from "./grants.js";
+import type { Describer } from "./describer.js";
+import { CORE_EVENTS, type Emission, type Events } from "./events.js";
+import { eventDenial, isGranted, mayCall, requireCall } from "./grants.js";
+import { findJournal, journalOf } from "./journal/journal.js";
+import type { CallKind, Requests } from "./requests.js";
 import { runState } from "./run-state.js";
+
+export interface ContextDeps {
+  config: ActiveConfig;
+  registry: Pick<Registry, "providerOf" | "coordinatorOf" | "pluginOf">;
+  requests: Requests;
+  describer: Describer;
+  events: Pick<Events, "emit" | "emitAndWait">;
+}
 
 /** The `ctx` of a plugin in this process. An isolated plugin's `ctx` forwards every operation to one of these. */
 export class PluginContext implements HostContext {
-  // Private by the language and not only by type, so that logging a ctx shows nothing of the orchestrator.
-  readonly #core: Core;
+  // These are private by the language and not only by type, so that logging a ctx shows nothing of the orchestrator.
+  readonly #deps: ContextDeps;
   readonly #version: Version;
   readonly #call: Call | undefined;
+  #signal: AbortSignal | undefined;
 
-  constructor(core: Core, version: Version, call: Call | undefined) {
-    this.#core = core;
+  constructor(deps: ContextDeps, version: Version, call: Call | undefined) {
+    this.#deps = deps;
     this.#version = version;
     this.#call = call;
   }
@@ -53,7 +68,7 @@ export class PluginContext implements HostContext {
     return this.#version.instance?.self;
   }
   get dir(): string {
-    return this.#core.plan.source.dir;
+    return this.#deps.config.plan.source.dir;
   }
   get log(): Log {
     const log = (this.#call ? this.#version.log.child({ run: this.runId }) : this.#version.log) as Log;
@@ -69,82 +84,81 @@ export class PluginContext implements HostContext {
     return this.#call?.run.user;
   }
   get history(): Utterance[] | undefined {
-    return this.#call?.history?.map((utterance) => ({ ...utterance }));
+    return this.#call?.request.history?.map((utterance) => ({ ...utterance }));
   }
   get caller(): string {
     return this.#call?.from ?? "";
   }
   get tool(): string | undefined {
-    const operation = (this.#call?.layer?.outer ?? this.#call)?.operation;
+    const operation = this.#call && outerOf(this.#call).request.operation;
     return operation?.kind === "tool" ? operation.name : undefined;
   }
   get idempotencyKey(): string {
-    const call = this.#call?.layer?.outer ?? this.#call;
-    return call ? `${call.run.id}:${call.ensureKey()}` : "";
+    return this.#call ? `${this.runId}:${outerOf(this.#call).name()}` : "";
   }
   get state(): RunState {
-    return runState(this.#call, this.name, this.#core.limits.payload);
+    return runState(this.#call, this.name, this.#deps.config.limits.payload);
   }
   get deadline(): number {
-    return this.#call?.deadline ?? Number.POSITIVE_INFINITY;
+    return this.#call?.clock.deadline ?? Number.POSITIVE_INFINITY;
   }
   get signal(): AbortSignal {
-    return (this.#call ?? this.#version).signal;
+    this.#signal ??= this.#call ? signalOf(this.#call) : this.#version.signal;
+    return this.#signal;
   }
   get streaming(): boolean {
-    return this.#call?.sink !== undefined;
+    return this.#call?.request.sink !== undefined;
+  }
+  get replaying(): boolean {
+    return this.#call?.run.isReplay === true;
   }
   get target(): string | undefined {
-    const layer = this.#call?.layer;
+    const layer = this.#call?.request.layer;
     if (!layer?.rest) return undefined;
     return this.tool === undefined ? layer.outer.to : `${layer.outer.to}.${this.tool}`;
   }
 
-  get replaying(): boolean {
-    return this.#call?.run.isReplay === true;
-  }
-
   async inspect(): Promise<Inspection> {
-    const call = this.#call;
+    const [call, { registry }] = [this.#call, this.#deps];
     const none = { inputTokens: 0, outputTokens: 0 };
-    const { chain = [], usage = none, runUsage = none } = call ?? {};
-    const effects = call?.run.journal?.effects(call).filter(({ plugin }) => isGranted(this.#version, plugin)) ?? [];
-    return { chain: chain.map((hop) => ({ ...hop, elapsed: now() - hop.startedAt })), usage, runUsage, effects };
+    if (!call) return { chain: [], usage: none, runUsage: none, effects: [] };
+    const chain = chainOf(call).map(({ plugin, startedAt }) => {
+      const coordinator = registry.coordinatorOf(plugin);
+      return { plugin, startedAt, elapsed: now() - startedAt, ...(coordinator && { coordinator: { ...coordinator } }) };
+    });
+    const inherited = findJournal(call.run)?.effects(call) ?? [];
+    const effects = inherited.filter(({ plugin }) => isGranted(this.#version, plugin, registry.pluginOf(plugin)));
+    return { chain, usage: usageOf(call), runUsage: runUsageOf(call), effects };
   }
 
   async decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T> {
-    const earlier = this.#call?.run.journal && (await this.decided(name));
+    const earlier = this.#call && findJournal(this.#call.run) && (await this.decided(name));
     return (earlier === undefined ? this.noteDecision(name, await choose()) : earlier) as T;
   }
 
   async decided(name: string): Promise<Json | undefined> {
-    return this.#call?.run.journal?.decision(this.#call, name);
+    return this.#call && findJournal(this.#call.run)?.decision(this.#call, name);
   }
 
   noteDecision(name: string, value: unknown): Json {
     const call = this.#call;
-    const copy = () => copyJson(value, "INVALID_OUTPUT", this.#core.limits.payload);
-    if (call && (call.run.journal || call.mayBeRetried)) journalOf(call).noteDecision(call, name, copy());
-    return copy();
+    const journal = call && (mayBeRetried(call) ? journalOf(call.run) : findJournal(call.run));
+    journal?.noteDecision(call as Call, name, this.#copy(value, "INVALID_OUTPUT"));
+    return this.#copy(value, "INVALID_OUTPUT");
   }
 
   onAbort(listener: (reason: ConclaveError) => void): void {
     const guarded = (reason: ConclaveError) => this.#guard("an abort listener", () => listener(reason));
     if (this.#call) this.#call.onAbort(guarded);
-    else this.#version.own(() => guarded(new ConclaveError("CANCELLED", `"${this.name}" was disposed`)));
+    else this.#version.registrations.own(() => guarded(new ConclaveError("CANCELLED", `"${this.name}" was disposed`)));
   }
 
   request<T = Json>(to: string, payload?: unknown, options?: RequestOptions): Promise<T> {
-    return this.#expect(to, options, (call) => this.#send(call, payload));
+    return outputOf((deliver) => this.#send(to, payload, options, deliver));
   }
 
   ask<T = Json>(to: string, payload?: unknown, options?: RequestOptions): Promise<Reply<T>> {
-    return new Promise((resolve) => {
-      this.#send(
-        this.#open(to, options, (call) => resolve(call.reply() as Reply<T>)),
-        payload,
-      );
-    });
+    return new Promise((resolve) => this.#send(to, payload, options, (call) => resolve(replyOf(call) as Reply<T>)));
   }
 
   notify(to: string, payload?: unknown): void {
@@ -152,77 +166,54 @@ export class PluginContext implements HostContext {
   }
 
   post(to: string, payload?: unknown): Promise<unknown> {
-    return new Promise((resolve) => {
-      const call = this.#open(to, undefined, resolve);
-      call.detached = true;
-      this.#send(call, payload);
-    });
+    return new Promise((resolve) => this.#send(to, payload, undefined, resolve, { detached: true }));
   }
 
   describe(name: string): Promise<Description> {
-    return forgettable(this.#describe(name));
-  }
-
-  async #describe(name: string): Promise<Description> {
-    requireCall(this.#version, name, this.runId);
-    return this.#call?.run.journal?.describe(name) ?? this.#core.registry.describe(name);
+    const describe = async () => {
+      requireCall(this.#version, name, this.runId, this.#deps.registry.pluginOf(name));
+      return (this.#call && findJournal(this.#call.run)?.describe(name)) ?? this.#deps.describer.describe(name);
+    };
+    return forgettable(describe());
   }
 
   next<T = Json>(input: unknown, options: NextOptions = {}): Promise<T> {
-    const own = this.#call;
-    const layer = own?.layer;
-    if (!own || !layer?.rest) {
-      const error = new ConclaveError("NOT_FOUND", `"${this.name}" was not called as middleware, so has no next`);
-      return forgettable(Promise.reject(error));
-    }
-    const { outer } = layer;
-    const {
-      timeout,
-      signal,
-      stream = true,
-      history = own.history,
-      details: take = (all) => this.setDetails(all),
-    } = options;
-    const send = (call: Call) => {
-      call.onSettle(({ details }) => details && this.#guard("a details callback", () => take(details)));
-      this.#core.dispatcher.descend(call, layer, input);
-    };
-    return this.#expect(outer.to, { timeout, signal, stream, history }, send, outer.from);
+    const { details: take = (all) => this.setDetails(all) } = options;
+    return outputOf((deliver) => {
+      const isSent = this.#deps.requests.next(this.#version, this.#call, input, options, (call) => {
+        const { details } = call;
+        if (details) this.#guard("a details callback", () => take(details));
+        deliver(call);
+      });
+      if (!isSent) throw new ConclaveError("NOT_FOUND", `"${this.name}" was not called as middleware, so has no next`);
+    });
   }
 
   write(chunk: string | Chunk): Promise<void> {
     const call = this.#call;
-    return call?.sink && !call.settled ? forgettable(this.#write(call, chunk)) : Promise.resolve();
-  }
-
-  async #write(call: Call, chunk: string | Chunk): Promise<void> {
-    const copy = copyJson(
-      typeof chunk === "string" ? { type: "text", text: chunk } : chunk,
-      "INVALID_OUTPUT",
-      this.#core.limits.payload,
-    );
-    if (!isJsonObject(copy) || typeof copy.type !== "string") {
-      throw new ConclaveError("INVALID_OUTPUT", "a chunk is a string, or an object with a type");
-    }
-    await call.write(copy as Chunk);
+    if (!call?.request.sink || call.settled) return Promise.resolve();
+    const write = async () => {
+      const copy = this.#copy(typeof chunk === "string" ? { type: "text", text: chunk } : chunk, "INVALID_OUTPUT");
+      if (!isJsonObject(copy) || typeof copy.type !== "string") {
+        throw new ConclaveError("INVALID_OUTPUT", "a chunk is a string, or an object with a type");
+      }
+      await writeChunk(call, copy as Chunk);
+    };
+    return forgettable(write());
   }
 
   setDetails(details: object): void {
     const call = this.#call;
     if (!call || call.settled) return;
     const merged = call.details ? { ...call.details, ...details } : details;
-    call.details = copyJson(merged, "INVALID_OUTPUT", this.#core.limits.payload) as JsonObject;
+    call.setDetails(this.#copy(merged, "INVALID_OUTPUT") as JsonObject);
   }
 
   addUsage(spend: Spend): void {
     const { inputTokens = 0, outputTokens = 0, cost = 0, steps = 0 } = spend;
     // A negative amount would buy back a budget.
-    if (
-      !(
-        Math.min(inputTokens, outputTokens, cost, steps) >= 0 &&
-        Number.isFinite(inputTokens + outputTokens + cost + steps)
-      )
-    ) {
+    const least = Math.min(inputTokens, outputTokens, cost, steps);
+    if (!(least >= 0 && Number.isFinite(inputTokens + outputTokens + cost + steps))) {
       throw new ConclaveError("INVALID_OUTPUT", "usage must be numbers that are not negative");
     }
     this.#call?.spend(spend);
@@ -233,130 +224,73 @@ export class PluginContext implements HostContext {
   }
 
   publish(event: string, payload?: unknown): Promise<unknown> {
-    return this.#core.events.emit(this.#emission(event, payload));
+    return this.#deps.events.emit(this.#emission(event, payload));
   }
 
   emitAndWait(event: string, payload?: unknown): Promise<void> {
-    const deliver = async () => void (await this.#core.events.emitAndWait(this.#emission(event, payload)));
+    const deliver = async () => void (await this.#deps.events.emitAndWait(this.#emission(event, payload)));
     return forgettable(deliver());
   }
 
   on(event: string, handler: EventHandler, { priority = this.#version.entry.priority } = {}): Dispose {
-    if (this.#version.entry.isUninvited) {
+    const { entry, registrations } = this.#version;
+    if (entry.isUnlisted) {
       this.log.warn(`it will not hear "${event}" until the config names it, as in plugins: { "${this.name}": {} }`);
       return () => {};
     }
-    const denial = eventDenial(this.#version.entry, event);
+    const denial = eventDenial(entry, event);
     if (denial) {
       this.log.warn({ code: denial.code }, denial.message);
       // This subscription stays, though nothing reaches it, so that `forget` fails and does not pass over the plugin.
       if (event !== "data.forgotten") return () => {};
     }
-    const list = this.#version.subscriptions.get(event) ?? [];
-    this.#version.subscriptions.set(event, list);
-    const index = list.push({ handler: denial ? () => Promise.reject(denial) : handler, priority }) - 1;
-    this.#core.events.invalidate();
-    return this.#version.own(() => {
-      list[index] = undefined;
-      while (list.length && !list.at(-1)) list.pop();
-      this.#core.events.invalidate();
-    });
+    return registrations.subscribe(event, { handler: denial ? () => Promise.reject(denial) : handler, priority });
   }
 
   provide(name: string, service: Service): Dispose {
-    const provider = this.#core.registry.providerOf(name);
+    const provider = this.#deps.registry.providerOf(name);
     if (provider !== undefined && provider !== this.name) {
       throw new ConclaveError("CONFLICT", `the service name "${name}" belongs to "${provider}"`);
     }
-    const { services } = this.#version;
-    services.set(name, service);
-    this.#core.remote?.changed();
-    return this.#version.own(() => services.get(name) === service && services.delete(name));
+    return this.#version.registrations.provide(name, service);
   }
 
   service<T>(name: string): ServiceClient<T> {
-    return serviceClient((method, args) =>
-      this.#expect(this.#core.registry.providerOf(name) ?? name, undefined, (call) => {
-        call.operation = { kind: "service", name, method };
-        this.#send(call, args);
-      }),
-    );
+    return serviceClient((method, args) => {
+      const to = this.#deps.registry.providerOf(name) ?? name;
+      const operation = { kind: "service", name, method } as const;
+      return outputOf((deliver) => this.#send(to, args, undefined, deliver, { operation }));
+    });
   }
 
   every(ms: number, task: () => unknown): Dispose {
     const timer = setInterval(() => this.#guard("a timer", task), ms);
-    return this.#version.own(() => clearInterval(timer));
+    return this.#version.registrations.own(() => clearInterval(timer));
   }
 
   defer(cleanup: () => unknown): void {
-    this.#version.own(cleanup);
+    this.#version.registrations.own(cleanup);
   }
 
-  /** Makes a call below this one or, outside a run, the first call of a new run. */
-  #open(to: string, options: RequestOptions | undefined, deliver: (call: Call) => void, from = this.name): Call {
-    const parent = this.#call;
-    const call = new Call(
-      parent?.run ?? { id: randomUUID(), isStaging: this.#version.isStaging, startedBy: this.#version },
-      parent,
-      from,
-      to,
-      deliver,
-    );
-    if (options) {
-      const { timeout, stream, signal } = options;
-      call.step = options.step;
-      call.approval = options.approval === true;
-      call.isDecision = options.decision === true;
-      call.takesOver = options.takesOver === true;
-      call.history = options.history;
-      call.sink = stream === true ? parent?.sink && ((chunk) => parent.write(chunk)) : stream || undefined;
-      if (timeout !== undefined) {
-        if (typeof timeout === "number" && timeout >= 0) call.limit(timeout);
-        else call.reject(new ConclaveError("INVALID_INPUT", "timeout must be a number of milliseconds"));
-      }
-      if (signal) call.follow(signal);
-    }
-    if (parent?.settled) {
-      const ended = new ConclaveError("CANCELLED", `"${this.name}" called "${to}" after its own call had ended`);
-      if (!parent.error) this.log.warn(ended.message);
-      call.abort(parent.aborted ? (parent.error as ConclaveError) : ended);
-    }
-    return call;
+  #send(
+    to: string,
+    input: unknown,
+    options: RequestOptions | undefined,
+    deliver: (call: Call) => void,
+    kind?: CallKind,
+  ): void {
+    this.#deps.requests.send(this.#version, this.#call, { to, input, options, kind }, deliver);
   }
 
-  /** Opens a call, lets `send` send it, and gives its output or throws its error. */
-  #expect<T>(to: string, options: RequestOptions | undefined, send: (call: Call) => void, from?: string): Promise<T> {
-    const promise = new Promise<T>((resolve, reject) => {
-      const deliver = (call: Call) => {
-        if (!call.error) return resolve(call.output as T);
-        queueMicrotask(() => forgettable(promise));
-        reject(call.error);
-      };
-      send(this.#open(to, options, deliver, from));
-    });
-    return promise;
-  }
-
-  #send(call: Call, payload: unknown): void {
-    try {
-      if (this.#version.entry.permissions) {
-        const { to, run, operation } = call;
-        requireCall(this.#version, to, run.id, operation?.name);
-        if (operation?.kind === "service" && operation.name === STORE) {
-          requireSpace(this.#version, run, operation.method, payload);
-        }
-      }
-    } catch (error) {
-      return void call.reject(error);
-    }
-    this.#core.dispatcher.send(call, payload);
+  #copy(value: unknown, code: "INVALID_INPUT" | "INVALID_OUTPUT"): Json {
+    return copyJson(value, code, this.#deps.config.limits.payload);
   }
 
   #emission(event: string, payload: unknown): Emission {
     if (CORE_EVENTS.has(event)) throw new ConclaveError("PERMISSION_DENIED", `only the core can emit "${event}"`);
     return {
       event,
-      payload: copyJson(payload, "INVALID_INPUT", this.#core.limits.payload),
+      payload: this.#copy(payload, "INVALID_INPUT"),
       from: this.name,
       run: this.#call?.run,
       parent: this.#call,
@@ -374,3 +308,19 @@ export class PluginContext implements HostContext {
 }
 
 bindOnRead(PluginContext);
+
+/** The output of the call that `send` makes, or its error. A failure that nobody awaits does not end the process. */
+function outputOf<T>(send: (deliver: (call: Call) => void) => void): Promise<T> {
+  const promise = new Promise<T>((resolve, reject) => {
+    const fail = (error: unknown) => {
+      queueMicrotask(() => forgettable(promise));
+      reject(error);
+    };
+    try {
+      send(({ error, output }) => (error ? fail(error) : resolve(output as T)));
+    } catch (error) {
+      fail(error);
+    }
+  });
+  return promise;
+}

@@ -1,8 +1,14 @@
 import { randomUUID } from "node:crypto";
-import { Call, type Run } from "../../protocol/call/call.js";
+import { Call } from "../../protocol/call/call.js";
+import type { Run } from "../../protocol/call/run.js";
 import type { Json } from "../../protocol/json.js";
-import type { Core } from "../core.js";
+import type { ActiveConfig } from "../lifecycle/active-config.js";
+import type { Registry } from "../lifecycle/registry.js";
+import type { State } from "../lifecycle/states.js";
+import type { Version } from "../lifecycle/version.js";
+import type { Dispatcher } from "./dispatcher.js";
 import { eventDenial } from "./grants.js";
+import type { Remote, Subscriber } from "./remote.js";
 
 /** The events that only the core may send. */
 export const CORE_EVENTS = new Set([
@@ -13,11 +19,11 @@ export const CORE_EVENTS = new Set([
   "data.forgotten",
 ]);
 
-/** One subscription, by the plugin that made it and its place among that plugin's for the event. */
-export interface Subscriber {
-  plugin: string;
-  subscription: number;
-  priority: number;
+export interface EventsDeps {
+  config: ActiveConfig;
+  registry: Pick<Registry, "slots">;
+  dispatcher: Pick<Dispatcher, "send">;
+  remote(): Pick<Remote, "changed" | "subscribers"> | undefined;
 }
 
 export interface Emission {
@@ -34,18 +40,18 @@ export interface Emission {
 export class Events {
   private index: Map<string, Subscriber[]> | undefined;
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly deps: EventsDeps) {}
 
   /** To be called when any subscription comes or goes, here or on another machine. */
   invalidate(): void {
     this.index = undefined;
-    this.core.remote?.changed();
+    this.deps.remote()?.changed();
   }
 
   /** The subscriptions of the plugins that this process hosts, by event. */
   local(): [event: string, Subscriber][] {
-    return [...this.core.registry.slots].flatMap(([plugin, { version }]) =>
-      [...(version.state === "active" ? version.subscriptions : [])].flatMap(([event, subscriptions]) =>
+    return [...this.deps.registry.slots].flatMap(([plugin, { version }]) =>
+      [...(version.state === "active" ? version.registrations.subscriptions : [])].flatMap(([event, subscriptions]) =>
         subscriptions.flatMap((each, subscription): [string, Subscriber][] =>
           each ? [[event, { plugin, subscription, priority: each.priority }]] : [],
         ),
@@ -62,6 +68,12 @@ export class Events {
     if (!this.has(event) || run?.isReplay) return;
     const unrecorded = run && { id: run.id, conversation: run.conversation, user: run.user };
     this.emit({ event, payload: payload() as Json, from: "", run: unrecorded });
+  }
+
+  /** Tells of a plugin's new state, which decides whether its subscriptions count. */
+  announceMove({ entry, state: to, failure, registrations }: Version, from: State): void {
+    if (registrations.subscriptions.size || to === "active") this.invalidate();
+    this.announce("plugin.state", () => ({ plugin: entry.name, from, to, reason: failure?.message }));
   }
 
   emit(emission: Emission): Promise<unknown> {
@@ -87,23 +99,23 @@ export class Events {
     return new Promise((resolve) => {
       if (mayReach && !mayReach(plugin)) return resolve(undefined);
       // As at its first start, a plugin that is being set up again does not hear itself.
-      if (plugin === from && !parent && this.core.registry.slots.get(from)?.version.isBehind) return resolve(undefined);
-      const call = new Call(run, parent, from, plugin, resolve);
-      call.operation = { kind: "event", name: event, subscription };
-      call.detached = detached;
+      if (plugin === from && !parent && this.deps.registry.slots.get(from)?.version.needsRenewal)
+        return resolve(undefined);
+      const operation = { kind: "event", name: event, subscription } as const;
+      const call = new Call({ run, parent, from, to: plugin, input: payload, operation, detached }, resolve);
       // A worker with another config may have announced a subscription that this config does not grant.
-      const entry = this.core.registry.slots.get(plugin)?.version.entry;
+      const entry = this.deps.registry.slots.get(plugin)?.version.entry;
       const denial = entry && eventDenial(entry, event);
       if (denial) call.reject(denial);
-      else this.core.dispatcher.send(call, payload);
+      else this.deps.dispatcher.send(call);
     });
   }
 
   private subscribers(event: string): Subscriber[] | undefined {
     if (!this.index) {
-      const order = new Map([...this.core.plan.entries.keys()].map((name, i) => [name, i]));
+      const order = new Map([...this.deps.config.plan.entries.keys()].map((name, i) => [name, i]));
       const rank = ({ plugin }: Subscriber) => order.get(plugin) ?? order.size;
-      const all = [...this.local(), ...(this.core.remote?.subscribers() ?? [])];
+      const all = [...this.local(), ...(this.deps.remote()?.subscribers() ?? [])];
       this.index = new Map();
       for (const [name, subscriber] of all.sort(([, a], [, b]) => b.priority - a.priority || rank(a) - rank(b))) {
         if (!this.index.get(name)?.push(subscriber)) this.index.set(name, [subscriber]);

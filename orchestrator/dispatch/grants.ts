@@ -28,7 +28,7 @@ function logged(version: Version, run: string, { error, ...fields }: ReturnType<
 export function isGranted(version: Version, to: string, alias?: string): boolean {
   const { name, permissions } = version.entry;
   if (!permissions || to === name) return true;
-  const names = [to, alias ?? to, version.ownerOf(to) ?? to];
+  const names = [to, alias ?? to];
   return version.callable.some((grant) => names.some((each) => grant.test(each)));
 }
 
@@ -42,7 +42,7 @@ export function mayCall(version: Version, to: string, run: string): boolean {
   return callDenial(version, to, run) === undefined;
 }
 
-/** `alias` is the name of the service, when the call is for one: a grant may name either it or its provider. */
+/** `alias` is another name that a grant may give: the service of a service call, or the plugin of a tool. */
 export function requireCall(version: Version, to: string, run: string, alias?: string): void {
   const error = callDenial(version, to, run, alias);
   if (error) throw error;

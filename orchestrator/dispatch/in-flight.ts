@@ -1,10 +1,11 @@
-import { type Call, now } from "../../protocol/call/call.js";
+import type { Call } from "../../protocol/call/call.js";
+import { now } from "../../protocol/call/clock.js";
 import { LONGEST_TIMER } from "../../protocol/settings/schemas.js";
 
 /** Sweeps are at least this many milliseconds apart, which bounds their cost when many deadlines are near. */
 const RESOLUTION = 5;
 
-const byAge = (a: Call, b: Call): number => a.startedAt - b.startedAt || a.hops - b.hops;
+const byAge = (a: Call, b: Call): number => a.clock.startedAt - b.clock.startedAt || a.hops - b.hops;
 
 /** The calls that have not settled. One timer watches all their deadlines: a timer each would double a call's cost. */
 export class InFlight {
@@ -20,21 +21,22 @@ export class InFlight {
   }
 
   add(call: Call): void {
-    if (call.deadline < this.alarm) this.arm(call.deadline);
-    if (call.place >= 0) return;
+    if (call.clock.deadline < this.alarm) this.arm(call.clock.deadline);
+    if (call.inFlightIndex !== undefined) return;
     // The timer keeps the process alive only while there is a call for it to end.
     if (this.live.length === 0) this.timer?.ref();
-    call.place = this.live.push(call) - 1;
+    call.inFlightIndex = this.live.push(call) - 1;
   }
 
   delete(call: Call): void {
-    if (call.place < 0) return;
+    const index = call.inFlightIndex;
+    if (index === undefined) return;
     const last = this.live.pop() as Call;
     if (last !== call) {
-      this.live[call.place] = last;
-      last.place = call.place;
+      this.live[index] = last;
+      last.inFlightIndex = index;
     }
-    call.place = -1;
+    call.inFlightIndex = undefined;
     if (this.live.length > 0) return;
     this.timer?.unref();
     if (this.onEmpty.length) for (const resolve of this.onEmpty.splice(0)) resolve();
@@ -65,8 +67,8 @@ export class InFlight {
     let next = Number.POSITIVE_INFINITY;
     const late: Call[] = [];
     for (const call of this.live) {
-      if (call.deadline <= time) late.push(call);
-      else next = Math.min(next, call.deadline);
+      if (call.clock.deadline <= time) late.push(call);
+      else next = Math.min(next, call.clock.deadline);
     }
     if (next < this.alarm) this.arm(next);
     // Callers go first, so the outermost late call is the one that gets named.

@@ -1,4 +1,6 @@
-import { type Call, now } from "../../protocol/call/call.js";
+import type { Call } from "../../protocol/call/call.js";
+import { now } from "../../protocol/call/clock.js";
+import { pathOf, serialCallersOf } from "../../protocol/call/lineage.js";
 import type { Handler } from "../../protocol/call/transport.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
@@ -16,8 +18,8 @@ interface Waiter {
 export class Queue {
   limit = 0;
   capacity = 0;
-  /** How long a call that has ended may keep its place before those that wait, whose timeouts do not run, are given up. */
-  patience = Number.POSITIVE_INFINITY;
+  /** Milliseconds that an ended call may keep its place. After that the waiting calls, whose timeouts are stopped, fail. */
+  stuckAfter = Number.POSITIVE_INFINITY;
   running = 0;
   waiting = 0;
   /** The call that is running, when only one may. */
@@ -30,17 +32,22 @@ export class Queue {
   private isAdvancing = false;
 
   /** `start` must call `leave` once for each call that it is given. */
-  constructor(private readonly start: Handler) {}
+  constructor(
+    private readonly start: Handler,
+    /** False for a queue that only stands in front of the plugin's own. */
+    private readonly isOfPlugin = true,
+  ) {}
 
   /** Whether a call that ended long ago still keeps the last place. */
   get isStuck(): boolean {
-    return this.latest?.settled === true && now() - this.latest.endedAt >= this.patience;
+    const endedAt = this.latest?.endedAt;
+    return endedAt !== undefined && now() - endedAt >= this.stuckAfter;
   }
 
   enter(call: Call, payload: Json): void {
     if (this.running < this.limit && !this.first) return void this.admit(call, payload);
     if (this.wouldDeadlock(call)) {
-      const message = `"${call.to}" is serial, and is itself waiting for this call: ${call.path.join(" -> ")}`;
+      const message = `"${call.to}" is serial, and is itself waiting for this call: ${pathOf(call).join(" -> ")}`;
       return void call.reject(new ConclaveError("HOP_LIMIT", message));
     }
     if (this.waiting >= this.capacity) {
@@ -79,7 +86,7 @@ export class Queue {
     if (++this.running >= this.limit) this.latest = call;
     if (this.limit === 1) {
       this.holder = call;
-      call.exclusive = true;
+      call.exclusive = this.isOfPlugin;
     }
     this.start(call, payload);
   }
@@ -102,7 +109,7 @@ export class Queue {
       if (this.isStuck) this.giveUp();
       this.stall = this.first && this.watch();
     };
-    return this.patience <= LONGEST_TIMER ? setTimeout(check, this.patience / 2) : undefined;
+    return this.stuckAfter <= LONGEST_TIMER ? setTimeout(check, this.stuckAfter / 2) : undefined;
   }
 
   /** Fails every call that waits. */
@@ -116,7 +123,7 @@ export class Queue {
 
   private wouldDeadlock(call: Call): boolean {
     if (!this.holder) return false;
-    const { holding } = call;
+    const holding = serialCallersOf(call);
     return holding.includes(call.to) || (holding.length > 0 && waitsFor(this.holder, call, new Set()));
   }
 }
@@ -126,6 +133,6 @@ function waitsFor(waiter: Call | undefined, call: Call, seen: Set<Call>): boolea
   if (waiter === call) return true;
   if (!waiter || waiter.settled || seen.has(waiter)) return false;
   seen.add(waiter);
-  for (const child of waiter.children ?? []) if (!child.detached && waitsFor(child, call, seen)) return true;
+  for (const child of waiter.children ?? []) if (!child.request.detached && waitsFor(child, call, seen)) return true;
   return waitsFor(waiter.queue?.holder, call, seen);
 }

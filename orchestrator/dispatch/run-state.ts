@@ -1,4 +1,5 @@
-import type { Call, State } from "../../protocol/call/call.js";
+import type { Call } from "../../protocol/call/call.js";
+import type { State } from "../../protocol/call/run.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson, type JsonObject } from "../../protocol/json.js";
 import { forgettable } from "../../protocol/plugin/bind.js";

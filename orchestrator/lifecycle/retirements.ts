@@ -1,7 +1,8 @@
 import { STORE } from "../../config/plan.js";
 import type { Call } from "../../protocol/call/call.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Core } from "../core.js";
+import type { InFlight } from "../dispatch/in-flight.js";
+import type { ActiveConfig } from "./active-config.js";
 import type { Slot } from "./slot.js";
 import type { Version } from "./version.js";
 
@@ -13,7 +14,7 @@ export class Retirements {
   private readonly waits = new Set<{ isIdle(): boolean; end(): void }>();
   private readonly pending = new Set<Promise<void>>();
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly deps: { config: ActiveConfig; inFlight: InFlight }) {}
 
   /**
    * Lets their calls finish, for `drain` at most, then disposes them. They go together, since one may still need
@@ -32,15 +33,14 @@ export class Retirements {
         "CANCELLED",
         "the plugin was replaced or removed, and this call outlasted drain",
       );
-      for (const call of isIdle() ? [] : this.core.dispatcher.inFlight.calls)
+      for (const call of isIdle() ? [] : this.deps.inFlight.calls)
         if (outgoing.has(call.servedBy as Version)) call.abort(reason);
       await destroyInOrder([...outgoing.keys()]);
       for (const [version, slot] of outgoing) {
-        if (isLeaving(slot) && slot.version === version) {
-          this.leaving.delete(version.entry.name);
-          slot.unserve?.();
-        }
-        slot.abandon(version);
+        if (isLeaving(slot) && slot.version === version) this.leaving.delete(version.entry.name);
+        // Calls whose code never stopped give up their places.
+        while (version.running > 0) slot.leave(version);
+        this.check();
         this.versions.delete(version);
       }
     };
@@ -75,7 +75,7 @@ export class Retirements {
         resolve();
       };
       const wait = { isIdle, end };
-      const timer = setTimeout(end, this.core.plan.config.drain);
+      const timer = setTimeout(end, this.deps.config.plan.config.drain);
       this.waits.add(wait);
     });
   }

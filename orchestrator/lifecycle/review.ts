@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { noSuchPlugin, type Plan, STORE } from "../../config/plan.js";
+import { noSuchPlugin } from "../../config/names.js";
+import { type Plan, STORE } from "../../config/plan.js";
 import { Settings } from "../../config/schema.js";
 import type { Problem } from "../../protocol/settings/problems.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
@@ -12,25 +13,25 @@ export type Versions = Map<string, Version>;
 export function review(next: Versions, plan: Plan): Problem[] {
   const problems: Problem[] = [];
   for (const version of next.values()) {
-    const { at, coordinates } = version.entry;
+    const { at, hasFlatConfig } = version.entry;
     for (const { path, message } of version.problems) {
       // Beside a mode's own keys stand the core's, which its schema cannot suggest.
-      const mayBeCore = coordinates && message === "unknown key" && path.length === at.length + 1;
+      const mayBeCore = hasFlatConfig && message === "unknown key" && path.length === at.length + 1;
       problems.push({
         path,
         message: message + (mayBeCore ? didYouMean(String(path.at(-1)), Object.keys(Settings.shape)) : ""),
       });
     }
-    for (const name of version.references) {
+    for (const name of version.scope.references) {
       if (!plan.names.has(name)) problems.push({ path: at, message: noSuchPlugin(name, plan.names) });
     }
-    for (const [name, owner] of version.toolReferences) {
+    for (const [name, owner] of version.scope.toolReferences) {
       if (next.get(owner)?.instance?.traits.hasTools !== false) continue;
       problems.push({ path: at, message: `there is no tool "${name}", as "${owner}" lists no tools; use "${owner}"` });
     }
   }
   const needs = (version: Version) => [
-    ...version.references,
+    ...version.scope.references,
     ...Object.keys(version.dependencies),
     ...version.entry.middleware,
   ];
@@ -57,23 +58,23 @@ export function needsRestart(old: Plan, plan: Plan): Problem[] {
 }
 
 /** Why each plugin that lacks a dependency must wait. */
-export async function findHolds(
+export async function findBlocked(
   next: Versions,
   isLocal: (version: Version) => boolean,
   problems: Problem[],
 ): Promise<Map<string, string>> {
-  const holds = new Map<string, string>();
+  const blocked = new Map<string, string>();
   const dependents = [...next.values()].filter(
     (version) => version.entry.enabled && Object.keys(version.dependencies).length,
   );
-  if (dependents.length === 0) return holds;
+  if (dependents.length === 0) return blocked;
   const { default: semver } = await import("semver");
 
   const obstacle = (name: string, range: string): string | undefined => {
     const found = next.get(name);
     if (!found) return `it needs "${name}", which is missing${didYouMean(name, next.keys())}`;
-    if (!found.entry.enabled || holds.has(name))
-      return `it needs "${name}", which is ${holds.has(name) ? "waiting" : "disabled"}`;
+    if (!found.entry.enabled || blocked.has(name))
+      return `it needs "${name}", which is ${blocked.has(name) ? "waiting" : "disabled"}`;
     if (range === "*" || found.failure || !isLocal(found) || semver.satisfies(found.version ?? "", range))
       return undefined;
     return `it needs "${name}" ${range}, which ${found.version ? `is ${found.version}` : "has no version"}`;
@@ -83,22 +84,22 @@ export async function findHolds(
       problems.push({ path: [...entry.at, "dependencies", name], message: `"${range}" is not a semver range` });
     }
   }
-  for (let before = -1; before !== holds.size; ) {
-    before = holds.size;
+  for (let before = -1; before !== blocked.size; ) {
+    before = blocked.size;
     for (const { entry, dependencies } of dependents) {
       const reason = Object.entries(dependencies)
         .map(([name, range]) => obstacle(name, range))
         .find(Boolean);
-      if (reason) holds.set(entry.name, reason);
+      if (reason) blocked.set(entry.name, reason);
     }
   }
-  return holds;
+  return blocked;
 }
 
 /** Tells what a deploy left out of service, and what a manifest asks for that the config does not grant. */
-export function report({ entry, log, failure, held }: Version): void {
+export function report({ entry, log, failure, blockedBy }: Version): void {
   if (failure) log.error({ code: failure.code }, failure.message);
-  if (held) log.warn(`"${entry.name}" is waiting: ${held}`);
+  if (blockedBy) log.warn(`"${entry.name}" is waiting: ${blockedBy}`);
   const asked =
     "file" in entry.code && entry.enabled && entry.permissions ? entry.code.manifest?.permissions : undefined;
   const isEmpty = (grant: unknown) => !grant || (Array.isArray(grant) && grant.length === 0);

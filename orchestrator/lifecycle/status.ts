@@ -1,3 +1,4 @@
+import type { CoordinatorTraits } from "../../protocol/plugin/context.js";
 import type { Isolation, Permissions } from "../../protocol/plugin/placement.js";
 import type { Slot, Stats } from "./slot.js";
 import type { State } from "./states.js";
@@ -6,7 +7,7 @@ export interface PluginStatus {
   name: string;
   kind: "agent" | "plugin";
   use: string;
-  /** A router, pipeline, debate or model agent. */
+  /** It only calls other plugins, as a router, a pipeline, a debate or a model agent does. */
   coordinates: boolean;
   version?: string;
   description?: string;
@@ -30,15 +31,18 @@ export interface PluginStatus {
   stats: Stats & { running: number; waiting: number };
 }
 
-export function statusOf({ version, isRemote, stats, queue }: Slot): PluginStatus {
+export function statusOf(
+  { version, isRemote, stats, queue }: Slot,
+  coordinator: CoordinatorTraits | undefined,
+): PluginStatus {
   const { name, kind, use, isolation, group, permissions, expose, middleware, config, description } = version.entry;
   const status = {
-    ...{ name, kind, use, coordinates: version.entry.coordinates, version: version.version, description },
+    ...{ name, kind, use, coordinates: coordinator !== undefined, version: version.version, description },
     state: isRemote && version.entry.enabled ? "remote" : version.state,
-    reason: version.failure?.message ?? version.held,
+    reason: version.failure?.message ?? version.blockedBy,
     ...{ isolation, concurrency: version.setting("concurrency") ?? "parallel", group },
-    ...structuredClone({ permissions, expose, calls: [...version.references], middleware }),
-    tools: [...version.toolReferences.keys()],
+    ...structuredClone({ permissions, expose, calls: [...version.scope.references], middleware }),
+    tools: [...version.scope.toolReferences.keys()],
     stats: { ...stats, running: queue.running, waiting: queue.waiting },
   };
   return Object.defineProperty(status, "config", { value: config }) as PluginStatus;

@@ -1,92 +1,85 @@
-import { hash } from "node:crypto";
-import { readFile } from "node:fs/promises";
-import { join } from "node:path";
-import { type Entry, noSuchPlugin, type Plan } from "../../config/plan.js";
+import type { Entry, Plan } from "../../config/plan.js";
 import type { LogLevel } from "../../config/schema.js";
+import type { Secrets } from "../../config/secrets.js";
 import type { Call } from "../../protocol/call/call.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Context, Description, Dispose, EventHandler, Service } from "../../protocol/plugin/context.js";
-import { type Instance, LocalInstance } from "../../protocol/plugin/instance.js";
-import { NO_PERMISSIONS, type Placement } from "../../protocol/plugin/placement.js";
-import type { ConfigScope } from "../../protocol/plugin/plugin.js";
+import type { Context, CoordinatorTraits, Description } from "../../protocol/plugin/context.js";
+import { coordinatorOf, type Instance } from "../../protocol/plugin/instance.js";
+import type { Catalog } from "../../protocol/plugin/plugin.js";
 import type { Problem } from "../../protocol/settings/problems.js";
 import { glob } from "../../protocol/util/text.js";
-import type { Core } from "../core.js";
-import { PluginContext } from "../dispatch/context.js";
+import type { Workers } from "../../workers/index.js";
 import type { Logger } from "../log.js";
+import { DEFAULT_START_TIMEOUT, Loader } from "./loader.js";
+import { Registrations } from "./registrations.js";
+import { Scope } from "./scope.js";
 import { canMove, type State } from "./states.js";
 
-const DEFAULT_START_TIMEOUT = 30_000;
-
-export interface Subscription {
-  handler: EventHandler;
-  priority: number;
+export interface VersionDeps {
+  catalog: Catalog;
+  workers: Workers;
+  log: Logger;
+  /** Overrides the config's. */
+  logLevel: LogLevel | undefined;
+  secrets: Secrets;
+  makeContext(version: Version, call: Call | undefined): Context;
+  onRegistration(): void;
+  onMove(version: Version, from: State): void;
 }
 
-/** One life of a plugin under one name, from its entry to its disposal. It owns all that the plugin registers. */
+/** One life of a plugin under one name, from its entry to its disposal. */
 export class Version {
   state: State = "discovered";
   failure: ConclaveError | undefined;
-  /** Why it cannot be registered: a dependency that is missing. */
-  held: string | undefined;
+  /** Why it cannot take calls, such as a dependency that is missing. */
+  blockedBy: string | undefined;
   /** It is serial, and was set up while the version before it still took calls, so it may have read old state. */
-  isBehind = false;
+  needsRenewal = false;
   instance: Instance | undefined;
-  readonly log: Logger;
-  logsCalls = false;
-
-  /** What its config schema said of it. */
-  readonly references = new Set<string>();
-  /** The references of the form `plugin.tool`, each with its plugin. */
-  readonly toolReferences = new Map<string, string>();
-  readonly dataFiles = new Set<string>();
-  needsRecording: boolean;
-  /** Its own files, and a hash of them. */
-  code: { hash: string; files: string[] } = { hash: "", files: [] };
-  dataHash = "";
-  /** Of the content of its own files, wherever they lie. */
-  sourceHash = "";
-
-  readonly services = new Map<string, Service>();
-  /** By event, in the order made. Unsubscribing leaves a hole, so that an index keeps its meaning. */
-  readonly subscriptions = new Map<string, (Subscription | undefined)[]>();
-  /** Calls whose code is running in it. */
+  /** Present if the plugin is a coordinator. */
+  coordinator: CoordinatorTraits | undefined;
+  /** The number of calls whose code is running in it. */
   running = 0;
-
+  logsCalls = false;
+  readonly log: Logger;
+  readonly scope: Scope;
+  readonly loader: Loader;
+  readonly registrations: Registrations;
   /** What its `call` grant covers. */
-  readonly callable: RegExp[];
+  readonly callable: ReturnType<typeof glob>[];
 
-  private readonly cleanups = new Set<() => unknown>();
   private lifetime: AbortController | undefined;
   private loading: Promise<void> | undefined;
   private starting: Promise<void> | undefined;
   private description: Description | undefined;
 
   constructor(
-    private readonly core: Core,
+    private readonly deps: VersionDeps,
     readonly entry: Entry,
-    private readonly plan: Pick<Plan, "source" | "config" | "names">,
+    /** The plan that it was made for. It lives on through reloads that leave its entry alone. */
+    readonly plan: Plan,
   ) {
-    this.log = core.log.child({ plugin: entry.name });
+    this.log = deps.log.child({ plugin: entry.name });
     this.setLogLevel(plan.config.logLevel);
+    this.scope = new Scope(plan.source.dir, plan.names);
+    this.loader = new Loader(deps, entry, plan, this.scope);
+    this.registrations = new Registrations(deps.onRegistration);
     this.callable = entry.permissions?.call.map(glob) ?? [];
-    this.needsRecording = entry.approval;
     if (!entry.enabled) this.move("disabled");
   }
 
   /** A new life from the same entry. */
   again(): Version {
-    return new Version(this.core, this.entry, this.plan);
-  }
-
-  /** It belongs to a plan that is not yet in force. */
-  get isStaging(): boolean {
-    return this.core.registry.staged.size > 0 && this.plan === this.core.deploying;
+    return new Version(this.deps, this.entry, this.plan);
   }
 
   setLogLevel(ofConfig: LogLevel | undefined): void {
-    this.log.level = this.entry.logLevel ?? this.core.logLevel ?? ofConfig ?? "info";
+    this.log.level = this.entry.logLevel ?? this.deps.logLevel ?? ofConfig ?? "info";
     this.logsCalls = this.log.isLevelEnabled("debug");
+  }
+
+  get mayPause(): boolean {
+    return this.entry.approval || this.scope.mayPause;
   }
 
   get dependencies(): Record<string, string> {
@@ -98,6 +91,7 @@ export class Version {
     return ("file" in code && code.manifest?.version) || this.instance?.traits.version;
   }
 
+  /** Aborts when the plugin is disposed. */
   get signal(): AbortSignal {
     this.lifetime ??= new AbortController();
     return this.lifetime.signal;
@@ -110,17 +104,13 @@ export class Version {
 
   /** What is wrong with its config, by path from the top of the file. */
   get problems(): Problem[] {
-    const { at, coordinates } = this.entry;
-    const base = coordinates ? at : [...at, "config"];
+    const { at, hasFlatConfig } = this.entry;
+    const base = hasFlatConfig ? at : [...at, "config"];
     return (this.instance?.problems ?? []).map(({ path, message }) => ({ path: [...base, ...path], message }));
   }
 
   context(call?: Call): Context {
-    return new PluginContext(this.core, this, call);
-  }
-
-  ownerOf(name: string): string | undefined {
-    return ownerOf(name, this.core.registry.slots);
+    return this.deps.makeContext(this, call);
   }
 
   describe(): Description {
@@ -135,15 +125,20 @@ export class Version {
   /** Takes it to `validated`, or to `loaded` if its config has problems, or to `failed`. Never rejects. */
   load(): Promise<void> {
     this.loading ??= this.attempt("discovered", async () => {
-      this.instance = await this.instantiate();
-      this.dataHash = await this.hashData();
-      this.sourceHash = await hashFiles(this.code.files);
+      this.instance = await this.loader.load(this.log, (work) => this.bounded("loading", work));
+      this.coordinator = this.instance.traits.coordinator;
+      await this.loader.noteData();
       // It was destroyed while it loaded.
       if (this.state !== "discovered") return this.release();
       this.move("loaded");
       if (this.instance.problems.length === 0) this.move("validated");
     });
     return this.loading;
+  }
+
+  /** For a plugin that another process hosts: learns what can be known of it without loading the user's files. */
+  async peek(): Promise<void> {
+    this.coordinator = coordinatorOf(await this.loader.inHost());
   }
 
   /** Takes it from `registered` to `active` or `failed`, after `dependencies`. Never rejects. */
@@ -169,21 +164,7 @@ export class Version {
 
   /** Whether its code, or a file that its config names, is no longer what it loaded. */
   async isStale(): Promise<boolean> {
-    if (this.instance?.isStale?.()) return true;
-    const placement = this.placement();
-    if (!this.code.hash && this.state !== "failed") return (await this.hashData()) !== this.dataHash;
-    const code = placement && (await this.core.workers.fingerprint(placement).catch(() => undefined));
-    return (code?.hash ?? "") !== this.code.hash || (await this.hashData()) !== this.dataHash;
-  }
-
-  /** Runs `cleanup` when the plugin goes, or earlier through the returned function. */
-  own(cleanup: () => unknown): Dispose {
-    const entry = () => cleanup();
-    this.cleanups.add(entry);
-    const dispose = () => void (this.cleanups.delete(entry) && entry());
-    // A setup that outlived its timeout may still be registering things.
-    if (this.state === "failed" || this.state === "destroyed") dispose();
-    return dispose;
+    return this.instance?.isStale?.() || this.loader.hasChanged(this.state === "failed");
   }
 
   move(to: State): void {
@@ -191,13 +172,7 @@ export class Version {
     const from = this.state;
     this.state = to;
     this.log.debug({ from, to }, "plugin state");
-    if (this.subscriptions.size || to === "active") this.core.events.invalidate();
-    this.core.events.announce("plugin.state", () => ({
-      plugin: this.entry.name,
-      from,
-      to,
-      reason: this.failure?.message,
-    }));
+    this.deps.onMove(this, from);
   }
 
   private async attempt(from: State, step: () => Promise<void>): Promise<void> {
@@ -207,62 +182,14 @@ export class Version {
     } catch (thrown) {
       const { code, message } = ConclaveError.from(thrown);
       const verb = from === "discovered" ? "load" : "start";
-      const text = this.core.secrets.redact(`"${this.entry.name}" failed to ${verb}: ${message}`);
+      const text = this.deps.secrets.redact(`"${this.entry.name}" failed to ${verb}: ${message}`);
       this.failure = new ConclaveError(code, text, { cause: thrown });
       await this.release();
       if (canMove(this.state, "failed")) this.move("failed");
     }
   }
 
-  private async instantiate(): Promise<Instance> {
-    const { code, config } = this.entry;
-    const { names, source } = this.plan;
-    const scope: ConfigScope = {
-      dir: source.dir,
-      reference: (name) => {
-        const owner = ownerOf(name, names);
-        if (owner === undefined) return noSuchPlugin(name, names);
-        this.references.add(owner);
-        if (owner !== name) this.toolReferences.set(name, owner);
-        return undefined;
-      },
-      mention: (name) => (names.has(name) ? undefined : noSuchPlugin(name, names)),
-      requireRecording: () => {
-        this.needsRecording = true;
-      },
-      dependOn: (file) => this.dataFiles.add(file),
-    };
-    if ("object" in code) return new LocalInstance(code.object, config, scope);
-    if ("builtin" in code)
-      return new LocalInstance((await this.core.catalog[code.builtin]?.())?.default, config, scope);
-
-    const placement = this.placement() as Placement;
-    this.code = await this.core.workers.fingerprint(placement);
-    return this.bounded("loading", this.core.workers.load(placement, scope, this.log));
-  }
-
-  private placement(): Placement | undefined {
-    const { code, name, config, isolation, concurrency, warm, workers, maxMemory, grace } = this.entry;
-    if (!("file" in code)) return undefined;
-    const { dir, file } = this.plan.source;
-    return {
-      ...{ name, config, isolation, concurrency, warm, workers, maxMemory, grace, dir },
-      idempotent: this.entry.idempotent ?? false,
-      file: code.file,
-      root: code.root,
-      private: [join(dir, ".conclave"), ...(file ? [file] : [])],
-      maxPayload: this.plan.config.limits.payload,
-      idleTimeout: this.entry.idleTimeout,
-      startTimeout: this.entry.startTimeout ?? DEFAULT_START_TIMEOUT,
-      permissions: this.entry.permissions ?? NO_PERMISSIONS,
-    };
-  }
-
-  private hashData(): Promise<string> {
-    return hashFiles([...this.dataFiles]);
-  }
-
-  /** Disposes the instance, then undoes what it registered, newest first. */
+  /** Disposes the instance, then undoes what it registered. */
   private async release(): Promise<void> {
     const attempt = async (step: string, action: () => unknown) => {
       try {
@@ -273,9 +200,7 @@ export class Version {
     };
     await attempt("dispose", () => this.instance?.dispose(this.context()));
     this.lifetime?.abort(new ConclaveError("CANCELLED", `"${this.entry.name}" was disposed`));
-    const cleanups = [...this.cleanups].reverse();
-    this.cleanups.clear();
-    for (const cleanup of cleanups) await attempt("a cleanup", cleanup);
+    for (const cleanup of this.registrations.close()) await attempt("a cleanup", cleanup);
   }
 
   /** Workers time their own start, since one may first wait its turn behind many others. */
@@ -292,17 +217,4 @@ export class Version {
       work.then(resolve, reject).finally(() => clearTimeout(timer));
     });
   }
-}
-
-async function hashFiles(files: string[]): Promise<string> {
-  const contents = await Promise.all(files.map((file) => readFile(file).catch(() => "")));
-  return contents.map((content) => hash("sha256", content)).join();
-}
-
-/** The plugin behind a name: itself, or for `<plugin>.<tool>` the longest prefix that is one. */
-export function ownerOf(name: string, names: { has(name: string): boolean }): string | undefined {
-  for (let end = name.length; end > 0; end = name.lastIndexOf(".", end - 1)) {
-    if (names.has(name.slice(0, end))) return name.slice(0, end);
-  }
-  return undefined;
 }

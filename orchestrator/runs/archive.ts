@@ -1,13 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Run } from "../../protocol/call/call.js";
+import { failure } from "../../protocol/call/replies.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Result } from "../../protocol/plugin/context.js";
+import type { Store } from "../../protocol/plugin/store.js";
 import type { Step } from "../../protocol/wire/step.js";
-import type { Core } from "../core.js";
-import { Batches } from "./batches.js";
-import { Journal } from "./journal/journal.js";
-import { Recording } from "./journal/recording.js";
-import type { ResumeOptions } from "./recorder.js";
+import type { Remote } from "../dispatch/remote.js";
+import type { Registry } from "../lifecycle/registry.js";
+import type { Batches } from "./batches.js";
+import type { Definitions } from "./definitions.js";
+import type { ResumeOptions, RunOptions } from "./options.js";
+import type { Recorder } from "./recorder.js";
 import {
   type Approval,
   asRun,
@@ -20,7 +22,10 @@ import {
   stepsOf,
 } from "./records.js";
 import { deleteRun } from "./retention.js";
-import { failure, type RunOptions } from "./runs.js";
+import type { RunIndex } from "./run-index.js";
+import type { Runs } from "./runs.js";
+import type { Supervisor } from "./supervisor.js";
+import type { Tasks } from "./tasks.js";
 import { buildTrace, type TraceNode } from "./trace.js";
 
 export interface ListRunsOptions {
@@ -40,30 +45,43 @@ export interface ApproveOptions extends ResumeOptions {
   all?: boolean;
 }
 
+export interface ArchiveDeps {
+  store(): Promise<Store>;
+  runs: Pick<Runs, "start">;
+  supervisor: Supervisor;
+  recorder: Recorder;
+  definitions: Definitions;
+  index: RunIndex;
+  batches: Batches;
+  registry: Pick<Registry, "coordinatorOf">;
+  tasks: Tasks;
+  remote(): Pick<Remote, "cancelRun"> | undefined;
+}
+
 /** Recorded runs: `app.runs`. Methods that take an id throw NOT_FOUND if there is no such run. */
 export class Archive {
   readonly batches: Batches;
-  readonly #core: Core;
+  readonly #deps: ArchiveDeps;
 
-  constructor(core: Core) {
-    this.#core = core;
-    this.batches = new Batches(core);
+  constructor(deps: ArchiveDeps) {
+    this.#deps = deps;
+    this.batches = deps.batches;
   }
 
   /** Those most lately active first. */
   async list(options: ListRunsOptions = {}): Promise<{ runs: RunRecord[]; next?: number }> {
     const { limit = 50, after, status, agents } = options;
     const runs: RunRecord[] = [];
-    const store = await this.#core.store();
+    const store = await this.#deps.store();
     const filter = { status: status && [status === "interrupted" ? "running" : status], agent: agents };
     const candidates =
       status === "paused"
         ? scan(store, PAUSED, { after, newestFirst: true })
-        : this.#core.runs.recorder.index.candidates(filter, after, status || agents ? Math.max(limit, 50) : limit);
+        : this.#deps.index.candidates(filter, after, status || agents ? Math.max(limit, 50) : limit);
     for await (const listed of candidates) {
       const stored = status === "paused" ? await store.get(RUNS, listed.key) : listed;
       if (!stored) continue;
-      const record = await this.#core.runs.recorder.current(asRun(stored));
+      const record = await this.#deps.recorder.current(asRun(stored));
       if (agents && !agents.includes(record.agent)) continue;
       if ((!status || record.status === status) && runs.push(record) >= limit) return { runs, next: listed.revision };
     }
@@ -71,45 +89,45 @@ export class Archive {
   }
 
   async get(id: string): Promise<RunRecord> {
-    return (await this.#core.runs.recorder.read(id)).record;
+    return (await this.#deps.recorder.read(id)).record;
   }
 
   async trace(id: string): Promise<TraceNode> {
-    return buildTrace(await this.get(id), await readAll<Step>(await this.#core.store(), stepsOf(id)));
+    return buildTrace(await this.get(id), await readAll<Step>(await this.#deps.store(), stepsOf(id)));
   }
 
   /** Those that nobody has decided yet. */
   approvals(id: string): Promise<Approval[]> {
-    return this.#core.runs.recorder.approvalsOf(id).pending();
+    return this.#deps.recorder.approvalsOf(id).pending();
   }
 
   /** Records a run, then runs it in the background of this process. `result` never rejects. */
   async submit(input: unknown, options: RunOptions & { runId: string }): Promise<{ result: Promise<Result> }> {
-    const { runs } = this.#core;
+    const { runs, recorder, tasks } = this.#deps;
     const { runId: id, conversation, user } = options;
-    await runs.track(runs.recorder.enqueue({ id, conversation, user }, input, options));
+    await tasks.track(recorder.enqueue({ id, conversation, user }, input, options));
     const perform = async () => {
       const result = await runs.start(input, { ...options, record: true });
       // One that never got its turn in its conversation would stay queued for ever.
-      const left = result.ok ? undefined : await runs.recorder.read(id);
-      if (left?.record.status === "queued") await runs.recorder.conclude(left.record, left.revision, result);
+      const left = result.ok ? undefined : await recorder.read(id);
+      if (left?.record.status === "queued") await recorder.conclude(left.record, left.revision, result);
       return result;
     };
-    return { result: runs.track(perform().catch((error) => failure(id, ConclaveError.from(error, "UNAVAILABLE")))) };
+    return { result: tasks.track(perform().catch((error) => failure(id, ConclaveError.from(error, "UNAVAILABLE")))) };
   }
 
   /** Goes on with a run that was interrupted, paused, cancelled or failed. No finished step runs again. */
   async resume(id: string, options: ResumeOptions = {}): Promise<Result> {
-    const { runs } = this.#core;
+    const { supervisor, recorder } = this.#deps;
     const { conversation, user } = await this.get(id);
-    return runs.supervise({ id, conversation, user }, options, (bounds) =>
-      runs.recorder.resume(id, { ...options, ...bounds }),
+    return supervisor.supervise({ id, conversation, user }, options, (bounds) =>
+      recorder.resume(id, { ...options, ...bounds }),
     );
   }
 
   /** Decides an approval, by its own id or by its run's, and resumes the run. */
   async approve(id: string, options: ApproveOptions = {}): Promise<Result> {
-    const store = await this.#core.store();
+    const store = await this.#deps.store();
     const isRun = !id.includes(":") || (await store.get(RUNS, id)) !== null;
     const record = await this.get(isRun ? id : id.slice(0, id.lastIndexOf(":")));
     const { id: runId, status } = record;
@@ -123,11 +141,11 @@ export class Archive {
         `run ${runId} has several approvals; name one, or pass --all: ${ids.join(", ")}`,
       );
     }
-    const { recorder } = this.#core.runs;
+    const { recorder, definitions } = this.#deps;
     const approvals = recorder.approvalsOf(runId);
     if (!options.force && !options.reject) {
       const chosen = (await approvals.pending()).filter((approval) => ids.includes(approval.id));
-      recorder.definitions.requireApproved(chosen, await recorder.definitions.changedSince(record), runId);
+      definitions.requireApproved(chosen, await definitions.changedSince(record), runId);
     }
     for (const each of ids) {
       await approvals.decide(each, { approved: !options.reject, reason: options.reason, at: Date.now() });
@@ -144,37 +162,31 @@ export class Archive {
 
   /** Runs the coordinators and model agents again on the recorded replies. It calls nothing else, and stores nothing. */
   async replay(id: string, options: ResumeOptions = {}): Promise<Result> {
-    const { agent, input, conversation, user, history, budget, result } = await this.get(id);
+    const record = await this.get(id);
     // A run that was one plain call has nothing to run again.
-    if (result && !this.#core.registry.slots.get(agent)?.version.entry.coordinates) return result;
-    const journal = new Journal(new Recording(this.#core, id, { mode: "replay" }));
-    const run: Run = { id, conversation, user, journal, isReplay: true };
-    return this.#core.runs.launch(run, input, { ...options, agent, history, budget });
+    if (record.result && !this.#deps.registry.coordinatorOf(record.agent)) return record.result;
+    return this.#deps.recorder.replay(record, options);
   }
 
   /** Cancels a run that is under way in this process or on NATS, or one that is waiting. Says whether it did. */
   async cancel(id: string): Promise<boolean> {
-    const { runs } = this.#core;
-    if (await runs.cancel((run) => run.id === id)) return true;
-    const { record, revision } = await runs.recorder.read(id);
+    const { supervisor, recorder } = this.#deps;
+    if (await supervisor.cancel((run) => run.id === id)) return true;
+    const { record, revision } = await recorder.read(id);
     if (record.status === "running") return this.#cancelElsewhere(id);
     if (record.status !== "paused" && record.status !== "queued" && record.status !== "interrupted") return false;
-    return runs.recorder.conclude(
-      record,
-      revision,
-      failure(id, new ConclaveError("CANCELLED", "the run was cancelled")),
-    );
+    return recorder.conclude(record, revision, failure(id, new ConclaveError("CANCELLED", "the run was cancelled")));
   }
 
   async delete(id: string): Promise<void> {
     const record = await this.get(id);
     if (record.status === "running") throw new ConclaveError("CONFLICT", `run ${id} is running; cancel it first`);
-    await deleteRun(await this.#core.store(), record);
+    await deleteRun(await this.#deps.store(), record);
   }
 
   /** The record is the only answer, so it asks again until that changes, for five seconds at most. */
   async #cancelElsewhere(id: string): Promise<boolean> {
-    const { remote } = this.#core;
+    const remote = this.#deps.remote();
     for (let tries = 0; remote && tries < 50; tries++) {
       remote.cancelRun(id);
       await sleep(100);

@@ -1,10 +1,13 @@
 import { type Plan, STORE } from "../../config/plan.js";
 import { withoutSecret } from "../../config/secrets.js";
 import { ConclaveError } from "../../protocol/errors.js";
+import type { Store } from "../../protocol/plugin/store.js";
 import type { Step } from "../../protocol/wire/step.js";
-import type { Core } from "../core.js";
+import { digest } from "../dispatch/journal/keys.js";
+import type { ActiveConfig } from "../lifecycle/active-config.js";
+import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
-import { type Approval, digest, type RunRecord, readAll, stepsOf } from "./records.js";
+import { type Approval, type RunRecord, readAll, stepsOf } from "./records.js";
 
 const DEFINITIONS = ["definitions"];
 
@@ -15,21 +18,27 @@ type Definition = Record<string, [config: string, code: string]>;
 const BY_CONTENT = "content:";
 
 /** A run or a batch. */
-type Begun = Pick<RunRecord, "id" | "agent" | "definition">;
+type Started = Pick<RunRecord, "id" | "agent" | "definition">;
+
+export interface DefinitionsDeps {
+  config: ActiveConfig;
+  registry: Pick<Registry, "slots">;
+  store(): Promise<Store>;
+}
 
 /** Remembers what each run began with, so that a resume can tell that it would mix two versions. */
 export class Definitions {
   private readonly saved = new WeakMap<Plan, Promise<string>>();
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly deps: DefinitionsDeps) {}
 
   /** Stores the running definition, once, and gives its name. */
   current(): Promise<string> {
-    const { plan } = this.core;
+    const { plan } = this.deps.config;
     const save = async () => {
       const definition = this.describe();
       const name = digest(JSON.stringify(definition));
-      await (await this.core.store()).put(DEFINITIONS, name, definition, { ifRevision: 0 });
+      await (await this.deps.store()).put(DEFINITIONS, name, definition, { ifRevision: 0 });
       return name;
     };
     let saved = this.saved.get(plan);
@@ -41,7 +50,7 @@ export class Definitions {
     return saved;
   }
 
-  async requireUnchanged(record: Begun): Promise<void> {
+  async requireUnchanged(record: Started): Promise<void> {
     const changed = await this.changedSince(record);
     if (changed.length) throw changeError(changed, record.id);
   }
@@ -51,23 +60,24 @@ export class Definitions {
    * its middleware has changed.
    */
   requireApproved(approvals: Approval[], changed: string[], runId: string): void {
-    const { slots } = this.core.registry;
+    const { slots } = this.deps.registry;
     const covered = approvals.flatMap(({ plugin }) => [plugin, ...(slots.get(plugin)?.version.entry.middleware ?? [])]);
     const differing = changed.filter((name) => covered.includes(name));
     if (differing.length) throw changeError(differing, runId);
   }
 
   /** The plugins that are no longer what they were, among those that the run has used or that its agent names. */
-  async changedSince(record: Begun): Promise<string[]> {
+  async changedSince(record: Started): Promise<string[]> {
     if (!record.definition || record.definition === (await this.current())) return [];
-    const store = await this.core.store();
+    const store = await this.deps.store();
     const before = ((await store.get(DEFINITIONS, record.definition))?.value ?? {}) as Definition;
     const now = this.describe();
     const steps = await readAll<Step>(store, stepsOf(record.id));
     const involved = new Set([record.agent, ...steps.flatMap(({ path }) => path)]);
     for (const name of involved) {
-      const version = this.core.registry.slots.get(name)?.version;
-      for (const other of version ? [...version.references, ...version.entry.middleware] : []) involved.add(other);
+      const version = this.deps.registry.slots.get(name)?.version;
+      for (const other of version ? [...version.scope.references, ...version.entry.middleware] : [])
+        involved.add(other);
     }
     // Workers may reach one store by different addresses.
     involved.delete(STORE);
@@ -78,12 +88,12 @@ export class Definitions {
   }
 
   private describe(): Definition {
-    const pairs = [...this.core.registry.slots].map(([name, { version }]) => [name, this.hashes(version)]);
+    const pairs = [...this.deps.registry.slots].map(([name, { version }]) => [name, this.hashes(version)]);
     return Object.fromEntries(pairs);
   }
 
   /** Placement, limits and secrets are left out: changing them changes no result. */
-  private hashes({ entry, sourceHash, dataHash }: Version): Definition[string] {
+  private hashes({ entry, loader: { sourceHash, dataHash } }: Version): Definition[string] {
     const text = (value: unknown) => {
       const seen = new Set<unknown>();
       const plain = (key: string, inner: unknown) => {

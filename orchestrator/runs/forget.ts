@@ -2,9 +2,10 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import { conversationSpace, type Space, type Store, type Stored, userSpace } from "../../protocol/plugin/store.js";
-import type { Core } from "../core.js";
+import type { Events } from "../dispatch/events.js";
 import { asRun, BATCHES, indexesOf, RUNS, type Subject, scan } from "./records.js";
 import { deleteRun } from "./retention.js";
+import type { Supervisor } from "./supervisor.js";
 
 export type { Subject };
 
@@ -31,19 +32,25 @@ export async function noteSpeaker(store: Store, user: string, conversation: stri
   await store.put(speakers(conversation), user, null);
 }
 
+export interface ForgetDeps {
+  store(): Promise<Store>;
+  supervisor: Pick<Supervisor, "cancel">;
+  events: Pick<Events, "emitAndWait">;
+}
+
 /** Stops the subject's runs in this process, deletes its records and memories, and tells the plugins to do the same. */
-export async function forget(core: Core, { user, conversation }: Subject): Promise<void> {
+export async function forget(deps: ForgetDeps, { user, conversation }: Subject): Promise<void> {
   if (user === "" || conversation === "" || (user ?? conversation) === undefined) {
     throw new ConclaveError("INVALID_INPUT", "name a user or a conversation to forget");
   }
   const belongs = (to: Subject) =>
     to.user === (user ?? to.user) && to.conversation === (conversation ?? to.conversation);
-  await core.runs.cancel(belongs);
-  const store = await core.store();
+  await deps.supervisor.cancel(belongs);
+  const store = await deps.store();
   await forgetRuns(store, { user, conversation }, belongs);
   await forEachIn(store, BATCHES, ({ key, value }) => belongs(value as Subject) && store.delete(BATCHES, key));
   await forgetMemories(store, { user, conversation });
-  const [failed] = await core.events.emitAndWait({
+  const [failed] = await deps.events.emitAndWait({
     event: "data.forgotten",
     payload: { user, conversation } as Json,
     from: "",

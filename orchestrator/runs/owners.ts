@@ -3,7 +3,7 @@ import { readlink } from "node:fs/promises";
 import { hostname } from "node:os";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Store } from "../../protocol/plugin/store.js";
-import type { Core } from "../core.js";
+import type { Remote } from "../dispatch/remote.js";
 
 const OWNERS = ["owners"];
 const HEARTBEAT = 2000;
@@ -13,6 +13,13 @@ const LEASE = 15_000;
 const MAX_BLOCK = 600_000;
 
 type Heartbeat = { machine: string; pid: number; expires: number; node?: string };
+
+export interface OwnersDeps {
+  store(): Promise<Store>;
+  remote(): Pick<Remote, "id" | "hasPulse"> | undefined;
+  /** Told when another process has taken this one for dead, and may now be running its work. */
+  onLost(reason: ConclaveError): void;
+}
 
 /**
  * Tells which processes are alive. A run or a lock names its owner, and each owner keeps one heartbeat in the store,
@@ -28,11 +35,7 @@ export class Owners {
   private expires = Number.POSITIVE_INFINITY;
   private machineName: Promise<string> | undefined;
 
-  /** `onLost` is told when another process has taken this one for dead, and may now be running its work. */
-  constructor(
-    private readonly core: Core,
-    private readonly onLost: (reason: ConclaveError) => void,
-  ) {}
+  constructor(private readonly deps: OwnersDeps) {}
 
   /** This process's name as an owner. */
   join(): Promise<string> {
@@ -49,13 +52,13 @@ export class Owners {
 
   async isAlive(owner: string): Promise<boolean> {
     if (owner === this.id) return true;
-    const store = await this.core.store();
+    const store = await this.deps.store();
     const record = await store.get(OWNERS, owner);
     if (!record) return false;
     const { machine, pid, expires, node } = record.value as Heartbeat;
     if (machine !== (await this.machine()) || exists(pid)) {
       if (expires > Date.now()) return true;
-      if (node && expires + MAX_BLOCK > Date.now() && (await this.core.remote?.hears(node))) return true;
+      if (node && expires + MAX_BLOCK > Date.now() && (await this.deps.remote()?.hasPulse(node))) return true;
     }
     // Should it be only stalled, its next heartbeat now fails, and it stops its runs.
     await store.delete(OWNERS, owner, { ifRevision: record.revision });
@@ -78,11 +81,11 @@ export class Owners {
     this.id = undefined;
     clearTimeout(this.timer);
     await this.beating;
-    if (id) await (await this.core.store()).delete(OWNERS, id);
+    if (id) await (await this.deps.store()).delete(OWNERS, id);
   }
 
   private async enrol(): Promise<string> {
-    const [store, id] = [await this.core.store(), randomUUID()];
+    const [store, id] = [await this.deps.store(), randomUUID()];
     const revision = (await store.reach()) === "process" ? null : await this.beat(store, id, 0);
     this.id = id;
     if (revision !== null) this.schedule(store, id, revision);
@@ -91,7 +94,7 @@ export class Owners {
 
   private async beat(store: Store, id: string, ifRevision: number): Promise<number | null> {
     const [machine, expires] = [await this.machine(), Date.now() + LEASE];
-    const heartbeat: Heartbeat = { machine, pid: process.pid, expires, node: this.core.remote?.id };
+    const heartbeat: Heartbeat = { machine, pid: process.pid, expires, node: this.deps.remote()?.id };
     const revision = await store.put(OWNERS, id, heartbeat, { ifRevision });
     if (revision !== null) this.expires = expires;
     return revision;
@@ -104,7 +107,7 @@ export class Owners {
       if (this.id !== id) return;
       if (next !== undefined) return this.schedule(store, id, next);
       this.id = this.membership = undefined;
-      this.onLost(new ConclaveError("CONFLICT", "this process stalled, and another has taken over its runs"));
+      this.deps.onLost(new ConclaveError("CONFLICT", "this process stalled, and another has taken over its runs"));
     };
     this.beatNow = () => {
       clearTimeout(this.timer);

@@ -1,23 +1,22 @@
-import { now, type Run } from "../../protocol/call/call.js";
+import { now } from "../../protocol/call/clock.js";
+import type { Run } from "../../protocol/call/run.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
 import type { Result } from "../../protocol/plugin/context.js";
-import type { Core } from "../core.js";
-import { changeError, Definitions } from "./definitions.js";
-import { Approvals, rejection, withoutUnmade } from "./journal/approvals.js";
-import { Journal } from "./journal/journal.js";
-import { Recording, type RecordingOptions } from "./journal/recording.js";
-import { masker } from "./mask.js";
+import type { Store } from "../../protocol/plugin/store.js";
+import { recordRun } from "../dispatch/journal/journal.js";
+import type { ActiveConfig } from "../lifecycle/active-config.js";
+import { changeError, type Definitions } from "./definitions.js";
+import type { Launcher } from "./launcher.js";
+import type { Mask } from "./mask.js";
+import type { LaunchOptions, ResumeOptions, RunOptions, Supervision } from "./options.js";
+import type { Owners } from "./owners.js";
+import { Approvals, rejection, withoutUnmade } from "./recording/approvals.js";
+import type { NewRecording, RecordingOptions } from "./recording/stored-recording.js";
 import { asRun, FORMAT, indexesOf, PAUSED, RUNS, type RunRecord } from "./records.js";
-import { deleteRun, Retention } from "./retention.js";
-import { RunIndex } from "./run-index.js";
-import type { LaunchOptions, RunOptions, Runs, Supervision } from "./runs.js";
-import { Shown } from "./stream-history.js";
-
-export interface ResumeOptions extends Pick<RunOptions, "signal" | "timeout" | "onChunk" | "traceparent"> {
-  /** Goes on even though the config or the code has changed. */
-  force?: boolean;
-}
+import { deleteRun, type Retention } from "./retention.js";
+import type { RunIndex } from "./run-index.js";
+import { StreamHistory } from "./stream-history.js";
 
 interface ClaimOptions extends ResumeOptions, Partial<Omit<Supervision, "signal">> {
   /** It follows a rejection, which no change of definition may stand in the way of. */
@@ -26,30 +25,32 @@ interface ClaimOptions extends ResumeOptions, Partial<Omit<Supervision, "signal"
   requeue?(result: Result, record: RunRecord): RunRecord | undefined;
 }
 
+export interface RecorderDeps {
+  config: ActiveConfig;
+  store(): Promise<Store>;
+  mask: Mask;
+  owners: Owners;
+  definitions: Definitions;
+  index: RunIndex;
+  retention: Retention;
+  launcher: Launcher;
+  newRecording: NewRecording;
+}
+
 /** Keeps the record of each run. Writing `running` into it, by compare-and-set, is what entitles a process to run it. */
 export class Recorder {
-  readonly definitions: Definitions;
-  readonly index: RunIndex;
-  private readonly retention: Retention;
   /** The runs that this process is executing. */
   private readonly mine = new Set<string>();
 
-  constructor(
-    private readonly core: Core,
-    private readonly runs: Runs,
-  ) {
-    this.definitions = new Definitions(core);
-    this.index = new RunIndex(core);
-    this.retention = new Retention(core);
-  }
+  constructor(private readonly deps: RecorderDeps) {}
 
   /** Runs it, unless its id has been seen before. */
   async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
     const record = await this.draft(run, input, options);
     const [store, owner, definition] = await Promise.all([
-      this.core.store(),
-      this.runs.owners.join(),
-      this.definitions.current(),
+      this.deps.store(),
+      this.deps.owners.join(),
+      this.deps.definitions.current(),
     ]);
     const claimed: RunRecord = { ...record, status: "running", attempts: 1, owner, definition };
     const result = await this.claim(claimed, 0, { mode: "new" }, options);
@@ -80,8 +81,8 @@ export class Recorder {
       status: "running",
       attempts: record.attempts + 1,
       crashes: record.result ? 0 : record.crashes + Number(record.status === "interrupted"),
-      owner: await this.runs.owners.join(),
-      definition: onStray ? record.definition : await this.definitions.current(),
+      owner: await this.deps.owners.join(),
+      definition: onStray ? record.definition : await this.deps.definitions.current(),
       result: undefined,
       endedAt: undefined,
     };
@@ -90,8 +91,18 @@ export class Recorder {
     return result;
   }
 
+  /** Runs the coordinators of a recorded run again, on the recorded replies. */
+  replay(
+    { id, agent, input, conversation, user, history, budget }: RunRecord,
+    options: ResumeOptions,
+  ): Promise<Result> {
+    const run: Run = { id, conversation, user, isReplay: true };
+    recordRun(run, this.deps.newRecording(id, { mode: "replay" }));
+    return this.deps.launcher.launch(run, input, { ...options, agent, history, budget });
+  }
+
   async read(id: string): Promise<{ record: RunRecord; revision: number }> {
-    const stored = await (await this.core.store()).get(RUNS, id);
+    const stored = await (await this.deps.store()).get(RUNS, id);
     if (!stored) throw new ConclaveError("NOT_FOUND", `there is no recorded run "${id}"`);
     return { record: await this.current(asRun(stored)), revision: stored.revision };
   }
@@ -99,13 +110,13 @@ export class Recorder {
   /** The record, marked `interrupted` if whoever was running it no longer is. */
   async current(record: RunRecord): Promise<RunRecord> {
     if (record.status !== "running" || this.mine.has(record.id)) return record;
-    const { owners } = this.runs;
+    const { owners } = this.deps;
     const isRunning = !owners.isSelf(record.owner) && (await owners.isAlive(record.owner ?? ""));
     return isRunning ? record : { ...record, status: "interrupted" };
   }
 
   approvalsOf(id: string): Approvals {
-    return new Approvals(() => this.core.store(), masker(this.core), id);
+    return new Approvals(() => this.deps.store(), this.deps.mask, id);
   }
 
   /** Ends a run that no process is running. Says whether the record was still as it had been read. */
@@ -114,7 +125,7 @@ export class Recorder {
     const status = result.ok ? "done" : code === "PAUSED" ? "paused" : code === "CANCELLED" ? "cancelled" : "failed";
     const shown = status === "paused" ? record.shown : undefined;
     const ended: RunRecord = { ...record, status, result, shown, owner: undefined, endedAt: Math.ceil(now()) };
-    const store = await this.core.store();
+    const store = await this.deps.store();
     if (status === "paused") await store.put(PAUSED, record.id, null);
     const isWritten = (await store.put(RUNS, record.id, ended, { ifRevision: revision })) !== null;
     const mayHavePaused = record.attempts > 1 || record.status === "paused";
@@ -124,7 +135,7 @@ export class Recorder {
 
   /** A new record is listed under its user and its conversation, in the same commit where the store has them. */
   private async save(record: RunRecord, ifRevision: number): Promise<number | null> {
-    const store = await this.core.store();
+    const store = await this.deps.store();
     const listings = ifRevision ? [] : indexesOf(record).map((index) => store.put(index, record.id, null));
     const [revision] = await Promise.all([store.put(RUNS, record.id, record, { ifRevision }), ...listings]);
     return revision;
@@ -143,14 +154,14 @@ export class Recorder {
     try {
       const revision = await this.save(record, ifRevision);
       if (revision === null) return undefined;
-      this.retention.sweepIfDue();
-      this.index.noteRun();
+      this.deps.retention.sweepIfDue();
+      this.deps.index.noteRun();
       const { result, shown } = await this.perform(record, how, options);
       const again = options.requeue?.(result, record);
       if (await (again ? this.save(again, revision) : this.conclude({ ...record, shown }, revision, result)))
         return result;
       // Another process may have forgotten it, and then the steps that were written since must go too.
-      const store = await this.core.store();
+      const store = await this.deps.store();
       if (!(await store.get(RUNS, id))) await deleteRun(store, record);
       throw new ConclaveError("CONFLICT", `run ${id} was taken over or deleted while it ran here`);
     } finally {
@@ -163,13 +174,13 @@ export class Recorder {
    * keeps to its path, and this gives the error for when it does not.
    */
   private async checkDefinition(record: RunRecord, { isRejecting }: ClaimOptions): Promise<ConclaveError | undefined> {
-    const changed = await this.definitions.changedSince(record);
+    const changed = await this.deps.definitions.changedSince(record);
     if (changed.length === 0) return undefined;
     const approvals = this.approvalsOf(record.id);
     const [all, unmade] = await Promise.all([approvals.all(), approvals.unmade()]);
     if (all.length === 0) throw changeError(changed, record.id);
     // An approved call that is still to be made is checked even so, but then after the rejection has been stored.
-    this.definitions.requireApproved(unmade, changed, record.id);
+    this.deps.definitions.requireApproved(unmade, changed, record.id);
     const rejected = isRejecting && unmade.length === 0 && all.findLast(({ decision }) => decision?.approved === false);
     return rejected ? rejection(rejected) : changeError(changed, record.id);
   }
@@ -179,11 +190,13 @@ export class Recorder {
     how: RecordingOptions,
     options: ClaimOptions,
   ): Promise<{ result: Result; shown: RunRecord["shown"] }> {
-    const recording = new Recording(this.core, id, { ...how, attempt: attempts });
-    const stream = options.onChunk && new Shown(options.onChunk, shown);
+    const recording = this.deps.newRecording(id, { ...how, attempt: attempts });
+    const stream = options.onChunk && new StreamHistory(options.onChunk, shown);
     const settings = { ...options, agent, history, budget, onChunk: stream?.write };
     const waiting = how.mode === "resume" ? await recording.approvals.pending() : [];
-    let result = await this.runs.launch({ id, conversation, user, journal: new Journal(recording) }, input, settings);
+    const run: Run = { id, conversation, user };
+    recordRun(run, recording);
+    let result = await this.deps.launcher.launch(run, input, settings);
     if (!result.ok) await recording.flush();
     const isPaused = !result.ok && result.error.code === "PAUSED";
     if (isPaused) result.details = { ...result.details, approvals: await recording.approvals.pending() };
@@ -197,11 +210,11 @@ export class Recorder {
   private draft(
     { id, conversation, user }: Run,
     input: unknown,
-    { agent = this.core.entry, history, budget }: RunOptions,
+    { agent = this.deps.config.entry, history, budget }: RunOptions,
   ): Promise<RunRecord> {
     return this.masked({
       ...{ format: FORMAT, id, status: "queued", agent, conversation, user, history, budget },
-      input: copyJson(input, "INVALID_INPUT", this.core.limits.payload),
+      input: copyJson(input, "INVALID_INPUT", this.deps.config.limits.payload),
       attempts: 0,
       crashes: 0,
       startedAt: Math.floor(now()),
@@ -210,7 +223,7 @@ export class Recorder {
 
   /** The first attempt starts from the masked request too, or a resume could take another path. */
   private async masked(record: RunRecord): Promise<RunRecord> {
-    const mask = masker(this.core);
+    const mask = this.deps.mask;
     const history =
       record.history &&
       Promise.all(record.history.map(async (said) => ({ ...said, content: await mask(said.content) })));

@@ -1,4 +1,3 @@
-import { hash } from "node:crypto";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Budget, Result, Utterance } from "../../protocol/plugin/context.js";
@@ -6,9 +5,6 @@ import type { ListOptions, Space, Store, Stored } from "../../protocol/plugin/st
 
 /** Of run records and all that hangs on them. */
 export const FORMAT = 1;
-
-/** The key of a run's first call. */
-export const ROOT_KEY = "run";
 
 export const RUNS: Space = ["runs"];
 /** Lists the runs that have paused, so that finding them does not mean reading all. Their records have the last word. */
@@ -66,10 +62,6 @@ export type Approval = {
   /** When the approved call was made. */
   usedAt?: number;
 };
-
-export function digest(text: string): string {
-  return hash("sha256", text, "base64url").slice(0, 16);
-}
 
 export function asRun({ value }: Stored): RunRecord {
   const record = value as RunRecord;

@@ -1,8 +1,10 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Store } from "../../protocol/plugin/store.js";
-import type { Core } from "../core.js";
+import type { ActiveConfig } from "../lifecycle/active-config.js";
+import type { Logger } from "../log.js";
 import { asRun, BATCHES, indexesOf, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
 import { pruneIndex } from "./run-index.js";
+import type { Tasks } from "./tasks.js";
 
 const SWEEP_EVERY = 3_600_000;
 /** One page is deleted even while closing, so that a store that only short commands use still shrinks. */
@@ -17,27 +19,35 @@ export async function deleteRun(
   await Promise.all([RUNS, ...indexesOf(subject)].map((space) => store.delete(space, id)));
 }
 
+export interface RetentionDeps {
+  config: ActiveConfig;
+  store(): Promise<Store>;
+  tasks: Tasks;
+  log: Logger;
+  isClosed(): boolean;
+}
+
 /** Deletes runs that ended longer ago than `retention`. One that is waiting to go on is kept. */
 export class Retention {
   private nextSweep = 0;
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly deps: RetentionDeps) {}
 
   /** One sweep at a time: the pause before the next is counted from its end. */
   sweepIfDue(): void {
     if (Date.now() < this.nextSweep) return;
     this.nextSweep = Number.POSITIVE_INFINITY;
-    this.core.runs
+    this.deps.tasks
       .track(this.sweep())
-      .catch((error) => this.core.log.warn({ err: error }, "could not delete old runs"))
+      .catch((error) => this.deps.log.warn({ err: error }, "could not delete old runs"))
       .finally(() => {
-        this.nextSweep = Date.now() + Math.min(SWEEP_EVERY, this.core.plan.config.retention);
+        this.nextSweep = Date.now() + Math.min(SWEEP_EVERY, this.deps.config.plan.config.retention);
       });
   }
 
   private async sweep(): Promise<void> {
-    const store = await this.core.store();
-    const cutoff = Date.now() - this.core.plan.config.retention;
+    const store = await this.deps.store();
+    const cutoff = Date.now() - this.deps.config.plan.config.retention;
     const expired: RunRecord[] = [];
     let swept = 0;
     // Many at once, so that they share commits and keep up with a busy host.
@@ -51,7 +61,7 @@ export class Retention {
       if (status === "done" || status === "failed" || status === "cancelled") expired.push(record);
       if (expired.length < PAGE) continue;
       await flush();
-      if (this.core.isClosed) break;
+      if (this.deps.isClosed()) break;
       // The memory store never waits, so without this the sweep would hold the event loop.
       await nextTurn();
     }

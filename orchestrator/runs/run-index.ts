@@ -1,7 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Space, Store, Stored } from "../../protocol/plugin/store.js";
-import type { Core } from "../core.js";
-import { digest, RUNS, type RunRecord, scan } from "./records.js";
+import { digest } from "../dispatch/journal/keys.js";
+import type { Logger } from "../log.js";
+import { RUNS, type RunRecord, scan } from "./records.js";
+import type { Tasks } from "./tasks.js";
 
 /** What runs can be found by. */
 const KEYS = {
@@ -44,6 +46,13 @@ function listsFor(filter: RunFilter): string[] | undefined {
   return combinations.map((values) => listName(keys, values));
 }
 
+export interface RunIndexDeps {
+  store(): Promise<Store>;
+  tasks: Tasks;
+  log: Logger;
+  isClosed(): boolean;
+}
+
 /**
  * Finds runs by their keys. Recording a run writes nothing here: the index follows the records in the order of their
  * revisions, a block at a time, so it also covers what older versions wrote. An entry is the revision of a record,
@@ -53,7 +62,7 @@ export class RunIndex {
   private unindexed = 0;
   private updating?: Promise<void>;
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly deps: RunIndexDeps) {}
 
   noteRun(): void {
     if (++this.unindexed % BLOCK_RUNS === 0) void this.update(BLOCK_RUNS);
@@ -61,7 +70,7 @@ export class RunIndex {
 
   /** Every record below the revision `after` that passes the filter, newest first. Others may be among them. */
   async *candidates(filter: RunFilter, after: number | undefined, limit: number): AsyncGenerator<Stored> {
-    const store = await this.core.store();
+    const store = await this.deps.store();
     const lists = listsFor(filter);
     if (!lists || !(await isOrdered(store))) return yield* scan(store, RUNS, { after, newestFirst: true, limit });
 
@@ -82,9 +91,9 @@ export class RunIndex {
 
   /** Indexes new records while there are at least `least`. If it fails, as on a full disk, searches scan the rest. */
   private update(least: number): Promise<void> {
-    this.updating ??= this.core.runs
+    this.updating ??= this.deps.tasks
       .track(this.catchUp(least))
-      .catch((error) => this.core.log.warn({ err: error }, "could not index runs"))
+      .catch((error) => this.deps.log.warn({ err: error }, "could not index runs"))
       .finally(() => {
         this.updating = undefined;
       });
@@ -92,9 +101,9 @@ export class RunIndex {
   }
 
   private async catchUp(least: number): Promise<void> {
-    const store = await this.core.store();
+    const store = await this.deps.store();
     if (!(await isOrdered(store))) return;
-    while (!this.core.isClosed) {
+    while (!this.deps.isClosed()) {
       const head = await readHead(store);
       const block = await nextBlock(store, head.block.through, least);
       if (!block) return;

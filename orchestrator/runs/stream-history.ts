@@ -1,5 +1,5 @@
 import type { Chunk } from "../../protocol/plugin/context.js";
-import { digest } from "./records.js";
+import { digest } from "../dispatch/journal/keys.js";
 
 type Listener = (chunk: Chunk) => void | Promise<void>;
 
@@ -11,7 +11,7 @@ const MAX_SIZE = 1_000_000;
  * pause writes much of that again, and its listener is spared it. Only a whole stretch counts as a repeat, so that new
  * text which begins like an old one loses nothing.
  */
-export class Shown {
+export class StreamHistory {
   private readonly repeats: string[];
   /** Text that may yet turn out to be a repeat. */
   private held: Chunk[] = [];

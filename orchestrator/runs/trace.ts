@@ -2,7 +2,8 @@ import type { ErrorData } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Usage } from "../../protocol/plugin/context.js";
 import type { Step } from "../../protocol/wire/step.js";
-import { ROOT_KEY, type RunRecord } from "./records.js";
+import { ROOT_KEY } from "../dispatch/journal/keys.js";
+import type { RunRecord } from "./records.js";
 
 /** One call of a recorded run, with the calls that it made. Times are in milliseconds. */
 export type TraceNode = {

@@ -1,11 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { now, type Run } from "../../protocol/call/call.js";
+import { now } from "../../protocol/call/clock.js";
+import type { Run } from "../../protocol/call/run.js";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
 import type { Dispose } from "../../protocol/plugin/context.js";
 import type { Store } from "../../protocol/plugin/store.js";
 import { LONGEST_TIMER } from "../../protocol/settings/schemas.js";
+import { backoff } from "../../protocol/util/backoff.js";
 import { whenAborted } from "../../protocol/util/signals.js";
-import type { Core } from "../core.js";
+import type { ActiveConfig } from "../lifecycle/active-config.js";
+import type { Logger } from "../log.js";
 import { noteSpeaker } from "./forget.js";
 import type { Owners } from "./owners.js";
 
@@ -14,19 +17,23 @@ type Wait = (promise: Promise<unknown>) => Promise<void>;
 const LOCKS = ["turns"];
 const POLL = { first: 5, longest: 200 };
 
+export interface TurnsDeps {
+  config: ActiveConfig;
+  store(): Promise<Store>;
+  owners: Owners;
+  log: Logger;
+}
+
 /** Makes the runs of one conversation take turns: by a line in this process, and by a lock in a store that others share. */
 export class Turns {
   private readonly lines = new Map<string, { last: Promise<unknown>; length: number }>();
 
-  constructor(
-    private readonly core: Core,
-    private readonly owners: Owners,
-  ) {}
+  constructor(private readonly deps: TurnsDeps) {}
 
   async take<T>(run: Run, signal: AbortSignal, deadline: number, work: () => Promise<T>): Promise<T> {
     const key = JSON.stringify([run.user, run.conversation]);
     const line = this.lines.get(key) ?? { last: Promise.resolve(), length: 0 };
-    if (line.length > this.core.limits.queue) {
+    if (line.length > this.deps.config.limits.queue) {
       throw new ConclaveError("OVERLOADED", `${line.length} runs are waiting in this conversation (limits.queue)`);
     }
     const ahead = line.last;
@@ -38,13 +45,13 @@ export class Turns {
     const wait: Wait = (promise) => waitFor(promise, signal, deadline);
     try {
       if (line.length++ > 0) await wait(ahead);
-      const store = await this.core.store();
+      const store = await this.deps.store();
       const unlock = (await store.reach()) === "process" ? undefined : await this.lock(store, key, wait);
       try {
         if (run.user !== undefined) await noteSpeaker(store, run.user, run.conversation as string);
         return await work();
       } finally {
-        await unlock?.().catch((error) => this.core.log.error({ err: error }, "could not release a conversation"));
+        await unlock?.().catch((error) => this.deps.log.error({ err: error }, "could not release a conversation"));
       }
     } finally {
       // One that gave up early must not let the next overtake those ahead of it.
@@ -54,16 +61,15 @@ export class Turns {
   }
 
   private async lock(store: Store, key: string, wait: Wait): Promise<() => Promise<void>> {
-    for (let pause = POLL.first, ifRevision = 0; ; ) {
-      const owner = await this.owners.join();
+    for (let pauses = 0, ifRevision = 0; ; pauses++) {
+      const owner = await this.deps.owners.join();
       const revision = await store.put(LOCKS, key, owner, { ifRevision });
       if (revision !== null) return () => store.delete(LOCKS, key, { ifRevision: revision });
       const held = await store.get(LOCKS, key);
       // This process runs one turn at a time, so a lock in its own name is one that it failed to release.
-      const isFree = !held || held.value === owner || !(await this.owners.isAlive(String(held.value)));
+      const isFree = !held || held.value === owner || !(await this.deps.owners.isAlive(String(held.value)));
       ifRevision = isFree ? (held?.revision ?? 0) : 0;
-      if (!isFree) await wait(sleep(pause));
-      pause = Math.min(POLL.longest, pause * 2);
+      if (!isFree) await wait(sleep(backoff(pauses, POLL)));
     }
   }
 }

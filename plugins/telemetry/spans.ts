@@ -29,10 +29,13 @@ export function spanObserver(host: Host, tracer: Tracer, withContent: boolean): 
       "conclave.plugin": call.to,
       "conclave.isolation": plugin.isolation,
       "conclave.group": plugin.group,
-      "conclave.step": call.step,
+      "conclave.step": call.request.step,
     });
-    const span = tracer.start({ name, kind, attributes, start: call.startedAt }, parseTraceparent(call.traceparent));
-    call.traceparent = formatTraceparent(span.context);
+    const span = tracer.start(
+      { name, kind, attributes, start: call.clock.startedAt },
+      parseTraceparent(call.traceparent),
+    );
+    call.enterSpan(formatTraceparent(span.context));
     const { end } = span;
     if (!end) return;
 
@@ -40,7 +43,7 @@ export function spanObserver(host: Host, tracer: Tracer, withContent: boolean): 
     // Now, since the callee may change its payload.
     const input = withContent && inputContent(operation, payload);
     call.onSettle(() => {
-      const ending = outcomeOf(call, operation, plugin);
+      const ending = outcomeOf(call, operation, plugin.state);
       if (input) Object.assign(ending.attributes, input, call.error ? {} : outputContent(operation, call.output));
       // An error's message may quote the input.
       if (withContent && ending.failure) ending.failure = call.error?.message;
@@ -49,7 +52,7 @@ export function spanObserver(host: Host, tracer: Tracer, withContent: boolean): 
   };
 }
 
-function nameOf({ to, operation, upstream }: Call, payload: Json, plugin: PluginFacts): Naming {
+function nameOf({ to, request: { operation, upstream } }: Call, payload: Json, plugin: PluginFacts): Naming {
   // Its sender has made the GenAI span, and a second would count the tokens twice.
   if (upstream) return { name: `serve ${to}`, kind: "SERVER", attributes: {} };
   const kind = plugin.state === "remote" ? "CLIENT" : "INTERNAL";
@@ -84,11 +87,14 @@ function modelCall(to: string, payload: Json, { use, config }: PluginFacts): Nam
   return { name: `${operation} ${model}`, kind: "CLIENT", attributes };
 }
 
-function outcomeOf(call: Call, operation: string | undefined, { state }: PluginFacts): Ending {
-  const { error, spent, runningAt, startedAt, endedAt: end } = call;
-  const attributes: Attributes = { "conclave.wait_ms": runningAt ? runningAt - startedAt : undefined };
+function outcomeOf(call: Call, operation: string | undefined, state: string): Ending {
+  const { startedAt } = call.clock;
+  const { error, spent, runningAt, endedAt: end = startedAt } = call;
+  const attributes: Attributes = {
+    "conclave.wait_ms": runningAt && state !== "remote" ? runningAt - startedAt : undefined,
+  };
   // A step that a resumed run reads from its journal has used no tokens this time.
-  if (spent && operation && (runningAt || state === "remote")) {
+  if (spent && operation && runningAt) {
     attributes["gen_ai.usage.input_tokens"] = spent.inputTokens;
     attributes["gen_ai.usage.output_tokens"] = spent.outputTokens;
   }

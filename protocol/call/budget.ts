@@ -4,7 +4,7 @@ import type { Budget, Spend } from "../plugin/context.js";
 const KEYS = ["steps", "tokens", "cost"] as const;
 
 /** A call, as far as its budget goes. */
-type Account = { to: string; budget?: Budget; spent?: Required<Spend>; parent?: Account };
+type Account = { to: string; budget?: Budget; spent?: Readonly<Required<Spend>>; parent?: Account };
 
 function usedBy({ spent }: Account): Required<Budget> {
   const { steps = 0, inputTokens = 0, outputTokens = 0, cost = 0 } = spent ?? {};

@@ -1,19 +1,29 @@
 import { randomUUID } from "node:crypto";
 import { budgetLeft } from "../call/budget.js";
-import { Call, mergeState, now, type Run, type Upstream } from "../call/call.js";
+import { Call, type CallRequest } from "../call/call.js";
+import { now } from "../call/clock.js";
+import { chainOf, runUsageOf, serialCallersOf } from "../call/lineage.js";
+import { mergeState, type Run, type Upstream } from "../call/run.js";
 import { ConclaveError, type ErrorData } from "../errors.js";
 import type { Json } from "../json.js";
-import { PROTOCOL_VERSION, type Request, type Response } from "../wire/message.js";
-import type { TransportHost } from "./host.js";
+import { type Handover, PROTOCOL_VERSION, type Request, type Response } from "../wire/message.js";
+import type { Outcome } from "../wire/step.js";
 
 const some = (names: string[]): string[] | undefined => (names.length ? names : undefined);
 const timeLeft = (deadline: number): number | undefined =>
   deadline === Number.POSITIVE_INFINITY ? undefined : Math.max(0, Math.ceil(deadline - now()));
 
-export function requestOf(call: Call, payload: Json, id: string, sender: string, repeat = false): Request {
-  const { run, deadline } = call;
-  const { journal, attempt, progress, inherited } = run.journal?.handover(call) ?? {};
-  const above = call.hops > 1 ? call.chain.slice(0, -1) : undefined;
+export function requestOf(
+  call: Call,
+  payload: Json,
+  id: string,
+  sender: string,
+  { repeat = false, ...handover }: Handover & { repeat?: boolean } = {},
+): Request {
+  const { run, clock } = call;
+  const { operation, history, sink, detached } = call.request;
+  const { journal, attempt, progress, inherited } = handover;
+  const above = call.hops > 1 ? chainOf(call).slice(0, -1) : undefined;
   return {
     v: PROTOCOL_VERSION,
     id,
@@ -24,17 +34,17 @@ export function requestOf(call: Call, payload: Json, id: string, sender: string,
     runId: run.id,
     conversation: run.conversation,
     user: run.user,
-    operation: call.operation,
+    operation,
     traceparent: call.traceparent ?? undefined,
-    timeout: timeLeft(deadline),
-    ceiling: timeLeft(Math.max(deadline, call.ceiling)) ?? null,
+    timeout: timeLeft(clock.deadline),
+    ceiling: timeLeft(clock.ceiling) ?? null,
     path: above?.map(({ plugin }) => plugin),
     elapsed: above?.map(({ startedAt }) => Math.max(0, Math.round(now() - startedAt))),
-    runUsage: above && call.runUsage,
-    holding: some(call.holding),
-    history: call.history ?? undefined,
-    stream: call.sink && true,
-    detached: call.detached || undefined,
+    runUsage: above && runUsageOf(call),
+    holding: some(serialCallersOf(call)),
+    history: history ?? undefined,
+    stream: sink && true,
+    detached: detached || undefined,
     budget: budgetLeft(call),
     key: call.key,
     // The attempt that was lost may have recorded steps.
@@ -53,8 +63,7 @@ export function requestOf(call: Call, payload: Json, id: string, sender: string,
 /** The first call of this process's part of a run. */
 export function callOf(
   request: Request,
-  host: TransportHost,
-  listeners: Pick<Upstream, "onSpend" | "onWait">,
+  { sink, ...listeners }: Pick<Upstream, "onSpend" | "onWait"> & Pick<CallRequest, "sink">,
   deliver: () => void,
 ): Call {
   const { runId: id = randomUUID(), conversation, user, state, journal, path = [], holding = [] } = request;
@@ -65,33 +74,22 @@ export function callOf(
     state: state && mergeState(undefined, state),
     isReplay: journal === "replay",
   };
-  if (journal || request.progress || request.inherited) run.journal = host.journal(id, request);
-  const call = new Call(run, undefined, request.from, request.to, deliver);
-  const startedAt = request.elapsed?.map((elapsed) => call.startedAt - elapsed) ?? [];
-  call.upstream = {
-    path,
-    holding,
-    startedAt,
-    usage: request.runUsage,
-    isApproved: request.approved === true,
-    ...listeners,
-  };
-  call.hops = path.length + 1;
-  call.operation = request.operation;
-  call.traceparent = request.traceparent;
-  call.history = request.history;
-  call.detached = request.detached === true;
-  call.budget = request.budget;
-  call.key = request.key;
-  run.journal?.receive(call, request);
+  const { from, to, operation, traceparent, history, detached, budget, payload: input, runUsage: usage } = request;
+  const startedAt = request.elapsed?.map((elapsed) => now() - elapsed) ?? [];
+  const upstream = { path, holding, startedAt, usage, isApproved: request.approved === true, ...listeners };
+  const call = new Call(
+    { run, from, to, input, operation, traceparent, history, detached, budget, sink, upstream },
+    deliver,
+  );
+  if (request.key !== undefined) call.name(request.key);
   // A sender that gives no `ceiling` never stops its own clock, so its `timeout` is final.
   const { timeout = Number.POSITIVE_INFINITY, ceiling = timeout } = request;
-  if (ceiling !== null) call.limit(ceiling);
-  call.allow(timeout);
+  if (ceiling !== null) call.clock.limit(ceiling);
+  call.clock.limitRunning(timeout);
   return call;
 }
 
-export function responseOf(call: Call, request: Request, seq: number): Response {
+export function responseOf(call: Call, request: Request, seq: number, progress?: Outcome[]): Response {
   const { error } = call;
   return {
     v: PROTOCOL_VERSION,
@@ -105,8 +103,8 @@ export function responseOf(call: Call, request: Request, seq: number): Response 
     details: call.details,
     usage: request.sender ? undefined : call.spent,
     state: call.written,
-    hasEffects: call.hasEffects || undefined,
-    progress: call.run.journal?.progress(call),
+    hasEffects: call.hasEffectsBelow || undefined,
+    progress,
     payload: error ? undefined : call.output,
   };
 }

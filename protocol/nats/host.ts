@@ -1,4 +1,6 @@
-import type { Handover, StepRecorder } from "../call/call.js";
+import type { Call } from "../call/call.js";
+import type { Handover } from "../wire/message.js";
+import type { Outcome } from "../wire/step.js";
 
 /** What the transport must ask of the orchestrator. */
 export interface TransportHost {
@@ -6,7 +8,12 @@ export interface TransportHost {
   entry(name: string): { group?: string; idempotent?: boolean; timeout?: number } | undefined;
   /** How many more calls a plugin that is served here could start at once. */
   room(name: string): number;
-  /** The journal for this process's part of a run. */
-  journal(runId: string, handover: Handover): StepRecorder;
+  /** The sender's journal tells the worker's what it must know of a call. */
+  handover(call: Call): Handover | undefined;
+  receive(call: Call, handover: Handover): void;
+  /** The worker's journal tells the sender's what was done below a call. */
+  progress(call: Call): Outcome[] | undefined;
+  noteProgress(call: Call, progress: Outcome[], hasFailed: boolean): void;
+  isRecorded(call: Call): boolean;
   isClosing(): boolean;
 }

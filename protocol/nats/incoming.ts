@@ -53,15 +53,16 @@ export class Incoming {
         Object.fromEntries(Object.entries(spend).filter(([, amount]) => typeof amount === "number")),
       );
     const onWait = (isWaiting: boolean) => request.ceiling !== undefined && this.reportWait(isWaiting);
-    const call = callOf(request, host, { onSpend, onWait }, () => {
+    const sink = request.stream && request.sender ? (chunk: Chunk) => this.write(chunk) : undefined;
+    const call = callOf(request, { onSpend, onWait, sink }, () => {
       if (this.isOver) return;
       // To its sender a call that a shutdown has cut off is not cancelled but lost, and may go to another replica.
       this.isCutOffByShutdown =
         call.error?.code === "CANCELLED" && call.aborted && !!request.sender && host.isClosing();
-      this.end(this.isCutOffByShutdown ? undefined : responseOf(call, request, this.sent));
+      this.end(this.isCutOffByShutdown ? undefined : responseOf(call, request, this.sent, host.progress(call)));
       if (!call.children?.size) this.call = undefined;
     });
-    if (request.stream && request.sender) call.sink = (chunk) => this.write(chunk);
+    host.receive(call, request);
     this.call = call;
     return call;
   }

@@ -1,4 +1,4 @@
-import { now } from "../call/call.js";
+import { now } from "../call/clock.js";
 import { ConclaveError } from "../errors.js";
 import type { Bus } from "./bus.js";
 import type { TransportHost } from "./host.js";
@@ -68,7 +68,7 @@ export class LossDetector {
     const calls: Record<string, number> = {};
     for (const { id, call, packed, taken, isWaiting, timedFrom } of this.attempts.open.values()) {
       // A worker whose loop is blocked can neither apply the plugin's timeout nor end a wait.
-      if ((isWaiting || call.deadline === Infinity) && timedFrom < overdue) {
+      if ((isWaiting || call.clock.deadline === Infinity) && timedFrom < overdue) {
         call.abort(new ConclaveError("TIMEOUT", `"${this.name}" did not answer within ${timeout} ms`));
       } else if (packed) calls[id] = taken;
     }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Chunk, Description } from "../plugin/context.js";
 import { NodeId, type Notify, PROTOCOL_VERSION } from "../wire/message.js";
-import { ErrorData, Spend } from "../wire/values.js";
+import { Coordinator, ErrorData, Spend } from "../wire/values.js";
 
 /** Milliseconds between pulses, and between a caller's checks. Waits are counted in ticks, so a stall ages nothing. */
 export const TICK = 500;
@@ -20,6 +20,7 @@ export const Offer = z.object({
   input: schema,
   output: schema,
   hasTools: z.boolean().optional(),
+  coordinator: Coordinator.optional(),
   timeout: z.number().positive().nullable().optional().describe("Its default; null for none"),
   approval: z.boolean().optional().describe("Each call must be approved, whatever the caller's config says"),
   idempotent: z

@@ -1,9 +1,12 @@
-import { type Call, now } from "../call/call.js";
+import type { Call } from "../call/call.js";
+import { writeChunk } from "../call/chunks.js";
+import { now } from "../call/clock.js";
 import { ConclaveError } from "../errors.js";
 import { copyJson, type Json, type JsonObject } from "../json.js";
 import type { Response } from "../wire/message.js";
 import type { Packed } from "./bodies.js";
 import type { Bus } from "./bus.js";
+import type { TransportHost } from "./host.js";
 import type { Notice } from "./notices.js";
 
 export type Answer = Response | Notice<"chunk" | "usage" | "waiting">;
@@ -73,19 +76,19 @@ export class Outgoing {
     return true;
   }
 
-  take(answer: Answer, bus: Bus): void {
+  take(answer: Answer, bus: Bus, host: TransportHost): void {
     const isChunk = answer.kind === "notify" && answer.topic === "chunk";
     this.holder ??= answer.sender;
     this.hasStreamed ||= isChunk;
     this.hasBodies ||= answer.body !== undefined;
     this.isAnswered = answer.kind === "response" && !this.hasBodies;
     if (!this.taking && !isChunk && !answer.body)
-      return void this.apply(answer as Exclude<Answer, Notice<"chunk">>, bus);
+      return void this.apply(answer as Exclude<Answer, Notice<"chunk">>, bus, host);
 
     const step = async () => {
       const whole = await bus.reader.fetchBody(answer, () => !this.call.settled && this.packed !== undefined);
-      if (whole.kind === "response" || whole.topic !== "chunk") return this.apply(whole, bus);
-      await this.call.write(whole.payload);
+      if (whole.kind === "response" || whole.topic !== "chunk") return this.apply(whole, bus, host);
+      await writeChunk(this.call, whole.payload);
       this.taken++;
       if (answer.sender) bus.notify(bus.subjects.inbox(answer.sender), "ack", this.taken, this.about);
     };
@@ -94,7 +97,7 @@ export class Outgoing {
     this.taking = (this.taking ?? Promise.resolve()).then(step).catch(fail);
   }
 
-  private apply(answer: Exclude<Answer, Notice<"chunk">>, bus: Bus): void {
+  private apply(answer: Exclude<Answer, Notice<"chunk">>, bus: Bus, host: TransportHost): void {
     const { call } = this;
     this.taken++;
     if (answer.kind === "notify") {
@@ -104,12 +107,12 @@ export class Outgoing {
     }
     this.isAnswered = true;
     const { error, details, state, usage, payload } = answer;
-    call.progress = answer.progress;
-    if (answer.hasEffects) call.noteEffect();
+    if (answer.progress) host.noteProgress(call, answer.progress, error !== undefined);
+    if (answer.hasEffects) call.noteEffectBelow();
     try {
       // The worker may be a bare client, or may have other limits.
       const limit = bus.payloadLimit();
-      if (details) call.details = copyJson(details, "INVALID_OUTPUT", limit) as JsonObject;
+      if (details) call.setDetails(copyJson(details, "INVALID_OUTPUT", limit) as JsonObject);
       if (state) call.keep(copyJson(state, "INVALID_OUTPUT", limit) as typeof state);
       if (usage) call.spend(usage);
       if (error) call.reject(new ConclaveError(error.code, error.message, error));

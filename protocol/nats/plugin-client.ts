@@ -1,4 +1,5 @@
-import { type Call, now } from "../call/call.js";
+import type { Call } from "../call/call.js";
+import { now } from "../call/clock.js";
 import { ConclaveError } from "../errors.js";
 import type { Json } from "../json.js";
 import type { Packed } from "./bodies.js";
@@ -88,7 +89,7 @@ export class PluginClient implements Attempts {
   onNoResponders(attempt: Outgoing): void {
     const { roster, reconnectedAt } = this.shared;
     // A replica that is known may be on its way back, from this server's restart or from another's.
-    const giveUpAt = Math.max(attempt.call.startedAt + TICK / 2, reconnectedAt + 6 * TICK);
+    const giveUpAt = Math.max(attempt.call.clock.startedAt + TICK / 2, reconnectedAt + 6 * TICK);
     const isExpected = attempt.target || (now() < giveUpAt && roster.available(this.name).length > 0);
     this.withdraw(attempt);
     if (isExpected) setTimeout(() => this.resend(attempt), TICK / 5);
@@ -146,12 +147,14 @@ export class PluginClient implements Attempts {
   }
 
   private pack(attempt: Outgoing): boolean {
-    const { bus } = this.shared;
+    const { bus, host } = this.shared;
     const { call, payload, id } = attempt;
     try {
       attempt.isIdempotent = this.isIdempotent;
-      call.ensureKey();
-      attempt.packed = bus.bodies.pack(requestOf(call, payload, id, bus.id, attempt.losses > 0));
+      call.name();
+      attempt.packed = bus.bodies.pack(
+        requestOf(call, payload, id, bus.id, { ...host.handover(call), repeat: attempt.losses > 0 }),
+      );
     } catch (error) {
       call.reject(ConclaveError.from(error, "INVALID_INPUT"));
       return false;

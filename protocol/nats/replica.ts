@@ -119,10 +119,12 @@ export class Replica {
     for (const [node, caller] of this.callers) {
       if (++caller.silence < PROBE_AFTER) continue;
       void bus.isGone(node).then((isGone) => isGone && caller.silence >= PROBE_AFTER && this.stopCallsOf(caller));
-      if (caller.silence >= STOP_RECORDED_AFTER && !isWorker(node)) this.stopCallsOf(caller, recordsSteps);
+      if (caller.silence >= STOP_RECORDED_AFTER && !isWorker(node))
+        this.stopCallsOf(caller, (incoming) => recordsSteps(incoming, this.host));
       // By now a caller that was only cut off has given up too.
       if (caller.silence < PROBE_AFTER + (2 * bus.settings.maxOutage) / TICK) continue;
-      for (const incoming of caller.calls.values()) if (!incoming.call?.detached || incoming.isOver) incoming.discard();
+      for (const incoming of caller.calls.values())
+        if (!incoming.call?.request.detached || incoming.isOver) incoming.discard();
       this.callers.delete(node);
     }
   }
@@ -200,7 +202,7 @@ export class Replica {
   private stopCallsOf({ calls }: Caller, isChosen = (_: Incoming) => true): void {
     const reason = `the call to "${this.name}" was stopped, as its sender had gone silent`;
     for (const incoming of calls.values()) {
-      if (incoming.isOver || incoming.call?.detached || !isChosen(incoming)) continue;
+      if (incoming.isOver || incoming.call?.request.detached || !isChosen(incoming)) continue;
       incoming.fail(new ConclaveError("UNAVAILABLE", reason, { retryable: false }));
     }
   }
@@ -230,6 +232,6 @@ export class Replica {
   }
 }
 
-function recordsSteps({ call }: Incoming): boolean {
-  return Boolean(call?.run.journal && call.children?.size);
+function recordsSteps({ call }: Incoming, host: TransportHost): boolean {
+  return Boolean(call?.children?.size && host.isRecorded(call));
 }

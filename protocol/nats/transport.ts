@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Msg } from "@nats-io/transport-node";
-import { type Call, now } from "../call/call.js";
+import type { Call } from "../call/call.js";
+import { now } from "../call/clock.js";
 import type { Handler, Transport } from "../call/transport.js";
 import type { ConclaveError } from "../errors.js";
 import type { Json } from "../json.js";
@@ -125,7 +126,7 @@ export class NatsTransport implements Transport {
     ) {
       // An answer to a call that has ended is late, but not invalid.
       const attempt = this.attempt(message.replyTo);
-      if (attempt?.isNext(message.seq)) attempt.take(message, bus);
+      if (attempt?.isNext(message.seq)) attempt.take(message, bus, this.host);
     } else if (message.topic === "redirect" && !message.body) {
       const attempt = this.attempt(message.replyTo);
       if (attempt?.isNext(message.seq))

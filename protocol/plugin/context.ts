@@ -30,8 +30,18 @@ export type Description = {
   tools?: Description[];
 };
 
+/** How a coordinator treats the plugins that it calls. With none of these, each call is a task of its own. */
+export type CoordinatorTraits = {
+  /** It passes the user's own message on, and follows its callees' handoffs, as a router does. */
+  forwards?: boolean;
+  /** An agent that it calls twice in one run remembers the first call, as when a model delegates. */
+  converses?: boolean;
+  /** It keeps conversations in the store, which its workers must therefore share. */
+  usesStore?: boolean;
+};
+
 /** One call on the way from the run's start to this one. Times are in milliseconds. */
-export type Hop = { plugin: string; startedAt: number; elapsed: number };
+export type Hop = { plugin: string; startedAt: number; elapsed: number; coordinator?: CoordinatorTraits };
 
 /** A call to a plugin that is not idempotent. With an `error`, it was rejected, or cut off and may have been made. */
 export type Effect = { plugin: string; input: Json } & ({ output: Json } | { error: ErrorData });

@@ -2,13 +2,21 @@ import type { ZodType } from "zod";
 import { ConclaveError, type ErrorCode } from "../errors.js";
 import type { Json, JsonObject } from "../json.js";
 import { checkSettings, formatProblem, type Problem } from "../settings/problems.js";
-import type { Context, Description } from "./context.js";
+import type { Context, CoordinatorTraits, Description } from "./context.js";
 import type { ConfigScope, Plugin } from "./plugin.js";
 
 type Verdict = Awaited<ReturnType<ZodType["~standard"]["validate"]>>;
 
 /** What the orchestrator must know of a plugin before it is set up. */
-export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults"> & { hasTools?: boolean };
+export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults"> & {
+  hasTools?: boolean;
+  coordinator?: CoordinatorTraits;
+};
+
+export function coordinatorOf(plugin: unknown): CoordinatorTraits | undefined {
+  const { coordinator } = Object(plugin) as Plugin;
+  return coordinator === true ? {} : coordinator || undefined;
+}
 
 /** A plugin lists its tools through a service of this name, so that the list crosses placements like any other. */
 export const toolsService = (plugin: string): string => `${plugin}#tools`;
@@ -74,6 +82,7 @@ export class LocalInstance implements Instance {
       version: plugin.version,
       dependencies: plugin.dependencies,
       hasTools: plugin.tools !== undefined,
+      coordinator: coordinatorOf(plugin),
       defaults: { warm, ...plugin.defaults },
     };
     this.config = config ?? {};

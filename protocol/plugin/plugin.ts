@@ -1,6 +1,6 @@
 import type { ZodType } from "zod";
 import type { Json } from "../json.js";
-import type { Context, Description, EventHandler } from "./context.js";
+import type { Context, CoordinatorTraits, Description, EventHandler } from "./context.js";
 
 /** Lets a config schema check itself against the rest of the file. See `pluginName` and `existingFile`. */
 export interface ConfigScope {
@@ -34,6 +34,8 @@ export interface Plugin<I = Json, O = unknown, C = unknown, S = unknown> {
     concurrency?: "serial" | "parallel";
     idempotent?: boolean;
   };
+  /** The plugin only calls others, and has no effects of its own. A replay runs it again. */
+  coordinator?: boolean | CoordinatorTraits;
   /** Event handlers. A plugin that has some is set up at start, so that it misses nothing. */
   on?: Record<string, EventHandler<NoInfer<C>, NoInfer<S>>>;
   /** Runs once, before the first call. What it returns becomes `ctx.self`. */

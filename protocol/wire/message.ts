@@ -98,7 +98,7 @@ export const Response = z.object({
   details: jsonObject.optional(),
   usage: Spend.optional().describe("What no `usage` notice has told"),
   state: state.optional(),
-  hasEffects: z.boolean().optional().describe("It, or a call below it, has had an effect or may have"),
+  hasEffects: z.boolean().optional().describe("A call below it has had an effect or may have"),
   progress: outcomes.optional().describe("The effects below it and, if it failed, all that a retry need not repeat"),
 });
 export type Response = z.infer<typeof Response>;
@@ -106,3 +106,6 @@ export type Response = z.infer<typeof Response>;
 /** A call as it is written down between processes. Inside one it is a `Call`, and is never serialised. */
 export const Message = z.discriminatedUnion("kind", [Request, Notify, Response]);
 export type Message = z.infer<typeof Message>;
+
+/** What a journal tells the process that takes one of its calls. */
+export type Handover = Pick<Request, "journal" | "attempt" | "progress" | "inherited">;

@@ -29,3 +29,7 @@ export type Spend = z.infer<typeof Spend>;
 /** Something said earlier in a conversation, given by the caller. */
 export const Utterance = z.object({ role: z.enum(["user", "assistant"]), content: z.string() });
 export type Utterance = z.infer<typeof Utterance>;
+
+export const Coordinator = z
+  .object({ forwards: z.boolean(), converses: z.boolean(), usesStore: z.boolean() })
+  .partial();

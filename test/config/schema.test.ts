@@ -1,14 +1,14 @@
-// conclave.schema.json is written by this test. After changing a setting: npx vitest run test/core/schema --update
+// conclave.schema.json is written by this test. After changing a setting: npx vitest run test/config/schema --update
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { catalog } from "#builtins.js";
+import { builtins } from "#builtins.js";
 import { editorSchema } from "#config/editor-schema.js";
 import { ROOT } from "../support.js";
 
-const schema = await editorSchema(catalog);
+const schema = await editorSchema(builtins);
 const validate = new Ajv2020({ strict: false, validateFormats: false }).compile(schema);
 
 test("the published schema is in step with the code", async () => {

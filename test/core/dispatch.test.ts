@@ -57,7 +57,13 @@ describe("results", () => {
 
   test("a request that is never awaited does not crash the host when it fails", async () => {
     const app = await start({
-      agents: { main: (_: unknown, ctx: any) => void ctx.request("bad"), bad: () => Promise.reject(new Error("late")) },
+      agents: {
+        async main(_: unknown, ctx: any) {
+          ctx.request("bad");
+          await new Promise(setImmediate);
+        },
+        bad: () => Promise.reject(new Error("late")),
+      },
     });
     expect((await app.run(1)).ok).toBe(true);
     await until(() => app.logs.some(({ msg }) => msg === "late"));

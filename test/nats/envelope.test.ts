@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Call } from "#protocol/call/call.js";
+import { pathOf } from "#protocol/call/lineage.js";
 import { ConclaveError, ERROR_CODES } from "#protocol/errors.js";
 import { callOf, requestOf, responseOf } from "#protocol/nats/envelope.js";
 import { Message } from "#protocol/wire/message.js";
@@ -25,13 +26,14 @@ test("a call and its answer mean the same after a trip through the envelope", ()
   });
   fc.assert(
     fc.property(calls, ({ run, path, timeout, operation, history, failure, payload }) => {
-      const near = path.reduce<any>((parent, to) => new Call(run, parent, parent?.to ?? "", to, ignore), undefined);
-      Object.assign(near, { operation, history });
-      if (timeout) near.limit(timeout);
+      const below = (parent: any, to: string) =>
+        new Call({ run, parent, from: parent?.to ?? "", to, operation, history }, ignore);
+      const near = path.reduce<any>(below, undefined);
+      if (timeout) near.clock.limit(timeout);
 
       const request = travel(requestOf(near, payload, "1", "front"));
-      const far = callOf(request, {} as any, { onSpend: ignore, onWait: ignore }, ignore);
-      expect([far.run, far.path, far.from, far.operation, far.history, request.payload]).toEqual([
+      const far = callOf(request, { onSpend: ignore, onWait: ignore }, ignore);
+      expect([far.run, pathOf(far), far.from, far.request.operation, far.request.history, request.payload]).toEqual([
         expect.objectContaining(run),
         path,
         near.from,
@@ -39,7 +41,9 @@ test("a call and its answer mean the same after a trip through the envelope", ()
         history,
         payload,
       ]);
-      expect(far.deadline === near.deadline || Math.abs(far.deadline - near.deadline) < 30_000).toBe(true);
+      expect(
+        far.clock.deadline === near.clock.deadline || Math.abs(far.clock.deadline - near.clock.deadline) < 30_000,
+      ).toBe(true);
 
       if (failure) far.reject(new ConclaveError(failure.code, failure.message));
       else far.resolve(payload);

@@ -1,31 +1,34 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Call } from "../../../protocol/call/call.js";
+import { pathOf } from "../../../protocol/call/lineage.js";
+import { hadEffects, tookEffect } from "../../../protocol/call/replies.js";
 import { canonicalJson, type Json } from "../../../protocol/json.js";
 import type { Effect } from "../../../protocol/plugin/context.js";
 import type { JournalMode, Outcome, Step } from "../../../protocol/wire/step.js";
-import type { Mask } from "../mask.js";
-import { digest } from "../records.js";
+import type { Mask } from "../../runs/mask.js";
+import { digest } from "./keys.js";
 
 const rounded = (ms: number): number => Math.round(ms * 100) / 100;
 
 /** The record of a call that has settled. `input` is its payload as JSON text, taken before the callee could change it. */
 export function outcomeOf(call: Call, key: string, input: string, mode: JournalMode): Outcome {
   const { error } = call;
-  const isEffect = call.tookEffect || error?.code === "REJECTED";
+  const { startedAt } = call.clock;
+  const isEffect = tookEffect(call) || error?.code === "REJECTED";
   const step: Step = {
     key,
-    path: call.path,
+    path: pathOf(call),
     label: labelOf(call),
     tool: toolOf(call),
-    startedAt: rounded(call.startedAt),
-    duration: rounded(call.endedAt - call.startedAt),
+    startedAt: rounded(startedAt),
+    duration: rounded((call.endedAt as number) - startedAt),
     // Only a trace and a fallback read the input.
     input: isEffect || mode !== "memory" ? JSON.parse(input) : null,
     output: error ? undefined : call.output,
     error: error?.toJSON(),
     isEffect: isEffect || undefined,
-    isRepeatable: !call.hasEffects || undefined,
+    isRepeatable: !hadEffects(call) || undefined,
     details: call.details,
     spent: call.spent,
     state: call.written,
@@ -42,8 +45,8 @@ export function detach({ id, step }: Outcome): Outcome {
 /** Settles a call as an earlier one ended. */
 export function answer(call: Call, outcome: Outcome): void {
   const { step } = detach(outcome);
-  call.details = step.details;
-  if (!step.isRepeatable) call.noteEffect();
+  call.setDetails(step.details);
+  if (!step.isRepeatable) call.noteEffectBelow();
   if (step.state) call.keep(step.state);
   if (step.spent && outcome.isStored) call.spend(step.spent);
   outcome.isStored = undefined;
@@ -66,11 +69,11 @@ export function hadInput({ input, inputDigest }: Step, payload: Json): boolean {
   );
 }
 
-export function labelOf({ step, operation }: Call): string | undefined {
+export function labelOf({ request: { step, operation } }: Call): string | undefined {
   return operation?.kind === "service" ? operation.method : (operation?.name ?? step);
 }
 
-export function toolOf({ operation }: Call): string | undefined {
+export function toolOf({ request: { operation } }: Call): string | undefined {
   return operation?.kind === "tool" ? operation.name : undefined;
 }
 

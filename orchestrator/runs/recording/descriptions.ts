@@ -4,14 +4,24 @@ import type { Json } from "../../../protocol/json.js";
 import type { Description } from "../../../protocol/plugin/context.js";
 import type { Store } from "../../../protocol/plugin/store.js";
 import type { JournalMode } from "../../../protocol/wire/step.js";
-import type { Core } from "../../core.js";
-import { DESCRIPTIONS, describedIn, digest, readAll } from "../records.js";
+import type { Describer } from "../../dispatch/describer.js";
+import { digest } from "../../dispatch/journal/keys.js";
+import type { Registry } from "../../lifecycle/registry.js";
+import { DESCRIPTIONS, describedIn, readAll } from "../records.js";
+import type { Tasks } from "../tasks.js";
 
 /** From a plugin's name to the digest under which its description is stored. */
 type Digests = [name: string, digest: string][];
 
 /** The descriptions that each store is known to hold. A registry gives the same object until its plugin changes. */
 const stored = new WeakMap<Store, WeakMap<Description, string>>();
+
+export interface DescriptionsDeps {
+  store(): Promise<Store>;
+  registry: Pick<Registry, "coordinatorOf">;
+  describer: Describer;
+  tasks: Tasks;
+}
 
 /**
  * How one run's plugins described themselves. A model's request holds its tools' descriptions, so it is recognised in
@@ -23,13 +33,13 @@ export class Descriptions {
   private batch: { digests: Digests; written: Promise<unknown> } | undefined;
 
   constructor(
-    private readonly core: Core,
+    private readonly deps: DescriptionsDeps,
     private readonly runId: string,
     private readonly mode: JournalMode,
   ) {}
 
   get(name: string): Promise<Description> {
-    if (this.core.registry.slots.get(name)?.version.entry.coordinates) return this.core.registry.describe(name);
+    if (this.deps.registry.coordinatorOf(name)) return this.deps.describer.describe(name);
     let description = this.known.get(name);
     if (!description) {
       description = this.find(name);
@@ -40,7 +50,7 @@ export class Descriptions {
   }
 
   private async find(name: string): Promise<Description> {
-    const store = await this.core.store();
+    const store = await this.deps.store();
     if (this.mode !== "new") {
       this.recorded ??= readAll<Digests>(store, describedIn(this.runId)).then((batches) => new Map(batches.flat()));
       const key = (await this.recorded).get(name);
@@ -50,7 +60,7 @@ export class Descriptions {
     if (this.mode === "replay") {
       throw new ConclaveError("CONFLICT", `run ${this.runId} has no recorded description of "${name}"`);
     }
-    const description = await this.core.registry.describe(name);
+    const description = await this.deps.describer.describe(name);
     await this.note(store, name, await keep(store, description));
     return description;
   }
@@ -63,7 +73,7 @@ export class Descriptions {
         this.batch = undefined;
         return store.put(describedIn(this.runId), digest(JSON.stringify(digests)), digests);
       };
-      this.batch = { digests, written: this.core.runs.track(nextTurn().then(write)) };
+      this.batch = { digests, written: this.deps.tasks.track(nextTurn().then(write)) };
     }
     this.batch.digests.push([name, key]);
     return this.batch.written;

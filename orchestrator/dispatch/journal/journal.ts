@@ -1,13 +1,17 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Call, Handover, StepRecorder } from "../../../protocol/call/call.js";
+import type { Call } from "../../../protocol/call/call.js";
+import { mayBeRetried, outerOf } from "../../../protocol/call/lineage.js";
+import { hadEffects } from "../../../protocol/call/replies.js";
+import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError, isInterruption } from "../../../protocol/errors.js";
-import type { Json, JsonObject } from "../../../protocol/json.js";
+import type { Json } from "../../../protocol/json.js";
 import type { Description, Effect } from "../../../protocol/plugin/context.js";
+import type { Handover } from "../../../protocol/wire/message.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
-import { digest, ROOT_KEY } from "../records.js";
 import { Caller, type Report } from "./caller.js";
-import { Outcomes, parentKey } from "./outcomes.js";
-import type { Recording } from "./recording.js";
+import { digest, parentKey, ROOT_KEY } from "./keys.js";
+import { Outcomes } from "./outcomes.js";
+import type { Recorded, Recording } from "./recording.js";
 import { answer, detach, effectOf, hadInput, outcomeOf, toolOf } from "./steps.js";
 
 /**
@@ -17,7 +21,7 @@ import { answer, detach, effectOf, hadInput, outcomeOf, toolOf } from "./steps.j
  * Outcomes are kept in memory for retries and fallbacks. With a `Recording` they are also stored, each before its
  * caller hears it, and read back for a resume or a replay.
  */
-export class Journal implements StepRecorder {
+export class Journal {
   private readonly outcomes = new Outcomes();
   private readonly callers = new WeakMap<Call, Caller>();
   private readonly named = new WeakSet<Call>();
@@ -35,8 +39,9 @@ export class Journal implements StepRecorder {
     return this.recording?.mode ?? "memory";
   }
 
+  /** Answers the call if it has finished before. Otherwise it calls `proceed`, once the call has any approval it needs. */
   step(call: Call, payload: Json, proceed: () => void): void {
-    if (call.upstream) return void this.admit(call, payload, proceed);
+    if (call.request.upstream) return void this.admit(call, payload, proceed);
     // The callee may change its payload, so the journal takes its own copy first.
     const input = JSON.stringify(payload);
     const caller = call.parent && this.callerOf(call.parent);
@@ -49,16 +54,17 @@ export class Journal implements StepRecorder {
         answer(call, earlier);
         return report?.(earlier);
       }
-      if (call.detached && this.background.has(key)) return call.resolve(null);
+      if (call.request.detached && this.background.has(key)) return call.resolve(null);
       if (this.recording?.isStray(call, key, caller)) return;
       let hasBegun = false;
-      call.beforeAnswer = () =>
+      call.beforeAnswer(() =>
         (hasBegun || call.error?.code === "REJECTED") && report && !(call.error && isInterruption(call.error))
           ? this.record(outcomeOf(call, key, input, this.mode), call, report)
-          : this.recording?.noteUnfinished(call, key);
+          : this.recording?.noteUnfinished(call, key),
+      );
       this.admit(call, payload, () => {
         hasBegun = true;
-        if (call.detached) this.runInBackground(call, key);
+        if (call.request.detached) this.runInBackground(call, key);
         proceed();
       });
     };
@@ -71,12 +77,12 @@ export class Journal implements StepRecorder {
   /** If middleware fails after the plugin has had its effect, a retry gets the plugin's answer and does not run it. */
   innerStep(call: Call, outer: Call, proceed: () => void): void {
     const { key: outerKey } = this.callerOf(call);
-    const keyOf = () => `${outerKey}/${digest(JSON.stringify(call.input ?? null))}`;
+    const keyOf = () => `${outerKey}/${digest(inputText(call))}`;
     const earlier = (this.hasFailures || this.loading) && this.outcomes.find(keyOf(), 0);
     if (earlier) return void answer(call, earlier);
     call.onSettle(() => {
-      if (call.error || !call.hasEffects || this.mode === "replay") return;
-      const outcome = detach(outcomeOf(call, keyOf(), JSON.stringify(call.input ?? null), this.mode));
+      if (call.error || !hadEffects(call) || this.mode === "replay") return;
+      const outcome = detach(outcomeOf(call, keyOf(), inputText(call), this.mode));
       const keep = ({ error }: Call) => {
         if (!error || this.outcomes.last(outcome.id)) return;
         this.hasFailures = true;
@@ -88,13 +94,18 @@ export class Journal implements StepRecorder {
     proceed();
   }
 
-  /** Takes note of a call that has failed or that another process has answered, whether or not it was a `step`. */
-  ended(call: Call): void {
-    this.hasFailures ||= call.error !== undefined;
-    const key = this.keyOf(call);
-    if (call.progress && !call.upstream) this.outcomes.addRemote(key, call.progress, call.error !== undefined);
+  /** Takes note of a call that has failed, whether or not it was a `step`, so that a retry gets its key. */
+  noteFailure(call: Call): void {
+    this.hasFailures = true;
+    this.keyOf(call);
   }
 
+  /** Takes what another process reports of the calls below this one. */
+  noteProgress(call: Call, progress: Outcome[], hasFailed: boolean): void {
+    this.outcomes.addRemote(this.keyOf(call), progress, hasFailed);
+  }
+
+  /** What the process that takes this call must know. */
   handover(call: Call): Handover {
     const { mode, recording } = this;
     const progress = call.key === undefined ? undefined : this.outcomes.reportedFor(call.key);
@@ -114,6 +125,7 @@ export class Journal implements StepRecorder {
     this.loading?.catch(() => {});
   }
 
+  /** What the sender of a call from another process must know of the calls below it. */
   progress({ key, error }: Call): Outcome[] | undefined {
     if (key === undefined) return undefined;
     const outcomes = error && !isInterruption(error) ? this.outcomes.below(key) : this.outcomes.effectsBelow(key);
@@ -136,7 +148,7 @@ export class Journal implements StepRecorder {
   }
 
   describe(name: string): Promise<Description> | undefined {
-    return this.recording?.descriptions.get(name);
+    return this.recording?.describe(name);
   }
 
   private get mustLoad(): boolean {
@@ -144,7 +156,7 @@ export class Journal implements StepRecorder {
   }
 
   private load(): Promise<void> {
-    const adopt = ({ outcomes, decisions }: { outcomes: Outcome[]; decisions: JsonObject }) => {
+    const adopt = ({ outcomes, decisions }: Recorded) => {
       for (const outcome of outcomes) this.outcomes.add(outcome);
       for (const [key, value] of Object.entries(decisions)) this.decisions.set(key, value);
     };
@@ -154,27 +166,26 @@ export class Journal implements StepRecorder {
 
   /** A call that repeats an inherited effect takes that effect's key, and with it its answer and its approval. */
   private name(call: Call, caller: Caller | undefined, payload: Json, input: string): string {
-    if (call.takesOver && caller) {
-      const effects = caller.keysOf(call.step).flatMap((key) => this.outcomes.effectsBelow(key));
+    if (call.request.takesOver && caller) {
+      const effects = caller.keysOf(call.request.step).flatMap((key) => this.outcomes.effectsBelow(key));
       this.inherited.set(call, [...new Set(effects)]);
     }
     const isSame = ({ step }: Outcome) =>
       step.path.at(-1) === call.to && step.tool === toolOf(call) && hadInput(step, payload);
     const effect = call.parent && this.inheritedBy(call.parent).find(isSame);
     if (effect && !effect.step.error) this.outcomes.add(effect);
-    const first = this.recording ? ROOT_KEY : call.ensureKey();
-    call.key = caller?.name(call, requestOf(call, input), effect?.step.key) ?? first;
+    const first = this.recording ? ROOT_KEY : call.name();
     this.named.add(call);
-    return call.key;
+    return call.name(caller?.name(call, requestOf(call, input), effect?.step.key) ?? first);
   }
 
   /** In a run that is not recorded, calls skip the journal until it is needed. Such a call is named late. */
   private keyOf(call: Call): string {
-    const outer = call.layer?.outer ?? call;
-    const key = outer.ensureKey();
+    const outer = outerOf(call);
+    const key = outer.name();
     if (outer.parent && !this.named.has(outer)) {
       this.named.add(outer);
-      this.callerOf(outer.parent).name(outer, requestOf(outer, JSON.stringify(outer.input ?? null)), key);
+      this.callerOf(outer.parent).name(outer, requestOf(outer, inputText(outer)), key);
     }
     return key;
   }
@@ -200,7 +211,7 @@ export class Journal implements StepRecorder {
 
   /** Middleware may try its plugin again with another input, which is then another decision. */
   private decisionKey(call: Call, name: string): string {
-    return `${this.keyOf(call)} ${call.layer ? digest(JSON.stringify(call.input ?? null)) : ""} ${name}`;
+    return `${this.keyOf(call)} ${call.request.layer ? digest(inputText(call)) : ""} ${name}`;
   }
 
   private recall(call: Call, key: string, caller: Caller): Outcome | undefined {
@@ -208,7 +219,7 @@ export class Journal implements StepRecorder {
     if (recording?.runsAgain(call)) return undefined;
     const found = outcomes.find(key, caller.countTry(key));
     if (this.mode === "replay") return found ?? outcomes.last(key);
-    if (this.mode !== "resume" || !call.isDecision) return found;
+    if (this.mode !== "resume" || !call.request.isDecision) return found;
     const number = caller.countDecision(call);
     return found ?? recording?.nthDecision(parentKey(key), call.to, number);
   }
@@ -216,14 +227,14 @@ export class Journal implements StepRecorder {
   /** Lets a call through once it has any approval that it needs. */
   private admit(call: Call, payload: Json, proceed: () => void): void {
     const { recording } = this;
-    const needsApproval = call.approval && !call.upstream?.isApproved;
+    const needsApproval = call.approval && !call.request.upstream?.isApproved;
     if (!needsApproval && !this.mustLoad) return void proceed();
     if (!recording || call.key === undefined) return void (needsApproval ? call.reject(unrecorded(call)) : proceed());
     const isReplay = this.mode === "replay";
     const run = async () => {
-      await Promise.all([this.load(), recording.approvals.admit(call, call.key as string, payload, isReplay)]);
+      await Promise.all([this.load(), recording.admit(call, call.key as string, payload)]);
       if (call.settled) return;
-      if (!isReplay || call.upstream || recording.runsAgain(call)) return proceed();
+      if (!isReplay || call.request.upstream || recording.runsAgain(call)) return proceed();
       // Another branch may have cut this call short, and gets the time to do so again.
       await nextTurn();
       throw new ConclaveError("CONFLICT", `run ${call.run.id} has no recorded reply from "${call.to}" to this input`);
@@ -239,7 +250,7 @@ export class Journal implements StepRecorder {
   private record(outcome: Outcome, call: Call, report: Report): Promise<void> | undefined {
     const parent = call.parent as Call;
     if (outcome.step.error && parent.error) outcome.step.isOpen = true;
-    const kept = parent.mayBeRetried && (parent.error || !parent.settled) ? detach(outcome) : undefined;
+    const kept = mayBeRetried(parent) && (parent.error || !parent.settled) ? detach(outcome) : undefined;
     if (kept) this.outcomes.add(kept);
     if (this.recording) return this.recording.write(kept ?? outcome, call, () => report(kept ?? outcome));
     return void report(kept ?? outcome);
@@ -252,7 +263,16 @@ export class Journal implements StepRecorder {
   }
 }
 
-function requestOf({ from, to, step, operation }: Call, input: string): string {
+/** An input that is not JSON has failed its call already, and must not throw here too. */
+function inputText({ request }: Call): string {
+  try {
+    return JSON.stringify(request.input) ?? "null";
+  } catch {
+    return "null";
+  }
+}
+
+function requestOf({ from, to, request: { step, operation } }: Call, input: string): string {
   return digest(JSON.stringify([from, to, step, operation]) + input);
 }
 
@@ -260,8 +280,23 @@ export function unrecorded(call: Call): ConclaveError {
   return new ConclaveError("PERMISSION_DENIED", `"${call.to}" needs approval, which only a recorded run can wait for`);
 }
 
-/** The journal of a call's run, which a run that is not recorded gets only when it first needs one. */
-export function journalOf({ run }: Call): StepRecorder {
-  run.journal ??= new Journal();
-  return run.journal;
+const journals = new WeakMap<Run, Journal>();
+
+/** Gives a run a journal that is stored. */
+export function recordRun(run: Run, recording: Recording): void {
+  journals.set(run, new Journal(recording));
+}
+
+export function findJournal(run: Run): Journal | undefined {
+  return journals.get(run);
+}
+
+/** A run that is not recorded gets its journal only when it first needs one. */
+export function journalOf(run: Run): Journal {
+  let journal = journals.get(run);
+  if (!journal) {
+    journal = new Journal();
+    journals.set(run, journal);
+  }
+  return journal;
 }

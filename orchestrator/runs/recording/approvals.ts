@@ -1,13 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Call } from "../../../protocol/call/call.js";
+import { isInBackground } from "../../../protocol/call/lineage.js";
 import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json } from "../../../protocol/json.js";
 import type { Result } from "../../../protocol/plugin/context.js";
 import type { Store } from "../../../protocol/plugin/store.js";
 import type { Step } from "../../../protocol/wire/step.js";
+import { digest, ROOT_KEY } from "../../dispatch/journal/keys.js";
+import { labelOf, toolOf } from "../../dispatch/journal/steps.js";
 import type { Mask } from "../mask.js";
-import { type Approval, approvalsOf, digest, ROOT_KEY, readAll, stepsOf } from "../records.js";
-import { labelOf, toolOf } from "./steps.js";
+import { type Approval, approvalsOf, readAll, stepsOf } from "../records.js";
 
 /** The approvals of one run. Once one has been asked for, it binds its call whatever the config says later. */
 export class Approvals {
@@ -69,7 +71,7 @@ export class Approvals {
       if (rejected) throw rejection(rejected);
       return;
     }
-    if (call.isInBackground) {
+    if (isInBackground(call)) {
       const message = `"${call.to}" needs approval, which a notify or an event cannot wait for`;
       throw new ConclaveError("PERMISSION_DENIED", message);
     }

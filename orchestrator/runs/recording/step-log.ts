@@ -2,12 +2,13 @@ import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Store } from "../../../protocol/plugin/store.js";
 import type { Outcome, Step } from "../../../protocol/wire/step.js";
+import type { Recorded } from "../../dispatch/journal/recording.js";
+import { maskedFields } from "../../dispatch/journal/steps.js";
 import type { Mask } from "../mask.js";
 import { scan, stepsOf, unfinishedIn } from "../records.js";
-import { maskedFields } from "./steps.js";
 
-/** What earlier attempts of a run left in the store. */
-export type Recorded = { outcomes: Outcome[]; decisions: JsonObject; unfinished: string[] };
+/** `unfinished` has the keys of the calls that a pause cut short. */
+type Stored = Recorded & { unfinished: string[] };
 
 /** One run's steps in the store. Writes are fenced by the number of the attempt, so a former owner overwrites nothing. */
 export class StepLog {
@@ -19,9 +20,9 @@ export class StepLog {
     private readonly attempt: number | undefined,
   ) {}
 
-  async read(): Promise<Recorded> {
+  async read(): Promise<Stored> {
     const store = await this.openStore();
-    const recorded: Recorded = { outcomes: [], decisions: {}, unfinished: [] };
+    const recorded: Stored = { outcomes: [], decisions: {}, unfinished: [] };
     let latest = 0;
     for await (const { key: id, value } of scan(store, stepsOf(this.runId))) {
       const step = value as Step;

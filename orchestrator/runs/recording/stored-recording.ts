@@ -1,14 +1,21 @@
+import type { Secrets } from "../../../config/secrets.js";
 import type { Call } from "../../../protocol/call/call.js";
+import { rootOf } from "../../../protocol/call/lineage.js";
 import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
+import type { Description } from "../../../protocol/plugin/context.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
-import type { Core } from "../../core.js";
-import { masker } from "../mask.js";
+import type { Caller } from "../../dispatch/journal/caller.js";
+import { parentKey } from "../../dispatch/journal/keys.js";
+import type { Recorded, Recording } from "../../dispatch/journal/recording.js";
+import type { Remote } from "../../dispatch/remote.js";
+import type { Logger } from "../../log.js";
+import type { Mask } from "../mask.js";
+import type { Owners } from "../owners.js";
+import { Tasks } from "../tasks.js";
 import { Approvals } from "./approvals.js";
-import type { Caller } from "./caller.js";
-import { Descriptions } from "./descriptions.js";
-import { parentKey } from "./outcomes.js";
-import { type Recorded, StepLog } from "./step-log.js";
+import { Descriptions, type DescriptionsDeps } from "./descriptions.js";
+import { StepLog } from "./step-log.js";
 
 export interface RecordingOptions {
   mode: Exclude<JournalMode, "memory">;
@@ -18,14 +25,24 @@ export interface RecordingOptions {
   onStray?: ConclaveError;
 }
 
-/** The stored side of one run's journal, for one attempt. */
-export class Recording {
+export type NewRecording = (runId: string, options: RecordingOptions) => StoredRecording;
+
+export interface StoredRecordingDeps extends DescriptionsDeps {
+  mask: Mask;
+  owners: Pick<Owners, "confirm">;
+  remote(): Pick<Remote, "catchUp"> | undefined;
+  secrets: Secrets;
+  log: Logger;
+}
+
+/** Keeps one attempt of one run in the store: its steps, approvals, decisions and descriptions. */
+export class StoredRecording implements Recording {
   readonly mode: RecordingOptions["mode"];
   readonly attempt: number | undefined;
   readonly approvals: Approvals;
-  readonly descriptions: Descriptions;
+  private readonly descriptions: Descriptions;
   private readonly log: StepLog;
-  private readonly writes = new Set<Promise<unknown>>();
+  private readonly writes = new Tasks();
   /** Decisions are stored with the next step, which spares each its own write. */
   private unwritten: JsonObject | undefined;
   /** From the record: each caller's successful calls, and the calls that it had left unfinished. */
@@ -34,16 +51,16 @@ export class Recording {
   private hasPaused = false;
 
   constructor(
-    private readonly core: Core,
+    private readonly deps: StoredRecordingDeps,
     private readonly runId: string,
     private readonly options: RecordingOptions,
   ) {
-    const store = () => core.store();
+    const { store, mask } = deps;
     this.mode = options.mode;
     this.attempt = options.attempt;
-    this.log = new StepLog(store, masker(core), runId, options.attempt);
-    this.approvals = new Approvals(store, masker(core), runId);
-    this.descriptions = new Descriptions(core, runId, options.mode);
+    this.log = new StepLog(store, mask, runId, options.attempt);
+    this.approvals = new Approvals(store, mask, runId);
+    this.descriptions = new Descriptions(deps, runId, options.mode);
   }
 
   async read(): Promise<Recorded> {
@@ -62,24 +79,30 @@ export class Recording {
     return recorded;
   }
 
-  /** A decision stands by its place in order, even if a new prompt or new tools have changed the request for it. */
   nthDecision(caller: string, callee: string, number: number): Outcome | undefined {
     const outcome = this.answers.get(`${caller} ${callee}`)?.[number];
     return outcome?.step.isOpen ? undefined : outcome;
   }
 
-  /** A replay runs coordinators again, and answers all other calls from the record. */
-  runsAgain(call: Call): boolean {
-    return this.mode === "replay" && this.core.registry.slots.get(call.to)?.version.entry.coordinates === true;
+  describe(name: string): Promise<Description> {
+    return this.descriptions.get(name);
   }
 
-  /** Stops the run, and says so, if a changed caller makes a new call before it is back at the one that paused it. */
+  admit(call: Call, key: string, input: Json): Promise<void> {
+    return this.approvals.admit(call, key, input, this.mode === "replay");
+  }
+
+  /** A replay runs coordinators again, and answers all other calls from the record. */
+  runsAgain(call: Call): boolean {
+    return this.mode === "replay" && this.deps.registry.coordinatorOf(call.to) !== undefined;
+  }
+
   isStray(call: Call, key: string, caller: Caller | undefined): boolean {
     const { onStray } = this.options;
     const awaited = onStray && caller && !caller.hasRejoined && this.unfinished.get(caller.key);
-    if (!awaited || call.isDecision) return false;
+    if (!awaited || call.request.isDecision) return false;
     caller.hasRejoined = awaited.has(key);
-    if (!caller.hasRejoined) call.root.abort(onStray);
+    if (!caller.hasRejoined) rootOf(call).abort(onStray);
     return !caller.hasRejoined;
   }
 
@@ -87,32 +110,30 @@ export class Recording {
     if (this.mode !== "replay") this.unwritten = { ...this.unwritten, [key]: value };
   }
 
-  /** For a call that has ended without an outcome. */
   noteUnfinished(call: Call, key: string): undefined {
     this.hasPaused ||= call.error?.code === "PAUSED";
     if (this.mode === "replay" || !call.error || !(this.hasPaused || this.unwritten)) return;
     this.inBackground(this.log.writeUnfinished(key, this.takeDecisions()));
   }
 
-  /** Stores a step, then calls `done`. If it cannot, the run stops, since the step might otherwise be made again. */
   write(outcome: Outcome, call: Call, done: () => void): Promise<void> {
     outcome.step.decisions = this.takeDecisions();
     const confirm = () => this.confirmOwnership(call);
     const stop = (error: Error) => {
-      const message = this.core.secrets.redact(`could not record "${call.to}": ${error.message}`);
-      call.root.abort(new ConclaveError("UNAVAILABLE", message, { retryable: false, cause: error }));
+      const message = this.deps.secrets.redact(`could not record "${call.to}": ${error.message}`);
+      rootOf(call).abort(new ConclaveError("UNAVAILABLE", message, { retryable: false, cause: error }));
     };
     return this.track(this.log.write(outcome, confirm).then(confirm).then(done, stop));
   }
 
-  /** For a write that no caller waits for. If a reopened failure is lost, the next resume ends with it and reopens it. */
+  /** If a reopened failure is lost, the next resume ends with it and reopens it. */
   writeLater(outcome: Outcome): void {
     this.inBackground(this.log.write(outcome));
   }
 
   /** Waits for every write, so that a resume finds them. */
   async flush(): Promise<void> {
-    while (this.writes.size) await Promise.allSettled(this.writes);
+    while (this.writes.all.length) await Promise.allSettled(this.writes.all);
   }
 
   private takeDecisions(): JsonObject | undefined {
@@ -122,21 +143,19 @@ export class Recording {
   }
 
   private inBackground(write: Promise<void>): void {
-    this.track(write.catch((error) => this.core.log.warn({ err: error, run: this.runId }, "could not record a step")));
+    this.track(write.catch((error) => this.deps.log.warn({ err: error, run: this.runId }, "could not record a step")));
   }
 
   private track(write: Promise<void>): Promise<void> {
-    const forget = () => this.writes.delete(write);
-    this.writes.add(write);
-    this.core.runs.track(write).then(forget, forget);
-    return write;
+    return this.deps.tasks.track(this.writes.track(write));
   }
 
   /** While this process stalled, another may have gone on with the run. Word of that stops it here. */
-  private confirmOwnership({ root }: Call): Promise<void> | undefined {
-    const news = [this.core.runs.owners.confirm(), this.core.remote?.catchUp()];
+  private confirmOwnership(call: Call): Promise<void> | undefined {
+    const news = [this.deps.owners.confirm(), this.deps.remote()?.catchUp()];
     if (!news.some(Boolean)) return undefined;
     return Promise.all(news).then(() => {
+      const root = rootOf(call);
       if (root.aborted) throw root.error;
     });
   }

@@ -44,7 +44,7 @@ export class Caller {
     this.occurrences.set(request, seen);
     const number = given === undefined && seen.freeKeys.length === 0 ? seen.count++ : 0;
     const key = given ?? seen.freeKeys.pop() ?? `${this.key}/${request}${number ? `.${number}` : ""}`;
-    if (!this.keysByStep.get(child.step)?.push(key)) this.keysByStep.set(child.step, [key]);
+    if (!this.keysByStep.get(child.request.step)?.push(key)) this.keysByStep.set(child.request.step, [key]);
     child.onSettle(({ error }) => error && !isInterruption(error) && seen.freeKeys.push(key));
     return key;
   }

@@ -1,9 +1,5 @@
 import type { Outcome } from "../../../protocol/wire/step.js";
-
-/** The key of the call that made this one. Empty for the first call of a run. */
-export function parentKey(key: string): string {
-  return key.slice(0, Math.max(0, key.lastIndexOf("/")));
-}
+import { parentKey } from "./keys.js";
 
 /** The finished calls that a run may need again: those read from its record, and those below a call that may be retried. */
 export class Outcomes {

@@ -1,0 +1,33 @@
+import type { Call } from "../../../protocol/call/call.js";
+import type { Json, JsonObject } from "../../../protocol/json.js";
+import type { Description } from "../../../protocol/plugin/context.js";
+import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
+import type { Caller } from "./caller.js";
+
+/** What earlier attempts of a run have left. */
+export type Recorded = { outcomes: Outcome[]; decisions: JsonObject };
+
+/** The stored side of a journal, for one attempt of one run. */
+export interface Recording {
+  readonly mode: Exclude<JournalMode, "memory">;
+  /** How often the run has been started, this time included. */
+  readonly attempt: number | undefined;
+  read(): Promise<Recorded>;
+  /** A decision stands by its place in order, even if a new prompt or new tools have changed the request for it. */
+  nthDecision(caller: string, callee: string, number: number): Outcome | undefined;
+  /** A plugin as this run first saw it. */
+  describe(name: string): Promise<Description>;
+  /** Whether this is a replay that runs the callee again, and does not answer from the record. */
+  runsAgain(call: Call): boolean;
+  /** Resolves if the call may run. Throws PAUSED if it must wait for approval, or REJECTED. */
+  admit(call: Call, key: string, input: Json): Promise<void>;
+  /** Stops the run, and says so, if a changed caller makes a new call before it is back at the one that paused it. */
+  isStray(call: Call, key: string, caller: Caller | undefined): boolean;
+  noteDecision(key: string, value: Json): void;
+  /** For a call that has ended without an outcome. */
+  noteUnfinished(call: Call, key: string): undefined;
+  /** Stores a step, then calls `done`. If it cannot, the run stops, since the step might otherwise be made again. */
+  write(outcome: Outcome, call: Call, done: () => void): Promise<void>;
+  /** For a write that no caller waits for. */
+  writeLater(outcome: Outcome): void;
+}

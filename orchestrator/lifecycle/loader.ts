@@ -1,0 +1,83 @@
+import { hash } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Entry, Plan } from "../../config/plan.js";
+import { type Instance, LocalInstance } from "../../protocol/plugin/instance.js";
+import { NO_PERMISSIONS, type Placement } from "../../protocol/plugin/placement.js";
+import type { AnyPlugin, Catalog } from "../../protocol/plugin/plugin.js";
+import { HOME } from "../../protocol/util/home.js";
+import type { Workers } from "../../workers/index.js";
+import type { Logger } from "../log.js";
+import type { Scope } from "./scope.js";
+
+export const DEFAULT_START_TIMEOUT = 30_000;
+
+/** Finds one entry's code, loads it in its placement, and can tell later whether its files have changed. */
+export class Loader {
+  /** The plugin's own files. */
+  files: string[] = [];
+  /** Hashes of the content of its own files, wherever they lie, and of the files that its config names. */
+  sourceHash = "";
+  dataHash = "";
+  /** Covers its paths and its packages too. */
+  private bundleHash = "";
+
+  constructor(
+    private readonly deps: { catalog: Catalog; workers: Workers },
+    private readonly entry: Entry,
+    private readonly plan: Plan,
+    private readonly scope: Scope,
+  ) {}
+
+  /** The plugin itself, if it is a built-in or an object. Getting it runs no code of the user's. */
+  async inHost(): Promise<AnyPlugin | undefined> {
+    const { code } = this.entry;
+    if ("builtin" in code) return (await this.deps.catalog[code.builtin]?.())?.default;
+    return "object" in code ? code.object : undefined;
+  }
+
+  /** `bounded` puts a time limit on running the code, which reading it does not count towards. */
+  async load(log: Logger, bounded: (work: Promise<Instance>) => Promise<Instance>): Promise<Instance> {
+    const { workers } = this.deps;
+    const placement = this.placement();
+    if (!placement) return new LocalInstance(await this.inHost(), this.entry.config, this.scope);
+    ({ hash: this.bundleHash, files: this.files } = await workers.fingerprint(placement));
+    this.sourceHash = await hashFiles(this.files);
+    return bounded(workers.load(placement, this.scope, log));
+  }
+
+  /** To be called once the plugin has loaded, since only its config schema knows which files it reads. */
+  async noteData(): Promise<void> {
+    this.dataHash = await hashFiles(this.scope.dataFiles);
+  }
+
+  /** Code that was never read counts as changed only if that was a failure. */
+  async hasChanged(hasFailed: boolean): Promise<boolean> {
+    if ((await hashFiles(this.scope.dataFiles)) !== this.dataHash) return true;
+    const placement = this.placement();
+    if (!placement || (!this.bundleHash && !hasFailed)) return false;
+    const bundle = await this.deps.workers.fingerprint(placement).catch(() => undefined);
+    return (bundle?.hash ?? "") !== this.bundleHash;
+  }
+
+  private placement(): Placement | undefined {
+    const { code, name, config, isolation, concurrency, warm, workers, maxMemory, grace, idleTimeout } = this.entry;
+    if (!("file" in code)) return undefined;
+    const { dir, file } = this.plan.source;
+    return {
+      ...{ name, config, isolation, concurrency, warm, workers, maxMemory, grace, idleTimeout, dir },
+      file: code.file,
+      root: code.root,
+      private: [join(dir, HOME), ...(file ? [file] : [])],
+      maxPayload: this.plan.config.limits.payload,
+      idempotent: this.entry.idempotent ?? false,
+      startTimeout: this.entry.startTimeout ?? DEFAULT_START_TIMEOUT,
+      permissions: this.entry.permissions ?? NO_PERMISSIONS,
+    };
+  }
+}
+
+async function hashFiles(files: Iterable<string>): Promise<string> {
+  const contents = await Promise.all([...files].map((file) => readFile(file).catch(() => "")));
+  return contents.map((content) => hash("sha256", content)).join();
+}

@@ -1,0 +1,36 @@
+import { noSuchPlugin, pluginOf } from "../../config/names.js";
+import type { ConfigScope } from "../../protocol/plugin/plugin.js";
+
+/** Collects what a plugin's config schema says of the rest of the file. Its methods work when taken off it. */
+export class Scope implements ConfigScope {
+  /** The plugins that it calls. */
+  readonly references = new Set<string>();
+  /** The references of the form `plugin.tool`, each with its plugin. */
+  readonly toolReferences = new Map<string, string>();
+  readonly dataFiles = new Set<string>();
+  mayPause = false;
+
+  constructor(
+    readonly dir: string,
+    private readonly names: Set<string>,
+  ) {}
+
+  readonly reference = (name: string): string | undefined => {
+    const plugin = pluginOf(name, this.names);
+    if (plugin === undefined) return noSuchPlugin(name, this.names);
+    this.references.add(plugin);
+    if (plugin !== name) this.toolReferences.set(name, plugin);
+    return undefined;
+  };
+
+  readonly mention = (name: string): string | undefined =>
+    this.names.has(name) ? undefined : noSuchPlugin(name, this.names);
+
+  readonly requireRecording = (): void => {
+    this.mayPause = true;
+  };
+
+  readonly dependOn = (file: string): void => {
+    this.dataFiles.add(file);
+  };
+}

@@ -1,0 +1,52 @@
+import { Call, type CallRequest } from "../../protocol/call/call.js";
+import { cancelOn } from "../../protocol/call/cancellation.js";
+import { resultOf } from "../../protocol/call/replies.js";
+import type { Run } from "../../protocol/call/run.js";
+import type { Result } from "../../protocol/plugin/context.js";
+import type { Dispatcher } from "../dispatch/dispatcher.js";
+import type { Events } from "../dispatch/events.js";
+import type { ActiveConfig } from "../lifecycle/active-config.js";
+import type { LaunchOptions } from "./options.js";
+
+export interface LauncherDeps {
+  config: ActiveConfig;
+  dispatcher: Pick<Dispatcher, "address" | "send">;
+  events: Pick<Events, "has" | "announce">;
+}
+
+/** Makes a run's first call, and announces its message and its reply. */
+export class Launcher {
+  constructor(private readonly deps: LauncherDeps) {}
+
+  launch(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
+    const { config, dispatcher, events } = this.deps;
+    const { agent = config.entry, timeout, deadline, signal } = options;
+    const tool = dispatcher.address(agent);
+    const request: CallRequest = {
+      run,
+      from: "",
+      to: tool?.to ?? agent,
+      input,
+      operation: tool?.operation,
+      history: options.history,
+      budget: options.budget ?? config.plan.config.budget,
+      sink: options.onChunk,
+      traceparent: options.traceparent,
+    };
+    return new Promise((resolve) => {
+      const call = new Call(request, () => {
+        const result = resultOf(call);
+        if (events.has("reply.ready")) events.announce("reply.ready", () => ({ agent, ...result }), run);
+        resolve(result);
+      });
+      if (timeout !== undefined) call.clock.limit(timeout);
+      if (deadline !== undefined) call.clock.limit(deadline - call.clock.startedAt);
+      options.onLaunch?.();
+      if (signal) cancelOn(signal, call);
+      if (events.has("message.received")) {
+        events.announce("message.received", () => ({ agent, runId: run.id, input }), run);
+      }
+      dispatcher.send(call);
+    });
+  }
+}

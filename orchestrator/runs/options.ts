@@ -1,0 +1,38 @@
+import type { Budget, Chunk, Utterance } from "../../protocol/plugin/context.js";
+
+export interface RunOptions {
+  /** By default, the config's `entry`. */
+  agent?: string;
+  /** Runs that share one see its history, and take turns. */
+  conversation?: string;
+  user?: string;
+  /** Earlier messages, used in place of the stored conversation. */
+  history?: Utterance[];
+  signal?: AbortSignal;
+  /** When runs are recorded, an id that has run before gives that run's Result, or continues it. */
+  runId?: string;
+  /** Milliseconds. */
+  timeout?: number;
+  budget?: Budget;
+  /** Overrides the config's `record` for this run. */
+  record?: boolean;
+  /** A W3C `traceparent` for the run's spans to continue. */
+  traceparent?: string;
+  onChunk?: (chunk: Chunk) => void | Promise<void>;
+}
+
+/** What bounds a run that `supervise` has taken on. */
+export interface Supervision {
+  signal: AbortSignal;
+  /** Milliseconds since the epoch, or Infinity. */
+  deadline: number;
+  /** To be called when the first call is made, which from then on enforces both. */
+  onLaunch(): void;
+}
+
+export type LaunchOptions = Omit<RunOptions, "signal"> & Partial<Supervision>;
+
+export interface ResumeOptions extends Pick<RunOptions, "signal" | "timeout" | "onChunk" | "traceparent"> {
+  /** Goes on even though the config or the code has changed. */
+  force?: boolean;
+}

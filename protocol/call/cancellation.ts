@@ -1,0 +1,16 @@
+import { ConclaveError } from "../errors.js";
+import { whenAborted } from "../util/signals.js";
+import type { Call } from "./call.js";
+
+/** A signal that aborts with the call. Make one only on demand: it costs more than the rest of a call. */
+export function signalOf(call: Call): AbortSignal {
+  const controller = new AbortController();
+  call.onAbort((reason) => controller.abort(reason));
+  return controller.signal;
+}
+
+/** Cancels the call when `signal` aborts. */
+export function cancelOn(signal: AbortSignal, call: Call): void {
+  const cancel = () => call.abort(new ConclaveError("CANCELLED", "the call was cancelled", { cause: signal.reason }));
+  call.onSettle(whenAborted(signal, cancel));
+}
