@@ -82,9 +82,10 @@ export class HostClient {
 }
 
 /** Functions and signals cannot be sent, so a word stands for each, and the host makes its own. */
-function encode({ signal, stream, details, ...rest }: CallOptions): object {
+function encode(options: CallOptions): object {
+  const { signal, stream, details } = options;
   return {
-    ...rest,
+    ...options,
     stream: typeof stream === "function" ? "receive" : stream,
     details: details && "receive",
     signal: signal && (signal.aborted ? "aborted" : "live"),

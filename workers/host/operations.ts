@@ -1,10 +1,9 @@
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
-import { copyJson, type Json, type JsonObject } from "../../protocol/json.js";
+import { copyJson, isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
 import type { Chunk, Context, NextOptions, RequestOptions } from "../../protocol/plugin/context.js";
 import type { HostContext } from "../../protocol/plugin/instance.js";
 import { LOG_LEVELS } from "../../protocol/plugin/log.js";
-import { Spend, Utterance } from "../../protocol/wire/values.js";
 
 /** Stands in for the parts of a request's options that cannot be sent. */
 export interface Callbacks {
@@ -23,31 +22,19 @@ interface Operation {
 const text = z.string();
 const json = z.unknown();
 const object = z.record(text, json);
-const options = z.object({
-  timeout: z.number().optional(),
-  step: text.optional(),
-  approval: z.boolean().optional(),
-  decision: z.boolean().optional(),
-  takesOver: z.boolean().optional(),
-  history: z.array(Utterance).optional(),
-  stream: z.union([z.boolean(), z.literal("receive")]).optional(),
-  details: z.literal("receive").optional(),
-  signal: z.enum(["live", "aborted"]).optional(),
-});
+/** The host's `ctx` checks the fields of options and of usage, as it does for an inline plugin. */
+const fields = z.custom<JsonObject>(isJsonObject);
 
 /** The host says who logged a line, and when. */
 const STAMPS = ["plugin", "run", "level", "time", "msg"];
 
-function revive(
-  { stream, signal, details, ...rest }: z.infer<typeof options>,
-  callbacks: Callbacks,
-): RequestOptions & NextOptions {
-  return {
-    ...rest,
-    ...(stream !== undefined && { stream: stream === "receive" ? callbacks.receive : stream }),
-    ...(details && { details: callbacks.details }),
-    ...(signal && { signal: callbacks.signal(signal === "aborted") }),
-  };
+function revive(sent: JsonObject, callbacks: Callbacks): RequestOptions & NextOptions {
+  // The parsed object is this function's own, and changing it costs far less than a copy.
+  const revived = sent as RequestOptions & NextOptions;
+  if (sent.stream === "receive") revived.stream = callbacks.receive;
+  if (sent.details) revived.details = callbacks.details;
+  if (sent.signal) revived.signal = callbacks.signal(sent.signal === "aborted");
+  return revived;
 }
 
 function operation<const T extends [] | [z.ZodType, ...z.ZodType[]]>(
@@ -60,13 +47,13 @@ function operation<const T extends [] | [z.ZodType, ...z.ZodType[]]>(
 const calling: typeof operation = (args, run) => ({ ...operation(args, run), calls: true });
 
 /**
- * All that a guest can ask of the host. A guest's `ctx` has already checked the plugin's arguments; the schemas are for
- * code that writes frames of its own.
+ * All that a guest can ask of the host. A guest's `ctx` has already checked the plugin's arguments. They are checked
+ * again here and in the host's `ctx`, since a plugin could write frames of its own.
  */
 const OPERATIONS: Record<string, Operation> = {
-  request: calling([text, json, options], (ctx, [to, input, how], back) => ctx.request(to, input, revive(how, back))),
-  ask: calling([text, json, options], (ctx, [to, input, how], back) => ctx.ask(to, input, revive(how, back))),
-  next: calling([json, options], (ctx, [input, how], back) => ctx.next(input, revive(how, back))),
+  request: calling([text, json, fields], (ctx, [to, input, how], back) => ctx.request(to, input, revive(how, back))),
+  ask: calling([text, json, fields], (ctx, [to, input, how], back) => ctx.ask(to, input, revive(how, back))),
+  next: calling([json, fields], (ctx, [input, how], back) => ctx.next(input, revive(how, back))),
   notify: calling([text, json], (ctx, [to, input]) => ctx.post(to, input)),
   service: calling([text, text, z.array(json)], (ctx, [name, method, args]) => ctx.service(name)[method]?.(...args)),
   describe: operation([text], (ctx, [name]) => ctx.describe(name)),
@@ -77,16 +64,16 @@ const OPERATIONS: Record<string, Operation> = {
   setDetails: operation([object, z.array(text)], (ctx, [details, removed]) =>
     ctx.setDetails({ ...details, ...Object.fromEntries(removed.map((key) => [key, undefined])) }),
   ),
-  addUsage: operation([Spend], (ctx, [spend]) => ctx.addUsage(spend)),
+  addUsage: operation([fields], (ctx, [spend]) => ctx.addUsage(spend)),
   emit: operation([text, json], (ctx, [event, payload]) => ctx.publish(event, payload)),
   emitAndWait: operation([text, json], (ctx, [event, payload]) => ctx.emitAndWait(event, payload)),
   "state.get": operation([text], (ctx, [key]) => ctx.state.get(key)),
   "state.set": operation([text, json], (ctx, [key, value]) => ctx.state.set(key, value)),
   "state.shared": operation([], (ctx) => ctx.state.shared()),
   log: operation([z.enum(LOG_LEVELS), object, text, z.array(json).max(100)], (ctx, [level, given, message, values]) => {
-    const fields = copyJson(given) as JsonObject;
-    for (const stamp of STAMPS) delete fields[stamp];
-    ctx.log[level](fields, message, ...(copyJson(values) as Json[]));
+    const entry = copyJson(given) as JsonObject;
+    for (const stamp of STAMPS) delete entry[stamp];
+    ctx.log[level](entry, message, ...(copyJson(values) as Json[]));
   }),
 };
 
