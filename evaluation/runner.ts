@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Conclave } from "../orchestrator/conclave.js";
-import { forgetMemories } from "../orchestrator/runs/forget.js";
+import { forgetMemories } from "../orchestrator/runs/memories.js";
 import { failure } from "../protocol/call/replies.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";

@@ -5,7 +5,21 @@ import { now } from "../../protocol/call/clock.js";
 import { chainOf, mayBeRetried, outerOf, runUsageOf } from "../../protocol/call/lineage.js";
 import { replyOf, usageOf } from "../../protocol/call/replies.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import { copyJson, isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
+import { copyJson, type Json } from "../../protocol/json.js";
+import {
+  checkChunk,
+  checkDecision,
+  checkEmit,
+  checkFunction,
+  checkName,
+  checkOptions,
+  checkService,
+  checkSpend,
+  checkSubscription,
+  checkTimer,
+  mergeDetails,
+  refusedReply,
+} from "../../protocol/plugin/arguments.js";
 import { bindOnRead, forgettable } from "../../protocol/plugin/bind.js";
 import type {
   Chunk,
@@ -30,7 +44,7 @@ import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
 import type { Describer } from "./describer.js";
-import { CORE_EVENTS, type Emission, type Events } from "./events.js";
+import type { Emission, Events } from "./events.js";
 import { eventDenial, isGranted, mayCall, requireCall } from "./grants.js";
 import { findJournal, journalOf } from "./journal/journal.js";
 import type { CallKind, Requests } from "./requests.js";
@@ -132,8 +146,9 @@ export class PluginContext implements HostContext {
   }
 
   async decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T> {
-    const earlier = this.#call && findJournal(this.#call.run) && (await this.decided(name));
-    return (earlier === undefined ? this.noteDecision(name, await choose()) : earlier) as T;
+    const key = checkDecision(name, choose);
+    const earlier = this.#call && findJournal(this.#call.run) && (await this.decided(key));
+    return (earlier === undefined ? this.noteDecision(key, await choose()) : earlier) as T;
   }
 
   async decided(name: string): Promise<Json | undefined> {
@@ -148,6 +163,7 @@ export class PluginContext implements HostContext {
   }
 
   onAbort(listener: (reason: ConclaveError) => void): void {
+    checkFunction(listener, "an abort listener");
     const guarded = (reason: ConclaveError) => this.#guard("an abort listener", () => listener(reason));
     if (this.#call) this.#call.onAbort(guarded);
     else this.#version.registrations.own(() => guarded(new ConclaveError("CANCELLED", `"${this.name}" was disposed`)));
@@ -158,11 +174,17 @@ export class PluginContext implements HostContext {
   }
 
   ask<T = Json>(to: string, payload?: unknown, options?: RequestOptions): Promise<Reply<T>> {
-    return new Promise((resolve) => this.#send(to, payload, options, (call) => resolve(replyOf(call) as Reply<T>)));
+    return new Promise((resolve) => {
+      try {
+        this.#send(to, payload, options, (call) => resolve(replyOf(call) as Reply<T>));
+      } catch (error) {
+        resolve(refusedReply(error));
+      }
+    });
   }
 
   notify(to: string, payload?: unknown): void {
-    this.post(to, payload);
+    this.post(checkName(to, "a plugin"), payload);
   }
 
   post(to: string, payload?: unknown): Promise<unknown> {
@@ -171,15 +193,17 @@ export class PluginContext implements HostContext {
 
   describe(name: string): Promise<Description> {
     const describe = async () => {
+      checkName(name, "a plugin");
       requireCall(this.#version, name, this.runId, this.#deps.registry.pluginOf(name));
       return (this.#call && findJournal(this.#call.run)?.describe(name)) ?? this.#deps.describer.describe(name);
     };
     return forgettable(describe());
   }
 
-  next<T = Json>(input: unknown, options: NextOptions = {}): Promise<T> {
-    const { details: take = (all) => this.setDetails(all) } = options;
+  next<T = Json>(input: unknown, given?: NextOptions): Promise<T> {
     return outputOf((deliver) => {
+      const options = checkOptions(given) ?? {};
+      const { details: take = (all) => this.setDetails(all) } = options;
       const isSent = this.#deps.requests.next(this.#version, this.#call, input, options, (call) => {
         const { details } = call;
         if (details) this.#guard("a details callback", () => take(details));
@@ -192,31 +216,19 @@ export class PluginContext implements HostContext {
   write(chunk: string | Chunk): Promise<void> {
     const call = this.#call;
     if (!call?.request.sink || call.settled) return Promise.resolve();
-    const write = async () => {
-      const copy = this.#copy(typeof chunk === "string" ? { type: "text", text: chunk } : chunk, "INVALID_OUTPUT");
-      if (!isJsonObject(copy) || typeof copy.type !== "string") {
-        throw new ConclaveError("INVALID_OUTPUT", "a chunk is a string, or an object with a type");
-      }
-      await writeChunk(call, copy as Chunk);
-    };
+    const write = async () => void (await writeChunk(call, checkChunk(chunk, this.#deps.config.limits.payload)));
     return forgettable(write());
   }
 
   setDetails(details: object): void {
     const call = this.#call;
-    if (!call || call.settled) return;
-    const merged = call.details ? { ...call.details, ...details } : details;
-    call.setDetails(this.#copy(merged, "INVALID_OUTPUT") as JsonObject);
+    const merged = mergeDetails(call?.details, details, this.#deps.config.limits.payload);
+    if (call && !call.settled) call.setDetails(merged);
   }
 
   addUsage(spend: Spend): void {
-    const { inputTokens = 0, outputTokens = 0, cost = 0, steps = 0 } = spend;
-    // A negative amount would buy back a budget.
-    const least = Math.min(inputTokens, outputTokens, cost, steps);
-    if (!(least >= 0 && Number.isFinite(inputTokens + outputTokens + cost + steps))) {
-      throw new ConclaveError("INVALID_OUTPUT", "usage must be numbers that are not negative");
-    }
-    this.#call?.spend(spend);
+    const checked = checkSpend(spend);
+    this.#call?.spend(checked);
   }
 
   emit(event: string, payload?: unknown): void {
@@ -232,7 +244,8 @@ export class PluginContext implements HostContext {
     return forgettable(deliver());
   }
 
-  on(event: string, handler: EventHandler, { priority = this.#version.entry.priority } = {}): Dispose {
+  on(event: string, handler: EventHandler, options?: { priority?: number }): Dispose {
+    const priority = checkSubscription(event, handler, options) ?? this.#version.entry.priority;
     const { entry, registrations } = this.#version;
     if (entry.isUnlisted) {
       this.log.warn(`it will not hear "${event}" until the config names it, as in plugins: { "${this.name}": {} }`);
@@ -248,6 +261,7 @@ export class PluginContext implements HostContext {
   }
 
   provide(name: string, service: Service): Dispose {
+    checkService(name, service);
     const provider = this.#deps.registry.providerOf(name);
     if (provider !== undefined && provider !== this.name) {
       throw new ConclaveError("CONFLICT", `the service name "${name}" belongs to "${provider}"`);
@@ -256,6 +270,7 @@ export class PluginContext implements HostContext {
   }
 
   service<T>(name: string): ServiceClient<T> {
+    checkName(name, "a service");
     return serviceClient((method, args) => {
       const to = this.#deps.registry.providerOf(name) ?? name;
       const operation = { kind: "service", name, method } as const;
@@ -264,12 +279,13 @@ export class PluginContext implements HostContext {
   }
 
   every(ms: number, task: () => unknown): Dispose {
+    checkTimer(ms, task);
     const timer = setInterval(() => this.#guard("a timer", task), ms);
     return this.#version.registrations.own(() => clearInterval(timer));
   }
 
   defer(cleanup: () => unknown): void {
-    this.#version.registrations.own(cleanup);
+    this.#version.registrations.own(checkFunction(cleanup, "a cleanup"));
   }
 
   #send(
@@ -279,7 +295,8 @@ export class PluginContext implements HostContext {
     deliver: (call: Call) => void,
     kind?: CallKind,
   ): void {
-    this.#deps.requests.send(this.#version, this.#call, { to, input, options, kind }, deliver);
+    const request = { to: checkName(to, "a plugin"), input, options: checkOptions(options), kind };
+    this.#deps.requests.send(this.#version, this.#call, request, deliver);
   }
 
   #copy(value: unknown, code: "INVALID_INPUT" | "INVALID_OUTPUT"): Json {
@@ -287,9 +304,8 @@ export class PluginContext implements HostContext {
   }
 
   #emission(event: string, payload: unknown): Emission {
-    if (CORE_EVENTS.has(event)) throw new ConclaveError("PERMISSION_DENIED", `only the core can emit "${event}"`);
     return {
-      event,
+      event: checkEmit(event),
       payload: this.#copy(payload, "INVALID_INPUT"),
       from: this.name,
       run: this.#call?.run,

@@ -10,15 +10,6 @@ import type { Dispatcher } from "./dispatcher.js";
 import { eventDenial } from "./grants.js";
 import type { Remote, Subscriber } from "./remote.js";
 
-/** The events that only the core may send. */
-export const CORE_EVENTS = new Set([
-  "plugin.state",
-  "plugins.changed",
-  "message.received",
-  "reply.ready",
-  "data.forgotten",
-]);
-
 export interface EventsDeps {
   config: ActiveConfig;
   registry: Pick<Registry, "slots">;

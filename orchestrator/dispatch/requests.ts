@@ -79,10 +79,7 @@ function sinkOf(stream: RequestOptions["stream"], parent: Call | undefined): Cal
 function open(sender: Version, request: CallRequest, { timeout, signal }: NextOptions, deliver: Deliver): Call {
   const call = new Call(request, deliver);
   const { parent, to } = request;
-  if (timeout !== undefined) {
-    if (typeof timeout === "number" && timeout >= 0) call.clock.limit(timeout);
-    else call.reject(new ConclaveError("INVALID_INPUT", "timeout must be a number of milliseconds"));
-  }
+  if (timeout !== undefined) call.clock.limit(timeout);
   if (signal) cancelOn(signal, call);
   if (parent?.settled) {
     const ended = new ConclaveError("CANCELLED", `"${sender.entry.name}" called "${to}" after its own call had ended`);

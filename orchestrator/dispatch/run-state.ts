@@ -2,6 +2,7 @@ import type { Call } from "../../protocol/call/call.js";
 import type { State } from "../../protocol/call/run.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson, type JsonObject } from "../../protocol/json.js";
+import { checkKey } from "../../protocol/plugin/arguments.js";
 import { forgettable } from "../../protocol/plugin/bind.js";
 import type { RunState } from "../../protocol/plugin/context.js";
 
@@ -16,7 +17,8 @@ export function runState(call: Call | undefined, plugin: string, limit: number):
   };
   const own = () => (Object.hasOwn(shared(), plugin) ? shared()[plugin] : undefined);
   const read = async (key: string) => {
-    const value = own()?.[key];
+    const name = checkKey(key, "a key");
+    const value = own()?.[name];
     return value === undefined ? undefined : copyJson(value, "INVALID_INPUT", limit);
   };
   const readAll = async () => JSON.parse(JSON.stringify(shared()));
@@ -25,7 +27,7 @@ export function runState(call: Call | undefined, plugin: string, limit: number):
     // It throws rather than rejects, so that a value is not lost unseen when nobody awaits it.
     set(key, value) {
       const before = own();
-      const entry = { [key]: copyJson(value, "INVALID_INPUT", limit) };
+      const entry = { [checkKey(key, "a key")]: copyJson(value, "INVALID_INPUT", limit) };
       let size = ((before && sizes.get(before)) ?? 0) + JSON.stringify(entry).length;
       if (size > limit) size = JSON.stringify(copyJson({ ...before, ...entry }, "INVALID_INPUT", limit)).length;
       call?.keep({ [plugin]: entry });

@@ -10,8 +10,6 @@ import type { Workers } from "../../workers/index.js";
 import type { Logger } from "../log.js";
 import type { Scope } from "./scope.js";
 
-export const DEFAULT_START_TIMEOUT = 30_000;
-
 /** Finds one entry's code, loads it in its placement, and can tell later whether its files have changed. */
 export class Loader {
   /** The plugin's own files. */
@@ -70,8 +68,8 @@ export class Loader {
       root: code.root,
       private: [join(dir, HOME), ...(file ? [file] : [])],
       maxPayload: this.plan.config.limits.payload,
-      idempotent: this.entry.idempotent ?? false,
-      startTimeout: this.entry.startTimeout ?? DEFAULT_START_TIMEOUT,
+      idempotent: this.entry.idempotent,
+      startTimeout: this.entry.startTimeout,
       permissions: this.entry.permissions ?? NO_PERMISSIONS,
     };
   }

@@ -1,36 +1,13 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import { conversationSpace, type Space, type Store, type Stored, userSpace } from "../../protocol/plugin/store.js";
+import type { Space, Store } from "../../protocol/plugin/store.js";
 import type { Events } from "../dispatch/events.js";
-import { asRun, BATCHES, indexesOf, RUNS, type Subject, scan } from "./records.js";
+import { forgetMemories } from "./memories.js";
+import { asRun, BATCHES, forEachIn, indexesOf, RUNS, type Subject } from "./records.js";
 import { deleteRun } from "./retention.js";
 import type { Supervisor } from "./supervisor.js";
 
 export type { Subject };
-
-/** Records that are deleted at once, so that they share commits. */
-const PAGE = 100;
-
-const speakers = (conversation: string): Space => ["speakers", conversation];
-
-/** Visits a page at a time, and lets other work run between pages, since the memory store never waits. */
-async function forEachIn(store: Store, space: Space, visit: (record: Stored) => unknown): Promise<void> {
-  const page: Stored[] = [];
-  for await (const record of scan(store, space, { limit: PAGE })) {
-    if (page.push(record) < PAGE) continue;
-    await Promise.all(page.splice(0).map(visit));
-    await nextTurn();
-  }
-  await Promise.all(page.map(visit));
-}
-
-/** Links a user and a conversation both ways, so that either can be forgotten by its id alone. */
-export async function noteSpeaker(store: Store, user: string, conversation: string): Promise<void> {
-  if (await store.get(speakers(conversation), user)) return;
-  await store.put(userSpace(user), conversation, null);
-  await store.put(speakers(conversation), user, null);
-}
 
 export interface ForgetDeps {
   store(): Promise<Store>;
@@ -69,17 +46,4 @@ async function forgetRuns(store: Store, subject: Subject, belongs: (record: Subj
     else if (!record || !subject.user || record.user !== subject.user) await store.delete(index, id);
   };
   await forEachIn(store, index, ({ key }) => forgetRun(key));
-}
-
-export async function forgetMemories(store: Store, { user, conversation }: Subject): Promise<void> {
-  if (conversation === undefined) {
-    await forEachIn(store, userSpace(user), ({ key }) => store.delete(speakers(key), user ?? ""));
-    return store.clear(userSpace(user));
-  }
-  const users = user === undefined ? ["", ...(await store.list(speakers(conversation))).map(({ key }) => key)] : [user];
-  for (const each of users) {
-    await store.clear(conversationSpace({ user: each, conversation }));
-    await store.delete(userSpace(each), conversation);
-    await store.delete(speakers(conversation), each);
-  }
 }

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Budget, Result, Utterance } from "../../protocol/plugin/context.js";
@@ -84,4 +85,18 @@ export async function readAll<T>(store: Store, space: Space): Promise<T[]> {
   const values: T[] = [];
   for await (const { value } of scan(store, space)) values.push(value as T);
   return values;
+}
+
+/** Records that are deleted at once, so that they share commits. */
+const PAGE = 100;
+
+/** Visits a page at a time, and lets other work run between pages, since the memory store never waits. */
+export async function forEachIn(store: Store, space: Space, visit: (record: Stored) => unknown): Promise<void> {
+  const page: Stored[] = [];
+  for await (const record of scan(store, space, { limit: PAGE })) {
+    if (page.push(record) < PAGE) continue;
+    await Promise.all(page.splice(0).map(visit));
+    await nextTurn();
+  }
+  await Promise.all(page.map(visit));
 }

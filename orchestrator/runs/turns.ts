@@ -9,7 +9,7 @@ import { backoff } from "../../protocol/util/backoff.js";
 import { whenAborted } from "../../protocol/util/signals.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Logger } from "../log.js";
-import { noteSpeaker } from "./forget.js";
+import { noteSpeaker } from "./memories.js";
 import type { Owners } from "./owners.js";
 
 type Wait = (promise: Promise<unknown>) => Promise<void>;
