@@ -295,8 +295,8 @@ export class PluginContext implements HostContext {
     deliver: (call: Call) => void,
     kind?: CallKind,
   ): void {
-    const request = { to: checkName(to, "a plugin"), input, options: checkOptions(options), kind };
-    this.#deps.requests.send(this.#version, this.#call, request, deliver);
+    const name = checkName(to, "a plugin");
+    this.#deps.requests.send(this.#version, this.#call, name, input, checkOptions(options), deliver, kind);
   }
 
   #copy(value: unknown, code: "INVALID_INPUT" | "INVALID_OUTPUT"): Json {

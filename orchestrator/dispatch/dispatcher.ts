@@ -117,9 +117,9 @@ export class Dispatcher {
   }
 
   /** A coordinator's effects are those of its callees, and the store's writes are safe to repeat. */
-  private isEffectful({ to, request }: Call, { version, isRemote }: Slot): boolean {
+  private isEffectful({ to, request }: Call, { version, isRemote, isIdempotent }: Slot): boolean {
     if (request.isDecision || version.coordinator || to === STORE) return false;
-    if (!isRemote) return !version.setting("idempotent");
+    if (!isRemote) return !isIdempotent;
     return !this.deps.registry.coordinatorOf(to) && !this.deps.remote()?.isIdempotent(to);
   }
 

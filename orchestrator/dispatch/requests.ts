@@ -16,8 +16,6 @@ type Deliver = (call: Call) => void;
 /** What makes a call a notify or a service call, which no option of a plugin's can. */
 export type CallKind = Pick<CallRequest, "detached" | "operation">;
 
-type Asked = { to: string; input: unknown; options: RequestOptions | undefined; kind: CallKind | undefined };
-
 const NO_OPTIONS: RequestOptions = {};
 
 export interface RequestsDeps {
@@ -30,10 +28,16 @@ export class Requests {
   constructor(private readonly deps: RequestsDeps) {}
 
   /** Makes a call below `parent` or, outside a run, the first call of a new run. */
-  send(sender: Version, parent: Call | undefined, asked: Asked, deliver: Deliver): void {
+  send(
+    sender: Version,
+    parent: Call | undefined,
+    name: string,
+    input: unknown,
+    options: RequestOptions = NO_OPTIONS,
+    deliver: Deliver,
+    kind?: CallKind,
+  ): void {
     const { dispatcher, registry } = this.deps;
-    const { to: name, input, kind } = asked;
-    const options = asked.options ?? NO_OPTIONS;
     const tool = kind?.operation ? undefined : dispatcher.address(name);
     const request: CallRequest = {
       run: parent?.run ?? { id: randomUUID(), isStaging: registry.isStaging(sender), startedBy: sender },

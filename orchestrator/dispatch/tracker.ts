@@ -43,7 +43,7 @@ export class CallTracker implements Tracker {
     // The innermost layer is the same call as the outer one, which is the one that counts.
     if (!request.layer || request.layer.rest) this.count(call);
     else if (call.runningAt && !request.layer.outer.runningAt) request.layer.outer.begin(call.runningAt);
-    return !error && call.children?.size ? this.deps.leftovers.stop(call) : undefined;
+    return !error && call.children?.length ? this.deps.leftovers.stop(call) : undefined;
   }
 
   private count(call: Call): void {

@@ -17,6 +17,7 @@ export class Slot {
   readonly queue: Queue;
   readonly stats: Stats = { calls: 0, errors: 0, waitTime: 0, runTime: 0 };
   timeout = DEFAULT_TIMEOUT;
+  isIdempotent = false;
   /** The starts that have failed in a row, and when the next may be tried. */
   backoff: { failures: number; retryAt: number } | undefined;
 
@@ -36,6 +37,7 @@ export class Slot {
     this.version = version;
     // A remote plugin's own default is known only to its worker, which applies it.
     this.timeout = version.setting("timeout") ?? (this.isRemote ? Number.POSITIVE_INFINITY : DEFAULT_TIMEOUT);
+    this.isIdempotent = version.setting("idempotent") === true;
     this.queue.limit = version.setting("concurrency") === "serial" ? 1 : most;
     this.queue.stuckAfter = this.timeout + 2 * entry.grace;
     this.queue.capacity = entry.maxQueue ?? maxQueue;

@@ -67,6 +67,9 @@ export class Call {
   /** Kept by `Queue`: the queue that the call waits in, and whether it has a serial plugin to itself. */
   queue: { holder: Call | undefined } | undefined;
   exclusive = false;
+  /** Kept by the journal: whether it has named this call, and its view of the calls that this one makes. */
+  isJournalled = false;
+  callees: object | undefined;
 
   #status: "open" | "answered" | "aborted" = "open";
   #runningAt: number | undefined;
@@ -81,7 +84,9 @@ export class Call {
   #spent: Required<Spend> | undefined;
   #written: State | undefined;
   #hasEffectsBelow = false;
-  #children: Set<Call> | undefined;
+  /** An array, with each child's place kept on it, costs half of what a Set does. */
+  #children: Call[] | undefined;
+  #childIndex = -1;
   /** The error of a descendant that waits for approval. */
   #pause: ConclaveError | undefined;
   #tracker: Tracker | undefined;
@@ -102,8 +107,8 @@ export class Call {
     this.#traceparent = parent ? parent.#traceparent : request.traceparent;
     this.#deliver = deliver;
     if (!parent) return;
-    parent.#children ??= new Set();
-    parent.#children.add(this);
+    parent.#children ??= [];
+    this.#childIndex = parent.#children.push(this) - 1;
   }
 
   get settled(): boolean {
@@ -164,7 +169,7 @@ export class Call {
     return this.#hasEffectsBelow;
   }
   /** Its calls that are open, or that have open descendants. */
-  get children(): ReadonlySet<Call> | undefined {
+  get children(): readonly Call[] | undefined {
     return this.#children;
   }
 
@@ -299,7 +304,7 @@ export class Call {
     const delay = this.#tracker?.settled(this);
     const error = this.#error;
     if (error?.code === "PAUSED" && parent && !this.request.detached) parent.#pause ??= error;
-    if (error && this.#children?.size) {
+    if (error && this.#children?.length) {
       const isPassedOn = error.code === "TIMEOUT" || error.code === "CANCELLED";
       const message = `cancelled because "${this.to}" ended with ${error.code}`;
       this.#stopChildren(isPassedOn ? error : new ConclaveError("CANCELLED", message), this.aborted);
@@ -319,13 +324,20 @@ export class Call {
 
   /** A notify outlives a sender that merely failed, but not one that was stopped. */
   #stopChildren(reason: ConclaveError, detachedToo: boolean): void {
-    for (const child of this.#children ?? []) if (detachedToo || !child.request.detached) child.abort(reason);
+    for (const child of [...(this.#children ?? [])]) if (detachedToo || !child.request.detached) child.abort(reason);
   }
 
   /** A settled call stays in the tree while it has live descendants, so that a cancellation still finds them. */
   #leaveTree(): void {
     const { parent } = this;
-    if (!parent || !this.settled || this.#children?.size) return;
-    if (parent.#children?.delete(this)) parent.#leaveTree();
+    if (!parent || this.#childIndex < 0 || !this.settled || this.#children?.length) return;
+    const siblings = parent.#children as Call[];
+    const last = siblings.pop() as Call;
+    if (last !== this) {
+      siblings[this.#childIndex] = last;
+      last.#childIndex = this.#childIndex;
+    }
+    this.#childIndex = -1;
+    parent.#leaveTree();
   }
 }

@@ -16,6 +16,8 @@ export interface Run {
   /** The version of the plugin that started the run, outside any call. */
   readonly startedBy?: object;
   state?: State;
+  /** Kept by the journal, which alone knows its type. */
+  journal?: object;
 }
 
 /** The callers of a call that came from another process. */

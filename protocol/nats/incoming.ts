@@ -60,7 +60,7 @@ export class Incoming {
       this.isCutOffByShutdown =
         call.error?.code === "CANCELLED" && call.aborted && !!request.sender && host.isClosing();
       this.end(this.isCutOffByShutdown ? undefined : responseOf(call, request, this.sent, host.progress(call)));
-      if (!call.children?.size) this.call = undefined;
+      if (!call.children?.length) this.call = undefined;
     });
     host.receive(call, request);
     this.call = call;

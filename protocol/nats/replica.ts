@@ -233,5 +233,5 @@ export class Replica {
 }
 
 function recordsSteps({ call }: Incoming, host: TransportHost): boolean {
-  return Boolean(call?.children?.size && host.isRecorded(call));
+  return Boolean(call?.children?.length && host.isRecorded(call));
 }

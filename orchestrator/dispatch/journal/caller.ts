@@ -45,7 +45,11 @@ export class Caller {
     const number = given === undefined && seen.freeKeys.length === 0 ? seen.count++ : 0;
     const key = given ?? seen.freeKeys.pop() ?? `${this.key}/${request}${number ? `.${number}` : ""}`;
     if (!this.keysByStep.get(child.request.step)?.push(key)) this.keysByStep.set(child.request.step, [key]);
-    child.onSettle(({ error }) => error && !isInterruption(error) && seen.freeKeys.push(key));
+    child.onSettle(({ error }) => {
+      if (!error || isInterruption(error)) return;
+      seen.freeKeys.push(key);
+      this.tries.set(key, this.failedTries(key) + 1);
+    });
     return key;
   }
 
@@ -54,11 +58,9 @@ export class Caller {
     return this.keysByStep.get(step) ?? [];
   }
 
-  /** Counts a try of a key, and gives the number of tries before it. */
-  countTry(key: string): number {
-    const earlier = this.tries.get(key) ?? 0;
-    this.tries.set(key, earlier + 1);
-    return earlier;
+  /** How often its call with this key has failed. */
+  failedTries(key: string): number {
+    return this.tries.size ? (this.tries.get(key) ?? 0) : 0;
   }
 
   /** Gives the number of decisions that this callee has given it so far. */

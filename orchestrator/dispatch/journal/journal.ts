@@ -23,11 +23,9 @@ import { answer, detach, effectOf, hadInput, outcomeOf, toolOf } from "./steps.j
  */
 export class Journal {
   private readonly outcomes = new Outcomes();
-  private readonly callers = new WeakMap<Call, Caller>();
-  private readonly named = new WeakSet<Call>();
   private readonly decisions = new Map<string, Json>();
   /** The effects of the earlier calls that a call has taken over from. */
-  private readonly inherited = new WeakMap<Call, Outcome[]>();
+  private readonly inherited = new Map<Call, Outcome[]>();
   /** The keys of the notifies and events that are under way. */
   private readonly background = new Set<string>();
   private loading: Promise<void> | undefined;
@@ -172,10 +170,10 @@ export class Journal {
     }
     const isSame = ({ step }: Outcome) =>
       step.path.at(-1) === call.to && step.tool === toolOf(call) && hadInput(step, payload);
-    const effect = call.parent && this.inheritedBy(call.parent).find(isSame);
+    const effect = call.parent && this.inherited.size ? this.inheritedBy(call.parent).find(isSame) : undefined;
     if (effect && !effect.step.error) this.outcomes.add(effect);
     const first = this.recording ? ROOT_KEY : call.name();
-    this.named.add(call);
+    call.isJournalled = true;
     return call.name(caller?.name(call, requestOf(call, input), effect?.step.key) ?? first);
   }
 
@@ -183,18 +181,17 @@ export class Journal {
   private keyOf(call: Call): string {
     const outer = outerOf(call);
     const key = outer.name();
-    if (outer.parent && !this.named.has(outer)) {
-      this.named.add(outer);
+    if (outer.parent && !outer.isJournalled) {
+      outer.isJournalled = true;
       this.callerOf(outer.parent).name(outer, requestOf(outer, inputText(outer)), key);
     }
     return key;
   }
 
   private callerOf(call: Call): Caller {
-    const known = this.callers.get(call);
-    if (known) return known;
+    if (call.callees) return call.callees as Caller;
     const caller = new Caller(call, this.keyOf(call), (failure) => this.reopen(failure));
-    this.callers.set(call, caller);
+    call.callees = caller;
     for (const outcome of this.outcomes.takeStale(caller.key)) this.reopen(outcome);
     call.onSettle(({ error }) => {
       if (!error) this.outcomes.remove(caller.outcomes);
@@ -217,7 +214,7 @@ export class Journal {
   private recall(call: Call, key: string, caller: Caller): Outcome | undefined {
     const { outcomes, recording } = this;
     if (recording?.runsAgain(call)) return undefined;
-    const found = outcomes.find(key, caller.countTry(key));
+    const found = outcomes.find(key, caller.failedTries(key));
     if (this.mode === "replay") return found ?? outcomes.last(key);
     if (this.mode !== "resume" || !call.request.isDecision) return found;
     const number = caller.countDecision(call);
@@ -280,23 +277,17 @@ export function unrecorded(call: Call): ConclaveError {
   return new ConclaveError("PERMISSION_DENIED", `"${call.to}" needs approval, which only a recorded run can wait for`);
 }
 
-const journals = new WeakMap<Run, Journal>();
-
 /** Gives a run a journal that is stored. */
 export function recordRun(run: Run, recording: Recording): void {
-  journals.set(run, new Journal(recording));
+  run.journal = new Journal(recording);
 }
 
 export function findJournal(run: Run): Journal | undefined {
-  return journals.get(run);
+  return run.journal as Journal | undefined;
 }
 
 /** A run that is not recorded gets its journal only when it first needs one. */
 export function journalOf(run: Run): Journal {
-  let journal = journals.get(run);
-  if (!journal) {
-    journal = new Journal();
-    journals.set(run, journal);
-  }
-  return journal;
+  run.journal ??= new Journal();
+  return run.journal as Journal;
 }

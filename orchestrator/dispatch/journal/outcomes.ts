@@ -6,14 +6,16 @@ export class Outcomes {
   private readonly byKey = new Map<string, Outcome[]>();
   /** Effects are listed under each of their ancestors' keys, and stay when `remove` takes their answers. */
   private readonly effects = new Map<string, Map<string, Outcome>>();
+  /** The effects that are yet to be listed. Most runs never ask for them. */
+  private readonly unlisted: Outcome[] = [];
   private readonly stale = new Map<string, Outcome[]>();
   /** What other processes reported of the calls that failed there, by the key of that call. */
   private readonly remote = new Map<string, Outcome[]>();
 
   add(outcome: Outcome): void {
     const { key } = outcome.step;
-    const tries = this.byKey.get(key)?.filter(({ id }) => id !== outcome.id) ?? [];
-    this.byKey.set(key, [...tries, outcome]);
+    const tries = this.byKey.get(key);
+    this.byKey.set(key, tries ? [...tries.filter(({ id }) => id !== outcome.id), outcome] : [outcome]);
     if (outcome.isStale) this.markStale(outcome);
     this.addEffect(outcome);
   }
@@ -53,6 +55,7 @@ export class Outcomes {
   }
 
   effectsBelow(key: string): Outcome[] {
+    for (const outcome of this.unlisted.splice(0)) this.list(outcome);
     return [...(this.effects.get(key)?.values() ?? [])];
   }
 
@@ -67,8 +70,11 @@ export class Outcomes {
   }
 
   private addEffect(outcome: Outcome): void {
-    const { key, isEffect } = outcome.step;
-    if (!isEffect) return;
+    if (outcome.step.isEffect) this.unlisted.push(outcome);
+  }
+
+  private list(outcome: Outcome): void {
+    const { key } = outcome.step;
     for (let above = parentKey(key); above; above = parentKey(above)) {
       this.effects.set(above, (this.effects.get(above) ?? new Map()).set(key, outcome));
     }

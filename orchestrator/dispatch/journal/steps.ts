@@ -39,6 +39,8 @@ export function outcomeOf(call: Call, key: string, input: string, mode: JournalM
 /** The same outcome with its own copy of all that a caller could change. */
 export function detach({ id, step }: Outcome): Outcome {
   const { output, details, spent, state } = step;
+  const hasParts = (typeof output === "object" && output !== null) || details || spent || state;
+  if (!hasParts) return { id, step };
   return { id, step: { ...step, ...JSON.parse(JSON.stringify({ output, details, spent, state })) } };
 }
 
