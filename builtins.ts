@@ -3,6 +3,7 @@ import { modelAgents } from "./agents/loop/index.js";
 import { pipelines } from "./agents/pipeline/index.js";
 import { routing } from "./agents/router/index.js";
 import type { Builtins } from "./orchestrator/conclave.js";
+import { embeddings } from "./plugins/embeddings/index.js";
 import { memories } from "./plugins/memory/index.js";
 import { middleware } from "./plugins/middleware/index.js";
 import { models } from "./plugins/models/index.js";
@@ -16,7 +17,7 @@ import type { Catalog } from "./protocol/plugin/plugin.js";
 
 export const catalog: Catalog = {
   ...{ ...routing, ...pipelines, ...debates, ...modelAgents },
-  ...{ ...models, ...memories, ...stores, ...natsStores, ...tools, ...middleware, ...reporting },
+  ...{ ...models, ...embeddings, ...memories, ...stores, ...natsStores, ...tools, ...middleware, ...reporting },
 };
 
 /** All that the orchestrator is handed, since it knows no plugin of its own. */
