@@ -4,5 +4,7 @@ export { ConclaveError, type ErrorCode, type ErrorData, isInterruption, isRetrya
 export type { Json, JsonObject } from "./json.js";
 export type * from "./plugin/context.js";
 export type * from "./plugin/model.js";
+export type { Content, FilePart, Multipart, Part, TextPart } from "./plugin/parts.js";
+export { contentOf, filePart, isMultipart, textOf } from "./plugin/parts.js";
 export { type AnyPlugin, type ConfigScope, definePlugin, type Plugin, type PluginFunction } from "./plugin/plugin.js";
 export * from "./plugin/store.js";

@@ -1,7 +1,9 @@
 import type { Json } from "../../protocol/json.js";
+import { contentOf } from "../../protocol/plugin/parts.js";
 
+/** A value for a reader of text. A message's files become placeholders. */
 export function asText(value: Json): string {
-  return typeof value === "string" ? value : JSON.stringify(value);
+  return contentOf(value).content;
 }
 
 /**

@@ -5,6 +5,7 @@ import { ConclaveError, dataWithCause } from "../errors.js";
 import { copyJson, isJsonObject, type JsonObject } from "../json.js";
 import type { Chunk, NextOptions, Reply, RequestOptions, Spend, Utterance } from "./context.js";
 import { CORE_EVENTS } from "./events.js";
+import { isPart } from "./parts.js";
 
 export type CallOptions = RequestOptions & NextOptions;
 
@@ -62,9 +63,12 @@ function checkHistory(history: Utterance[]): Utterance[] {
   const expected = 'a list of { role: "user" or "assistant", content: a string }';
   if (!Array.isArray(history)) refuse("history", expected);
   return Array.from(history, (utterance) => {
-    const { role, content } = Object(utterance) as Utterance;
+    const { role, content, parts } = Object(utterance) as Utterance;
     const isValid = (role === "user" || role === "assistant") && typeof content === "string";
-    return isValid ? { role, content } : refuse("history", expected);
+    if (!isValid) refuse("history", expected);
+    if (parts == null) return { role, content };
+    const areParts = Array.isArray(parts) && parts.every(isPart);
+    return areParts ? { role, content, parts } : refuse("the parts in history", "a list of text, image and file parts");
   });
 }
 

@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from "../json.js";
+import type { Part } from "./parts.js";
 
 /**
  * `arguments` is the text as the model wrote it, which may be malformed. Here and in a reply, `metadata` belongs to the
@@ -6,10 +7,11 @@ import type { Json, JsonObject } from "../json.js";
  */
 export type ToolCall = { id: string; name: string; arguments: string; metadata?: JsonObject };
 
+/** A message with files has `parts`. Its `content` then has a placeholder for each file, for a model that takes none. */
 export type ModelMessage =
-  | { role: "system" | "user"; content: string }
+  | { role: "system" | "user"; content: string; parts?: Part[] }
   | { role: "assistant"; content: string; reasoning?: string; toolCalls?: ToolCall[]; metadata?: JsonObject }
-  | { role: "tool"; id: string; name: string; content: Json; isError?: boolean };
+  | { role: "tool"; id: string; name: string; content: Json; parts?: Part[]; isError?: boolean };
 
 export type ToolSpec = { name: string; description?: string; input: JsonObject };
 

@@ -26,8 +26,25 @@ export type Usage = z.infer<typeof Usage>;
 export const Spend = Usage.extend({ steps: amount }).partial();
 export type Spend = z.infer<typeof Spend>;
 
-/** Something said earlier in a conversation, given by the caller. */
-export const Utterance = z.object({ role: z.enum(["user", "assistant"]), content: z.string() });
+const Part = z.union([
+  z.object({ type: z.literal("text"), text: z.string() }),
+  z
+    .object({
+      type: z.enum(["image", "file"]),
+      mediaType: z.string(),
+      name: z.string().optional(),
+      data: z.string().optional(),
+      url: z.string().optional(),
+    })
+    .refine(({ data, url }) => (data === undefined) !== (url === undefined), "needs either data or url"),
+]);
+
+/** Something said earlier in a conversation, given by the caller. A user's message with files has `parts` too. */
+export const Utterance = z.object({
+  role: z.enum(["user", "assistant"]),
+  content: z.string(),
+  parts: z.array(Part).optional(),
+});
 export type Utterance = z.infer<typeof Utterance>;
 
 export const Coordinator = z
