@@ -5,7 +5,8 @@ export type Isolation = (typeof ISOLATIONS)[number];
 export interface Permissions {
   read: string[];
   write: string[];
-  network: boolean;
+  /** All of it, none, or TCP to these hosts. */
+  network: boolean | string[];
   env: string[];
   /** The plugins and services it may drive, as names or globs. The orchestrator enforces this and the next two. */
   call: string[];

@@ -6,6 +6,8 @@ import type { ConfigScope } from "../../protocol/plugin/plugin.js";
 import type { Problem } from "../../protocol/settings/problems.js";
 import type { Bundle, Bundler } from "../code/bundle.js";
 import { Runners } from "../runners/index.js";
+import { checkNode } from "../runners/node.js";
+import type { Sandbox } from "../sandbox/index.js";
 import { Backlog } from "./backlog.js";
 import { type LoadedWorker, Pool } from "./pool.js";
 import { ProbeCache } from "./probe-cache.js";
@@ -17,12 +19,12 @@ export class IsolatedLoader {
   private readonly workers = new Set<Worker>();
   private isClosed = false;
 
-  constructor(bundler: Bundler) {
-    this.runners = new Runners(bundler);
+  constructor(bundler: Bundler, private readonly sandbox: Sandbox) {
+    this.runners = new Runners(bundler, sandbox);
   }
 
   async load(placement: Placement, bundle: Bundle, scope: ConfigScope, log: Log): Promise<Instance> {
-    if (placement.isolation === "process") await this.runners.sandbox.check(placement);
+    if (placement.isolation === "process") await checkNode(this.sandbox, placement);
     const backlog = new Backlog(placement);
     const open = () => this.open(placement, bundle, log, backlog);
     const cache = new ProbeCache(placement, bundle.hash);

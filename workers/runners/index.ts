@@ -3,8 +3,9 @@ import { fileURLToPath } from "node:url";
 import { Piscina } from "piscina";
 import type { Placement } from "../../protocol/plugin/placement.js";
 import type { Bundle, Bundler } from "../code/bundle.js";
-import { Sandbox } from "../sandbox/index.js";
+import type { Sandbox } from "../sandbox/index.js";
 import { pin } from "../sandbox/pins.js";
+import { nodeCommand } from "./node.js";
 import { childSockets } from "./process.js";
 import { outOfMemory, type Peer, type Runner, type Wire } from "./wire.js";
 
@@ -40,7 +41,6 @@ function handOver(pool: Piscina, wire: Wire, job: Job): void {
 
 /** The threads and processes of one orchestrator. */
 export class Runners {
-  readonly sandbox = new Sandbox();
   private supervisor?: Piscina;
   /** A thread that has QuickJS compiled and waits for the next `wasm` worker. */
   private spare?: Piscina;
@@ -48,12 +48,12 @@ export class Runners {
   private freeTurns = availableParallelism() * 2;
   private readonly waiting: (() => void)[] = [];
 
-  constructor(private readonly bundler: Bundler) {}
+  constructor(private readonly bundler: Bundler, private readonly sandbox: Sandbox) {}
 
   /** Throws if this host cannot give the plugin its placement. */
   async launcher(placement: Placement, bundle: Bundle): Promise<Launch> {
     if (placement.isolation === "process") {
-      const command = await this.sandbox.command(placement, bundle);
+      const command = await nodeCommand(this.sandbox, placement, bundle);
       return (wire, peer) => {
         const { rendezvous, runner } = childSockets(peer, wire.maxFrame);
         this.supervisor ??= thread();

@@ -1,16 +1,16 @@
 // Runs in a piscina worker. It starts children, watches them, and kills one that oversteps, even while the host's
 // event loop is busy.
 import { type ChildProcess, spawn } from "node:child_process";
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import { connect, type Socket } from "node:net";
 import { promisify } from "node:util";
 import type { ChildSettings } from "../guest/process.js";
-import type { Command } from "../sandbox/index.js";
+import type { NodeCommand } from "./node.js";
+import { innermost, isAsleep, sigkill, usesMore } from "./processes.js";
+import { Reaper } from "./reaper.js";
 import type { Rendezvous } from "./process.js";
 import { type Ending, outOfMemory, printer, report, type Wire } from "./wire.js";
 
-export type Task = { wire: Wire; command: Command; rendezvous: Rendezvous; grace: number };
+export type Task = { wire: Wire; command: NodeCommand; rendezvous: Rendezvous; grace: number };
 
 const TICK = 25;
 /** A child with no call in flight is measured on one tick in so many. */
@@ -19,17 +19,11 @@ const IDLE_TICKS = 20;
 const OVERHEAD = 96 * 2 ** 20;
 
 const children = new Set<Child>();
-let reaper: ChildProcess | undefined;
+const reaper = new Reaper();
 let ticker: NodeJS.Timeout | undefined;
 let ticks = 0;
 
 export async function supervise(task: Task): Promise<void> {
-  if (!reaper && process.platform !== "win32") {
-    // However the host dies, this pipe closes, and the shell kills the process groups that it was last told of.
-    const script = 'while read -r line; do groups=$line; done; [ -z "$groups" ] || kill -s KILL -- $groups';
-    reaper = spawn("/bin/sh", ["-c", script], { stdio: ["pipe", "ignore", "ignore"], detached: true, env: {} });
-    reaper.on("error", () => {}).stdin?.on("error", () => {});
-  }
   const { address, passwords } = task.rendezvous;
   const sockets = passwords.map(() => connect(address).on("error", () => {}));
   try {
@@ -44,16 +38,13 @@ export async function supervise(task: Task): Promise<void> {
   }
 }
 
-/** Called when no child is left. The thread must wait for the reaper, or it would stay a zombie. */
-export async function shutDown(): Promise<void> {
-  if (!reaper?.pid || reaper.exitCode !== null || reaper.signalCode) return;
-  reaper.stdin?.end();
-  await once(reaper, "exit");
+/** Called when no child is left. */
+export function shutDown(): Promise<void> {
+  return reaper.close();
 }
 
 function census(): void {
-  const groups = [...children].flatMap(({ process }) => (process.pid ? [-process.pid] : []));
-  reaper?.stdin?.write(`${groups.join(" ")}\n`);
+  reaper.watch([...children].map(({ process }) => process.pid));
   if (children.size) {
     ticker ??= setInterval(() => {
       ticks++;
@@ -111,7 +102,7 @@ class Child {
     this.process
       .on("exit", () => {
         this.hasExited = true;
-        signal(-(this.process.pid as number));
+        sigkill(-(this.process.pid as number));
         // A process that has left the group may hold the pipes open for ever.
         setTimeout(() => this.process.stdio.map((stream) => stream?.destroy()), 1000).unref();
       })
@@ -127,7 +118,7 @@ class Child {
     if (!this.pid || this.hasExited) return;
     const { maxMemory } = this.wire;
     const due = this.wire.due[0] as number;
-    if ((due || ticks % IDLE_TICKS === 0) && (memoryOf(this.pid) ?? 0) > maxMemory + OVERHEAD) {
+    if ((due || ticks % IDLE_TICKS === 0) && usesMore([this.pid], maxMemory + OVERHEAD)) {
       this.kill(outOfMemory(maxMemory));
     } else if (!due || Date.now() < due) {
       this.pingedAt = 0;
@@ -136,6 +127,7 @@ class Child {
       this.pingedAt = Date.now();
       this.line.write("\n");
     } else if (Date.now() > this.pingedAt + this.task.grace && !isAsleep(this.pid)) {
+      // One that sleeps may only be waiting for the host to read its reply, so it is left for the host to judge.
       this.kill({ reason: "it was stuck past the deadline of its calls" });
     }
   }
@@ -155,7 +147,7 @@ class Child {
     this.ending ??= ending;
     if (this.hasExited || !this.process.pid) return;
     // Node first, so that the programs around it collect it and leave no orphan for an init that may not reap.
-    signal(this.pid ?? this.process.pid);
+    sigkill(this.pid ?? this.process.pid);
     setTimeout(() => this.process.kill("SIGKILL"), 1000).unref();
   }
 
@@ -170,36 +162,3 @@ class Child {
   }
 }
 
-function signal(pid: number): void {
-  try {
-    process.kill(pid, "SIGKILL");
-  } catch {
-    // The child has already gone.
-  }
-}
-
-function readProc(path: string): string | undefined {
-  try {
-    return readFileSync(`/proc/${path}`, "latin1");
-  } catch {
-    return undefined;
-  }
-}
-
-/** Undefined where the system does not list a process's children. */
-function innermost(pid: number): number | undefined {
-  const listed = readProc(`${pid}/task/${pid}/children`);
-  if (listed === undefined) return undefined;
-  return listed ? innermost(Number.parseInt(listed, 10)) : pid;
-}
-
-/** One that sleeps may only be waiting for the host to read its reply, so it is left for the host to judge. */
-function isAsleep(pid: number): boolean {
-  return /^State:\s*S/m.test(readProc(`${pid}/status`) ?? "");
-}
-
-/** Bytes that the process has written to, which leaves out the code that it shares with other workers. */
-function memoryOf(pid: number): number | undefined {
-  const kilobytes = /RssAnon:\s*(\d+)/.exec(readProc(`${pid}/status`) ?? "")?.[1];
-  return kilobytes ? Number(kilobytes) * 1024 : undefined;
-}

@@ -8,6 +8,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { NO_PERMISSIONS } from "../../protocol/plugin/placement.js";
 import type { Findings, Targets } from "../guest/trials.js";
+import { checkNode, nodeCommand } from "../runners/node.js";
 import { Sandbox } from "./index.js";
 
 /** `untested` means that the trial failed outside the sandbox too, and so proves nothing. */
@@ -43,8 +44,8 @@ export async function examine(dir: string): Promise<Examination> {
     const ports = { tcp: (tcp.address() as AddressInfo).port, udp: udp.address().port };
     const targets: Targets = { file, socket, pid: process.pid, ...ports };
     const attempt = async (spawn: boolean): Promise<Findings> => {
-      const placement = { dir, maxMemory: 2 ** 28, permissions: { ...NO_PERMISSIONS, spawn } };
-      const { file, args, cwd, env } = await sandbox.command(placement, { folders: [], links: new Map() }, TRIALS);
+      const placement = { name: "a plugin", dir, maxMemory: 2 ** 28, permissions: { ...NO_PERMISSIONS, spawn } };
+      const { file, args, cwd, env } = await nodeCommand(sandbox, placement, { folders: [], links: new Map() }, TRIALS);
       return JSON.parse((await promisify(execFile)(file, [...args, JSON.stringify(targets)], { cwd, env })).stdout);
     };
     const [trusted, confined] = await Promise.all([attempt(true), attempt(false)]);
@@ -54,8 +55,7 @@ export async function examine(dir: string): Promise<Examination> {
       return obstacle ? { denial, result: "untested", evidence: obstacle } : { denial, result: "denied", evidence };
     });
     const { name = null, rejected } = await sandbox.detect();
-    const refusal = await sandbox
-      .check({ name: "a plugin", permissions: NO_PERMISSIONS })
+    const refusal = await checkNode(sandbox, { name: "a plugin", permissions: NO_PERMISSIONS })
       .catch(({ message }) => message);
     return { sandbox: name, rejected, refusal, verdicts };
   } finally {

@@ -1,0 +1,100 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { constants, tmpdir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Log } from "../../protocol/plugin/context.js";
+import type { Program, ProgramExit, SpawnOptions } from "../../protocol/plugin/program.js";
+import { realPath } from "../code/paths.js";
+import { type Grantee, policyOf } from "../sandbox/grants.js";
+import { type Sandbox, unconfined } from "../sandbox/index.js";
+import type { Command, Policy } from "../sandbox/policy.js";
+import { runtimeOf } from "../sandbox/runtime.js";
+import { sigkill, treeOf, usesMore } from "./processes.js";
+import { Reaper } from "./reaper.js";
+
+const TICK = 50;
+
+/** The programs that one orchestrator's plugins have started. */
+export class Programs {
+  private readonly running = new Map<Program, number | undefined>();
+  private readonly reaper = new Reaper();
+  private isClosed = false;
+
+  constructor(private readonly sandbox: Sandbox) {}
+
+  async start(grantee: Grantee, { command, args = [], cwd = ".", env }: SpawnOptions, log: Log): Promise<Program> {
+    const granted = policyOf(grantee);
+    const folder = realPath(resolve(granted.cwd, cwd));
+    const { file, read, links, path } = runtimeOf(command, folder);
+    const words = [file, ...args];
+    if (grantee.permissions.spawn) {
+      return this.run(unconfined({ ...granted, cwd: folder, env: { ...granted.env, ...env } }, words), grantee, log);
+    }
+    const home = realPath(mkdtempSync(join(tmpdir(), "conclave-home-")));
+    const removeHome = () => rmSync(home, { recursive: true, force: true });
+    const policy: Policy = {
+      ...granted,
+      read: [...read, ...granted.read],
+      write: [home, ...granted.write],
+      links,
+      cwd: folder,
+      env: { PATH: path.join(delimiter), HOME: home, TMPDIR: home, ...granted.env, ...env },
+    };
+    try {
+      const program = await this.run(await this.sandbox.confine(policy, words), grantee, log);
+      program.exited.then(removeHome).catch(() => {});
+      return program;
+    } catch (error) {
+      removeHome();
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    await Promise.all([...this.running.keys()].map((program) => program.kill()));
+    await this.reaper.close();
+  }
+
+  private async run({ file, args, cwd, env }: Command, { maxMemory }: Grantee, _log: Log): Promise<Program> {
+    if (this.isClosed) throw new ConclaveError("UNAVAILABLE", "the app is closed");
+    const child = spawn(file, args, { cwd, env, detached: process.platform !== "win32", windowsHide: true });
+    const { pid, stdin, stdout, stderr } = child;
+    if (!pid) throw (await once(child, "error"))[0];
+    let hasExited = false;
+    let outOfMemory = false;
+    const kill = () => {
+      if (hasExited) return exited;
+      for (const each of [...treeOf(pid).reverse(), -pid, pid]) sigkill(each);
+      return exited;
+    };
+    const ticker = setInterval(() => {
+      outOfMemory ||= usesMore(treeOf(pid), maxMemory);
+      if (outOfMemory) kill();
+    }, TICK).unref();
+    const exited = new Promise<ProgramExit>((resolve) => {
+      child.once("exit", (code, signal) => {
+        hasExited = true;
+        clearInterval(ticker);
+        sigkill(-pid);
+        this.running.delete(program);
+        this.reaper.watch([...this.running.values()]);
+        resolve({ ...exitOf(code, signal), outOfMemory });
+      });
+    });
+    // A program may end without reading its input.
+    stdin.on("error", () => {});
+    const program: Program = { stdin, stdout, stderr, exited, denials: [], kill };
+    this.running.set(program, pid);
+    this.reaper.watch([...this.running.values()]);
+    return program;
+  }
+}
+
+/** The programs that make up a sandbox report a signal as 128 plus its number, as a shell does. */
+function exitOf(code: number | null, signal: string | null): Pick<ProgramExit, "code" | "signal"> {
+  const name = signal ?? Object.entries(constants.signals).find(([, number]) => number + 128 === code)?.[0];
+  return name ? { code: null, signal: name } : { code, signal: null };
+}

@@ -1,0 +1,31 @@
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { dirname, extname, resolve } from "node:path";
+import type { Permissions } from "../../protocol/plugin/placement.js";
+import { realPath, withRealPaths } from "../code/paths.js";
+import type { Policy } from "./policy.js";
+
+/** What the config gives one entry. */
+export type Grantee = { name: string; dir: string; maxMemory: number; permissions: Permissions };
+
+/** Dates and numbers must come out as they do in the host. */
+const REGION = ["TZ", "LANG", "LC_ALL", "LC_MESSAGES"];
+const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+
+/** The policy that gives an entry's grants and nothing more. Creates the paths that it may write. */
+export function policyOf({ name, dir, permissions }: Grantee): Policy {
+  const cwd = realPath(dir);
+  const names = [...permissions.env, ...REGION, ...(permissions.spawn ? ["PATH"] : [])];
+  const env = Object.fromEntries(names.flatMap((each) => (each in process.env ? [[each, `${process.env[each]}`]] : [])));
+  if (!permissions.spawn) for (const path of permissions.write) create(path);
+  const certificates = CERTIFICATES.flatMap((each) => (env[each] ? [resolve(cwd, env[each])] : []));
+  const read = withRealPaths([...permissions.read, ...certificates]);
+  const write = withRealPaths(permissions.write);
+  return { name, read, write, links: new Map(), network: permissions.network, cwd, env, guarded: false };
+}
+
+/** Only what exists can be mounted, and Node grants what lies below a path only if it finds a folder there. */
+function create(path: string): void {
+  if (existsSync(path)) return;
+  mkdirSync(extname(path) ? dirname(path) : path, { recursive: true });
+  if (extname(path)) writeFileSync(path, "", { flag: "a" });
+}
