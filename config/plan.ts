@@ -36,6 +36,8 @@ export interface Entry extends Omit<Settings, "use" | "middleware" | "permission
   isolation: Isolation;
   /** Absent for trusted code, which may call anything. */
   permissions: Permissions | undefined;
+  /** What is wrong with the grants of an inline plugin, unless it turns out to declare `spawns`. */
+  unlessSpawns: Problem[];
   /** Outermost first. */
   middleware: string[];
   /** Where it stands in the config. */
@@ -208,7 +210,7 @@ class Planner {
       description: settings.description ?? manifest?.description,
       dependencies: { ...manifest?.dependencies, ...settings.dependencies },
       isolation,
-      permissions: this.grants(settings.permissions, isolation, [...at, "permissions"]),
+      ...this.grants(settings.permissions, isolation, [...at, "permissions"]),
       middleware: middleware.map((item, i) => this.middleware(item, name, [...at, "middleware", i])),
       at,
     });
@@ -261,8 +263,13 @@ class Planner {
     }
   }
 
-  private grants(written: Settings["permissions"], isolation: Isolation, at: Path): Permissions | undefined {
-    if (!written && (isolation === "inline" || isolation === "thread")) return undefined;
+  private grants(
+    written: Settings["permissions"],
+    isolation: Isolation,
+    at: Path,
+  ): Pick<Entry, "permissions" | "unlessSpawns"> {
+    const unlessSpawns: Problem[] = [];
+    if (!written && (isolation === "inline" || isolation === "thread")) return { permissions: undefined, unlessSpawns };
     const given = Object.entries(written ?? {}).filter(([, grant]) => grant !== undefined);
     const granted: Permissions = { ...NO_PERMISSIONS, ...Object.fromEntries(given) };
     if (isolation !== "process") {
@@ -271,11 +278,13 @@ class Planner {
         // In wasm, `read` says what may be imported.
         if (key === "read" && isolation === "wasm") continue;
         const why = isolation === "wasm" ? "wasm has no such access to grant" : `${isolation} cannot enforce it`;
-        this.report([...at, key], `isolation: ${why}; use isolation: process, or remove "${key}"`);
+        const message = `isolation: ${why}; use isolation: process, or remove "${key}"`;
+        if (isolation === "inline") unlessSpawns.push({ path: [...at, key], message });
+        else this.report([...at, key], message);
       }
     }
     const absolute = (paths: string[]) => paths.map((path) => resolve(this.source.dir, path));
-    return { ...granted, read: absolute(granted.read), write: absolute(granted.write) };
+    return { permissions: { ...granted, read: absolute(granted.read), write: absolute(granted.write) }, unlessSpawns };
   }
 
   /** The name of a middleware plugin. One that is written in place gets an entry of its own. */

@@ -162,7 +162,7 @@ export const Plugin = named(
         call: names,
         events: names,
         store: names,
-        network: z.boolean(),
+        network: z.union([z.boolean(), names]),
         spawn: z.boolean(),
       })
       .optional()

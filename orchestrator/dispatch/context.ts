@@ -29,11 +29,13 @@ import type {
   Inspection,
   Log,
   NextOptions,
+  Program,
   Reply,
   RequestOptions,
   RunState,
   Service,
   ServiceClient,
+  SpawnOptions,
   Spend,
   Utterance,
 } from "../../protocol/plugin/context.js";
@@ -282,6 +284,10 @@ export class PluginContext implements HostContext {
     checkTimer(ms, task);
     const timer = setInterval(() => this.#guard("a timer", task), ms);
     return this.#version.registrations.own(() => clearInterval(timer));
+  }
+
+  spawn(options: SpawnOptions): Promise<Program> {
+    return forgettable(this.#version.loader.spawn(options, this));
   }
 
   defer(cleanup: () => unknown): void {

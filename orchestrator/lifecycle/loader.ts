@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Entry, Plan } from "../../config/plan.js";
+import type { Context, Program, SpawnOptions } from "../../protocol/plugin/context.js";
 import { type Instance, LocalInstance } from "../../protocol/plugin/instance.js";
 import { NO_PERMISSIONS, type Placement } from "../../protocol/plugin/placement.js";
 import type { AnyPlugin, Catalog } from "../../protocol/plugin/plugin.js";
@@ -25,6 +26,7 @@ export class Loader {
     private readonly entry: Entry,
     private readonly plan: Plan,
     private readonly scope: Scope,
+    private readonly own: (cleanup: () => unknown) => () => void,
   ) {}
 
   /** The plugin itself, if it is a built-in or an object. Getting it runs no code of the user's. */
@@ -56,6 +58,26 @@ export class Loader {
     if (!placement || (!this.bundleHash && !hasFailed)) return false;
     const bundle = await this.deps.workers.fingerprint(placement).catch(() => undefined);
     return (bundle?.hash ?? "") !== this.bundleHash;
+  }
+
+  /** Starts a program with the entry's grants, which lasts no longer than `ctx.signal`. */
+  async spawn(options: SpawnOptions, { signal, log }: Context): Promise<Program> {
+    const { name, maxMemory, permissions = NO_PERMISSIONS } = this.entry;
+    signal.throwIfAborted();
+    const program = await this.deps.workers.spawn(
+      { name, dir: this.plan.source.dir, maxMemory, permissions },
+      options,
+      log,
+    );
+    const disown = this.own(program.kill);
+    signal.addEventListener("abort", program.kill);
+    program.exited.then(() => {
+      signal.removeEventListener("abort", program.kill);
+      disown();
+    });
+    if (signal.aborted) await program.kill();
+    signal.throwIfAborted();
+    return program;
   }
 
   private placement(): Placement | undefined {

@@ -63,7 +63,7 @@ export class Version {
     this.log = deps.log.child({ plugin: entry.name });
     this.setLogLevel(plan.config.logLevel);
     this.scope = new Scope(plan.source.dir, plan.names);
-    this.loader = new Loader(deps, entry, plan, this.scope);
+    this.loader = new Loader(deps, entry, plan, this.scope, (cleanup) => this.registrations.own(cleanup));
     this.registrations = new Registrations(deps.onRegistration);
     this.callable = entry.permissions?.call.map(glob) ?? [];
     if (!entry.enabled) this.move("disabled");
@@ -107,7 +107,9 @@ export class Version {
   get problems(): Problem[] {
     const { at, hasFlatConfig } = this.entry;
     const base = hasFlatConfig ? at : [...at, "config"];
-    return (this.instance?.problems ?? []).map(({ path, message }) => ({ path: [...base, ...path], message }));
+    if (!this.instance) return [];
+    const own = this.instance.problems.map(({ path, message }) => ({ path: [...base, ...path], message }));
+    return this.instance.traits.spawns ? own : [...own, ...this.entry.unlessSpawns];
   }
 
   context(call?: Call): Context {
@@ -132,7 +134,7 @@ export class Version {
       // It was destroyed while it loaded.
       if (this.state !== "discovered") return this.release();
       this.move("loaded");
-      if (this.instance.problems.length === 0) this.move("validated");
+      if (this.problems.length === 0) this.move("validated");
     });
     return this.loading;
   }

@@ -1,7 +1,9 @@
 import type { ConclaveError, ErrorData } from "../errors.js";
 import type { Json, JsonObject } from "../json.js";
 import type { Spend, Usage, Utterance } from "../wire/values.js";
+import type { Program, SpawnOptions } from "./program.js";
 
+export type { Program, ProgramExit, SpawnOptions } from "./program.js";
 export type { Spend, Usage, Utterance };
 
 export type Dispose = () => void;
@@ -173,6 +175,12 @@ export interface Context<C = unknown, S = unknown> {
   /** Offers a service until this plugin is disposed. */
   provide(name: string, service: Service): Dispose;
   service<T = Record<string, (...args: unknown[]) => Json>>(name: string): ServiceClient<T>;
+
+  /**
+   * Starts a program in the sandbox, with this plugin's `permissions` and `maxMemory`. It is killed, with all that it
+   * has started, when `signal` aborts or the plugin is disposed. Only an `inline` plugin can do this.
+   */
+  spawn(options: SpawnOptions): Promise<Program>;
 
   /** Runs `task` every `ms` until this plugin is disposed. */
   every(ms: number, task: () => unknown): Dispose;

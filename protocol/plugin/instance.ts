@@ -8,7 +8,7 @@ import type { ConfigScope, Plugin } from "./plugin.js";
 type Verdict = Awaited<ReturnType<ZodType["~standard"]["validate"]>>;
 
 /** What the orchestrator must know of a plugin before it is set up. */
-export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults"> & {
+export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults" | "spawns"> & {
   hasTools?: boolean;
   coordinator?: CoordinatorTraits;
 };
@@ -81,6 +81,7 @@ export class LocalInstance implements Instance {
     this.traits = {
       version: plugin.version,
       dependencies: plugin.dependencies,
+      spawns: plugin.spawns,
       hasTools: plugin.tools !== undefined,
       coordinator: coordinatorOf(plugin),
       defaults: { warm, ...plugin.defaults },

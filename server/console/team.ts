@@ -69,7 +69,14 @@ function inspect(plugin: Plugin, entry: string): Child {
             ...{ Read: list(permissions.read), Write: list(permissions.write) },
             ...{ Variables: list(permissions.env), Call: list(permissions.call) },
             ...{ Events: list(permissions.events), Store: list(permissions.store) },
-            ...{ Network: permissions.network ? "yes" : "no", Spawn: permissions.spawn ? "yes" : "no" },
+            ...{
+              Network: Array.isArray(permissions.network)
+                ? list(permissions.network)
+                : permissions.network
+                  ? "yes"
+                  : "no",
+              Spawn: permissions.spawn ? "yes" : "no",
+            },
           })
         : h("p.muted", {}, "Trusted code, with all the rights of its host."),
     ),

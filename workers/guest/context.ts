@@ -1,4 +1,4 @@
-import type { ConclaveError } from "../../protocol/errors.js";
+import { ConclaveError } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
 import {
   type CallOptions,
@@ -230,6 +230,11 @@ export class GuestContext implements Context {
     return this.#guest.host.register(this.#id, { kind: "every", name: "", amount: ms }, async () => {
       await task();
     });
+  }
+
+  spawn(): Promise<never> {
+    const message = `"${this.name}" runs in a worker, where it cannot start a program; call a plugin with use: command`;
+    return forgettable(Promise.reject(new ConclaveError("PERMISSION_DENIED", message)));
   }
 
   defer(cleanup: () => unknown): void {

@@ -19,7 +19,10 @@ export class IsolatedLoader {
   private readonly workers = new Set<Worker>();
   private isClosed = false;
 
-  constructor(bundler: Bundler, private readonly sandbox: Sandbox) {
+  constructor(
+    bundler: Bundler,
+    private readonly sandbox: Sandbox,
+  ) {
     this.runners = new Runners(bundler, sandbox);
   }
 

@@ -48,7 +48,10 @@ export class Runners {
   private freeTurns = availableParallelism() * 2;
   private readonly waiting: (() => void)[] = [];
 
-  constructor(private readonly bundler: Bundler, private readonly sandbox: Sandbox) {}
+  constructor(
+    private readonly bundler: Bundler,
+    private readonly sandbox: Sandbox,
+  ) {}
 
   /** Throws if this host cannot give the plugin its placement. */
   async launcher(placement: Placement, bundle: Bundle): Promise<Launch> {

@@ -43,7 +43,9 @@ export function isAsleep(pid: number): boolean {
 export function usesMore(pids: number[], limit: number): boolean {
   const bytes = (pid: number, file: string, fields: RegExp) => {
     const text = readProc(`${pid}/${file}`);
-    return text ? [...text.matchAll(fields)].reduce((sum, [, kilobytes]) => sum + Number(kilobytes) * 1024, 0) : undefined;
+    return text
+      ? [...text.matchAll(fields)].reduce((sum, [, kilobytes]) => sum + Number(kilobytes) * 1024, 0)
+      : undefined;
   };
   const resident = (pid: number) => bytes(pid, "status", /^Rss(?:Anon|Shmem):\s*(\d+)/gm) ?? 0;
   // This is slower, but counts once the pages that a fork shares with its parent.

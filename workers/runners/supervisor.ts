@@ -5,9 +5,9 @@ import { connect, type Socket } from "node:net";
 import { promisify } from "node:util";
 import type { ChildSettings } from "../guest/process.js";
 import type { NodeCommand } from "./node.js";
+import type { Rendezvous } from "./process.js";
 import { innermost, isAsleep, sigkill, usesMore } from "./processes.js";
 import { Reaper } from "./reaper.js";
-import type { Rendezvous } from "./process.js";
 import { type Ending, outOfMemory, printer, report, type Wire } from "./wire.js";
 
 export type Task = { wire: Wire; command: NodeCommand; rendezvous: Rendezvous; grace: number };
@@ -161,4 +161,3 @@ class Child {
     return { reason: `it exited with code ${code}${this.pid ? "" : ` while starting: ${this.lastError.trim()}`}` };
   }
 }
-

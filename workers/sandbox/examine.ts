@@ -55,8 +55,9 @@ export async function examine(dir: string): Promise<Examination> {
       return obstacle ? { denial, result: "untested", evidence: obstacle } : { denial, result: "denied", evidence };
     });
     const { name = null, rejected } = await sandbox.detect();
-    const refusal = await checkNode(sandbox, { name: "a plugin", permissions: NO_PERMISSIONS })
-      .catch(({ message }) => message);
+    const refusal = await checkNode(sandbox, { name: "a plugin", permissions: NO_PERMISSIONS }).catch(
+      ({ message }) => message,
+    );
     return { sandbox: name, rejected, refusal, verdicts };
   } finally {
     for (const server of [tcp, unix, udp]) server.close();

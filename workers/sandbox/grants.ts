@@ -15,7 +15,9 @@ const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 export function policyOf({ name, dir, permissions }: Grantee): Policy {
   const cwd = realPath(dir);
   const names = [...permissions.env, ...REGION, ...(permissions.spawn ? ["PATH"] : [])];
-  const env = Object.fromEntries(names.flatMap((each) => (each in process.env ? [[each, `${process.env[each]}`]] : [])));
+  const env = Object.fromEntries(
+    names.flatMap((each) => (each in process.env ? [[each, `${process.env[each]}`]] : [])),
+  );
   if (!permissions.spawn) for (const path of permissions.write) create(path);
   const certificates = CERTIFICATES.flatMap((each) => (env[each] ? [resolve(cwd, env[each])] : []));
   const read = withRealPaths([...permissions.read, ...certificates]);
