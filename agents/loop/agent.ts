@@ -2,13 +2,14 @@ import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
 import type { Context } from "../../protocol/plugin/context.js";
 import type { Recalled } from "../../protocol/plugin/model.js";
+import { checkParts, contentOf } from "../../protocol/plugin/parts.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { findOrigin, type Origin, takesHandoffs } from "./callers.js";
 import { type AgentConfig, agentConfig } from "./config.js";
 import { systemText } from "./context.js";
+import { reportCalls } from "./handoff.js";
 import { Memory } from "./memory.js";
 import { type StepContext, takeStep } from "./step.js";
-import { asText } from "./text.js";
 import { Toolbox } from "./toolbox.js";
 import type { Turn } from "./turn.js";
 
@@ -35,7 +36,7 @@ function isOperation(input: Json): input is JsonObject & { $op: "step" | "reset"
 }
 
 async function run(input: Json, ctx: AgentContext): Promise<unknown> {
-  const stepContext = await prepare(ctx, ctx.config.memory.turns > 0);
+  const stepContext = await prepare(ctx, ctx.config.memory.turns !== 0);
   const turn = await begin(input, ctx);
   for (;;) {
     const end = await takeStep(turn, stepContext);
@@ -77,22 +78,28 @@ async function prepare(ctx: AgentContext, isStored: boolean): Promise<TurnContex
 }
 
 async function begin(input: Json, ctx: AgentContext): Promise<Turn> {
-  const text = asText(input);
+  const said = contentOf(input);
+  const text = said.content;
+  checkParts(said.parts ?? []);
   const { recall, handoffs } = ctx.config;
   const { chain = [], effects = [] } = ctx.caller ? await ctx.inspect() : {};
   const mayHandOff = handoffs.length > 0 && takesHandoffs(ctx.caller, chain);
-  const turn: Turn = { messages: [{ role: "user", content: text }], steps: 0, opened: [], mayHandOff };
+  const turn: Turn = { messages: [{ role: "user", ...said }], steps: 0, opened: [], mayHandOff };
   if (effects.length) turn.effects = effects;
   if (recall) turn.memories = (await ctx.request<{ memories: Recalled[] }>(recall, { op: "search", text })).memories;
   return turn;
 }
 
-async function finish(turn: Turn, output: unknown, { ctx, memory, delegators }: TurnContext): Promise<unknown> {
+async function finish(
+  turn: Turn,
+  output: unknown,
+  { ctx, memory, toolbox, delegators }: TurnContext,
+): Promise<unknown> {
   const { messages, handoff } = turn;
   if (handoff) {
     // After a handoff, the agent that answers stores the turn.
     if (memory?.pending) await memory.suspend(undefined);
-    ctx.setDetails({ handoff });
+    ctx.setDetails({ handoff: { ...handoff, context: reportCalls(messages, toolbox) } });
     return output;
   }
   const { recall } = ctx.config;

@@ -23,7 +23,7 @@ function toolEntry(scope: ConfigScope) {
 export function agentConfig(scope: ConfigScope) {
   const tools = z.array(toolEntry(scope));
   const memory = z.strictObject({
-    turns: z.int().nonnegative().default(10),
+    turns: z.int().nonnegative().optional(),
     tokens: z.int().positive().optional(),
     compact: pluginName(scope).optional(),
   });
@@ -37,7 +37,7 @@ export function agentConfig(scope: ConfigScope) {
     instructions: z.string().default(""),
     temperature: z.number().nonnegative().optional(),
     maxTokens: z.int().positive().optional(),
-    maxSteps: z.int().positive().default(20),
+    maxSteps: z.int().positive().default(50),
     tools: tools.default([]),
     toolGroups: z.record(z.string(), z.strictObject({ description: z.string(), tools: tools.min(1) })).default({}),
     maxResultLength: z.int().positive().default(32_000),

@@ -6,6 +6,7 @@ import type { AgentConfig } from "./config.js";
 import type { Memory } from "./memory.js";
 import { asText, cut } from "./text.js";
 import type { Turn } from "./turn.js";
+import { withLatestFiles } from "./window.js";
 
 const MAX_RECALLED_LENGTH = 2000;
 
@@ -26,12 +27,12 @@ export async function assemble(
   const { memories } = turn;
   const recalled = memories?.length && !merge ? listMemories(memories) : "";
   const done = turn.effects ? listEffects(turn.effects) : "";
-  const earlier = await memory?.earlier([system, recalled, done, turn.messages]);
+  const earlier = await memory?.earlier(join(system, recalled, done), turn.messages);
   const notes = earlier?.notes ? `Notes on the earlier part of this conversation. ${AS_DATA}\n${earlier.notes}` : "";
   // Many chat templates allow one system message, and only at the start.
   const content = join(system, recalled, notes, done);
   const head: ModelMessage[] = content ? [{ role: "system", content }] : [];
-  const messages = head.concat(earlier?.messages ?? [], turn.messages);
+  const messages = head.concat(...withLatestFiles([earlier?.messages ?? [], turn.messages]));
   if (!merge) return messages;
 
   const request: MergeRequest = { messages, memories: memories ?? [] };

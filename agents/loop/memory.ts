@@ -7,8 +7,12 @@ import type { Origin } from "./callers.js";
 import type { AgentConfig } from "./config.js";
 import { estimateTokens } from "./text.js";
 import type { Turn } from "./turn.js";
+import { keptInSteps, mostThatFit, tokensOf, withLatestFiles } from "./window.js";
 
 const FORMAT = 1;
+
+/** For the earlier turns, when the config sets no limit. It is about 190 KB of text. */
+const DEFAULT_TOKENS = 64_000;
 
 /** How many turns beyond the limit are kept while the compaction plugin is failing. */
 const MAX_OVERDUE = 100;
@@ -35,9 +39,10 @@ export class Memory {
   private saved: StoredMemory = { v: FORMAT, turns: [] };
   private revision = 0;
   private hasFailed = false;
-  /** How many stored turns the model may see, and how many it saw last. */
+  /** How many earlier turns the model may see, and how many it saw last. */
   private limit: number;
   private turnsLastSent = 0;
+  private system = "";
   private readonly given: ModelMessage[][] | undefined;
   private readonly space: Space;
   private readonly key: string;
@@ -48,7 +53,9 @@ export class Memory {
     private readonly origin: Origin,
   ) {
     const { history } = ctx;
-    this.limit = ctx.config.memory.turns;
+    const { turns = Infinity } = ctx.config.memory;
+    // An agent that stores no turns still reads a history that it is given.
+    this.limit = history && turns === 0 ? Infinity : turns;
     this.given = history && toTurns(history);
     this.space = conversationSpace(ctx, ctx.name, "memory");
     this.key = JSON.stringify(origin.delegators);
@@ -77,22 +84,23 @@ export class Memory {
   }
 
   /**
-   * Returns the earlier messages that fit beside `current`. Turns are dropped whole, so a tool call keeps its result.
+   * Returns the earlier messages that fit beside the system message and the current turn. Turns are dropped whole, so a
+   * tool call keeps its result.
    */
-  async earlier(current: unknown): Promise<{ messages: ModelMessage[]; notes?: string }> {
+  async earlier(system: string, current: ModelMessage[]): Promise<{ messages: ModelMessage[]; notes?: string }> {
+    const { given } = this;
     const { compact } = this.ctx.config.memory;
-    if (this.given) return { messages: last(this.given, this.fitting(this.given, current)).flat() };
-    const fitting = () => this.fitting(last(this.saved.turns, this.limit), [current, this.saved.notes]);
-    let keep = fitting();
-    if (compact && keep < this.saved.turns.length && !this.hasFailed) {
+    this.system = system;
+    let keep = this.fitting(given ?? this.saved.turns, current);
+    if (compact && !given && keep < this.saved.turns.length && !this.hasFailed) {
       await this.compact(compact, keep);
-      keep = fitting();
+      keep = this.fitting(this.saved.turns, current);
     }
     this.turnsLastSent = keep;
-    return { messages: last(this.saved.turns, keep).flat(), notes: this.saved.notes };
+    return { messages: last(given ?? this.saved.turns, keep).flat(), notes: given ? undefined : this.saved.notes };
   }
 
-  /** Halves the number of stored turns that the model sees. Returns false if it saw none. */
+  /** Halves the number of earlier turns that the model sees. Returns false if it saw none. */
   shrink(): boolean {
     if (this.turnsLastSent === 0) return false;
     this.limit = Math.floor(this.turnsLastSent / 2);
@@ -101,15 +109,12 @@ export class Memory {
 
   /** Adds a finished turn. */
   async append(messages: ModelMessage[]): Promise<void> {
-    const { turns: limit, compact } = this.ctx.config.memory;
-    if (!limit && !this.pending) return;
-    // Turns that overflowed the model's context window are dropped, or they would overflow it again.
-    const most = compact ? limit + MAX_OVERDUE : Math.min(limit, this.limit + 1);
+    if (this.ctx.config.memory.turns === 0 && !this.pending) return;
     await this.write(({ turns, notes, aside }) => {
-      const earlier = this.given ? merge(turns, this.given) : turns;
-      if (!this.origin.isOneOfMany) return { turns: last([...earlier, messages], most), notes };
-      const own = last([...(aside?.turns ?? []), messages], most);
-      return { turns: last(earlier, most), notes, aside: { runId: this.ctx.runId, turns: own } };
+      const earlier = this.given ? merge(turns, this.toStore(this.given)) : turns;
+      if (!this.origin.isOneOfMany) return { turns: this.toStore([...earlier, messages]), notes };
+      const own = this.toStore([...(aside?.turns ?? []), messages]);
+      return { turns: this.toStore(earlier), notes, aside: { runId: this.ctx.runId, turns: own } };
     });
   }
 
@@ -122,16 +127,31 @@ export class Memory {
     await (this.origin.delegators.length ? this.store.delete(this.space, this.key) : this.store.clear(this.space));
   }
 
-  /** How many of the latest turns are within `memory.tokens`. */
-  private fitting(turns: ModelMessage[][], current: unknown): number {
-    const { tokens } = this.ctx.config.memory;
-    if (tokens === undefined) return turns.length;
-    let room = tokens - estimateTokens(current);
-    const overflow = turns.findLastIndex((turn) => {
-      room -= estimateTokens(turn);
-      return room < 0;
-    });
-    return turns.length - 1 - overflow;
+  /** The tokens that turns may take. `memory.tokens` covers the system message too. */
+  private get room(): number {
+    const { turns, tokens } = this.ctx.config.memory;
+    if (tokens !== undefined) return tokens - estimateTokens([this.system, this.saved.notes]);
+    return turns ? Infinity : DEFAULT_TOKENS;
+  }
+
+  /** How many of the latest turns the model may see. */
+  private fitting(turns: ModelMessage[][], current: ModelMessage[]): number {
+    const { tokens, compact } = this.ctx.config.memory;
+    const sizes = last(turns, this.limit).map(sizeOf);
+    // A compaction plugin chooses the size of its own steps.
+    const count = compact && !this.given ? mostThatFit : keptInSteps;
+    if (tokens === undefined) return Math.max(Math.min(1, sizes.length), count(sizes, this.room));
+    return Math.max(0, count([...sizes, tokensOf(current)], this.room) - 1);
+  }
+
+  private toStore(turns: ModelMessage[][]): ModelMessage[][] {
+    const { turns: limit = Infinity, compact } = this.ctx.config.memory;
+    const sizes = turns.map(sizeOf);
+    // Turns that overflowed the model's context window are dropped, or they would overflow it again.
+    const most = compact
+      ? Math.min(limit, mostThatFit(sizes, this.room)) + MAX_OVERDUE
+      : Math.min(limit, this.limit + 1, keptInSteps(sizes, this.room));
+    return withLatestFiles(last(turns, most));
   }
 
   private async compact(plugin: string, most: number): Promise<void> {
@@ -158,11 +178,22 @@ export class Memory {
     const savedBy = this.ctx.idempotencyKey;
     do {
       const value = { ...change(this.saved), v: FORMAT, savedBy } as Json;
-      if ((await this.store.put(this.space, this.key, value, { ifRevision: this.revision })) !== null) return;
+      const put = this.store.put(this.space, this.key, value, { ifRevision: this.revision });
+      // A replay stores nothing, and its record may be of a write under other limits.
+      if ((await (this.ctx.replaying ? put.catch(() => 0) : put)) !== null) return;
       await this.load();
       // A resumed run may find its own write from before the crash.
     } while (this.saved.savedBy !== savedBy);
   }
+}
+
+const knownSizes = new WeakMap<ModelMessage[], number>();
+
+/** The tokens of a finished turn, which each step of the current one asks for again. */
+function sizeOf(turn: ModelMessage[]): number {
+  const size = knownSizes.get(turn) ?? tokensOf(turn);
+  knownSizes.set(turn, size);
+  return size;
 }
 
 function last<T>(items: T[], count: number): T[] {

@@ -2,6 +2,14 @@ import { ConclaveError, type ErrorData, isInterruption } from "../../protocol/er
 import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Context, Reply } from "../../protocol/plugin/context.js";
 import type { ModelMessage, ToolCall } from "../../protocol/plugin/model.js";
+import {
+  checkParts,
+  contentOf,
+  isMultipart,
+  type Multipart,
+  type Part,
+  textInFile,
+} from "../../protocol/plugin/parts.js";
 import { parseArguments } from "./arguments.js";
 import type { AgentConfig } from "./config.js";
 import { asText, cut } from "./text.js";
@@ -36,14 +44,28 @@ export async function runCalls(
   const limit = ctx.config.maxResultLength;
   return outcomes.map((outcome, i) => {
     const { id, name } = calls[i] as ToolCall;
-    if ("output" in outcome) {
-      const text = asText(outcome.output);
-      return { role: "tool", id, name, content: text.length > limit ? cut(text, limit) : outcome.output };
-    }
+    if ("output" in outcome) return { role: "tool", id, name, ...shortened(outcome.output, limit) };
     const { error } = outcome;
     if (isInterruption(error)) throw ConclaveError.from(error);
     return { role: "tool", id, name, content: cut(`Error (${error.code}): ${error.message}`, limit), isError: true };
   });
+}
+
+/** A result within `limit` characters of text. Images and other binary files do not count, and are never cut. */
+function shortened(output: Json, limit: number): { content: Json; parts?: Part[] } {
+  if (!isMultipart(output)) {
+    const text = asText(output);
+    return { content: text.length > limit ? cut(text, limit) : output };
+  }
+  let room = limit;
+  const parts = (output as Multipart).parts.map((part): Part => {
+    const text = part.type === "text" ? part.text : textInFile(part);
+    if (text === undefined) return part;
+    const left = Math.max(0, room);
+    room -= text.length;
+    return text.length > left ? { type: "text", text: cut(text, left) } : part;
+  });
+  return contentOf({ parts });
 }
 
 async function runCall(call: ToolCall, toolbox: Toolbox, choices: LoopChoices, ctx: Context<AgentConfig>) {
@@ -78,7 +100,9 @@ async function callTool(
   if (checked && "problem" in checked) {
     throw new ConclaveError("INVALID_INPUT", `invalid input for "${name}": ${checked.problem}`);
   }
-  return ctx.ask(name, input, { timeout, approval });
+  const reply = await ctx.ask(name, input, { timeout, approval });
+  if (reply.ok && isMultipart(reply.output)) checkParts(reply.output.parts, "INVALID_OUTPUT");
+  return reply;
 }
 
 /** Handles a call to one of the loop's own tools: opening a group, or handing off. */

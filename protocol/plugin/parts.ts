@@ -1,4 +1,4 @@
-import { ConclaveError } from "../errors.js";
+import { ConclaveError, type ErrorCode } from "../errors.js";
 import { isJsonObject, type Json } from "../json.js";
 
 export type TextPart = { type: "text"; text: string };
@@ -67,10 +67,10 @@ export function textInFile({ mediaType, data }: FilePart): string | undefined {
 }
 
 /** Refuses a file that no provider could read, before it enters a conversation. */
-export function checkParts(parts: Part[]): void {
+export function checkParts(parts: Part[], code: ErrorCode = "INVALID_INPUT"): void {
   for (const [i, part] of parts.entries()) {
     const problem = part.type !== "text" && problemOf(part);
-    if (problem) throw new ConclaveError("INVALID_INPUT", `parts.${i}.${problem}`);
+    if (problem) throw new ConclaveError(code, `parts.${i}.${problem}`);
   }
 }
 

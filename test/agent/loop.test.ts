@@ -64,8 +64,8 @@ describe("a model that never stops calling tools", () => {
     return counts;
   }
 
-  test("is stopped after 20 steps, before tools whose results nobody would read", async () => {
-    expect(await runaway()).toEqual({ asked: 20, ran: 19 });
+  test("is stopped after 50 steps, before tools whose results nobody would read", async () => {
+    expect(await runaway()).toEqual({ asked: 50, ran: 49 });
   });
 
   test.each([{ steps: 3 }, { tokens: 25 }, { cost: 2.5 }])("is stopped by a budget of %j", async (budget) => {

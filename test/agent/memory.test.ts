@@ -10,10 +10,56 @@ async function talk(app: any, inputs: string[], options = {}) {
   for (const input of inputs) expect(await app.run(input, { conversation, ...options })).toMatchObject({ ok: true });
 }
 
-test("the last 10 turns are remembered by default", async () => {
-  const { app, requests } = await startScripted(range(13));
-  await talk(app, range(13));
-  expect(questions(requests[12])).toEqual(range(11, 2));
+test("the opening request is still there after 40 turns, unless `turns` is set", async () => {
+  const brief = { model: "llm", memory: { turns: 10 } };
+  const { app, requests } = await startScripted(range(53), {}, {}, { brief });
+  await talk(app, range(40));
+  expect(questions(requests[39])).toEqual(range(40));
+  await talk(app, range(13), { agent: "brief" });
+  expect(questions(requests[52])).toEqual(range(11, 2));
+});
+
+describe.each(["stored", "sent by the client"])("a long conversation that is %s", (kind) => {
+  /** Gives the questions that the model saw in each turn. */
+  async function converse(main: object, length: number, window = Infinity) {
+    const seen: string[][] = [];
+    const answer = "x".repeat(length);
+    const llm = (request: any) => {
+      if (questions(request).length > window) throw { code: "TOO_LARGE", message: "full" };
+      seen.push(questions(request));
+      return { text: answer };
+    };
+    const app = await startApp({ llm: { use: llm } }, { model: "llm", ...main });
+    const history: object[] = [];
+    for (const content of range(100)) {
+      await talk(app, [content], kind === "stored" ? {} : { conversation: undefined, history });
+      history.push({ role: "user", content }, { role: "assistant", content: answer });
+    }
+    return seen;
+  }
+
+  test.each([
+    ["by default", {}, 6000],
+    ["to `tokens`", { memory: { tokens: 6400 } }, 540],
+  ])("is cut %s in a few large steps, so that a prompt cache lasts", async (_, main, length) => {
+    const seen = await converse(main, length);
+    const lengths = seen.slice(35).map((asked) => asked.length);
+    expect(Math.max(...lengths)).toBeLessThanOrEqual(33);
+    expect(Math.min(...lengths)).toBeGreaterThanOrEqual(15);
+    expect(new Set(seen.map(([first]) => first)).size).toBeLessThanOrEqual(6);
+  });
+
+  test("is cut to `turns`, and to a model's full window", async () => {
+    expect((await converse({ memory: { turns: 2 } }, 1)).at(-1)).toEqual(range(3, 97));
+    expect((await converse({}, 1, 8)).at(-1)!.slice(-3)).toEqual(range(3, 97));
+  });
+});
+
+test("by default, a turn that is over the limit by itself can still be asked about", async () => {
+  const { app, said } = await startScripted(["read", "yes"]);
+  const document = "word ".repeat(60_000);
+  await talk(app, [document, "is it long?"]);
+  expect(said(1)).toEqual([document, "read", "is it long?"]);
 });
 
 test("conversations, users and agents are kept apart, and a run with no conversation has no memory", async () => {
@@ -156,14 +202,14 @@ describe("compaction", () => {
 describe("what is stored", () => {
   const space = ["users", "", conversation, "main", "memory"];
   const peek = { use: ([method, ...args]: any, ctx: any) => ctx.service("store")[method](space, ...args) };
-  const start = () => startApp({ llm: { use: () => ({ text: "ok" }) }, peek }, { model: "llm" });
+  const start = () => startApp({ llm: { use: () => ({ text: "x".repeat(6000) }) }, peek }, { model: "llm" });
 
   test("does not grow with the conversation", async () => {
     const app = await start();
-    await talk(app, range(1000));
+    await talk(app, range(200));
     const records: any = await app.request("peek", ["list"]);
     expect(records).toHaveLength(1);
-    expect(records[0].value.turns).toHaveLength(10);
+    expect(records[0].value.turns.length).toBeLessThan(33);
   });
 
   test("in a later format is refused, not overwritten", async () => {
