@@ -3,24 +3,14 @@ import { failure } from "../../protocol/call/replies.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Result } from "../../protocol/plugin/context.js";
 import type { Store } from "../../protocol/plugin/store.js";
-import type { Step } from "../../protocol/wire/step.js";
 import type { Remote } from "../dispatch/remote.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Batches } from "./batches.js";
 import type { Definitions } from "./definitions.js";
 import type { ResumeOptions, RunOptions } from "./options.js";
 import type { Recorder } from "./recorder.js";
-import {
-  type Approval,
-  asRun,
-  PAUSED,
-  RUNS,
-  type RunRecord,
-  type RunStatus,
-  readAll,
-  scan,
-  stepsOf,
-} from "./records.js";
+import { readSteps } from "./recording/step-log.js";
+import { type Approval, asRun, PAUSED, RUNS, type RunRecord, type RunStatus, scan } from "./records.js";
 import { deleteRun } from "./retention.js";
 import type { RunIndex } from "./run-index.js";
 import type { Runs } from "./runs.js";
@@ -93,7 +83,7 @@ export class Archive {
   }
 
   async trace(id: string): Promise<TraceNode> {
-    return buildTrace(await this.get(id), await readAll<Step>(await this.#deps.store(), stepsOf(id)));
+    return buildTrace(await this.get(id), await readSteps(await this.#deps.store(), id));
   }
 
   /** Those that nobody has decided yet. */

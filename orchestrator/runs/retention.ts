@@ -5,6 +5,7 @@ import type { Logger } from "../log.js";
 import { asRun, BATCHES, indexesOf, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
 import { pruneIndex } from "./run-index.js";
 import type { Tasks } from "./tasks.js";
+import { sweepPieces } from "./values/sweep.js";
 
 const SWEEP_EVERY = 3_600_000;
 /** One page is deleted even while closing, so that a store that only short commands use still shrinks. */
@@ -16,6 +17,7 @@ export async function deleteRun(
   { id, ...subject }: Pick<RunRecord, "id" | "user" | "conversation">,
 ): Promise<void> {
   await Promise.all([store.clear(["run", id]), store.delete(PAUSED, id)]);
+  await sweepPieces(store, { id, ...subject });
   await Promise.all([RUNS, ...indexesOf(subject)].map((space) => store.delete(space, id)));
 }
 

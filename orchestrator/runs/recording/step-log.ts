@@ -6,12 +6,24 @@ import type { Recorded } from "../../dispatch/journal/recording.js";
 import { maskedFields } from "../../dispatch/journal/steps.js";
 import type { Mask } from "../mask.js";
 import { scan, stepsOf, unfinishedIn } from "../records.js";
+import { RunValues } from "../values/run-values.js";
+import type { StoredStep } from "../values/spaces.js";
 
 /** `unfinished` has the keys of the calls that a pause cut short. */
 type Stored = Recorded & { unfinished: string[] };
 
+/** A run's steps, in the order that they were written, each with its whole input and output. */
+export async function readSteps(store: Store, runId: string): Promise<Step[]> {
+  const values = new RunValues(store, runId);
+  const steps: Step[] = [];
+  for await (const { value } of scan(store, stepsOf(runId))) steps.push(await values.read(value as StoredStep));
+  return steps;
+}
+
 /** One run's steps in the store. Writes are fenced by the number of the attempt, so a former owner overwrites nothing. */
 export class StepLog {
+  private values: RunValues | undefined;
+
   constructor(
     private readonly openStore: () => Promise<Store>,
     private readonly mask: Mask,
@@ -25,7 +37,7 @@ export class StepLog {
     const recorded: Stored = { outcomes: [], decisions: {}, unfinished: [] };
     let latest = 0;
     for await (const { key: id, value } of scan(store, stepsOf(this.runId))) {
-      const step = value as Step;
+      const step = await this.valuesIn(store).read(value as StoredStep);
       const { attempt = latest } = step;
       // The attempt that took over never saw a failure that a former owner wrote late, so it handled none.
       if (attempt < latest && step.error) continue;
@@ -42,12 +54,28 @@ export class StepLog {
 
   /** `confirm` throws if this process has lost the run. It is asked before each try. */
   async write(outcome: Outcome, confirm?: () => Promise<void> | undefined): Promise<void> {
-    const [store, space, { attempt }] = [await this.openStore(), stepsOf(this.runId), this];
-    const { id, step } = outcome;
+    const store = await this.openStore();
     const masked = await maskedFields(outcome, this.mask);
+    await this.valuesIn(store).write({ ...outcome.step, ...masked }, (packed) =>
+      this.put(store, outcome, { ...masked, ...packed }, confirm),
+    );
+  }
+
+  private valuesIn(store: Store): RunValues {
+    this.values ??= new RunValues(store, this.runId);
+    return this.values;
+  }
+
+  private async put(
+    store: Store,
+    { id, step }: Outcome,
+    fields: Partial<StoredStep>,
+    confirm: (() => Promise<void> | undefined) | undefined,
+  ): Promise<void> {
+    const [space, { attempt }] = [stepsOf(this.runId), this];
     for (let ifRevision = 0; ; ) {
       await confirm?.();
-      if ((await store.put(space, id, { ...step, ...masked, attempt } as Json, { ifRevision })) !== null) return;
+      if ((await store.put(space, id, { ...step, ...fields, attempt } as Json, { ifRevision })) !== null) return;
       const stored = await store.get(space, id);
       if (((stored?.value as Step | undefined)?.attempt ?? 0) > (attempt ?? Infinity)) {
         throw new ConclaveError("CONFLICT", "another process has taken over the run");
