@@ -4,11 +4,16 @@ import type { PluginFunction } from "./protocol/plugin/plugin.js";
 
 export type { Cluster, SubmitOptions, Submitted, WorkerInfo } from "./orchestrator/cluster/cluster.js";
 export type { Conclave, ConclaveOptions } from "./orchestrator/conclave.js";
+export type { ConversationSummary } from "./orchestrator/conversations/conversations.js";
+export type { ConversationId, ConversationMessage, NewMessage } from "./orchestrator/conversations/messages.js";
 export type { Changes } from "./orchestrator/lifecycle/deploy.js";
 export type { PluginStatus } from "./orchestrator/lifecycle/status.js";
 export type { RunOptions } from "./orchestrator/runs/options.js";
 export type { Approval, RunRecord, RunStatus } from "./orchestrator/runs/records.js";
+export type { Route } from "./orchestrator/runs/route.js";
+export type { RunFilter } from "./orchestrator/runs/run-filter.js";
 export type { RunStream } from "./orchestrator/runs/stream.js";
+export type { DayTotals } from "./orchestrator/runs/totals.js";
 export type { TraceNode } from "./orchestrator/runs/trace.js";
 export { fromLanguageModel } from "./plugins/models/language-model.js";
 export * from "./protocol/index.js";

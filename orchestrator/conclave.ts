@@ -10,6 +10,7 @@ import type { Json } from "../protocol/json.js";
 import type { Description, Dispose, Result } from "../protocol/plugin/context.js";
 import type { Store } from "../protocol/plugin/store.js";
 import type { Cluster, SubmitOptions, Submitted } from "./cluster/cluster.js";
+import type { Conversations } from "./conversations/conversations.js";
 import { assemble, type Core, type CoreOptions } from "./core.js";
 import type { Observer } from "./dispatch/dispatcher.js";
 import type { Remote } from "./dispatch/remote.js";
@@ -55,6 +56,8 @@ type Replan = (changes: Map<string, Change>, source?: Source) => Promise<Plan>;
 export class Conclave {
   /** Recorded runs. */
   readonly runs: Archive;
+  /** The transcripts of recorded conversations. */
+  readonly conversations: Conversations;
   readonly #core: Core;
   readonly #replan: Replan;
   #cluster: Cluster | undefined;
@@ -69,6 +72,7 @@ export class Conclave {
     this.#core = assemble(plan, { ...options, remote: () => this.#remote, isClosed: () => this.#isClosed });
     this.#replan = replan;
     this.runs = this.#core.archive;
+    this.conversations = this.#core.conversations;
   }
 
   static async create(given: string | URL | object, options: ConclaveOptions, builtins: Builtins): Promise<Conclave> {

@@ -3,6 +3,7 @@ import type { LogLevel } from "../config/schema.js";
 import type { Secrets } from "../config/secrets.js";
 import type { Catalog } from "../protocol/plugin/plugin.js";
 import { Workers } from "../workers/index.js";
+import { Conversations } from "./conversations/conversations.js";
 import { PluginContext } from "./dispatch/context.js";
 import { Describer } from "./dispatch/describer.js";
 import { Dispatcher } from "./dispatch/dispatcher.js";
@@ -121,6 +122,7 @@ function assembleRuns(
     tasks,
     remote,
   });
-  const forgetAll = (subject: Subject) => forget({ store, supervisor, events }, subject);
-  return { store, tasks, owners, supervisor, newRecording, recorder, runs, archive, forget: forgetAll };
+  const forgetAll = (subject: Subject, isExact?: boolean) => forget({ store, supervisor, events }, subject, isExact);
+  const conversations = new Conversations({ config, store, mask, index, forget: forgetAll, isClosed });
+  return { store, tasks, owners, conversations, supervisor, newRecording, recorder, runs, archive, forget: forgetAll };
 }

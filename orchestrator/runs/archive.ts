@@ -10,22 +10,21 @@ import type { Definitions } from "./definitions.js";
 import type { ResumeOptions, RunOptions } from "./options.js";
 import type { Recorder } from "./recorder.js";
 import { readSteps } from "./recording/step-log.js";
-import { type Approval, asRun, PAUSED, RUNS, type RunRecord, type RunStatus, scan } from "./records.js";
+import { type Approval, asRun, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
 import { deleteRun } from "./retention.js";
-import type { RunIndex } from "./run-index.js";
+import { matcher, type RunFilter } from "./run-filter.js";
+import type { RunIndex, TotalsOptions } from "./run-index.js";
 import type { Runs } from "./runs.js";
 import type { Supervisor } from "./supervisor.js";
 import type { Tasks } from "./tasks.js";
+import type { DayTotals } from "./totals.js";
 import { buildTrace, type TraceNode } from "./trace.js";
 
-export interface ListRunsOptions {
+export interface ListRunsOptions extends RunFilter {
   /** 50 by default. */
   limit?: number;
   /** The `next` of the previous page. */
   after?: number;
-  status?: RunStatus;
-  /** Only the runs of these agents. */
-  agents?: string[];
 }
 
 export interface ApproveOptions extends ResumeOptions {
@@ -60,22 +59,26 @@ export class Archive {
 
   /** Those most lately active first. */
   async list(options: ListRunsOptions = {}): Promise<{ runs: RunRecord[]; next?: number }> {
-    const { limit = 50, after, status, agents } = options;
+    const { limit = 50, after, status } = options;
     const runs: RunRecord[] = [];
     const store = await this.#deps.store();
-    const filter = { status: status && [status === "interrupted" ? "running" : status], agent: agents };
-    const candidates =
-      status === "paused"
-        ? scan(store, PAUSED, { after, newestFirst: true })
-        : this.#deps.index.candidates(filter, after, status || agents ? Math.max(limit, 50) : limit);
+    const passes = matcher(options);
+    const isWaitingList = status === "paused" && (options.user ?? options.conversation) === undefined;
+    const candidates = isWaitingList
+      ? scan(store, PAUSED, { after, newestFirst: true })
+      : this.#deps.index.candidates(options, after);
     for await (const listed of candidates) {
-      const stored = status === "paused" ? await store.get(RUNS, listed.key) : listed;
+      const stored = isWaitingList ? await store.get(RUNS, listed.key) : listed;
       if (!stored) continue;
       const record = await this.#deps.recorder.current(asRun(stored));
-      if (agents && !agents.includes(record.agent)) continue;
-      if ((!status || record.status === status) && runs.push(record) >= limit) return { runs, next: listed.revision };
+      if (passes(record) && runs.push(record) >= limit) return { runs, next: listed.revision };
     }
     return { runs };
+  }
+
+  /** The totals of each day that has runs, oldest first. */
+  totals(options?: TotalsOptions): Promise<DayTotals[]> {
+    return this.#deps.index.totals(options);
   }
 
   async get(id: string): Promise<RunRecord> {

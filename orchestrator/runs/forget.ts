@@ -2,6 +2,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Space, Store } from "../../protocol/plugin/store.js";
 import type { Events } from "../dispatch/events.js";
+import { forgetMessages } from "./listings.js";
 import { forgetMemories } from "./memories.js";
 import { asRun, BATCHES, forEachIn, indexesOf, RUNS, type Subject } from "./records.js";
 import { deleteRun } from "./retention.js";
@@ -15,18 +16,22 @@ export interface ForgetDeps {
   events: Pick<Events, "emitAndWait">;
 }
 
-/** Stops the subject's runs in this process, deletes its records and memories, and tells the plugins to do the same. */
-export async function forget(deps: ForgetDeps, { user, conversation }: Subject): Promise<void> {
+/**
+ * Stops the subject's runs in this process, deletes its records and memories, and tells the plugins to do the same.
+ * A conversation with no user stands for every user's, unless `isExact`.
+ */
+export async function forget(deps: ForgetDeps, { user, conversation }: Subject, isExact = false): Promise<void> {
   if (user === "" || conversation === "" || (user ?? conversation) === undefined) {
     throw new ConclaveError("INVALID_INPUT", "name a user or a conversation to forget");
   }
   const belongs = (to: Subject) =>
-    to.user === (user ?? to.user) && to.conversation === (conversation ?? to.conversation);
+    to.user === (isExact ? user : (user ?? to.user)) && to.conversation === (conversation ?? to.conversation);
   await deps.supervisor.cancel(belongs);
   const store = await deps.store();
   await forgetRuns(store, { user, conversation }, belongs);
+  await forgetMessages(store, { user, conversation }, belongs);
   await forEachIn(store, BATCHES, ({ key, value }) => belongs(value as Subject) && store.delete(BATCHES, key));
-  await forgetMemories(store, { user, conversation });
+  await forgetMemories(store, { user: isExact ? (user ?? "") : user, conversation });
   const [failed] = await deps.events.emitAndWait({
     event: "data.forgotten",
     payload: { user, conversation } as Json,

@@ -83,6 +83,10 @@ export class Recorder {
       crashes: record.result ? 0 : record.crashes + Number(record.status === "interrupted"),
       owner: await this.deps.owners.join(),
       definition: onStray ? record.definition : await this.deps.definitions.current(),
+      waited:
+        record.status === "paused"
+          ? (record.waited ?? 0) + Math.max(0, Date.now() - (record.endedAt ?? 0))
+          : record.waited,
       result: undefined,
       endedAt: undefined,
     };

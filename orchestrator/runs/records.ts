@@ -46,6 +46,8 @@ export type RunRecord = {
   crashes: number;
   startedAt: number;
   endedAt?: number;
+  /** Milliseconds that it spent paused, once it has gone on. */
+  waited?: number;
   result?: Result;
   /** What it had streamed when it paused. */
   shown?: string[];

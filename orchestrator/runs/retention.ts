@@ -2,8 +2,9 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Store } from "../../protocol/plugin/store.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Logger } from "../log.js";
+import { pruneIndex } from "./index-blocks.js";
+import { expireMessages } from "./listings.js";
 import { asRun, BATCHES, indexesOf, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
-import { pruneIndex } from "./run-index.js";
 import type { Tasks } from "./tasks.js";
 import { sweepPieces } from "./values/sweep.js";
 
@@ -69,6 +70,7 @@ export class Retention {
     }
     await flush();
     await pruneIndex(store, swept);
+    await expireMessages(store, cutoff);
     for await (const { key, value } of scan(store, BATCHES, { limit: PAGE })) {
       if ((value as { startedAt: number }).startedAt > cutoff) break;
       await store.delete(BATCHES, key);

@@ -1,50 +1,21 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Space, Store, Stored } from "../../protocol/plugin/store.js";
-import { digest } from "../dispatch/journal/keys.js";
+import type { Store, Stored } from "../../protocol/plugin/store.js";
 import type { Logger } from "../log.js";
-import { RUNS, type RunRecord, scan } from "./records.js";
+import { advance, BLOCK_RUNS, type Block, PAGE, PartReader, readHead } from "./index-blocks.js";
+import { LISTED_RUNS, readListing, shorterListing } from "./listings.js";
+import { addressOf, readPostings } from "./postings.js";
+import { RUNS, type RunRecord, type RunStatus, scan } from "./records.js";
+import { groupsOf, type RunFilter } from "./run-filter.js";
 import type { Tasks } from "./tasks.js";
+import { count, DAY, type DayTotals, type Tallies, Totals } from "./totals.js";
 
-/** What runs can be found by. */
-const KEYS = {
-  status: (run: RunRecord) => run.status,
-  agent: (run: RunRecord) => run.agent,
-} satisfies Record<string, (run: RunRecord) => string | undefined>;
+export type TotalsOptions = Pick<RunFilter, "agents" | "since" | "until">;
 
-type Key = keyof typeof KEYS;
+/** The statuses of the runs that the blocks' totals leave out. */
+const NOT_DONE: RunStatus[] = ["queued", "running", "paused", "failed", "cancelled"];
 
-/** A search uses the first index whose keys it names, so the most selective come first. */
-const INDEXES: Key[][] = [["status", "agent"], ["status"], ["agent"]];
-
-/** For each key, the values of which a run must have one. */
-export type RunFilter = Partial<Record<Key, string[]>>;
-
-/** The runs whose revision is in (`from`, `through`]: for each list, their revisions, newest first. */
-type Block = { from: number; through: number; lists: Record<string, number[]> };
-
-/** Named after the indexes, so that a version with others builds its own from the start. */
-const ROOT: Space = ["run-index", digest(JSON.stringify(INDEXES))];
-/** Names the lists of each block, so that they can be pruned. */
-const BLOCKS: Space = [...ROOT, "blocks"];
-/** Holds one segment for each block that has runs of this list. */
-const segmentsOf = (list: string): Space => [...ROOT, "lists", list];
-
-const BLOCK_RUNS = 512;
-/** Records that are read at once. Each may hold a large input. */
-const PAGE = 32;
-
-/** Hashed, so that the index holds nothing that would have to be forgotten. */
-const listName = (keys: Key[], values: (string | undefined)[]): string => digest(JSON.stringify([keys, values]));
-
-function listsFor(filter: RunFilter): string[] | undefined {
-  const keys = INDEXES.find((index) => index.every((key) => filter[key]));
-  if (!keys) return undefined;
-  let combinations: string[][] = [[]];
-  for (const key of keys) {
-    combinations = combinations.flatMap((values) => [...new Set(filter[key])].map((value) => [...values, value]));
-  }
-  return combinations.map((values) => listName(keys, values));
-}
+/** A search's terms, as groups of which a run must have one each, and its times. */
+type Query = { groups: string[][]; since?: number; until?: number };
 
 export interface RunIndexDeps {
   store(): Promise<Store>;
@@ -54,7 +25,7 @@ export interface RunIndexDeps {
 }
 
 /**
- * Finds runs by their keys. Recording a run writes nothing here: the index follows the records in the order of their
+ * Finds and counts runs. Recording a run writes nothing here: the index follows the records in the order of their
  * revisions, a block at a time, so it also covers what older versions wrote. An entry is the revision of a record,
  * and lapses when that record is rewritten or deleted.
  */
@@ -68,25 +39,66 @@ export class RunIndex {
     if (++this.unindexed % BLOCK_RUNS === 0) void this.update(BLOCK_RUNS);
   }
 
-  /** Every record below the revision `after` that passes the filter, newest first. Others may be among them. */
-  async *candidates(filter: RunFilter, after: number | undefined, limit: number): AsyncGenerator<Stored> {
+  /**
+   * Every record after the cursor `after` that passes the filter, newest first. Others may be among them. Each comes
+   * with its own cursor as its `revision`.
+   */
+  async *candidates(filter: RunFilter, after?: number): AsyncGenerator<Stored> {
     const store = await this.deps.store();
-    const lists = listsFor(filter);
-    if (!lists || !(await isOrdered(store))) return yield* scan(store, RUNS, { after, newestFirst: true, limit });
+    const { user, conversation, since, until } = filter;
+    if (user === "" || conversation === "") return;
+    if ((user ?? conversation) !== undefined) {
+      const listing = await shorterListing(store, LISTED_RUNS, { user, conversation });
+      return yield* readListing(store, LISTED_RUNS, listing, { after, newestFirst: true });
+    }
+    const indexed = yield* this.unindexedRecords(store, after, true);
+    if (indexed) yield* search(store, indexed.head, { groups: groupsOf(filter), since, until }, indexed.before);
+  }
 
-    let { block } = await readHead(store);
+  /** The totals of each day that has runs. `since` and `until` are widened to whole days. */
+  async totals({ agents, since = 0, until = Infinity }: TotalsOptions = {}): Promise<DayTotals[]> {
+    const store = await this.deps.store();
+    const range = { since: Math.floor(since / DAY) * DAY, until: Math.ceil(until / DAY) * DAY };
+    const totals = new Totals((day, agent) => day >= range.since && day < until && (agents?.includes(agent) ?? true));
+    const fromRecords: Tallies = {};
+    // A head that moved during the scan would count some runs twice, so the index catches up first.
+    await this.update(BLOCK_RUNS);
+    const latest = this.unindexedRecords(store, undefined, false);
+    let step = await latest.next();
+    for (; !step.done; step = await latest.next()) count(fromRecords, step.value.value as RunRecord);
+    if (step.value) {
+      const { head } = step.value;
+      const query = { groups: [NOT_DONE.map((status) => `status=${status}`)], ...range };
+      for await (const { value } of search(store, head, query, Infinity)) count(fromRecords, value as RunRecord);
+      const parts = new PartReader(store, "totals", head);
+      for (let part = await parts.seek(Infinity); part; part = await parts.seek(part.from - 1)) {
+        totals.add(part.value as Tallies);
+      }
+    }
+    totals.add(fromRecords);
+    return totals.byDay();
+  }
+
+  /** Gives the records that the index has not reached, and then its head, if this store can have an index. */
+  private async *unindexedRecords(
+    store: Store,
+    after: number | undefined,
+    mayWait: boolean,
+  ): AsyncGenerator<Stored, { head: Block; before: number } | undefined> {
+    if (!(await isOrdered(store))) return void (yield* scan(store, RUNS, { after, newestFirst: true, limit: 100 }));
+    let head = (await readHead(store)).block;
     let [before, scanned] = [after ?? Infinity, 0];
     for await (const stored of scan(store, RUNS, { after, newestFirst: true, limit: PAGE })) {
-      if (stored.revision <= block.through) break;
+      if (stored.revision <= head.through) break;
       yield stored;
       before = stored.revision;
       if (++scanned === PAGE) void this.update(PAGE);
-      if (scanned !== 2 * BLOCK_RUNS) continue;
+      if (scanned !== 2 * BLOCK_RUNS || !mayWait) continue;
       // The index is far behind, as after an upgrade. Building it costs about as much as scanning once.
       await this.update(PAGE);
-      ({ block } = await readHead(store));
+      head = (await readHead(store)).block;
     }
-    yield* merge(lists.map((list) => readList(store, list, block, before)));
+    return { head, before };
   }
 
   /** Indexes new records while there are at least `least`. If it fails, as on a full disk, searches scan the rest. */
@@ -103,27 +115,7 @@ export class RunIndex {
   private async catchUp(least: number): Promise<void> {
     const store = await this.deps.store();
     if (!(await isOrdered(store))) return;
-    while (!this.deps.isClosed()) {
-      const head = await readHead(store);
-      const block = await nextBlock(store, head.block.through, least);
-      if (!block) return;
-      // Whichever process replaces the head files it first, so a kill between the two writes loses nothing.
-      if (head.revision) await fileBlock(store, head.block);
-      await store.put(ROOT, "head", block, { ifRevision: head.revision });
-      await nextTurn();
-    }
-  }
-}
-
-/** Drops the blocks up to the revision `through` whose runs have all been deleted or rewritten. */
-export async function pruneIndex(store: Store, through: number): Promise<void> {
-  for await (const { key, value } of scan(store, BLOCKS, { limit: PAGE })) {
-    const block = value as { through: number; lists: string[] };
-    if (block.through > through) return;
-    const [first] = await store.list(RUNS, { after: Number(key), limit: 1 });
-    if (first && first.revision <= block.through) continue;
-    await Promise.all(block.lists.map((list) => store.delete(segmentsOf(list), key)));
-    await store.delete(BLOCKS, key);
+    while (!this.deps.isClosed() && (await advance(store, least))) await nextTurn();
   }
 }
 
@@ -132,85 +124,45 @@ async function isOrdered(store: Store): Promise<boolean> {
   return (await store.isOrdered?.().catch(() => false)) ?? false;
 }
 
-/** The newest block. It is read from here until the next one takes its place. */
-async function readHead(store: Store): Promise<{ block: Block; revision: number }> {
-  const stored = await store.get(ROOT, "head");
-  return { block: (stored?.value as Block) ?? { from: 0, through: 0, lists: {} }, revision: stored?.revision ?? 0 };
-}
-
-async function nextBlock(store: Store, from: number, least: number): Promise<Block | undefined> {
-  const groups = new Map<string, { run: RunRecord; revisions: number[] }>();
-  let [through, count] = [from, 0];
-  // Runs are first grouped by all their keys, so that a list's name is hashed once for each group.
-  for await (const { value, revision } of scan(store, RUNS, { after: from, limit: PAGE })) {
-    const run = value as RunRecord;
-    const name = JSON.stringify(Object.values(KEYS).map((read) => read(run)));
-    if (!groups.get(name)?.revisions.push(revision)) groups.set(name, { run, revisions: [revision] });
-    through = revision;
-    if (++count === BLOCK_RUNS) break;
-  }
-  if (count < least) return undefined;
-
-  const lists: Block["lists"] = {};
-  for (const { run, revisions } of groups.values()) {
-    for (const keys of INDEXES) {
-      const values = keys.map((key) => KEYS[key](run));
-      if (values.some((value) => value === undefined)) continue;
-      const list = listName(keys, values);
-      lists[list] = revisions.concat(lists[list] ?? []);
-    }
-  }
-  for (const revisions of Object.values(lists)) revisions.sort((a, b) => b - a);
-  return { from, through, lists };
-}
-
-/** Writes only what is absent, so segments stay in order when several processes file the same block. */
-async function fileBlock(store: Store, { from, through, lists }: Block): Promise<void> {
-  const [key, ifAbsent] = [String(from), { ifRevision: 0 }];
-  await Promise.all([
-    store.put(BLOCKS, key, { through, lists: Object.keys(lists) }, ifAbsent),
-    ...Object.entries(lists).map(([list, revisions]) => store.put(segmentsOf(list), key, revisions, ifAbsent)),
-  ]);
-}
-
-/** The records of one list below the revision `before`, newest first. */
-async function* readList(store: Store, list: string, head: Block, before: number): AsyncGenerator<Stored> {
-  yield* readSegment(store, head.lists[list] ?? [], before);
-  for await (const { key, value } of scan(store, segmentsOf(list), { newestFirst: true, limit: 8 })) {
-    if (Number(key) >= head.from) continue;
-    const revisions = value as number[];
-    const hasAny = yield* readSegment(store, revisions, before);
-    // The runs of a passing status, such as `queued`, all lapse. Nothing waits for this, as it only saves time later.
-    if (!hasAny && revisions.every((at) => at < before)) store.delete(segmentsOf(list), key).catch(() => {});
-  }
-}
-
-/** Gives the records that still have these revisions, and then says whether there were any. */
-async function* readSegment(store: Store, revisions: number[], before: number): AsyncGenerator<Stored, boolean> {
-  const wanted = revisions.filter((revision) => revision < before);
-  let hasAny = false;
-  for (let size = 4; wanted.length; size = Math.min(2 * size, PAGE)) {
-    const batch = wanted.splice(0, size);
-    const pages = await Promise.all(batch.map((revision) => store.list(RUNS, { after: revision - 1, limit: 1 })));
-    for (const [at, [stored]] of pages.entries()) {
-      if (!stored || stored.revision !== batch[at]) continue;
-      hasAny = true;
-      yield stored;
-    }
-  }
-  return hasAny;
-}
-
-async function* merge(lists: AsyncGenerator<Stored>[]): AsyncGenerator<Stored> {
-  const take = async (list: AsyncGenerator<Stored>) => {
-    const { done, value } = await list.next();
-    return done ? [] : [{ list, stored: value }];
+/** The indexed records below the revision `before` that may pass the query, newest first. */
+async function* search(store: Store, head: Block, query: Query, before: number): AsyncGenerator<Stored> {
+  const { since = -Infinity, until = Infinity } = query;
+  const readers = new Map<string, PartReader>();
+  const reader = (name: string): PartReader => {
+    if (!readers.has(name)) readers.set(name, new PartReader(store, name, head));
+    return readers.get(name) as PartReader;
   };
-  const heads = (await Promise.all(lists.map(take))).flat();
-  for (;;) {
-    const newest = heads.sort((a, b) => a.stored.revision - b.stored.revision).pop();
-    if (!newest) return;
-    yield newest.stored;
-    heads.push(...(await take(newest.list)));
+  const groups = query.groups.map((terms) => terms.map(addressOf));
+  const passing = async (from: number): Promise<bigint> => {
+    let runs = -1n;
+    for (const group of groups) {
+      let any = 0n;
+      for (const { part, tag } of group) {
+        const found = await reader(part).seek(from);
+        if (found?.from === from) any |= readPostings(found.value as string, tag);
+      }
+      runs &= any;
+      if (!runs) break;
+    }
+    return runs;
+  };
+
+  const spans = reader("span");
+  for (let span = await spans.seek(before); span; span = await spans.seek(span.from - 1)) {
+    const [first, last] = span.value as [number, number];
+    const runs = last < since || first >= until ? 0n : await passing(span.from);
+    if (!runs) continue;
+    const revisions = ((await reader("revisions").get(span.from)) ?? []) as number[];
+    const bits = BigInt.asUintN(BLOCK_RUNS, runs).toString(2);
+    yield* readRecords(store, revisions.filter((at, n) => at < before && bits.at(-1 - n) === "1").reverse());
+  }
+}
+
+/** Gives the records that still have these revisions. */
+async function* readRecords(store: Store, revisions: number[]): AsyncGenerator<Stored> {
+  for (let size = 4; revisions.length; size = Math.min(2 * size, PAGE)) {
+    const batch = revisions.splice(0, size);
+    const pages = await Promise.all(batch.map((revision) => store.list(RUNS, { after: revision - 1, limit: 1 })));
+    for (const [at, [stored]] of pages.entries()) if (stored && stored.revision === batch[at]) yield stored;
   }
 }

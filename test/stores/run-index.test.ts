@@ -74,3 +74,43 @@ test("a store with only the seven required methods lists runs too", async () => 
   await seed(plain, 1500);
   expect(await allIds(app, { status: "failed" })).toEqual(["r1200", "r800", "r400", "r0"]);
 });
+
+test("runs are found by route, time and words, alone or together, and counted by day", async () => {
+  const app = await start({ store: "sqlite", retention: "9999d", agents }, { dir: project() });
+  const store = await app.store();
+  const day = Date.UTC(2026, 2, 1);
+  const records = Array.from({ length: 1800 }, (_, n) => {
+    const details = { agent: `desk${n % 3}`, by: n % 100 ? "classifier" : "fallback", label: `label${n % 70}` };
+    const startedAt = day + n * 86_400;
+    return {
+      ...{ format: 1, id: `r${n}`, agent: "main", status: n % 400 ? "done" : "failed", attempts: 1, crashes: 0 },
+      ...{
+        startedAt,
+        endedAt: startedAt + 100,
+        input: { text: `Where is\nORDER A-${n}? ${n % 900 ? "" : "我的退款"}` },
+      },
+      result: { ok: true, output: 1, details, usage: { inputTokens: 2, outputTokens: 1, cost: 0.5 } },
+    };
+  });
+  await Promise.all(records.map((record) => store.put(["runs"], record.id, record)));
+  const cases: [object, (n: number) => boolean][] = [
+    [{ words: "order a-77" }, (n) => n === 77],
+    [{ words: "退款" }, (n) => n % 900 === 0],
+    [{ words: "absent" }, () => false],
+    [{ label: "label7", answeredBy: "desk1" }, (n) => n % 210 === 7],
+    [{ decidedBy: "fallback", status: "done", words: "where" }, (n) => n % 100 === 0 && n % 400 > 0],
+    [{ since: day + 500 * 86_400, until: day + 530 * 86_400 }, (n) => n >= 500 && n < 530],
+  ];
+  for (const [filter, passes] of cases) {
+    const expected = records.filter((_, n) => passes(n)).reverse();
+    expect(await allIds(app, filter)).toEqual(expected.map(({ id }) => id));
+  }
+
+  // A failed run that later succeeds counts once.
+  await store.put(["runs"], "r400", { ...records[400]!, status: "done" });
+  expect(await app.runs.totals()).toMatchObject([
+    { day: "2026-03-01", runs: 1000, failures: 2, fallbacks: 10, routes: { desk0: 334 }, inputTokens: 2000, cost: 500 },
+    { day: "2026-03-02", runs: 800, failures: 2, latency: { p50: 106 } },
+  ]);
+  expect(await app.runs.totals({ since: day + 1001 * 86_400 })).toMatchObject([{ runs: 800 }]);
+});

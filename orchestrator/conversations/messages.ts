@@ -1,0 +1,59 @@
+import type { ErrorData } from "../../protocol/errors.js";
+import type { Json } from "../../protocol/json.js";
+import type { RunRecord, RunStatus } from "../runs/records.js";
+import { type Route, routeOf, sourcesOf } from "../runs/route.js";
+
+/** Names a conversation. The same id under two users is two conversations. */
+export type ConversationId = { conversation: string; user?: string };
+
+export type ConversationMessage = {
+  id: string;
+  role: "user" | "assistant" | "staff";
+  /** Null for the reply of a run that paused, failed or was cancelled. */
+  content: Json;
+  /** Milliseconds since the epoch. */
+  at: number;
+  /** Who wrote a staff message. */
+  author?: string;
+  runId?: string;
+  /** The agent that the run was sent to. */
+  agent?: string;
+  /** How the run ended, on its reply. */
+  status?: RunStatus;
+  error?: ErrorData;
+  route?: Route;
+  sources?: Json[];
+};
+
+export type NewMessage = Pick<ConversationMessage, "role" | "author" | "runId" | "agent"> & {
+  content: unknown;
+  /** A message whose key the conversation has already is not added again. */
+  key?: string;
+};
+
+/** A run's input, and its outcome if it has one. A run that goes on later gets a new reply, dated then. */
+export function messagesOf(record: RunRecord): ConversationMessage[] {
+  const { id: runId, agent, input, startedAt, endedAt = startedAt, result, status, attempts } = record;
+  const asked: ConversationMessage = {
+    id: `${runId}/input`,
+    role: "user",
+    content: input,
+    at: startedAt,
+    runId,
+    agent,
+  };
+  if (!result) return [asked];
+  const reply: ConversationMessage = {
+    ...{ id: `${runId}/${status}-${attempts}`, role: "assistant", at: endedAt, runId, agent, status },
+    ...(result.ok ? { content: result.output } : { content: null, error: result.error }),
+    route: routeOf(record),
+    sources: sourcesOf(record),
+  };
+  return [asked, reply];
+}
+
+/** Sorts by time. A run's times are rounded outwards, so its reply may seem to come just after the next message. */
+export function inOrder(messages: ConversationMessage[]): ConversationMessage[] {
+  const timeOf = ({ at, status }: ConversationMessage) => (status ? at - 1 : at);
+  return messages.sort((a, b) => timeOf(a) - timeOf(b));
+}

@@ -1,0 +1,52 @@
+import type { Space, Store } from "../../protocol/plugin/store.js";
+import { LISTED_RUNS, type Listed, MESSAGES, readListing, shorterListing } from "../runs/listings.js";
+import { asRun, RUNS, type RunRecord, type Subject } from "../runs/records.js";
+import { type ConversationId, type ConversationMessage, inOrder, messagesOf } from "./messages.js";
+
+export const isIn = (record: Subject, { user, conversation }: Subject): boolean =>
+  record.user === user && record.conversation === conversation;
+
+/** Reads a conversation a step at a time: all of it at first, and then what is new. */
+export class TranscriptReader {
+  private readonly cursors = new Map<Listed, { listing: Space; after?: number }>();
+  /** The runs that may still get a reply, each with the id of its last message so far. */
+  private readonly unfinished = new Map<string, string>();
+
+  constructor(
+    private readonly store: Store,
+    private readonly id: ConversationId,
+  ) {}
+
+  async next(): Promise<ConversationMessage[]> {
+    const [known, started, added] = await Promise.all([
+      Promise.all([...this.unfinished.keys()].map((id) => this.store.get(RUNS, id))),
+      this.newRecords<RunRecord>(LISTED_RUNS),
+      this.newRecords<ConversationMessage & Subject>(MESSAGES),
+    ]);
+    // A deleted run's id may have been taken by somebody else.
+    const runs = known.flatMap((stored) => (stored ? [asRun(stored)] : [])).filter((run) => isIn(run, this.id));
+    return inOrder([
+      ...[...runs, ...started].flatMap((run) => this.newMessagesOf(run)),
+      ...added.map(({ user: _user, conversation: _conversation, ...message }) => message),
+    ]);
+  }
+
+  private newMessagesOf(run: RunRecord): ConversationMessage[] {
+    const messages = messagesOf(run);
+    const last = this.unfinished.get(run.id);
+    if (run.status === "done") this.unfinished.delete(run.id);
+    else this.unfinished.set(run.id, (messages.at(-1) as ConversationMessage).id);
+    return last === undefined ? messages : messages.slice(1).filter(({ id }) => id !== last);
+  }
+
+  private async newRecords<T extends Subject>(kind: Listed): Promise<T[]> {
+    const cursor = this.cursors.get(kind) ?? { listing: await shorterListing(this.store, kind, this.id) };
+    this.cursors.set(kind, cursor);
+    const records: T[] = [];
+    for await (const { value, revision } of readListing(this.store, kind, cursor.listing, { after: cursor.after })) {
+      cursor.after = revision;
+      if (isIn(value as T, this.id)) records.push(value as T);
+    }
+    return records;
+  }
+}

@@ -1,0 +1,55 @@
+// Says which runs of a block have a term. Terms are kept as 21-bit hashes, from which no forgotten text can be read back,
+// so a few runs that lack the term are found too.
+
+/** Nearly every search names one of these fields, so each has a part of its own, which stays small. */
+const OWN_PART = /^(status|agent|inConversation|decidedBy)=/;
+const BUCKETS = 64;
+/** Above this many runs, a bitmap is shorter than a list of positions. */
+const DENSE = 64;
+
+/** Where a term's runs are written: in which part of a block, and after which tag in it. */
+export type Address = { part: string; tag: string };
+
+export function addressOf(term: string): Address {
+  let fnv = 0x811c9dc5;
+  for (let at = 0; at < term.length; at++) fnv = Math.imul(fnv ^ term.charCodeAt(at), 0x01000193);
+  const part = OWN_PART.exec(term)?.[1] ?? `terms-${(fnv >>> 11) % BUCKETS}`;
+  return { part, tag: ` ${(fnv >>> 17).toString(36)}:` };
+}
+
+/** The parts of a block whose runs have these terms. */
+export function writePostings(termsByRun: string[][]): Record<string, string> {
+  const positions = new Map<string, number[]>();
+  for (const [at, terms] of termsByRun.entries()) {
+    for (const term of terms) {
+      const list = positions.get(term);
+      if (!list) positions.set(term, [at]);
+      else if (list.at(-1) !== at) list.push(at);
+    }
+  }
+  const parts: Record<string, string> = {};
+  for (const [term, list] of positions) {
+    const { part, tag } = addressOf(term);
+    const runs =
+      list.length > DENSE
+        ? `#${bitmapOf(list).toString(16)}`
+        : list.map((at) => at.toString(36).padStart(2, "0")).join("");
+    parts[part] = (parts[part] ?? "") + tag + runs;
+  }
+  return parts;
+}
+
+/** The runs under a tag, as a bitmap of their positions. Several terms may share the tag. */
+export function readPostings(part: string, tag: string): bigint {
+  let found = 0n;
+  for (let at = part.indexOf(tag); at >= 0; at = part.indexOf(tag, at + 1)) {
+    const end = part.indexOf(" ", at + 1);
+    const runs = part.slice(at + tag.length, end < 0 ? undefined : end);
+    found |= runs.startsWith("#")
+      ? BigInt(`0x${runs.slice(1)}`)
+      : bitmapOf((runs.match(/../g) ?? []).map((pair) => Number.parseInt(pair, 36)));
+  }
+  return found;
+}
+
+const bitmapOf = (positions: number[]): bigint => positions.reduce((bits, at) => bits | (1n << BigInt(at)), 0n);
