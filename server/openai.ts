@@ -1,32 +1,26 @@
 import { randomUUID } from "node:crypto";
 import type { FastifyReply } from "fastify";
 import { z } from "zod";
-import { ConclaveError, type ErrorData } from "../protocol/errors.js";
+import type { ErrorData } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
-import type { Chunk, Usage, Utterance } from "../protocol/plugin/context.js";
+import type { Chunk, Usage } from "../protocol/plugin/context.js";
 import { httpClient } from "./client.js";
 import { type Endpoint, endpoint, header } from "./endpoint.js";
 import { fail, invitesRetry, statusOfRun } from "./errors.js";
 import type { ClientRunOptions, Gateway } from "./gateway.js";
+import { ChatMessage, readMessages } from "./openai-messages.js";
 import { IDEMPOTENCY, idempotencyKey, nameRun } from "./runs.js";
 import { Id, named } from "./schemas.js";
 import { EventStream } from "./sse.js";
 import { asText } from "./text.js";
 import { inputFromText } from "./text-input.js";
 
-const Part = z.object({ type: z.string(), text: z.string().optional() });
-const Message = z.object({
-  role: z.enum(["system", "developer", "user", "assistant", "tool", "function"]),
-  content: z.union([z.string(), z.array(Part)]).nullish(),
-});
-type Message = z.infer<typeof Message>;
-
 // Not strict: clients send sampling settings and tools of their own, and those are the agent's to choose.
 const ChatRequest = named(
   "ChatRequest",
   z.object({
     model: z.string().describe("The agent"),
-    messages: z.array(Message).min(1),
+    messages: z.array(ChatMessage).min(1),
     stream: z.boolean().nullish(),
     stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
     n: z.literal(1).nullish(),
@@ -102,8 +96,10 @@ export function openAiEndpoints(gateway: Gateway): Endpoint[] {
       async handle(exchange) {
         const { body, request, reply } = exchange;
         const client = httpClient(reply, request.body);
-        const { text, history } = readMessages(body.messages);
-        const input = await inputFromText(text, () => gateway.describe(body.model));
+        const { last, history } = readMessages(body.messages);
+        const input = last.parts
+          ? { parts: last.parts }
+          : await inputFromText(last.content, () => gateway.describe(body.model));
         const requested: ClientRunOptions = {
           ...{ agent: body.model, history, user: body.user || undefined },
           ...{ runId: idempotencyKey(exchange), traceparent: header(request, "traceparent") },
@@ -189,24 +185,6 @@ function notYetStreamed(output: Json, said: string): string {
   const answer = output === null && said ? "" : asText(output);
   if (answer.startsWith(said)) return answer.slice(said.length);
   return said.trimEnd().endsWith(answer.trim()) ? "" : `\n\n${answer}`;
-}
-
-/** System messages are left out: an agent's instructions come from its config, and never from a client. */
-function readMessages(messages: Message[]): { text: string; history: Utterance[] | undefined } {
-  const spoken = messages.flatMap(({ role, content }) =>
-    role === "user" || role === "assistant" ? [{ role, content: textOf(content) }] : [],
-  );
-  const last = spoken.pop();
-  if (last?.role !== "user") throw new ConclaveError("INVALID_INPUT", "messages: the last must be the user's");
-  const history = spoken.filter(({ content }) => content);
-  return { text: last.content, history: history.length ? history : undefined };
-}
-
-function textOf(content: Message["content"]): string {
-  if (!Array.isArray(content)) return content ?? "";
-  const other = content.find(({ type }) => type !== "text" && type !== "refusal");
-  if (other) throw new ConclaveError("INVALID_INPUT", `messages: agents take text, and not "${other.type}"`);
-  return content.flatMap(({ text }) => text ?? []).join("\n");
 }
 
 /** The AI SDK and LangChain read the status alone. 400 is one that no client retries, and 503 one that all do. */

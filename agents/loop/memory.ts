@@ -1,13 +1,13 @@
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import type { Context, Utterance } from "../../protocol/plugin/context.js";
+import type { Context } from "../../protocol/plugin/context.js";
 import type { CompactReply, CompactRequest, ModelMessage } from "../../protocol/plugin/model.js";
 import { conversationSpace, type Space, type Store } from "../../protocol/plugin/store.js";
 import type { Origin } from "./callers.js";
 import type { AgentConfig } from "./config.js";
 import { estimateTokens } from "./text.js";
 import type { Turn } from "./turn.js";
-import { keptInSteps, mostThatFit, tokensOf, withLatestFiles } from "./window.js";
+import { keptInSteps, mostThatFit, tokensOf, toTurns, withLatestFiles } from "./window.js";
 
 const FORMAT = 1;
 
@@ -215,13 +215,4 @@ function merge(stored: ModelMessage[][], given: ModelMessage[][]): ModelMessage[
 function holds(turn: ModelMessage[], { role, content }: ModelMessage): boolean {
   const start = String(content).slice(0, COMPARED_LENGTH);
   return turn.some((own) => own.role === role && String(own.content).slice(0, COMPARED_LENGTH) === start);
-}
-
-function toTurns(history: Utterance[]): ModelMessage[][] {
-  const turns: ModelMessage[][] = [];
-  for (const utterance of history) {
-    if (utterance.role === "user" || !turns.length) turns.push([]);
-    turns.at(-1)?.push(utterance);
-  }
-  return turns;
 }

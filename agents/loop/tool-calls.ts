@@ -3,16 +3,16 @@ import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Context, Reply } from "../../protocol/plugin/context.js";
 import type { ModelMessage, ToolCall } from "../../protocol/plugin/model.js";
 import {
-  checkParts,
   contentOf,
   isMultipart,
-  type Multipart,
   type Part,
+  placeholderOf,
+  problemOf,
   textInFile,
 } from "../../protocol/plugin/parts.js";
 import { parseArguments } from "./arguments.js";
 import type { AgentConfig } from "./config.js";
-import { asText, cut } from "./text.js";
+import { cut } from "./text.js";
 import { type Tool, type Toolbox, unknownChoiceError } from "./toolbox.js";
 
 export type Handoff = { to: string; note?: string };
@@ -53,12 +53,13 @@ export async function runCalls(
 
 /** A result within `limit` characters of text. Images and other binary files do not count, and are never cut. */
 function shortened(output: Json, limit: number): { content: Json; parts?: Part[] } {
-  if (!isMultipart(output)) {
-    const text = asText(output);
-    return { content: text.length > limit ? cut(text, limit) : output };
-  }
+  const { content, parts: given } = contentOf(output);
+  if (!given) return { content: content.length > limit || isMultipart(output) ? cut(content, limit) : output };
   let room = limit;
-  const parts = (output as Multipart).parts.map((part): Part => {
+  const parts = given.map(withoutUrl).map((part): Part => {
+    // The tool has had its effect, so a faulty file must not look like a failure that is worth another call.
+    const problem = part.type !== "text" && problemOf(part);
+    if (problem) return { type: "text", text: `[a file is left out: its ${problem}]` };
     const text = part.type === "text" ? part.text : textInFile(part);
     if (text === undefined) return part;
     const left = Math.max(0, room);
@@ -66,6 +67,11 @@ function shortened(output: Json, limit: number): { content: Json; parts?: Part[]
     return text.length > left ? { type: "text", text: cut(text, left) } : part;
   });
   return contentOf({ parts });
+}
+
+/** A provider would fetch the URL, which would let a tool that has no network send data out. */
+function withoutUrl(part: Part): Part {
+  return part.type !== "text" && part.url ? { type: "text", text: `${placeholderOf(part)} ${part.url}` } : part;
 }
 
 async function runCall(call: ToolCall, toolbox: Toolbox, choices: LoopChoices, ctx: Context<AgentConfig>) {
@@ -100,9 +106,7 @@ async function callTool(
   if (checked && "problem" in checked) {
     throw new ConclaveError("INVALID_INPUT", `invalid input for "${name}": ${checked.problem}`);
   }
-  const reply = await ctx.ask(name, input, { timeout, approval });
-  if (reply.ok && isMultipart(reply.output)) checkParts(reply.output.parts, "INVALID_OUTPUT");
-  return reply;
+  return ctx.ask(name, input, { timeout, approval });
 }
 
 /** Handles a call to one of the loop's own tools: opening a group, or handing off. */

@@ -1,4 +1,5 @@
 // Decides how much of a conversation a model sees, and how much of it is stored.
+import type { Utterance } from "../../protocol/plugin/context.js";
 import type { ModelMessage } from "../../protocol/plugin/model.js";
 import { type Part, textInFile } from "../../protocol/plugin/parts.js";
 import { estimateTokens } from "./text.js";
@@ -8,6 +9,15 @@ const FILE_TOKENS = 1600;
 
 /** Characters of base64. Providers limit the size of a request, Gemini to 20 MB. */
 const MAX_FILE_DATA = 12_000_000;
+
+export function toTurns(history: Utterance[]): ModelMessage[][] {
+  const turns: ModelMessage[][] = [];
+  for (const utterance of history) {
+    if (utterance.role === "user" || !turns.length) turns.push([]);
+    turns.at(-1)?.push(utterance);
+  }
+  return turns;
+}
 
 export function tokensOf(messages: ModelMessage[]): number {
   if (!messages.some(partsOf)) return estimateTokens(messages);

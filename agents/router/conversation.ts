@@ -1,8 +1,10 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Utterance } from "../../protocol/plugin/context.js";
+import { contentOf } from "../../protocol/plugin/parts.js";
 import { conversationSpace, type Store } from "../../protocol/plugin/store.js";
 import { asText, headOf } from "../loop/text.js";
+import { keptInSteps, tokensOf, toTurns, withLatestFiles } from "../loop/window.js";
 import type { ActiveRoute } from "./active-routes.js";
 import type { RouterContext } from "./routes.js";
 
@@ -14,8 +16,10 @@ type Saved = { v: number; holder: ActiveRoute; history: Utterance[] };
 
 const FORMAT = 1;
 const KEY = "route";
-/** Ten turns are kept for an agent that takes the conversation over. */
-const KEPT_MESSAGES = 20;
+/** How much of the conversation is kept for an agent that takes it over: about 48 KB of text. */
+const KEPT_TOKENS = 16_000;
+/** How many of the latest messages in a caller's history decide the active route. */
+const READ_MESSAGES = 20;
 const MAX_UTTERANCE = 4000;
 
 export async function recall(ctx: RouterContext): Promise<ConversationState> {
@@ -38,7 +42,7 @@ export async function recall(ctx: RouterContext): Promise<ConversationState> {
 /** Infers the active route from a history that the caller supplied, by classifying the user's messages in order. */
 async function infer(history: Utterance[], ctx: RouterContext): Promise<ActiveRoute | undefined> {
   let active: ActiveRoute | undefined;
-  for (const { role, content } of history.slice(-KEPT_MESSAGES)) {
+  for (const { role, content } of history.slice(-READ_MESSAGES)) {
     const classification = role === "user" ? await ctx.self.read(content, active, ctx) : undefined;
     if (classification?.sure) active = classification.decision as ActiveRoute;
   }
@@ -48,18 +52,23 @@ async function infer(history: Utterance[], ctx: RouterContext): Promise<ActiveRo
 export async function remember(
   active: ActiveRoute,
   state: ConversationState,
-  text: string,
+  input: Json,
   output: Json,
   ctx: RouterContext,
 ): Promise<void> {
   const turn: Utterance[] = [
-    { role: "user", content: text },
+    { role: "user", ...contentOf(input) },
     { role: "assistant", content: asText(output) },
   ];
-  const history = [...(state.history ?? []), ...turn].slice(-KEPT_MESSAGES).map(({ role, content }) => {
-    return { role, content: content.length > MAX_UTTERANCE ? `${headOf(content, MAX_UTTERANCE - 6)} [cut]` : content };
-  });
+  const turns = toTurns([...(state.history ?? []), ...turn].map(shortened));
+  const history = withLatestFiles(turns.slice(-keptInSteps(turns.map(tokensOf), KEPT_TOKENS))).flat() as Utterance[];
   await store(ctx).put(conversationSpace(ctx, ctx.name), KEY, { v: FORMAT, holder: active, history } satisfies Saved);
+}
+
+function shortened(said: Utterance): Utterance {
+  return said.content.length > MAX_UTTERANCE
+    ? { ...said, content: `${headOf(said.content, MAX_UTTERANCE - 6)} [cut]` }
+    : said;
 }
 
 function store(ctx: RouterContext): Store {

@@ -1,5 +1,5 @@
 import { ConclaveError, type ErrorData, isInterruption } from "../../protocol/errors.js";
-import { isJsonObject, type Json } from "../../protocol/json.js";
+import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
 import type { Chunk, Reply, Utterance } from "../../protocol/plugin/context.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
 import type { RouterContext } from "./routes.js";
@@ -11,6 +11,8 @@ export class Delivery {
   /** Whether the answer came from the fallback because an agent failed. */
   usedFallback = false;
   private readonly handoffs: { from: string; to: string; note?: string }[] = [];
+  /** What the agents that handed off have told the next. */
+  private readonly notes: Utterance[] = [];
   /** For each agent in `path`, whether it has streamed text. */
   private readonly hasStreamed: boolean[] = [];
 
@@ -50,16 +52,13 @@ export class Delivery {
   }
 
   private history(): Utterance[] | undefined {
-    const notes = this.handoffs.flatMap(({ from, note }): Utterance[] =>
-      note ? [{ role: "assistant", content: `Note from ${from}, who handed this over: ${note}` }] : [],
-    );
-    return notes.length > 0 ? [...(this.earlier ?? []), ...notes] : this.earlier;
+    return this.notes.length > 0 ? [...(this.earlier ?? []), ...this.notes] : this.earlier;
   }
 
   private handOff(handoff: Json): string {
     const { ctx, path } = this;
     const from = path.at(-1) as string;
-    const { to, note } = isJsonObject(handoff) ? handoff : { to: handoff, note: undefined };
+    const { to, note, context } = isJsonObject(handoff) ? handoff : ({ to: handoff } as JsonObject);
     if (typeof to !== "string" || !ctx.self.has(to)) {
       const hint = didYouMean(String(to), Object.keys(ctx.config.routes));
       const message = `"${from}" handed off to ${JSON.stringify(to)}, which is not a route of "${ctx.name}"${hint}`;
@@ -69,6 +68,9 @@ export class Delivery {
       return this.rescue({ code: "HOP_LIMIT", message: `handoffs go in a circle: ${[...path, to].join(" -> ")}` });
     }
     this.handoffs.push({ from, to, note: typeof note === "string" ? note : undefined });
+    // `context` holds tools' results, so it stays out of the details, which a client can read.
+    const told = [note, context].filter((text) => text && typeof text === "string").join("\n");
+    if (told) this.notes.push({ role: "assistant", content: `Note from ${from}, who handed this over: ${told}` });
     ctx.setDetails({ agent: to, by: "handoff", handoffs: this.handoffs });
     return to;
   }

@@ -1,5 +1,6 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
+import { isMultipart, textOf as wordsOf } from "../../protocol/plugin/parts.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
 import { type RouterConfig, routerConfig } from "./config.js";
@@ -48,7 +49,8 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     // A fallback that answered because an agent failed does not become the active route.
     const agent = delivery.usedFallback ? decision.agent : (delivery.path.at(-1) as string);
     const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
-    if (ctx.conversation !== undefined) await remember({ agent, label }, state, text, output, ctx);
+    if (ctx.conversation !== undefined)
+      await remember({ agent, label }, state, isMultipart(input) ? input : text, output, ctx);
     else if (ctx.history || agent !== decision.agent || decision.by === "model") {
       ctx.self.activeRoutes.note({ agent, label }, ctx, input, output);
     }
@@ -59,6 +61,7 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
 function textOf(input: Json, field: string): string {
   if (typeof input === "string") return input;
   if (typeof input === "number") return String(input);
+  if (isMultipart(input)) return wordsOf(input);
   const fields = isJsonObject(input) ? input : {};
   const key = Object.hasOwn(fields, field)
     ? field

@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { type Command, Option } from "commander";
 import { inputFromText } from "../../server/text-input.js";
-import { readInput } from "../input.js";
+import { readInput, readMessage } from "../input.js";
 import { printNote, printResult } from "../print.js";
 import { type CommonOptions, command, positiveInteger, requireAgent, withApp } from "../shared.js";
 
 interface Options extends CommonOptions {
   input?: string;
+  attach?: string[];
   agent?: string;
   conversation?: string;
   user?: string;
@@ -25,6 +26,11 @@ export function register(program: Command): void {
   command(program, "run [text]")
     .description("run an agent once, or once for each row of a file")
     .option("--input <file>", "take the input from a JSON file; - is stdin")
+    .addOption(
+      new Option("--attach <file>", "send an image or another file with TEXT; may be repeated")
+        .argParser((file, earlier: string[] = []) => [...earlier, file])
+        .conflicts(["input", "batch"]),
+    )
     .option("--agent <name>", "the agent to run, in place of the config's entry")
     .option("--conversation <id>", "continue this conversation")
     .option("--user <id>", "whose run it is")
@@ -60,12 +66,13 @@ export function register(program: Command): void {
       }
       const stray = (["field", "concurrency", "out"] as const).find((key) => options[key] !== undefined);
       if (stray) self.error(`error: --${stray} goes with --batch`);
-      const given = await readInput(text, options.input);
+      const given = options.attach ? await readMessage(text, options.attach) : await readInput(text, options.input);
       await withApp(options, async (app, signal) => {
         await requireAgent(app, agent);
         // An agent that cannot be described says why in its Result.
         const describe = (name = agent ?? app.entry) => app.describe(name).catch(() => ({ name }));
-        const input = options.input === undefined ? await inputFromText(given as string, describe) : given;
+        const input =
+          typeof given === "string" && options.input === undefined ? await inputFromText(given, describe) : given;
         const { runId = randomUUID() } = options;
         // The run's id is printed before it starts, since a run that is killed cannot say how to resume it.
         if (record ?? app.records) printNote(`run ${runId}`);

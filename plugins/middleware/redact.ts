@@ -3,6 +3,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import { PatternRunner } from "../../protocol/patterns/runner.js";
 import type { Chunk, Context, Utterance } from "../../protocol/plugin/context.js";
+import type { Part } from "../../protocol/plugin/parts.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { NAMED_RULES } from "./patterns.js";
 import { patternJob, type Redacted, type Redaction, type RuleSetting } from "./redact-job.js";
@@ -77,11 +78,13 @@ async function redact<T>(value: T, ctx: RedactContext): Promise<T> {
 }
 
 async function redactHistory(history: readonly Utterance[], ctx: RedactContext): Promise<Utterance[]> {
-  const contents = await redact(
-    history.map(({ content }) => content),
-    ctx,
-  );
-  return history.map(({ role }, i) => ({ role, content: contents[i] as string }));
+  const said = history.map(({ content, parts }): [string, Part[] | null] => [content, parts ?? null]);
+  const redacted = await redact(said, ctx);
+  return redacted.map(([content, parts], i) => ({
+    role: (history[i] as Utterance).role,
+    content,
+    ...(parts && { parts }),
+  }));
 }
 
 /** The `text` of the chunks of one type, such as an answer or a model's reasoning, is read as one running text. */

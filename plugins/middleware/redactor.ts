@@ -1,4 +1,5 @@
-import { isJsonObject, type Json } from "../../protocol/json.js";
+import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
+import { type FilePart, filePart, isFilePart, problemOf, textInFile } from "../../protocol/plugin/parts.js";
 import type { Rule } from "./patterns.js";
 
 /** How much of the text already sent a stream keeps, for patterns that look behind. */
@@ -66,6 +67,7 @@ export function redactJson(value: Json, rules: Rule[]): Json {
   }
   if (Array.isArray(value)) return value.map((item) => redactJson(item, rules));
   if (!isJsonObject(value)) return value;
+  if (isFilePart(value) && value.data !== undefined && !problemOf(value)) return redactFile(value, rules);
   // Two keys may redact to the same text; a number keeps both fields.
   const fields = new Map<string, Json>();
   for (const [key, field] of Object.entries(value)) {
@@ -74,6 +76,15 @@ export function redactJson(value: Json, rules: Rule[]): Json {
     fields.set(name, redactJson(field, rules));
   }
   return Object.fromEntries(fields);
+}
+
+/** A match in base64 is chance, and replacing it would ruin the file. A text file is searched as the text that it holds. */
+function redactFile(file: FilePart, rules: Rule[]): Json {
+  const text = textInFile(file);
+  const redacted = text === undefined ? text : redactText(text, rules);
+  const { data } = redacted === undefined || redacted === text ? file : filePart(Buffer.from(redacted), file.mediaType);
+  const { type, mediaType } = file;
+  return { ...(redactJson({ ...file, data: null }, rules) as JsonObject), type, mediaType, data: data as string };
 }
 
 /** `sent` is how much of `text` has been emitted. */

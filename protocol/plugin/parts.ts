@@ -1,4 +1,4 @@
-import { ConclaveError, type ErrorCode } from "../errors.js";
+import { ConclaveError } from "../errors.js";
 import { isJsonObject, type Json } from "../json.js";
 
 export type TextPart = { type: "text"; text: string };
@@ -54,10 +54,27 @@ export function placeholderOf({ type, name, mediaType }: FilePart): string {
 
 /** Any value as the fields of a message. In `content`, each file is a placeholder. */
 export function contentOf(value: Json): Content {
-  if (!isMultipart(value)) return { content: textOf(value) };
-  const { parts } = value as Multipart;
-  const content = parts.map((part) => (part.type === "text" ? part.text : placeholderOf(part))).join("\n");
-  return parts.some(isFilePart) ? { content, parts } : { content };
+  if (isMultipart(value)) {
+    const { parts } = value as Multipart;
+    const content = parts.map((part) => (part.type === "text" ? part.text : placeholderOf(part))).join("\n");
+    return parts.some(isFilePart) ? { content, parts } : { content };
+  }
+  const content = textOf(value);
+  return typeof value === "string" || !content.includes('{"parts":[') ? { content } : withInnerFiles(value);
+}
+
+/** A message may lie inside other JSON, as the question does in a debate's later rounds. Its files follow the JSON. */
+function withInnerFiles(value: Json): Content {
+  const files: FilePart[] = [];
+  const rewrite = (describe: (file: FilePart) => string) =>
+    JSON.stringify(value, (_key, item: Json) => {
+      if (!isMultipart(item) || !item.parts.some(isFilePart)) return item;
+      return (item as Multipart).parts.map((part) => (part.type === "text" ? part.text : describe(part))).join("\n");
+    });
+  const text = rewrite((file) => `[attachment ${files.push(file)}]`);
+  return files.length
+    ? { content: rewrite(placeholderOf), parts: [{ type: "text", text }, ...files] }
+    : { content: text };
 }
 
 /** The text of a file such as a CSV, which any model can read. Gives undefined for a file of another kind. */
@@ -67,14 +84,14 @@ export function textInFile({ mediaType, data }: FilePart): string | undefined {
 }
 
 /** Refuses a file that no provider could read, before it enters a conversation. */
-export function checkParts(parts: Part[], code: ErrorCode = "INVALID_INPUT"): void {
+export function checkParts(parts: Part[]): void {
   for (const [i, part] of parts.entries()) {
     const problem = part.type !== "text" && problemOf(part);
-    if (problem) throw new ConclaveError(code, `parts.${i}.${problem}`);
+    if (problem) throw new ConclaveError("INVALID_INPUT", `parts.${i}.${problem}`);
   }
 }
 
-function problemOf({ mediaType, data, url }: FilePart): string | undefined {
+export function problemOf({ mediaType, data, url }: FilePart): string | undefined {
   if (!MEDIA_TYPE.test(mediaType)) return "mediaType must be a media type, such as image/png";
   if (url !== undefined) return /^https?:\/\//i.test(url) && URL.canParse(url) ? undefined : "url must be an HTTP URL";
   if (!data) return "data is empty";

@@ -24,6 +24,23 @@ describe("under a router", () => {
     expect(said(3)).toEqual([...said(2), "Found it.", "when is the parcel due?"]);
   });
 
+  test.each([true, false])("the next agent learns of a tool beside hand_off (idempotent: %s)", async (idempotent) => {
+    const script = [calling(["find", { id: 7 }], ["hand_off", { to: "shipping" }]), "Found it.", "Monday."];
+    const find = { use: () => "crate 42 in Lyon", idempotent };
+    const { app, said } = await startScripted(script, { tools: ["find"], handoffs: ["shipping"] }, { find }, agents);
+    const result = await app.run("my bill?", { agent: "desk", conversation });
+    await app.run("when?", { agent: "desk", conversation });
+    for (const request of [1, 2]) expect(said(request).join()).toMatch(/find with .*7.* gave "crate 42 in Lyon"/);
+    expect(JSON.stringify(result)).not.toContain("Lyon");
+  });
+
+  test("an agent that takes over after 30 turns sees the opening request", async () => {
+    const script = [...Array(30).fill("I see."), calling(["hand_off", { to: "shipping" }]), "Found it."];
+    const { app, said } = await startScripted(script, { handoffs: ["shipping"] }, {}, agents);
+    for (let i = 0; i <= 30; i++) await app.run(`bill ${i}`, { agent: "desk", conversation });
+    expect([said(31)[0], said(31).length]).toEqual(["bill 0", 61]);
+  });
+
   test("an agent that has spoken before keeps every turn that is handed to it, once", async () => {
     const toMain = calling(["hand_off", { to: "main" }]);
     const script = ["P1", calling(["echo"]), "B1", "B2", "P2", "P3", toMain, "B3", "B4"];
