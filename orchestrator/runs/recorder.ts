@@ -2,7 +2,7 @@ import { now } from "../../protocol/call/clock.js";
 import type { Run } from "../../protocol/call/run.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
-import type { Result } from "../../protocol/plugin/context.js";
+import type { Result, Utterance } from "../../protocol/plugin/context.js";
 import type { Store } from "../../protocol/plugin/store.js";
 import { recordRun } from "../dispatch/journal/journal.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
@@ -228,9 +228,12 @@ export class Recorder {
   /** The first attempt starts from the masked request too, or a resume could take another path. */
   private async masked(record: RunRecord): Promise<RunRecord> {
     const mask = this.deps.mask;
-    const history =
-      record.history &&
-      Promise.all(record.history.map(async (said) => ({ ...said, content: await mask(said.content) })));
+    const maskSaid = async (said: Utterance): Promise<Utterance> => ({
+      ...said,
+      content: await mask(said.content),
+      ...(said.parts && { parts: await mask(said.parts) }),
+    });
+    const history = record.history && Promise.all(record.history.map(maskSaid));
     const masked = await Promise.all([mask(record.input), history]);
     return { ...record, input: masked[0], history: masked[1] };
   }
