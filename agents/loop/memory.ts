@@ -7,7 +7,7 @@ import type { Origin } from "./callers.js";
 import type { AgentConfig } from "./config.js";
 import { estimateTokens } from "./text.js";
 import type { Turn } from "./turn.js";
-import { keptInSteps, mostThatFit, tokensOf, toTurns, withLatestFiles } from "./window.js";
+import { keptInSteps, LEAST_TURN_TOKENS, mostThatFit, tokensOf, toTurns, withLatestFiles } from "./window.js";
 
 const FORMAT = 1;
 
@@ -137,16 +137,21 @@ export class Memory {
   /** How many of the latest turns the model may see. */
   private fitting(turns: ModelMessage[][], current: ModelMessage[]): number {
     const { tokens, compact } = this.ctx.config.memory;
-    const sizes = last(turns, this.limit).map(sizeOf);
+    const sizes = this.sizesOf(last(turns, this.limit));
     // A compaction plugin chooses the size of its own steps.
     const count = compact && !this.given ? mostThatFit : keptInSteps;
     if (tokens === undefined) return Math.max(Math.min(1, sizes.length), count(sizes, this.room));
     return Math.max(0, count([...sizes, tokensOf(current)], this.room) - 1);
   }
 
+  private sizesOf(turns: ModelMessage[][]): number[] {
+    const least = this.ctx.config.memory.tokens === undefined ? LEAST_TURN_TOKENS : 0;
+    return turns.map((turn) => Math.max(least, sizeOf(turn)));
+  }
+
   private toStore(turns: ModelMessage[][]): ModelMessage[][] {
     const { turns: limit = Infinity, compact } = this.ctx.config.memory;
-    const sizes = turns.map(sizeOf);
+    const sizes = this.sizesOf(turns);
     // Turns that overflowed the model's context window are dropped, or they would overflow it again.
     const most = compact
       ? Math.min(limit, mostThatFit(sizes, this.room)) + MAX_OVERDUE

@@ -10,6 +10,9 @@ const FILE_TOKENS = 1600;
 /** Characters of base64. Providers limit the size of a request, Gemini to 20 MB. */
 const MAX_FILE_DATA = 12_000_000;
 
+/** Under a default limit a turn counts as this many tokens at least. That bounds the turns, and so the work for each. */
+export const LEAST_TURN_TOKENS = 320;
+
 export function toTurns(history: Utterance[]): ModelMessage[][] {
   const turns: ModelMessage[][] = [];
   for (const utterance of history) {

@@ -4,7 +4,7 @@ import type { Utterance } from "../../protocol/plugin/context.js";
 import { contentOf } from "../../protocol/plugin/parts.js";
 import { conversationSpace, type Store } from "../../protocol/plugin/store.js";
 import { asText, headOf } from "../loop/text.js";
-import { keptInSteps, tokensOf, toTurns, withLatestFiles } from "../loop/window.js";
+import { keptInSteps, LEAST_TURN_TOKENS, tokensOf, toTurns, withLatestFiles } from "../loop/window.js";
 import type { ActiveRoute } from "./active-routes.js";
 import type { RouterContext } from "./routes.js";
 
@@ -16,7 +16,7 @@ type Saved = { v: number; holder: ActiveRoute; history: Utterance[] };
 
 const FORMAT = 1;
 const KEY = "route";
-/** How much of the conversation is kept for an agent that takes it over: about 48 KB of text. */
+/** How much of the conversation is kept for an agent that takes it over: about 48 KB of text, or 50 turns. */
 const KEPT_TOKENS = 16_000;
 /** How many of the latest messages in a caller's history decide the active route. */
 const READ_MESSAGES = 20;
@@ -61,7 +61,8 @@ export async function remember(
     { role: "assistant", content: asText(output) },
   ];
   const turns = toTurns([...(state.history ?? []), ...turn].map(shortened));
-  const history = withLatestFiles(turns.slice(-keptInSteps(turns.map(tokensOf), KEPT_TOKENS))).flat() as Utterance[];
+  const sizes = turns.map((each) => Math.max(LEAST_TURN_TOKENS, tokensOf(each)));
+  const history = withLatestFiles(turns.slice(-keptInSteps(sizes, KEPT_TOKENS))).flat() as Utterance[];
   await store(ctx).put(conversationSpace(ctx, ctx.name), KEY, { v: FORMAT, holder: active, history } satisfies Saved);
 }
 

@@ -1,79 +1,88 @@
 // Splits JSON into pieces that are named by their content, so that equal parts of different values are stored once.
 // In packed JSON, `{ "#": name }` stands for a piece, and `{ "*": name }` in an array for the items of one. A key that
 // begins with either sign gets one more "#" before it.
-import { isJsonObject, type Json } from "../../../protocol/json.js";
+import { isJsonObject, type Json, type JsonObject } from "../../../protocol/json.js";
 import { digest } from "../../dispatch/journal/keys.js";
 
-/** A piece's `height` is above that of every piece that it refers to. */
-export type Piece = { value: Json; refs: string[]; height: number };
-
-/** A table of many rows would become as many records. Past this number of pieces, it is stored as one. */
+/** A table of many rows would become as many records. Past this number of pieces, a value is stored as one. */
 const MAX_PIECES = 4000;
+/** In units. */
 const MAX_GROUP = 16;
-
-class TooManyPieces extends Error {}
 
 export function nameOf(value: Json): string {
   return digest(JSON.stringify(value));
 }
 
-export class Packer {
-  readonly pieces = new Map<string, Piece>();
+/**
+ * Packs a value, and adds the JSON text of its pieces to `pieces`, by name. Whatever takes `unit` characters or more
+ * becomes a piece.
+ */
+export function pack(value: Json, unit: number, pieces: Map<string, string>): Json {
+  let packer = new Packer(unit);
+  let text = packer.part(value, true);
+  if (packer.pieces.size > MAX_PIECES) {
+    packer = new Packer(Infinity);
+    text = packer.refer("#", packer.part(value, true));
+  }
+  for (const [name, piece] of packer.pieces) pieces.set(name, piece);
+  return JSON.parse(text);
+}
 
-  /** Whatever takes `unit` characters or more becomes a piece. */
+/** Works on JSON text, since most pieces are stored already and only need to be named. */
+class Packer {
+  readonly pieces = new Map<string, string>();
+
   constructor(private readonly unit: number) {}
 
-  pack(value: Json): Json {
-    const earlier = new Map(this.pieces);
-    try {
-      return typeof value === "string" ? this.part(value) : this.inside(value);
-    } catch (error) {
-      if (!(error instanceof TooManyPieces)) throw error;
-      for (const name of this.pieces.keys()) if (!earlier.has(name)) this.pieces.delete(name);
-      return { "#": this.add(escaped(value)) };
+  part(value: Json | undefined, isWhole = false): string {
+    if (typeof value !== "object" || value === null) {
+      const text = JSON.stringify(value ?? null);
+      return text.length < this.unit ? text : this.refer("#", text);
     }
+    // The attempt has failed, and its text will not be used.
+    if (this.pieces.size > MAX_PIECES) return "";
+    const text = Array.isArray(value) ? `[${this.grouped(value.map((item) => this.part(item)))}]` : this.fields(value);
+    // Containers repeat less often than texts do, so it takes a longer one to pay for a record.
+    return isWhole || text.length < 2 * this.unit ? text : this.refer("#", text);
   }
 
-  private part(value: Json): Json {
-    const packed = this.inside(value);
-    const text = JSON.stringify(packed);
-    // Only text and long containers pay for a record of their own.
-    const least = typeof packed === "string" ? this.unit : 2 * this.unit;
-    return text.length < least ? packed : { "#": this.add(packed, text) };
+  refer(sign: "#" | "*", text: string): string {
+    const name = digest(text);
+    this.pieces.set(name, text);
+    return `{"${sign}":"${name}"}`;
   }
 
-  private inside(value: Json): Json {
-    if (this.pieces.size > MAX_PIECES) throw new TooManyPieces();
-    if (Array.isArray(value)) return this.grouped(value.map((item) => this.part(item)));
-    return isJsonObject(value) ? mapFields(value, escapeKey, (field) => this.part(field)) : value;
+  private fields(value: JsonObject): string {
+    let text = "";
+    for (const key of Object.keys(value)) {
+      if (value[key] !== undefined) text += `${text && ","}${JSON.stringify(escapeKey(key))}:${this.part(value[key])}`;
+    }
+    return `{${text}}`;
   }
 
   /**
    * Gathers items into groups, and those into groups again. An item's content decides whether a group ends with it, so
    * a list that has grown, or has lost its start, keeps most of its groups.
    */
-  private grouped(items: Json[]): Json[] {
-    const groups: Json[] = [];
-    let [open, size] = [[] as Json[], 0];
-    for (const item of items) {
-      const text = JSON.stringify(item);
-      open.push(item);
-      size += text.length;
-      if (open.length < 2 || size < this.unit) continue;
-      if (size < MAX_GROUP * this.unit && digest(text).charCodeAt(0) % 2) continue;
-      if (this.pieces.size > MAX_PIECES) throw new TooManyPieces();
-      groups.push({ "*": this.add(open) });
-      [open, size] = [[], 0];
+  private grouped(items: string[]): string[] {
+    const groups: string[] = [];
+    let [first, size] = [0, 0];
+    for (let i = 0; i < items.length && this.pieces.size <= MAX_PIECES; i++) {
+      const item = items[i] as string;
+      size += item.length;
+      if (i === first || size < this.unit || (size < MAX_GROUP * this.unit && !endsGroup(item))) continue;
+      groups.push(this.refer("*", `[${items.slice(first, i + 1)}]`));
+      [first, size] = [i + 1, 0];
     }
-    return groups.length > 1 ? [...this.grouped(groups), ...open] : [...groups, ...open];
+    return first === 0 ? items : [...this.grouped(groups), ...items.slice(first)];
   }
+}
 
-  private add(value: Json, text = JSON.stringify(value)): string {
-    const [name, refs] = [digest(text), refsIn(value)];
-    const height = refs.reduce((most, ref) => Math.max(most, (this.pieces.get(ref) as Piece).height + 1), 0);
-    this.pieces.set(name, { value, refs, height });
-    return name;
-  }
+/** True for about half of all texts. */
+function endsGroup(item: string): boolean {
+  let sum = 0;
+  for (let i = 0; i < item.length; i++) sum += item.charCodeAt(i);
+  return sum % 2 === 0;
 }
 
 /** The names of the pieces that packed JSON refers to directly. */
@@ -95,7 +104,8 @@ export function unpack(packed: Json, pieces: Map<string, Json>): Json {
   }
   if (!isJsonObject(packed)) return packed;
   const name = refOf(packed, "#");
-  return name ? expand(name) : mapFields(packed, unescapeKey, (field) => unpack(field, pieces));
+  if (name) return expand(name);
+  return Object.fromEntries(Object.entries(packed).map(([key, field]) => [unescapeKey(key), unpack(field, pieces)]));
 }
 
 function refOf(value: Json, sign: "#" | "*"): string | undefined {
@@ -104,13 +114,3 @@ function refOf(value: Json, sign: "#" | "*"): string | undefined {
 
 const escapeKey = (key: string) => (key[0] === "#" || key[0] === "*" ? `#${key}` : key);
 const unescapeKey = (key: string) => (key[0] === "#" ? key.slice(1) : key);
-
-function escaped(value: Json): Json {
-  if (Array.isArray(value)) return value.map(escaped);
-  return isJsonObject(value) ? mapFields(value, escapeKey, escaped) : value;
-}
-
-function mapFields(value: Record<string, Json>, rename: (key: string) => string, change: (field: Json) => Json): Json {
-  const fields = Object.entries(value).filter(([, field]) => field !== undefined);
-  return Object.fromEntries(fields.map(([key, field]) => [rename(key), change(field)]));
-}

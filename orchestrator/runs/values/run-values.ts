@@ -3,7 +3,7 @@ import type { Json } from "../../../protocol/json.js";
 import type { Space, Store } from "../../../protocol/plugin/store.js";
 import type { Step } from "../../../protocol/wire/step.js";
 import { RUNS, type RunRecord } from "../records.js";
-import { nameOf, Packer, type Piece, refsIn, unpack } from "./packing.js";
+import { nameOf, pack, refsIn, unpack } from "./packing.js";
 import { lastSweep, piecesOf, type StoredStep } from "./spaces.js";
 
 /**
@@ -36,16 +36,20 @@ export class RunValues {
     const home = await this.home();
     if (!home.isShared && roomAfter(fields, OWN.step) > 0) return put();
 
-    const packer = new Packer((home.isShared ? SHARED : OWN).unit);
-    const [input, output] = [packer.pack(step.input), step.output && packer.pack(step.output)];
-    const { pieces } = packer;
-    const before = home.isShared ? (this.sweepSeen ?? (await lastSweep(this.store, home.space))) : 0;
-    await this.putPieces(await this.missing(refsIn([input, output ?? null]), pieces, home), home);
+    const { space, isShared, inRecord } = home;
+    const { unit } = isShared ? SHARED : OWN;
+    const pieces = new Map<string, string>();
+    const [input, output] = [pack(step.input, unit, pieces), step.output && pack(step.output, unit, pieces)];
+    const roots = refsIn([input, output ?? null]);
+    const before = isShared ? (this.sweepSeen ?? (await lastSweep(this.store, space))) : 0;
+    const isThere = (name: string) =>
+      this.stored.has(name) || inRecord.has(name) || (isShared && this.store.get(space, name));
+    await this.putPieces(roots, pieces, space, isThere);
     await put({ input, output, packed: true });
 
     // A sweep that began before the step was there may take its pieces for unused. It spares those written since.
-    const after = home.isShared ? await lastSweep(this.store, home.space) : 0;
-    if (after === undefined || after !== before) await this.putPieces([...pieces], home);
+    const after = isShared ? await lastSweep(this.store, space) : 0;
+    if (after === undefined || after !== before) await this.putPieces(roots, pieces, space, () => false);
     this.sweepSeen = after;
     for (const name of pieces.keys()) this.stored.add(name);
   }
@@ -67,28 +71,27 @@ export class RunValues {
     return this.found;
   }
 
-  /** A piece is written after those that it refers to, so there is no need to look below one that is there. */
-  private async missing(roots: string[], pieces: Map<string, Piece>, home: Home): Promise<[string, Piece][]> {
-    const missing: [string, Piece][] = [];
-    const seen = new Set<string>();
-    const visit = async (name: string): Promise<void> => {
-      if (seen.has(name) || this.stored.has(name) || home.inRecord.has(name)) return;
-      seen.add(name);
-      if (home.isShared && (await this.store.get(home.space, name))) return;
-      const piece = pieces.get(name) as Piece;
-      missing.push([name, piece]);
-      await Promise.all(piece.refs.map(visit));
+  /**
+   * Writes each piece after those that it refers to, so there is no need to look below one that `isThere` finds.
+   */
+  private async putPieces(
+    roots: string[],
+    pieces: Map<string, string>,
+    space: Space,
+    isThere: (name: string) => unknown,
+  ): Promise<void> {
+    const begun = new Map<string, Promise<void>>();
+    const put = async (name: string): Promise<void> => {
+      if (await isThere(name)) return;
+      const value = JSON.parse(pieces.get(name) as string) as Json;
+      await putAll(refsIn(value));
+      await this.store.put(space, name, value);
     };
-    await Promise.all(roots.map(visit));
-    return missing;
-  }
-
-  private async putPieces(pieces: [string, Piece][], { space }: Home): Promise<void> {
-    const heights = [...new Set(pieces.map(([, { height }]) => height))].sort((a, b) => a - b);
-    for (const height of heights) {
-      const level = pieces.filter(([, piece]) => piece.height === height);
-      await Promise.all(level.map(([name, { value }]) => this.store.put(space, name, value)));
-    }
+    const putAll = (names: string[]) => {
+      for (const name of names) if (!begun.has(name)) begun.set(name, put(name));
+      return Promise.all(names.map((name) => begun.get(name)));
+    };
+    await putAll(roots);
   }
 
   private async load(roots: string[], { space, inRecord }: Home): Promise<void> {
