@@ -4,6 +4,7 @@ import { pipelines } from "./agents/pipeline/index.js";
 import { routing } from "./agents/router/index.js";
 import type { Builtins } from "./orchestrator/conclave.js";
 import { embeddings } from "./plugins/embeddings/index.js";
+import { knowledge } from "./plugins/knowledge/index.js";
 import { memories } from "./plugins/memory/index.js";
 import { middleware } from "./plugins/middleware/index.js";
 import { models } from "./plugins/models/index.js";
@@ -17,7 +18,17 @@ import type { Catalog } from "./protocol/plugin/plugin.js";
 
 export const catalog: Catalog = {
   ...{ ...routing, ...pipelines, ...debates, ...modelAgents },
-  ...{ ...models, ...embeddings, ...memories, ...stores, ...natsStores, ...tools, ...middleware, ...reporting },
+  ...{
+    ...models,
+    ...embeddings,
+    ...knowledge,
+    ...memories,
+    ...stores,
+    ...natsStores,
+    ...tools,
+    ...middleware,
+    ...reporting,
+  },
 };
 
 /** All that the orchestrator is handed, since it knows no plugin of its own. */

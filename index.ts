@@ -15,6 +15,7 @@ export type { RunFilter } from "./orchestrator/runs/run-filter.js";
 export type { RunStream } from "./orchestrator/runs/stream.js";
 export type { DayTotals } from "./orchestrator/runs/totals.js";
 export type { TraceNode } from "./orchestrator/runs/trace.js";
+export type { KnowledgeReply } from "./plugins/knowledge/knowledge.js";
 export { fromLanguageModel } from "./plugins/models/language-model.js";
 export * from "./protocol/index.js";
 

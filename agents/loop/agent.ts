@@ -95,7 +95,8 @@ async function finish(
   output: unknown,
   { ctx, memory, toolbox, delegators }: TurnContext,
 ): Promise<unknown> {
-  const { messages, handoff } = turn;
+  const { messages, handoff, sources } = turn;
+  if (sources) ctx.setDetails({ sources });
   if (handoff) {
     // After a handoff, the agent that answers stores the turn.
     if (memory?.pending) await memory.suspend(undefined);

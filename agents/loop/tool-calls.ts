@@ -12,6 +12,7 @@ import {
 } from "../../protocol/plugin/parts.js";
 import { parseArguments } from "./arguments.js";
 import type { AgentConfig } from "./config.js";
+import { addSources, type Sourced } from "./sources.js";
 import { cut } from "./text.js";
 import { type Tool, type Toolbox, unknownChoiceError } from "./toolbox.js";
 
@@ -20,7 +21,7 @@ export type Handoff = { to: string; note?: string };
 /** The tool groups that the model has opened, and its handoff. A model may hand off only when a router called it. */
 export type LoopChoices = { opened: string[]; mayHandOff: boolean; handoff?: Handoff };
 
-type Outcome = { output: Json } | { error: ErrorData };
+type Outcome = { output: Json; sources?: Json } | { error: ErrorData };
 
 /** Some servers give every call the same id, or none. */
 export function withUniqueIds(calls: ToolCall[], step: number): ToolCall[] {
@@ -37,14 +38,19 @@ export function withUniqueIds(calls: ToolCall[], step: number): ToolCall[] {
 export async function runCalls(
   calls: ToolCall[],
   toolbox: Toolbox,
-  choices: LoopChoices,
+  choices: LoopChoices & Sourced,
   ctx: Context<AgentConfig>,
 ): Promise<ModelMessage[]> {
   const outcomes = await Promise.all(calls.map((call) => runCall(call, toolbox, choices, ctx)));
   const limit = ctx.config.maxResultLength;
   return outcomes.map((outcome, i) => {
     const { id, name } = calls[i] as ToolCall;
-    if ("output" in outcome) return { role: "tool", id, name, ...shortened(outcome.output, limit) };
+    if ("output" in outcome) {
+      const shown = shortened(outcome.output, limit);
+      const isCut = !isMultipart(outcome.output) && shown.content !== outcome.output;
+      addSources(choices, outcome.sources, isCut ? String(shown.content) : undefined);
+      return { role: "tool", id, name, ...shown };
+    }
     const { error } = outcome;
     if (isInterruption(error)) throw ConclaveError.from(error);
     return { role: "tool", id, name, content: cut(`Error (${error.code}): ${error.message}`, limit), isError: true };
@@ -84,7 +90,7 @@ async function runCall(call: ToolCall, toolbox: Toolbox, choices: LoopChoices, c
     const args = parseArguments(call.arguments);
     if (tool) {
       const reply = await callTool(tool, args, ctx);
-      outcome = reply.ok ? { output: reply.output } : { error: reply.error };
+      outcome = reply.ok ? { output: reply.output, sources: reply.details.sources } : { error: reply.error };
     } else {
       outcome = { output: choose(call.name, args as JsonObject, toolbox, choices, ctx.config) };
     }
@@ -92,7 +98,10 @@ async function runCall(call: ToolCall, toolbox: Toolbox, choices: LoopChoices, c
     outcome = { error: ConclaveError.from(error).toJSON() };
   }
   const isResult = "output" in outcome || !isInterruption(outcome.error);
-  if (ctx.streaming && isResult) await ctx.write({ type: "tool-result", id, name, ...outcome });
+  if (ctx.streaming && isResult) {
+    const result = "output" in outcome ? { output: outcome.output } : outcome;
+    await ctx.write({ type: "tool-result", id, name, ...result });
+  }
   return outcome;
 }
 

@@ -1,14 +1,16 @@
 import type { Effect } from "../../protocol/plugin/context.js";
 import type { ModelMessage, Recalled } from "../../protocol/plugin/model.js";
+import type { Sourced } from "./sources.js";
 import type { LoopChoices } from "./tool-calls.js";
 
 /** One input and the messages that have followed from it. A turn is JSON, so that it can be stored between steps. */
-export type Turn = LoopChoices & {
-  messages: ModelMessage[];
-  steps: number;
-  memories?: Recalled[];
-  /** The effects of the agents that handled this message earlier, which must not be repeated. */
-  effects?: Effect[];
-  /** The index in `messages` of a rejected answer, which the request to correct it follows. */
-  repairAt?: number;
-};
+export type Turn = LoopChoices &
+  Sourced & {
+    messages: ModelMessage[];
+    steps: number;
+    memories?: Recalled[];
+    /** The effects of the agents that handled this message earlier, which must not be repeated. */
+    effects?: Effect[];
+    /** The index in `messages` of a rejected answer, which the request to correct it follows. */
+    repairAt?: number;
+  };

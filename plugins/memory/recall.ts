@@ -1,34 +1,21 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { ConclaveError } from "../../protocol/errors.js";
 import type { Context } from "../../protocol/plugin/context.js";
-import type { EmbedReply, EmbedRequest } from "../../protocol/plugin/model.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { conversationSpace, type Store, userSpace } from "../../protocol/plugin/store.js";
 import { pluginName } from "../../protocol/settings/schemas.js";
+import { requestVectors } from "../embeddings/request.js";
+import { splitter } from "../search/split.js";
 
 type RecallContext = Context<{ model?: string; limit: number }>;
 type Memory = { text: string; score: number };
 
-/**
- * Splits a text into passages short enough for an embedding model and a prompt, at a space or sentence end if possible.
- */
-const PASSAGE = /.{1,2000}(?:$|(?<=[\s。！？]))|.{1,2000}/gsu;
 const EMBED_BATCH = 32;
 
-function passagesOf(text: string): string[] {
-  return (text.match(PASSAGE) ?? []).map((passage) => passage.trim()).filter(Boolean);
-}
+const passagesOf = splitter(2000);
 
 async function embed(texts: string[], ctx: RecallContext): Promise<number[][]> {
-  const { model } = ctx.config;
-  if (!model) return [];
-  const reply = await ctx.request<Partial<EmbedReply> | null>(model, { embed: texts } satisfies EmbedRequest);
-  if (reply?.vectors?.length === texts.length && reply.vectors.every(Array.isArray)) return reply.vectors;
-  throw new ConclaveError(
-    "INVALID_OUTPUT",
-    `"${model}" did not give one vector for each text: is it an embedding model?`,
-  );
+  return ctx.config.model ? requestVectors(ctx.config.model, texts, ctx) : [];
 }
 
 async function remember(passages: string[], ctx: RecallContext): Promise<void> {

@@ -6,7 +6,6 @@ import { DelayedErasure, freeBytes, isDiskFull, maxFileSize, Reserve } from "./d
 import { checkFormat } from "./entry.js";
 import { Log } from "./log.js";
 import { rowOf } from "./rows.js";
-import { scan } from "./search.js";
 import { Tree } from "./tree.js";
 
 const FORMAT = 1;
@@ -172,7 +171,7 @@ export async function openBackend(folder: string): Promise<Backend> {
       return stored ? rowOf(stored) : undefined;
     },
     list: (space, page) => guarded(() => replica.current().list(space, page).map(rowOf)),
-    search: async (space, query) => scan(await guarded(() => replica.current().entries(space)), query),
+    search: async (space, query) => (await guarded(() => replica.current())).search(space, query),
     commit: (writes) => guarded(() => replica.commit(writes)),
     close: () => guarded(() => replica.close()),
   };

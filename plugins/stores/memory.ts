@@ -2,7 +2,6 @@ import { z } from "zod";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import type { Store } from "../../protocol/plugin/store.js";
 import { contentOf } from "./entry.js";
-import { scan } from "./search.js";
 import { Tree } from "./tree.js";
 
 export function memoryStore(): Store {
@@ -15,7 +14,7 @@ export function memoryStore(): Store {
     list: async (space, options) => tree.list(space, options),
     delete: async (space, key, options) => tree.delete(space, key, options?.ifRevision),
     clear: async (space) => void tree.clear(space),
-    search: async (space, query) => scan(tree.entries(space), query),
+    search: async (space, query) => tree.search(space, query),
   };
 }
 

@@ -5,7 +5,7 @@ import { type OpenStore, provideStore, storeFailure, storeOver, type Write } fro
 import { checkFormat, pathOf, pathRange } from "./entry.js";
 import { CLEAR_PIECE, FORMAT, READ_COMMITTED, statements } from "./postgres-sql.js";
 import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
-import { search } from "./search.js";
+import { bm25, search } from "./search.js";
 
 const Config = z.strictObject({
   url: z.string().regex(/^postgres(ql)?:\/\//, "must be a URL such as postgres://user:password@host/database"),
@@ -123,7 +123,8 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
     list: (space, { after, limit, newestFirst }) => lockedRows<Row>(page(newestFirst), pathOf(space), after, limit),
     search: (space, query) =>
       search(query, {
-        withTerms: async (terms) => (await rows<FoundRow>(sql.withTerms, ...pathRange(space), terms)).map(matchOf),
+        byText: async (terms, limit) =>
+          bm25((await rows<FoundRow>(sql.withTerms, ...pathRange(space), terms)).map(matchOf), terms, limit),
         nearest: async (vector, limit) =>
           (await rows<FoundRow>(await nearestQuery(), ...pathRange(space), reals(vector), limit)).map(neighbourOf),
       }),

@@ -9,8 +9,9 @@ import { type Backend, storeFailure, type Write, type WriteResult } from "./back
 import { DelayedErasure } from "./disk.js";
 import { checkFormat, pathOf, pathRange } from "./entry.js";
 import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
-import { search } from "./search.js";
+import { bm25, type Finder, search } from "./search.js";
 import { DiskGuard, PAGE_SIZE } from "./sqlite-disk.js";
+import { INDEX_STATEMENTS, SqliteIndexes } from "./sqlite-index.js";
 
 const FORMAT = 1;
 const BUSY_LIMIT = 30_000;
@@ -33,6 +34,7 @@ const SCHEMA = `
   PRAGMA user_version = ${FORMAT};`;
 
 const STATEMENTS = {
+  ...INDEX_STATEMENTS,
   get: "SELECT key, value, revision FROM records WHERE path = ? AND key = ?",
   revision: "SELECT revision FROM records WHERE path = ? AND key = ?",
   oldest: "SELECT key, value, revision FROM records WHERE path = ? AND revision > ? ORDER BY revision LIMIT ?",
@@ -159,6 +161,17 @@ export async function openBackend(file: string): Promise<Backend> {
   const rows = <T>(statement: Statement, ...parameters: unknown[]) =>
     whenFree(file, () => statement.all(parameters) as T[]);
 
+  const indexes = new SqliteIndexes((name, ...parameters) => rows(sql[name], ...parameters));
+  const inDatabase = (space: Space): Finder => ({
+    async byText(terms, limit) {
+      const match = `scopes : "${scopeOf(space)}" AND terms : ("${terms.join('" OR "')}")`;
+      return bm25((await rows<FoundRow>(sql.withTerms, match)).map(matchOf), terms, limit);
+    },
+    async nearest(vector, limit) {
+      return (await rows<FoundRow>(sql.nearest, blobOf(vector), ...pathRange(space), limit)).map(neighbourOf);
+    },
+  });
+
   const commit = (writes: Write[]): WriteResult[] =>
     transaction(db, () => {
       const deadline = performance.now() + CLEAR_TIME;
@@ -170,19 +183,11 @@ export async function openBackend(file: string): Promise<Backend> {
     get: (space, key) => whenFree(file, () => sql.get.get([pathOf(space), JSON.stringify(key)]) as Row | undefined),
     list: (space, { after, limit, newestFirst }) =>
       rows<Row>(newestFirst ? sql.newest : sql.oldest, pathOf(space), after, limit),
-    search: (space, query) =>
-      search(query, {
-        async withTerms(terms) {
-          const match = `scopes : "${scopeOf(space)}" AND terms : ("${terms.join('" OR "')}")`;
-          return (await rows<FoundRow>(sql.withTerms, match)).map(matchOf);
-        },
-        async nearest(vector, limit) {
-          return (await rows<FoundRow>(sql.nearest, blobOf(vector), ...pathRange(space), limit)).map(neighbourOf);
-        },
-      }),
+    search: async (space, query) => search(query, (await indexes.finder(space)) ?? inDatabase(space)),
     async commit(writes) {
       const outcomes = await whenFree(file, () => disk.write(writes, commit));
       if (writes.some(({ op }) => op === "clear")) erasure.schedule(ERASE_DELAY);
+      for (const write of writes) if (write.op === "clear") indexes.forget(write.space);
       return outcomes;
     },
     async close() {

@@ -46,7 +46,16 @@ const COMMON = new Set(
 
 /** The distinct terms to look for. The commonest words count only when there are no others. */
 export function queryTerms(text: string): string[] {
-  const all = [...new Set(termsOf(text))];
+  return [...queryCounts(text).keys()];
+}
+
+/** Gives the terms of `queryTerms`, each with the number of times that the text has it. */
+export function queryCounts(text: string): Map<string, number> {
+  const all = termsOf(text);
   const telling = all.filter((term) => !COMMON.has(term));
-  return (telling.length ? telling : all).slice(0, MAX_QUERY_TERMS);
+  const counts = new Map<string, number>();
+  for (const term of telling.length ? telling : all) {
+    if (counts.size < MAX_QUERY_TERMS || counts.has(term)) counts.set(term, (counts.get(term) ?? 0) + 1);
+  }
+  return counts;
 }

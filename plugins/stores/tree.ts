@@ -1,5 +1,7 @@
-import type { ListOptions, Space, Stored } from "../../protocol/plugin/store.js";
+import type { Found, ListOptions, SearchQuery, Space, Stored } from "../../protocol/plugin/store.js";
 import type { Content, Entry } from "./entry.js";
+import { EntryIndex, MIN_INDEXED } from "./entry-index.js";
+import { scan, search } from "./search.js";
 
 /** A record's place in the order of writes. It is emptied when the record is replaced or deleted. */
 type Slot = { revision: number; entry?: Entry };
@@ -8,6 +10,8 @@ class Branch {
   children?: Map<string, Branch>;
   readonly byKey = new Map<string, Slot>();
   slots: Slot[] = [];
+  /** Covers this branch and all below it, once a search has found them large. */
+  index?: EntryIndex<Entry>;
 
   constructor(
     readonly space: Space,
@@ -16,7 +20,11 @@ class Branch {
 
   remove(key: string): void {
     const slot = this.byKey.get(key);
-    if (!slot) return;
+    if (!slot?.entry) return;
+    for (let branch: Branch | undefined = this; branch; branch = branch.parent) {
+      branch.index?.remove(slot.entry);
+      if (branch.index?.isWasteful) branch.index = undefined;
+    }
     slot.entry = undefined;
     this.byKey.delete(key);
     if (this.slots.length > 2 * this.byKey.size) this.slots = this.slots.filter(({ entry }) => entry);
@@ -64,6 +72,10 @@ export class Tree {
     branch.remove(key);
     branch.byKey.set(key, slot);
     branch.slots.push(slot);
+    if (terms || vector) {
+      for (let above: Branch | undefined = branch; above; above = above.parent)
+        above.index?.add(slot.entry, terms, vector);
+    }
     return revision;
   }
 
@@ -91,11 +103,23 @@ export class Tree {
   clear(space: Space): boolean {
     const branch = this.find(space);
     if (!branch) return false;
+    for (let above: Branch | undefined = branch; above; above = above.parent) above.index = undefined;
     branch.children = undefined;
     branch.byKey.clear();
     branch.slots = [];
     branch.prune();
     return true;
+  }
+
+  search(space: Space, query: SearchQuery): Promise<Found[]> {
+    const branch = this.find(space);
+    if (branch?.index) return search(query, branch.index);
+    const entries = this.entries(space).filter(({ terms, vector }) => terms || vector);
+    if (!branch || entries.length < MIN_INDEXED) return scan(entries, query);
+    branch.index = new EntryIndex();
+    for (const entry of entries.sort((a, b) => a.revision - b.revision))
+      branch.index.add(entry, entry.terms, entry.vector);
+    return search(query, branch.index);
   }
 
   /** The entries of a space and all below it; within a space, oldest first. */
