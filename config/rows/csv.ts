@@ -42,11 +42,11 @@ function startsWithHeader(head: string[], columns: string[]): boolean {
 function open(head: string[], columns: string[]): (lines: string[], last: boolean) => Row[] {
   const header = findHeader(head.slice(0, HEAD), columns);
   const reader = new RecordReader(header.delimiter);
-  return (lines, last) =>
-    reader
-      .read(lines, last)
-      .filter((record) => isData(record, header))
-      .map((record) => toRow(record, header));
+  return (lines, last) => tableRows(reader.read(lines, last), header);
+}
+
+export function tableRows(records: CsvRecord[], header: Header): Row[] {
+  return records.filter((record) => isData(record, header)).map((record) => toRow(record, header));
 }
 
 /** Leaves out the title, empty rows, and the header, which comes again where exports have been joined. */

@@ -1,4 +1,5 @@
 import { columnProblem, spellings } from "./columns.js";
+import { isHeadless } from "./headless.js";
 import { RecordReader } from "./records.js";
 
 /** `names` are the keys of a row's values; `cells` are the header as the file has it. */
@@ -20,10 +21,10 @@ const DELIMITERS = ["\t", ";", ",", "|"];
 const NO_DELIMITER = "\u001f";
 
 /** Finds the delimiter and the header, below any title, in the first lines of a file. */
-export function findHeader(head: string[], columns: string[]): Header {
+export function findHeader(head: string[], columns: string[], delimiters = DELIMITERS): Header {
   const declared = /^"?sep=(.)"?$/i.exec(head[0] ?? "")?.[1];
   const lines = declared ? ["", ...head.slice(1)] : head;
-  const candidates = (declared ? [declared] : DELIMITERS)
+  const candidates = (declared ? [declared] : delimiters)
     .flatMap((delimiter) => candidatesIn(lines, delimiter))
     .sort((a, b) => a.line - b.line || b.filled - a.filled || b.cells.length - a.cells.length);
   if (candidates.length === 0) throw new Error("it has no header row");
@@ -60,8 +61,12 @@ function byColumns(candidates: Candidate[], columns: string[]): Candidate {
   // A title or an export's details may hold a column's name too, but not above rows of its own shape.
   const header = complete.find(isTable) ?? complete[0] ?? candidates.find(isTable) ?? (candidates[0] as Candidate);
   const problem = columnProblem(columns, header.cells, "column");
-  if (problem) throw new Error(problem);
+  if (problem) throw new Error(isHeadless(header.cells, header.below) ? `${problem}; ${noHeader(header)}` : problem);
   return header;
+}
+
+function noHeader({ line }: Candidate): string {
+  return `line ${line} looks like data, not a header; add a first line that names the columns`;
 }
 
 function isTable({ filled, fit, below }: Candidate): boolean {
@@ -101,6 +106,7 @@ function byShape(candidates: Candidate[]): Candidate {
   if (rival) throw new Error(`the header may be line ${header.line} or line ${rival.line}; name a column to read`);
   const unnamed = header.cells.findIndex((name, i) => i > 0 && !name && header.below.some((row) => row[i]));
   if (unnamed > 0) throw new Error(`column ${unnamed + 1} has no name in the header on line ${header.line}`);
+  if (isHeadless(header.cells, header.below)) throw new Error(`${noHeader(header)}, or name a column if it has them`);
   return header;
 }
 

@@ -2,68 +2,72 @@ import { createReadStream } from "node:fs";
 import { ConclaveError } from "../../protocol/errors.js";
 import { DEFAULT_MAX_PAYLOAD } from "../../protocol/json.js";
 import { whyUnreadable } from "../unreadable.js";
+import { documentRows, jsonLayout } from "./json.js";
 import { jsonRows } from "./jsonl.js";
-import type { Lines, Row } from "./types.js";
+import { peek, peekLines, readLines } from "./lines.js";
+import type { Row } from "./types.js";
+import { MAX_WHOLE, wholeBytes } from "./whole.js";
 
 export type { Row };
 
-const LINE_END = /\r\n|\n|\r/;
+/** The first bytes of a file, as Latin-1. */
+const ZIP = ["PK\x03\x04", "PK\x05\x06"];
+const REFUSED: Record<string, string> = {
+  "\xd0\xcf\x11\xe0": "it is an old Excel file, or has a password; save it as XLSX with none",
+  "\x1f\x8b": "it is compressed with gzip; unpack it first",
+  "PAR1\x15": "it is a Parquet file; export it as CSV or JSONL",
+  "%PDF-": "it is a PDF, which has no rows",
+};
+
+const YAML_START = /^(---$|%YAML|- +["']?[\w-]+["']?:( |$)|nlu:$|version: *["']?[\d.]+["']?$)/;
 
 /**
- * Streams the rows of a CSV, TSV or JSONL file; `-` is standard input. `columns` are those that the caller needs: they
- * match in any letter case and appear in `values` as the caller spells them. A row that cannot be read is an `error`
- * row; a file that cannot be read, or lacks a column, is INVALID_INPUT.
+ * Gives the rows of a CSV, JSONL, JSON, YAML or XLSX file, or of one in a zip; `-` is standard input. CSV and JSONL are
+ * streamed. `columns` are those that the caller needs: they match in any letter case and appear in `values` as the
+ * caller spells them. A row that cannot be read is an `error` row; a file that cannot be read, or lacks a column, is
+ * INVALID_INPUT.
  */
 export async function* readRows(file: string, { columns = [] }: { columns?: string[] } = {}): AsyncIterable<Row> {
-  const source = readLines(file);
+  const stream = file === "-" ? process.stdin : createReadStream(file);
   try {
-    const { first, lines } = await peek(source);
-    if (first === undefined) throw new Error("it is empty");
-    if (first.startsWith("```")) throw new Error("it starts with a Markdown code fence; remove the ``` lines");
-    const isJson = /\.(jsonl?|ndjson)$/i.test(file) || /^(\{|\[\s*(\{|$))/.test(first);
-    const read = isJson ? jsonRows : (await import("./csv.js")).csvRows;
-    for await (const rows of read(lines, columns)) for (const row of rows) yield row;
+    for await (const rows of await fromBytes(stream, file, columns)) for (const row of rows) yield row;
   } catch (cause) {
     const isEncoding = (cause as NodeJS.ErrnoException).code === "ERR_ENCODING_INVALID_ENCODED_DATA";
     const hint = isEncoding ? '; in a spreadsheet, save it as "CSV UTF-8"' : "";
     const name = file === "-" ? "standard input" : file;
     throw new ConclaveError("INVALID_INPUT", `cannot read ${name}: ${whyUnreadable(cause)}${hint}`, { cause });
   } finally {
-    await source.return(undefined);
+    stream.destroy();
   }
 }
 
-async function* readLines(file: string): AsyncGenerator<string[]> {
-  const decoder = new TextDecoder("utf-8", { fatal: true });
-  let unfinished = "";
-  let afterReturn = false;
-  for await (const bytes of file === "-" ? process.stdin : createReadStream(file)) {
-    const text = decoder.decode(bytes, { stream: true });
-    // A chunk may end between the two halves of a CRLF.
-    const lines = (afterReturn && text.startsWith("\n") ? text.slice(1) : text).split(LINE_END);
-    afterReturn = text.endsWith("\r");
-    lines[0] = unfinished + lines[0];
-    unfinished = lines.pop() as string;
-    if (unfinished.length > DEFAULT_MAX_PAYLOAD) throw new Error(`a line is over ${DEFAULT_MAX_PAYLOAD} bytes long`);
-    if (lines.length > 0) yield lines;
-  }
-  unfinished += decoder.decode();
-  if (unfinished) yield [unfinished];
+type Batches = AsyncIterable<Row[]> | Row[][];
+
+async function fromBytes(source: AsyncIterable<Buffer>, name: string, columns: string[]): Promise<Batches> {
+  const { seen, all: chunks } = await peek(source, ({ length }) => length > 0);
+  const start = seen[0]?.toString("latin1", 0, 8) ?? "";
+  for (const [signature, cause] of Object.entries(REFUSED)) if (start.startsWith(signature)) throw new Error(cause);
+  if (!ZIP.some((signature) => start.startsWith(signature))) return fromText(chunks, name, columns);
+
+  const { unpack } = await import("./zip.js");
+  const packed = unpack(await wholeBytes(chunks));
+  if ("workbook" in packed) return [await (await import("./xlsx.js")).sheetRows(packed.workbook, columns)];
+  return fromText(packed.chunks, packed.name, columns);
 }
 
-/** Gives the first line that is not blank, and all the lines still to be read. */
-async function peek(source: AsyncGenerator<string[]>): Promise<{ first: string | undefined; lines: Lines }> {
-  const seen: string[][] = [];
-  let first: string | undefined;
-  while (first === undefined) {
-    const { done, value } = await source.next();
-    if (done) break;
-    seen.push(value);
-    first = value.find((line) => line.trim())?.trim();
+async function fromText(chunks: AsyncIterable<Uint8Array>, name: string, columns: string[]): Promise<Batches> {
+  const source = readLines(chunks, /\.json$/i.test(name) ? MAX_WHOLE : DEFAULT_MAX_PAYLOAD);
+  const { head, lines } = await peekLines(source, 1);
+  const [first] = head;
+  if (first === undefined) throw new Error("it is empty");
+  if (first.startsWith("```")) throw new Error("it starts with a Markdown code fence; remove the ``` lines");
+  if (/\.ya?ml$/i.test(name) || (YAML_START.test(first) && !/\.[ct]sv$/i.test(name))) {
+    return [await (await import("./yaml.js")).yamlRows(lines, columns)];
   }
-  async function* lines(): Lines {
-    yield* seen.splice(0);
-    yield* source;
-  }
-  return { first, lines: lines() };
+  const layout = jsonLayout(first, name, columns);
+  if (!layout) return (await import("./csv.js")).csvRows(lines, columns);
+  if (layout === "lines") return jsonRows(lines, columns);
+  if (layout === "document") return [await documentRows(lines, columns)];
+  const ahead = await peekLines(lines, 2);
+  return ahead.head.length > 1 ? jsonRows(ahead.lines, columns) : [await documentRows(ahead.lines, columns)];
 }

@@ -7,10 +7,11 @@ import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { existingFile } from "../../protocol/settings/schemas.js";
 import { allRows } from "./all-rows.js";
 
-const ROWS_FILE = /\.(csv|tsv|jsonl|ndjson)$/i;
+/** JSON and YAML files are left out, since those beside the data are often settings with secrets. */
+const ROWS_FILE = /\.(csv|tsv|jsonl|ndjson|xlsx)$/i;
 
 export default definePlugin({
-  description: "Gives the rows of a CSV or JSONL file",
+  description: "Gives the rows of a CSV, JSONL or XLSX file",
   config: (scope) =>
     z
       .strictObject({
@@ -35,7 +36,10 @@ async function fileIn(dir: string, name: Json): Promise<string> {
   const confine = (folder: string, file: string) => {
     const path = relative(folder, file);
     if (path.split(sep)[0] !== ".." && !isAbsolute(path) && ROWS_FILE.test(path)) return file;
-    throw new ConclaveError("PERMISSION_DENIED", `"${name}" is not a CSV or JSONL file inside ${dir} (config.dir)`);
+    throw new ConclaveError(
+      "PERMISSION_DENIED",
+      `"${name}" is not a CSV, JSONL or XLSX file inside ${dir} (config.dir)`,
+    );
   };
   const named = confine(dir, resolve(dir, name));
   const [folder, file] = await Promise.all([realpath(dir), realpath(named)]).catch((cause) => {

@@ -166,7 +166,7 @@ test.each([
   ["has a column twice", "text,text\na,b\n", ["text"], '2 columns called "text"'],
   ["lacks a field in every line", '{"body":"a"}\n', ["text"], 'no field "text" (found "body")'],
   ["is not UTF-8", Buffer.from("text\ncafé\n", "latin1"), ["text"], "CSV UTF-8"],
-  ["is a JSON array", '[\n  {"text":"a"}\n]', ["text"], "one JSON document"],
+  ["is a JSON array that is cut off", '[\n  {"text":"a"},\n', ["text"], "not valid JSON"],
   ["has a code fence", `\`\`\`csv\n${CLEAN}\`\`\``, ["text"], "code fence"],
   ["starts with a title or a lone column", "text\na, b\nc, d\n", undefined, "may be a title"],
   ["has a title as wide as its table", `Tickets, March\n\n${CLEAN}`, undefined, "may be line 1 or line 3"],

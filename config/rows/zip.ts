@@ -1,0 +1,50 @@
+import { type Unzipped, unzipSync } from "fflate";
+import { requireFit } from "./whole.js";
+
+/** An XLSX workbook is itself a zip. */
+export type Packed = { workbook: Buffer } | { name: string; chunks: AsyncIterable<Uint8Array> };
+
+const ROWS_FILE = /\.(csv|tsv|jsonl|ndjson|json|ya?ml|xlsx)$/i;
+const WORKBOOK = "xl/workbook.xml";
+const HIDDEN = /(^|\/)(\.|__MACOSX\/)|\/$/;
+const OTHER_DOCUMENTS: Record<string, string> = {
+  "word/document.xml": "it is a Word document, which has no rows",
+  "xl/workbook.bin": "it is a binary workbook; save it as XLSX",
+  "META-INF/manifest.xml": "it is an OpenDocument file; save it as XLSX or CSV",
+};
+const CHUNK = 2 ** 16;
+
+/** Finds the one file of rows in a zip. Sizes are checked before anything is unpacked. */
+export function unpack(zip: Buffer, isInner = false): Packed {
+  const sizes = new Map<string, number>();
+  unzip(zip, (name, size) => !sizes.set(name, size));
+  if (sizes.has(WORKBOOK)) {
+    requireFit([...sizes].reduce((sum, [name, size]) => sum + (/\.(xml|rels)$/.test(name) ? size : 0), 0));
+    return { workbook: zip };
+  }
+  for (const [name, cause] of Object.entries(OTHER_DOCUMENTS)) if (sizes.has(name)) throw new Error(cause);
+
+  const names = [...sizes.keys()].filter((name) => !HIDDEN.test(name));
+  const [name, ...others] = names.filter((name) => ROWS_FILE.test(name));
+  if (name === undefined || others.length > 0 || isInner) {
+    const shown = (name === undefined ? names : [name, ...others]).slice(0, 8).join(", ") || "nothing";
+    throw new Error(`it is a zip that holds ${shown}; unpack it, and name the one file of rows to read`);
+  }
+  requireFit(sizes.get(name) as number);
+  const bytes = unzip(zip, (each) => each === name)[name] as Uint8Array;
+  return /\.xlsx$/i.test(name) ? unpack(Buffer.from(bytes), true) : { name, chunks: chunksOf(bytes) };
+}
+
+function unzip(zip: Buffer, isWanted: (name: string, size: number) => boolean): Unzipped {
+  try {
+    return unzipSync(zip, { filter: ({ name, originalSize }) => isWanted(name, originalSize) });
+  } catch (cause) {
+    throw new Error(`it is a zip or workbook that is damaged or has a password (${(cause as Error).message})`, {
+      cause,
+    });
+  }
+}
+
+async function* chunksOf(bytes: Uint8Array): AsyncIterable<Uint8Array> {
+  for (let start = 0; start < bytes.length; start += CHUNK) yield bytes.subarray(start, start + CHUNK);
+}
