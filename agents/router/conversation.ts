@@ -56,6 +56,8 @@ export async function remember(
   output: Json,
   ctx: RouterContext,
 ): Promise<void> {
+  // A replay stores nothing, and its record may be of a write under other limits.
+  if (ctx.replaying) return;
   const turn: Utterance[] = [
     { role: "user", ...contentOf(input) },
     { role: "assistant", content: asText(output) },
