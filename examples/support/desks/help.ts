@@ -1,19 +1,16 @@
+import type { KnowledgeReply } from "conclave-agents";
 import type { Context, ModelReply, ModelRequest } from "conclave-agents/plugin";
-import { readData, type Ticket, textOf } from "./ticket.ts";
-
-type Article = { title: string; keywords: string[]; text: string };
+import { type Ticket, textOf } from "./ticket.ts";
 
 export default async function help(ticket: Ticket, ctx: Context<{ model?: string } | undefined>): Promise<string> {
   const question = textOf(ticket);
-  const lower = question.toLowerCase();
-  const hits = ({ keywords }: Article): number => keywords.filter((keyword) => lower.includes(keyword)).length;
-  const [article] = (await readData<Article[]>(ctx, "articles.json")).sort((a, b) => hits(b) - hits(a));
-  if (!article || hits(article) === 0) {
+  const [article] = (await ctx.request<KnowledgeReply>("articles", question)).passages;
+  if (!article) {
     ctx.setDetails({ handoff: { to: "human", note: "No help article covers this." } });
     return "I have no article on that.";
   }
 
-  ctx.setDetails({ article: article.title });
+  ctx.setDetails({ sources: [article.source] });
   const model = ctx.config?.model;
   if (!model) return article.text;
   const instructions = `Answer the lamp shop's customer in two sentences, from this article alone:\n${article.text}`;
