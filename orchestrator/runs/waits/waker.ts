@@ -1,0 +1,114 @@
+import { failure } from "../../../protocol/call/replies.js";
+import { ConclaveError } from "../../../protocol/errors.js";
+import { backoff } from "../../../protocol/util/backoff.js";
+import type { Registry } from "../../lifecycle/registry.js";
+import type { Filed } from "./agenda.js";
+import type { Continuations, ContinuationsDeps } from "./continuations.js";
+
+/** Milliseconds between looks at the agenda, which other processes write too. */
+const POLL = 500;
+/** Runs that are woken at a time. The rest stay in the store until there is room. */
+const MAX_WAKING = 1000;
+/** For a run that could not go on. */
+const RETRY = { first: 500, longest: 60_000 };
+/** Deaths in a row of the process that had a run, after which the run is taken for their cause. */
+const MAX_CRASHES = 5;
+
+export interface WakerDeps extends Omit<ContinuationsDeps, "supervisor"> {
+  continuations: Continuations;
+  registry: Pick<Registry, "pluginOf">;
+  isClosed(): boolean;
+}
+
+/**
+ * Goes on with what the agenda has due. Any number of processes may do so, since ending a wait and claiming a run are
+ * each a compare-and-set. A reminder is removed only once its run has acted on it, so a kill loses none.
+ */
+export class Waker {
+  private isStarted = false;
+  private timer: NodeJS.Timeout | undefined;
+  private readonly waking = new Set<string>();
+  private postponed = new Map<string, { tries: number; until: number }>();
+
+  constructor(private readonly deps: WakerDeps) {}
+
+  start(): void {
+    if (this.isStarted) return;
+    this.isStarted = true;
+    this.lookIn(0);
+  }
+
+  stop(): void {
+    clearTimeout(this.timer);
+  }
+
+  private lookIn(delay: number): void {
+    const { tasks, log, isClosed } = this.deps;
+    const look = async () => {
+      const next = await tasks.track(this.look()).catch((error) => {
+        log.warn({ err: error }, "could not look for runs that are due");
+        return Date.now() + 10 * POLL;
+      });
+      this.lookIn(next - Date.now());
+    };
+    if (!isClosed()) this.timer = setTimeout(look, Math.max(0, delay));
+  }
+
+  /** Starts on all that is due, and gives the time for the next look. */
+  private async look(): Promise<number> {
+    const { ledger, owners, tasks, isClosed } = this.deps;
+    const [living, postponed] = [new Map<string, boolean>(), new Map() as Waker["postponed"]];
+    let next = Date.now() + POLL;
+    for await (const reminder of ledger.agenda.upTo(next)) {
+      const { key, at, owner } = reminder;
+      if (isClosed() || this.waking.size >= MAX_WAKING) return Date.now() + POLL / 10;
+      const delay = this.postponed.get(key);
+      if (delay) postponed.set(key, delay);
+      const time = Math.max(at, delay?.until ?? 0);
+      if (time > Date.now()) next = Math.min(next, Math.max(time, Date.now() + POLL / 10));
+      if (time > Date.now() || this.waking.has(key)) continue;
+      if (owner && !living.has(owner)) living.set(owner, await owners.isAlive(owner));
+      if (!owner || !living.get(owner)) void tasks.track(this.attend(reminder));
+    }
+    // What another process has dealt with is forgotten.
+    for (const [key, { until }] of this.postponed) if (!postponed.has(key) && until < Date.now()) this.postponed.delete(key);
+    return next;
+  }
+
+  private async attend(reminder: Filed): Promise<void> {
+    const { key, runId } = reminder;
+    const tries = this.postponed.get(key)?.tries ?? 0;
+    this.waking.add(key);
+    try {
+      if (await this.wake(reminder)) await this.deps.ledger.agenda.remove(reminder);
+      else this.postponed.set(key, { tries, until: Date.now() + POLL });
+    } catch (error) {
+      this.postponed.set(key, { tries: tries + 1, until: Date.now() + backoff(tries, RETRY) });
+      if (!this.deps.isClosed()) this.deps.log.warn({ run: runId }, `a run that is due cannot go on yet: ${(error as Error).message}`);
+    } finally {
+      this.waking.delete(key);
+    }
+  }
+
+  /** Says whether the reminder has served its purpose. */
+  private async wake({ runId, wait }: Filed): Promise<boolean> {
+    const { ledger, recorder, continuations, registry } = this.deps;
+    const found = await recorder.find(runId);
+    if (!found || (found.record.result && found.record.status !== "paused")) return true;
+    const { record, revision } = found;
+    if (wait && !(await ledger.expireIfDue(wait)).decision) return false;
+    // A run that is under way may pause without having seen this, so the reminder stays until it has stopped.
+    if (record.status === "running") return false;
+    if (!registry.pluginOf(record.agent)) throw new Error(`the config has no "${record.agent}"`);
+    if (record.status === "interrupted" && record.crashes + 1 >= MAX_CRASHES) {
+      const message = `run ${runId} was set aside: its process died ${MAX_CRASHES} times in a row`;
+      this.deps.log.error({ run: runId }, message);
+      return recorder.conclude(record, revision, failure(runId, new ConclaveError("PLUGIN_CRASHED", message)));
+    }
+    const result = await continuations.resume(record, {});
+    if (result.ok || !(await continuations.isUnfinished(runId))) return true;
+    const { code, message, retryable } = result.error;
+    if (code === "PAUSED" || (code === "CONFLICT" && retryable)) return false;
+    throw new Error(message);
+  }
+}

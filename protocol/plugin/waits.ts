@@ -1,0 +1,80 @@
+import type { Json, JsonObject } from "../json.js";
+
+/** `500ms`, `5s`, `2m`, `1h`, `30d`, or a number of milliseconds. */
+export type Period = string | number;
+
+/** A zod schema, of which only the JSON Schema is kept. */
+type ZodLike<T> = { readonly _output: T; toJSONSchema(options: { io: "input"; unrepresentable: "any" }): unknown };
+
+export interface QuestionOptions<T = Json> {
+  text: string;
+  /** JSON Schema or zod. An answer that does not fit is refused, and the question stays. */
+  schema?: JsonObject | ZodLike<T>;
+  /** By default the user, whose next message in the conversation answers it. */
+  to?: "user" | "staff";
+  /** With no answer in this time, `ctx.question` throws TIMEOUT. */
+  timeout?: Period;
+}
+
+export type ApprovalOptions = {
+  /** Milliseconds after which the call is rejected, if nobody has decided. */
+  expires?: number;
+  /** A JSON Schema that an edited input must fit, besides the callee's own. */
+  schema?: JsonObject;
+};
+
+/** A question or a sleep, as a `ctx` passes it on. `nth` tells apart the equal waits of one call. */
+export type WaitRequest = { nth: number; period?: Period } & (
+  | { kind: "question"; text: string; schema?: JsonObject; to: "user" | "staff" }
+  | { kind: "timer" }
+);
+
+/** How a wait ended. */
+export type Decision = {
+  outcome: "approved" | "rejected" | "answered" | "expired" | "elapsed";
+  /** For an approval: whether its call may run. */
+  approved?: boolean;
+  by?: string;
+  at: number;
+  reason?: string;
+  /** The input that the approver put in place of the one that was asked for. */
+  input?: Json;
+  answer?: Json;
+};
+
+/** Times are milliseconds since the epoch. */
+type Common = {
+  /** `<run id>:<short code>`. */
+  id: string;
+  runId: string;
+  /** The agent that the run began with. */
+  agent: string;
+  user?: string;
+  conversation?: string;
+  /** The plugin that waits, or that would be called. */
+  plugin: string;
+  /** The stage or tool. */
+  label?: string;
+  createdAt: number;
+  /** When it ends by itself. */
+  dueAt?: number;
+  /** Absent while it is pending. */
+  decision?: Decision;
+};
+
+export type Approval = Common & {
+  kind: "approval";
+  /** The short name, when the call is for `<plugin>.<tool>`. */
+  tool?: string;
+  input: Json;
+  schema?: JsonObject;
+  /** When the approved call was made. */
+  usedAt?: number;
+};
+
+export type Question = Common & { kind: "question"; text: string; schema?: JsonObject; to: "user" | "staff" };
+
+export type Timer = Common & { kind: "timer"; dueAt: number };
+
+/** Something that a stored run waits for. */
+export type Wait = Approval | Question | Timer;
