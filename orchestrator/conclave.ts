@@ -273,6 +273,7 @@ export class Conclave {
       core.inFlight.close();
     };
     this.#isClosed = true;
+    core.waker.stop();
     this.#closing ??= shutDown();
     return this.#closing;
   }

@@ -35,6 +35,11 @@ import { Runs } from "./runs/runs.js";
 import { Supervisor } from "./runs/supervisor.js";
 import { Tasks } from "./runs/tasks.js";
 import { Turns } from "./runs/turns.js";
+import { Continuations } from "./runs/waits/continuations.js";
+import { Decisions } from "./runs/waits/decisions.js";
+import { Ledger } from "./runs/waits/ledger.js";
+import { WaitLists } from "./runs/waits/lists.js";
+import { Waker } from "./runs/waits/waker.js";
 
 export interface CoreOptions {
   catalog: Catalog;
@@ -105,9 +110,26 @@ function assembleRuns(
   const definitions = new Definitions({ config, registry, store });
   const index = new RunIndex({ store, tasks, log, isClosed });
   const retention = new Retention({ config, store, tasks, log, isClosed });
-  const forRecordings = { store, mask, registry, describer, owners, remote, tasks, secrets, log };
+  const ledger = new Ledger(store);
+  const forRecordings = { ledger, events, store, mask, registry, describer, owners, remote, tasks, secrets, log };
   const newRecording = (runId: string, how: RecordingOptions) => new StoredRecording(forRecordings, runId, how);
-  const recorder = new Recorder({ config, store, mask, owners, definitions, index, retention, launcher, newRecording });
+  const recorder = new Recorder({
+    config,
+    store,
+    mask,
+    owners,
+    definitions,
+    index,
+    retention,
+    launcher,
+    newRecording,
+    ledger,
+    isClosed,
+  });
+  const lists = new WaitLists(store, ledger);
+  const continuations = new Continuations({ ledger, recorder, supervisor, owners, tasks, log });
+  const decisions = new Decisions({ config, ledger, recorder, definitions, describer, continuations, mask });
+  const waker = new Waker({ ledger, recorder, continuations, owners, registry, tasks, log, isClosed });
   const runs = new Runs({ config, launcher, supervisor, recorder, isClosed });
   const batches = new Batches({ store, owners, definitions });
   const archive = new Archive({
@@ -115,14 +137,26 @@ function assembleRuns(
     runs,
     supervisor,
     recorder,
-    definitions,
+    ...{ ledger, lists, decisions, continuations, waker },
     index,
     batches,
     registry,
-    tasks,
+    isClosed,
     remote,
   });
   const forgetAll = (subject: Subject, isExact?: boolean) => forget({ store, supervisor, events }, subject, isExact);
   const conversations = new Conversations({ config, store, mask, index, forget: forgetAll, isClosed });
-  return { store, tasks, owners, conversations, supervisor, newRecording, recorder, runs, archive, forget: forgetAll };
+  return {
+    waker,
+    store,
+    tasks,
+    owners,
+    conversations,
+    supervisor,
+    newRecording,
+    recorder,
+    runs,
+    archive,
+    forget: forgetAll,
+  };
 }

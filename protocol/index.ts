@@ -8,3 +8,13 @@ export type { Content, FilePart, Multipart, Part, TextPart } from "./plugin/part
 export { contentOf, filePart, isMultipart, textOf } from "./plugin/parts.js";
 export { type AnyPlugin, type ConfigScope, definePlugin, type Plugin, type PluginFunction } from "./plugin/plugin.js";
 export * from "./plugin/store.js";
+export type {
+  Approval,
+  ApprovalOptions,
+  Decision,
+  Period,
+  Question,
+  QuestionOptions,
+  Timer,
+  Wait,
+} from "./plugin/waits.js";

@@ -57,6 +57,7 @@ export async function serve(app: Conclave, options: ServeOptions = {}): Promise<
 
   // The default backlog of 511 would make part of a burst of clients wait a second for a second try.
   await http.listen({ host, port, backlog: 4096 });
+  if (app.records) app.runs.startWaking();
   const address = http.server.address() as AddressInfo;
   return {
     url: `http://${host.includes(":") ? `[${host}]` : host}:${address.port}`,

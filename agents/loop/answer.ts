@@ -1,8 +1,8 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import { type Json, parseJson } from "../../protocol/json.js";
 import type { Context } from "../../protocol/plugin/context.js";
+import type { Checked, Schema } from "../../protocol/settings/json-schema.js";
 import type { AgentConfig } from "./config.js";
-import type { Checked, Schema } from "./schema.js";
 import { withoutThoughts } from "./text.js";
 
 /** The error codes with which a parser blames the model's text, and not itself. */

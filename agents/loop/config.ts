@@ -1,7 +1,8 @@
 import { z } from "zod";
+import { approvalSetting } from "../../protocol/conditions/approval.js";
 import type { ConfigScope } from "../../protocol/plugin/plugin.js";
+import { schemaSetting } from "../../protocol/settings/json-schema.js";
 import { duration, pluginName } from "../../protocol/settings/schemas.js";
-import { schemaSetting } from "./schema.js";
 
 function toolEntry(scope: ConfigScope) {
   const entry = z.strictObject({
@@ -9,8 +10,7 @@ function toolEntry(scope: ConfigScope) {
     description: z.string().optional(),
     input: schemaSetting.optional(),
     timeout: duration.optional(),
-    approval: z
-      .boolean()
+    approval: approvalSetting
       .overwrite((needed) => {
         if (needed) scope.requireRecording();
         return needed;

@@ -1,3 +1,4 @@
+import { eitherRule } from "../../protocol/conditions/approval.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { JsonObject } from "../../protocol/json.js";
 import type { Context, Description } from "../../protocol/plugin/context.js";
@@ -105,7 +106,7 @@ function gather(config: AgentConfig, descriptions: Map<string, Description>): To
       const { settings, groups = new Set<string>() } = found.get(name) ?? {};
       // An entry for one tool overrides one for its whole plugin, but either entry can require approval.
       const merged = described.tools ? { timeout: entry.timeout, ...settings } : { ...settings, ...entry };
-      const approval = entry.approval || settings?.approval;
+      const approval = eitherRule(entry.approval, settings?.approval);
       found.set(name, { own, settings: { ...merged, name, approval }, groups: groups.add(group) });
     }
   }

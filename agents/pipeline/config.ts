@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { retrySettings } from "../../plugins/middleware/attempts.js";
+import { approvalSetting } from "../../protocol/conditions/approval.js";
 import type { Json } from "../../protocol/json.js";
 import type { ConfigScope } from "../../protocol/plugin/plugin.js";
 import { duration, pluginName } from "../../protocol/settings/schemas.js";
@@ -37,8 +38,7 @@ export function stageSchema(scope: ConfigScope) {
             error: "must be fail, skip or { fallback: agent }",
           })
           .optional(),
-        approval: z
-          .boolean()
+        approval: approvalSetting
           .superRefine((required) => {
             if (required) scope.requireRecording();
           })
@@ -52,6 +52,4 @@ export function stageSchema(scope: ConfigScope) {
 export type StageEntry = z.output<ReturnType<typeof stageSchema>>;
 export type StageConfig = Exclude<StageEntry, string>;
 
-/** The keys that lead to a value in the pipeline's config. */
-export type ConfigPath = (string | number)[];
-export type ReportProblem = (place: ConfigPath, message: string) => void;
+export type { ConfigPath, ReportProblem } from "../../protocol/conditions/mapping.js";

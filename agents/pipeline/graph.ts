@@ -1,8 +1,8 @@
+import { compileCondition } from "../../protocol/conditions/condition.js";
+import { compileMapping, compilePath, type PathScope, type Reader } from "../../protocol/conditions/mapping.js";
 import type { Json } from "../../protocol/json.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
-import { compileCondition } from "./condition.js";
 import type { ConfigPath, ReportProblem, StageConfig, StageEntry } from "./config.js";
-import { compileMapping, compilePath, type PathScope, type Reader } from "./mapping.js";
 import { compileStageRunner, type StageRunner } from "./work.js";
 
 export type Stage = {

@@ -1,10 +1,11 @@
 import { attempt, retrySettings, StreamWatch } from "../../plugins/middleware/attempts.js";
 import { reword } from "../../plugins/middleware/reword.js";
+import { approvalFor } from "../../protocol/conditions/approval.js";
+import { kindOf, type PathValues, type Reader } from "../../protocol/conditions/mapping.js";
 import { ConclaveError, type ErrorCode, type ErrorData, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Context, RequestOptions } from "../../protocol/plugin/context.js";
 import type { StageConfig } from "./config.js";
-import { kindOf, type PathValues, type Reader } from "./mapping.js";
 
 const DEFAULT_CONCURRENCY = 8;
 const DEFAULT_RETRY = retrySettings.parse({});
@@ -85,7 +86,7 @@ function compileTask(config: StageConfig, parts: CompiledSettings, when: Reader<
     const options = {
       step,
       timeout,
-      approval,
+      approval: approvalFor(approval, input),
       stream,
       takesOver,
       history: parts.hearsHistory ? ctx.history : undefined,

@@ -48,6 +48,7 @@ async function work(app: Conclave, options: WorkerOptions, stop: AbortSignal): P
   if (!takesRuns && groups.length === 0) {
     throw new ConclaveError("INVALID_CONFIG", "this worker would have nothing to do: name a --group");
   }
+  if (takesRuns) app.runs.startWaking();
   await reloadOnChange(app, options, stop);
   const duties = [
     ...hosted.map(({ name, state }) => marked(name, state === "failed")),

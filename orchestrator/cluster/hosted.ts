@@ -100,7 +100,8 @@ export class HostedPlugins {
         hasTools: version.instance?.traits.hasTools,
         coordinator: version.coordinator,
         timeout: Number.isFinite(timeout) ? timeout : null,
-        approval: version.entry.approval,
+        // A rule with terms is applied here, when the call arrives.
+        approval: version.entry.approval === true,
         idempotent: version.setting("idempotent") ?? false,
         services: [...version.registrations.services.keys()],
         subscriptions: subscriptions

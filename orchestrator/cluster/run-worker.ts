@@ -151,8 +151,8 @@ export class RunWorker {
   private requeue(result: Result, record: RunRecord): RunRecord | undefined {
     if (result.ok) return undefined;
     const queued: RunRecord = { ...record, status: "queued", owner: undefined };
-    const isCutOff = this.parts.isClosed() || !this.parts.owners.isSelf(record.owner);
-    if (isCutOff && result.error.code === "CANCELLED") return queued;
+    const cutOff = this.parts.recorder.ifCutOff(result, record);
+    if (cutOff) return cutOff;
     const crashes = record.crashes + 1;
     return TRANSIENT.includes(result.error.code) && crashes < this.settings.attempts
       ? { ...queued, crashes }

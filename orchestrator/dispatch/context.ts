@@ -42,6 +42,8 @@ import type {
 import type { HostContext } from "../../protocol/plugin/instance.js";
 import { logOf } from "../../protocol/plugin/log.js";
 import { serviceClient } from "../../protocol/plugin/service.js";
+import { WaitRequests } from "../../protocol/plugin/wait-requests.js";
+import type { Period, QuestionOptions, WaitRequest } from "../../protocol/plugin/waits.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
@@ -67,6 +69,7 @@ export class PluginContext implements HostContext {
   readonly #version: Version;
   readonly #call: Call | undefined;
   #signal: AbortSignal | undefined;
+  #waits: WaitRequests | undefined;
 
   constructor(deps: ContextDeps, version: Version, call: Call | undefined) {
     this.#deps = deps;
@@ -162,6 +165,22 @@ export class PluginContext implements HostContext {
     const journal = call && (mayBeRetried(call) ? journalOf(call.run) : findJournal(call.run));
     journal?.noteDecision(call as Call, name, this.#copy(value, "INVALID_OUTPUT"));
     return this.#copy(value, "INVALID_OUTPUT");
+  }
+
+  question<T = Json>(question: QuestionOptions<T>): Promise<T> {
+    return this.#wait((requests) => requests.question(question)) as Promise<T>;
+  }
+
+  sleep(period: Period): Promise<void> {
+    return forgettable(this.#wait((requests) => requests.sleep(period)).then(() => {}));
+  }
+
+  async wait(request: WaitRequest): Promise<Json> {
+    const call = this.#call;
+    if (!call) throw new ConclaveError("PERMISSION_DENIED", `"${this.name}" cannot wait outside a run`);
+    if (call.settled)
+      throw call.error ?? new ConclaveError("CANCELLED", `"${this.name}" waited after its call had ended`);
+    return structuredClone(await journalOf(call.run).wait(call, this.#copy(request, "INVALID_INPUT") as WaitRequest));
   }
 
   onAbort(listener: (reason: ConclaveError) => void): void {
@@ -303,6 +322,12 @@ export class PluginContext implements HostContext {
   ): void {
     const name = checkName(to, "a plugin");
     this.#deps.requests.send(this.#version, this.#call, name, input, checkOptions(options), deliver, kind);
+  }
+
+  #wait(make: (requests: WaitRequests) => WaitRequest): Promise<Json> {
+    this.#waits ??= new WaitRequests();
+    const wait = async (requests: WaitRequests) => this.wait(make(requests));
+    return forgettable(wait(this.#waits));
   }
 
   #copy(value: unknown, code: "INVALID_INPUT" | "INVALID_OUTPUT"): Json {

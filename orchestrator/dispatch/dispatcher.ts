@@ -2,10 +2,12 @@ import { STORE } from "../../config/plan.js";
 import type { Call, CallRequest, Tracker } from "../../protocol/call/call.js";
 import { now } from "../../protocol/call/clock.js";
 import { mayBeRetried, pathOf } from "../../protocol/call/lineage.js";
+import { approvalFor } from "../../protocol/conditions/approval.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson, type Json } from "../../protocol/json.js";
 import type { Dispose } from "../../protocol/plugin/context.js";
 import { toolsService } from "../../protocol/plugin/instance.js";
+import type { ApprovalOptions } from "../../protocol/plugin/waits.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Retirements } from "../lifecycle/retirements.js";
@@ -52,7 +54,7 @@ export class Dispatcher {
       for (const observer of this.observers) observer(call, payload);
       // The calls of a caller that can be retried may be needed again, so even a run with no record has a journal then.
       const journal = call.parent && mayBeRetried(call.parent) ? journalOf(call.run) : findJournal(call.run);
-      if (journal) journal.step(call, payload, () => this.forward(call, slot, payload));
+      if (journal) journal.step(call, payload, (approved) => this.forward(call, slot, approved));
       else if (call.approval && !call.request.upstream?.isApproved) throw unrecorded(call);
       else this.forward(call, slot, payload);
     } catch (error) {
@@ -103,7 +105,7 @@ export class Dispatcher {
       throw new ConclaveError("HOP_LIMIT", message);
     }
     const payload = copyJson(input, "INVALID_INPUT", limits.payload);
-    const approval = this.needsApproval(call, slot);
+    const approval = this.approvalOf(call, slot, payload);
     call.admit({ approval, budget: slot.version.entry.budget, isEffectful: this.isEffectful(call, slot) });
     // A call from another process got its timeout when it arrived.
     if (!call.request.upstream) call.clock.limitRunning(slot.timeout);
@@ -111,9 +113,12 @@ export class Dispatcher {
     return payload;
   }
 
-  private needsApproval({ to, request: { operation } }: Call, { version, isRemote }: Slot): boolean {
-    if (!version.entry.approval && !(isRemote && this.deps.remote()?.needsApproval(to))) return false;
-    return operation?.kind !== "event" && operation?.name !== toolsService(to);
+  private approvalOf({ to, request }: Call, { version, isRemote }: Slot, payload: Json): ApprovalOptions | undefined {
+    const rule = version.entry.approval;
+    const isAlways = isRemote && this.deps.remote()?.needsApproval(to);
+    if (!rule && !isAlways) return undefined;
+    if (request.operation?.kind === "event" || request.operation?.name === toolsService(to)) return undefined;
+    return approvalFor(rule, payload) ?? (isAlways ? {} : undefined);
   }
 
   /** A coordinator's effects are those of its callees, and the store's writes are safe to repeat. */

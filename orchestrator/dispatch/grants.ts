@@ -7,7 +7,7 @@ import type { Version } from "../lifecycle/version.js";
 type Owner = { user?: string; conversation?: string };
 
 /** The core's events that tell of users: what they said, what they were told, or who they are. */
-const USER_EVENTS = new Set(["message.received", "reply.ready", "data.forgotten"]);
+const USER_EVENTS = new Set(["message.received", "reply.ready", "wait.created", "data.forgotten"]);
 
 /** The store's methods that touch only the space given as their first argument, and those below it. */
 const SPACE_METHODS = new Set(["get", "put", "list", "delete", "clear", "search"]);

@@ -48,7 +48,7 @@ export class Requests {
       operation: tool?.operation ?? kind?.operation,
       detached: kind?.detached,
       step: options.step,
-      approval: options.approval === true,
+      approval: options.approval,
       isDecision: options.decision === true,
       takesOver: options.takesOver === true,
       history: options.history,

@@ -3,22 +3,27 @@ import { failure } from "../../protocol/call/replies.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Result } from "../../protocol/plugin/context.js";
 import type { Store } from "../../protocol/plugin/store.js";
+import type { Approval, Wait } from "../../protocol/plugin/waits.js";
 import type { Remote } from "../dispatch/remote.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Batches } from "./batches.js";
-import type { Definitions } from "./definitions.js";
 import type { ResumeOptions, RunOptions } from "./options.js";
 import type { Recorder } from "./recorder.js";
 import { readSteps } from "./recording/step-log.js";
-import { type Approval, asRun, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
+import { asRun, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
 import { deleteRun } from "./retention.js";
 import { matcher, type RunFilter } from "./run-filter.js";
 import type { RunIndex, TotalsOptions } from "./run-index.js";
 import type { Runs } from "./runs.js";
 import type { Supervisor } from "./supervisor.js";
-import type { Tasks } from "./tasks.js";
 import type { DayTotals } from "./totals.js";
 import { buildTrace, type TraceNode } from "./trace.js";
+import type { Continuations } from "./waits/continuations.js";
+import type { AnswerOptions, ApproveOptions, Decisions } from "./waits/decisions.js";
+import { type Ledger, runOf, type StoredWait, shown } from "./waits/ledger.js";
+import type { ListWaitsOptions, WaitLists, WaitPage } from "./waits/lists.js";
+import { adopt } from "./waits/migration.js";
+import type { Waker } from "./waits/waker.js";
 
 export interface ListRunsOptions extends RunFilter {
   /** 50 by default. */
@@ -27,23 +32,20 @@ export interface ListRunsOptions extends RunFilter {
   after?: number;
 }
 
-export interface ApproveOptions extends ResumeOptions {
-  reject?: boolean;
-  reason?: string;
-  /** With a run's id: decides all its pending approvals. */
-  all?: boolean;
-}
-
 export interface ArchiveDeps {
   store(): Promise<Store>;
   runs: Pick<Runs, "start">;
   supervisor: Supervisor;
   recorder: Recorder;
-  definitions: Definitions;
+  ledger: Ledger;
+  lists: WaitLists;
+  decisions: Decisions;
+  continuations: Continuations;
+  waker: Waker;
   index: RunIndex;
   batches: Batches;
   registry: Pick<Registry, "coordinatorOf">;
-  tasks: Tasks;
+  isClosed(): boolean;
   remote(): Pick<Remote, "cancelRun"> | undefined;
 }
 
@@ -86,27 +88,69 @@ export class Archive {
   }
 
   async trace(id: string): Promise<TraceNode> {
-    return buildTrace(await this.get(id), await readSteps(await this.#deps.store(), id));
+    return buildTrace(await this.get(id), await readSteps(await this.#deps.store(), id), await this.#waitsOf(id));
   }
 
-  /** Those that nobody has decided yet. */
-  approvals(id: string): Promise<Approval[]> {
-    return this.#deps.recorder.approvalsOf(id).pending();
+  /** The run's approvals that nobody has decided yet. */
+  async approvals(id: string): Promise<Approval[]> {
+    return (await this.waitsOf(id)).filter((wait): wait is Approval => wait.kind === "approval" && !wait.decision);
+  }
+
+  /** All that a run has waited for, with each decision, oldest first. */
+  async waitsOf(id: string): Promise<Wait[]> {
+    return (await this.#waitsOf(id)).map(shown);
+  }
+
+  /** One approval, question or timer, pending or not. */
+  async wait(id: string): Promise<Wait> {
+    const wait = (await this.waitsOf(runOf(id))).find((each) => each.id === id);
+    if (!wait) throw new ConclaveError("NOT_FOUND", `there is no approval or question "${id}"`);
+    return wait;
+  }
+
+  /** The pending waits of all runs, oldest first. */
+  waits(options: ListWaitsOptions = {}): Promise<WaitPage> {
+    return this.#deps.lists.pending(options);
+  }
+
+  /** The approvals and questions that have been decided, answered or have expired, oldest first. */
+  decisions(options: ListWaitsOptions = {}): Promise<WaitPage> {
+    return this.#deps.lists.decided(options);
+  }
+
+  /**
+   * From now until the app closes, wakes the runs that are due, and goes on with queued and decided runs whose process
+   * has died. `serve` and `worker` do so.
+   */
+  startWaking(): void {
+    this.#deps.waker.start();
   }
 
   /** Records a run, then runs it in the background of this process. `result` never rejects. */
   async submit(input: unknown, options: RunOptions & { runId: string }): Promise<{ result: Promise<Result> }> {
-    const { runs, recorder, tasks } = this.#deps;
+    const { runs, recorder, continuations, isClosed } = this.#deps;
     const { runId: id, conversation, user } = options;
-    await tasks.track(recorder.enqueue({ id, conversation, user }, input, options));
+    const settings = { ...options, record: true, isUnattended: true };
     const perform = async () => {
-      const result = await runs.start(input, { ...options, record: true });
-      // One that never got its turn in its conversation would stay queued for ever.
-      const left = result.ok ? undefined : await recorder.read(id);
-      if (left?.record.status === "queued") await recorder.conclude(left.record, left.revision, result);
+      const result = await runs.start(input, settings);
+      // One that never got its turn in its conversation is over, unless that is because this process is closing.
+      const left = result.ok || isClosed() ? undefined : await recorder.read(id);
+      if (left?.record.status === "queued" && !left.record.attempts)
+        await recorder.conclude(left.record, left.revision, result);
       return result;
     };
-    return { result: tasks.track(perform().catch((error) => failure(id, ConclaveError.from(error, "UNAVAILABLE")))) };
+    return new Promise((accept, refuse) => {
+      const result = continuations
+        .guard(id, async () => {
+          await recorder.enqueue({ id, conversation, user }, input, options);
+          accept({ result });
+          return perform();
+        })
+        .catch((error) => {
+          refuse(error);
+          return failure(id, ConclaveError.from(error, "UNAVAILABLE"));
+        });
+    });
   }
 
   /** Goes on with a run that was interrupted, paused, cancelled or failed. No finished step runs again. */
@@ -119,38 +163,13 @@ export class Archive {
   }
 
   /** Decides an approval, by its own id or by its run's, and resumes the run. */
-  async approve(id: string, options: ApproveOptions = {}): Promise<Result> {
-    const store = await this.#deps.store();
-    const isRun = !id.includes(":") || (await store.get(RUNS, id)) !== null;
-    const record = await this.get(isRun ? id : id.slice(0, id.lastIndexOf(":")));
-    const { id: runId, status } = record;
-    const ids = isRun ? (await this.approvals(runId)).map((approval) => approval.id) : [id];
-    if (ids.length === 0 || (status !== "paused" && status !== "running" && status !== "interrupted")) {
-      throw new ConclaveError("CONFLICT", `run ${runId} is ${status}, and is not waiting for an approval`);
-    }
-    if (ids.length > 1 && !options.all) {
-      throw new ConclaveError(
-        "INVALID_INPUT",
-        `run ${runId} has several approvals; name one, or pass --all: ${ids.join(", ")}`,
-      );
-    }
-    const { recorder, definitions } = this.#deps;
-    const approvals = recorder.approvalsOf(runId);
-    if (!options.force && !options.reject) {
-      const chosen = (await approvals.pending()).filter((approval) => ids.includes(approval.id));
-      definitions.requireApproved(chosen, await definitions.changedSince(record), runId);
-    }
-    for (const each of ids) {
-      await approvals.decide(each, { approved: !options.reject, reason: options.reason, at: Date.now() });
-    }
-    const going = { ...options, isRejecting: options.reject };
-    // Another branch, or another approver, may still be running it.
-    for (;;) {
-      const result = await this.resume(runId, going);
-      if (result.ok || result.error.code !== "CONFLICT" || !result.error.retryable || options.signal?.aborted)
-        return result;
-      await sleep(100);
-    }
+  approve(id: string, options: ApproveOptions = {}): Promise<Result> {
+    return this.#deps.decisions.approve(id, options);
+  }
+
+  /** Answers a question, by its own id or by its run's, and resumes the run. One that does not fit is INVALID_INPUT. */
+  answer(id: string, value: unknown, options: AnswerOptions = {}): Promise<Result> {
+    return this.#deps.decisions.answer(id, value, options);
   }
 
   /** Runs the coordinators and model agents again on the recorded replies. It calls nothing else, and stores nothing. */
@@ -175,6 +194,14 @@ export class Archive {
     const record = await this.get(id);
     if (record.status === "running") throw new ConclaveError("CONFLICT", `run ${id} is running; cancel it first`);
     await deleteRun(await this.#deps.store(), record);
+  }
+
+  async #waitsOf(id: string): Promise<StoredWait[]> {
+    const { ledger, recorder } = this.#deps;
+    const waits = await ledger.ofRun(id);
+    const old = waits.some(({ createdAt }) => createdAt === undefined) && (await recorder.find(id));
+    if (old) await adopt(ledger, old.record);
+    return (old ? await ledger.ofRun(id) : waits).sort((a, b) => a.createdAt - b.createdAt);
   }
 
   /** The record is the only answer, so it asks again until that changes, for five seconds at most. */

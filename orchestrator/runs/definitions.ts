@@ -2,12 +2,13 @@ import { type Plan, STORE } from "../../config/plan.js";
 import { withoutSecret } from "../../config/secrets.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Store } from "../../protocol/plugin/store.js";
+import type { Approval } from "../../protocol/plugin/waits.js";
 import type { Step } from "../../protocol/wire/step.js";
 import { digest } from "../dispatch/journal/keys.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
-import { type Approval, type RunRecord, readAll, stepsOf } from "./records.js";
+import { type RunRecord, readAll, stepsOf } from "./records.js";
 
 const DEFINITIONS = ["definitions"];
 

@@ -11,16 +11,22 @@ import type { Launcher } from "./launcher.js";
 import type { Mask } from "./mask.js";
 import type { LaunchOptions, ResumeOptions, RunOptions, Supervision } from "./options.js";
 import type { Owners } from "./owners.js";
-import { Approvals, rejection, withoutUnmade } from "./recording/approvals.js";
 import type { NewRecording, RecordingOptions } from "./recording/stored-recording.js";
 import { asRun, FORMAT, indexesOf, PAUSED, RUNS, type RunRecord } from "./records.js";
 import { deleteRun, type Retention } from "./retention.js";
 import type { RunIndex } from "./run-index.js";
 import { StreamHistory } from "./stream-history.js";
+import type { Ledger } from "./waits/ledger.js";
+import { adopt } from "./waits/migration.js";
+import { pendingDetails, rejection, withoutUnmade } from "./waits/run-waits.js";
 
-interface ClaimOptions extends ResumeOptions, Partial<Omit<Supervision, "signal">> {
+export interface ClaimOptions extends ResumeOptions, Partial<Omit<Supervision, "signal">> {
   /** It follows a rejection, which no change of definition may stand in the way of. */
   isRejecting?: boolean;
+  /** A run that has ended, or has paused and has had no wait end since, gives its Result and does not run. */
+  onlyWithNews?: boolean;
+  /** No client will ask for the run again, so if this process cannot finish it, it is queued for another. */
+  isUnattended?: boolean;
   /** For the work queue: the record to keep in place of this end, if the run is to be tried again. */
   requeue?(result: Result, record: RunRecord): RunRecord | undefined;
 }
@@ -35,6 +41,8 @@ export interface RecorderDeps {
   retention: Retention;
   launcher: Launcher;
   newRecording: NewRecording;
+  ledger: Ledger;
+  isClosed(): boolean;
 }
 
 /** Keeps the record of each run. Writing `running` into it, by compare-and-set, is what entitles a process to run it. */
@@ -73,8 +81,10 @@ export class Recorder {
     const { record, revision } = await this.read(id);
     // The work queue never reopens a run that has ended, whatever the end.
     if (record.result && (record.status === "done" || options.requeue)) return record.result;
+    if (record.result && options.onlyWithNews && !(await this.hasNews(record))) return record.result;
     const busy = new ConclaveError("CONFLICT", `run ${id} is already running`, { retryable: true });
     if (record.status === "running") throw busy;
+    if (record.attempts && record.decided === undefined) await adopt(this.deps.ledger, record);
     const onStray = options.force ? undefined : await this.checkDefinition(record, options);
     const claimed: RunRecord = {
       ...record,
@@ -106,9 +116,14 @@ export class Recorder {
   }
 
   async read(id: string): Promise<{ record: RunRecord; revision: number }> {
+    const found = await this.find(id);
+    if (!found) throw new ConclaveError("NOT_FOUND", `there is no recorded run "${id}"`);
+    return found;
+  }
+
+  async find(id: string): Promise<{ record: RunRecord; revision: number } | undefined> {
     const stored = await (await this.deps.store()).get(RUNS, id);
-    if (!stored) throw new ConclaveError("NOT_FOUND", `there is no recorded run "${id}"`);
-    return { record: await this.current(asRun(stored)), revision: stored.revision };
+    return stored ? { record: await this.current(asRun(stored)), revision: stored.revision } : undefined;
   }
 
   /** The record, marked `interrupted` if whoever was running it no longer is. */
@@ -119,8 +134,18 @@ export class Recorder {
     return isRunning ? record : { ...record, status: "interrupted" };
   }
 
-  approvalsOf(id: string): Approvals {
-    return new Approvals(() => this.deps.store(), this.deps.mask, id);
+  /** Whether the run has paused, and one of its waits has ended since that attempt began. */
+  async hasNews({ id, status, decided = 0 }: RunRecord): Promise<boolean> {
+    return (
+      status === "paused" && (await this.deps.ledger.ofRun(id)).filter(({ decision }) => decision).length > decided
+    );
+  }
+
+  /** The record to keep if the run ended only because this process is closing, or has been taken for dead. */
+  ifCutOff(result: Result, record: RunRecord): RunRecord | undefined {
+    const isCutOff = this.deps.isClosed() || !this.deps.owners.isSelf(record.owner);
+    if (!isCutOff || result.ok || result.error.code !== "CANCELLED") return undefined;
+    return { ...record, status: "queued", owner: undefined };
   }
 
   /** Ends a run that no process is running. Says whether the record was still as it had been read. */
@@ -134,6 +159,7 @@ export class Recorder {
     const isWritten = (await store.put(RUNS, record.id, ended, { ifRevision: revision })) !== null;
     const mayHavePaused = record.attempts > 1 || record.status === "paused";
     if (isWritten && mayHavePaused && status !== "paused") await store.delete(PAUSED, record.id);
+    if (isWritten && !result.ok && status !== "paused") await this.deps.ledger.withdrawAll(record.id);
     return isWritten;
   }
 
@@ -160,9 +186,9 @@ export class Recorder {
       if (revision === null) return undefined;
       this.deps.retention.sweepIfDue();
       this.deps.index.noteRun();
-      const { result, shown } = await this.perform(record, how, options);
-      const again = options.requeue?.(result, record);
-      if (await (again ? this.save(again, revision) : this.conclude({ ...record, shown }, revision, result)))
+      const { result, ...progress } = await this.perform(record, how, options);
+      const again = options.isUnattended ? this.ifCutOff(result, record) : options.requeue?.(result, record);
+      if (await (again ? this.save(again, revision) : this.conclude({ ...record, ...progress }, revision, result)))
         return result;
       // Another process may have forgotten it, and then the steps that were written since must go too.
       const store = await this.deps.store();
@@ -174,14 +200,14 @@ export class Recorder {
   }
 
   /**
-   * Refuses a run whose definition has changed, unless it has waited for people. Such a run goes on for as long as it
+   * Refuses a run whose definition has changed, unless it has had a wait. Such a run goes on for as long as it
    * keeps to its path, and this gives the error for when it does not.
    */
   private async checkDefinition(record: RunRecord, { isRejecting }: ClaimOptions): Promise<ConclaveError | undefined> {
     const changed = await this.deps.definitions.changedSince(record);
     if (changed.length === 0) return undefined;
-    const approvals = this.approvalsOf(record.id);
-    const [all, unmade] = await Promise.all([approvals.all(), approvals.unmade()]);
+    const { waits } = this.deps.newRecording(record.id, { mode: "resume" });
+    const [all, unmade] = [[...(await waits.earlier()).values()], await waits.unmade()];
     if (all.length === 0) throw changeError(changed, record.id);
     // An approved call that is still to be made is checked even so, but then after the rejection has been stored.
     this.deps.definitions.requireApproved(unmade, changed, record.id);
@@ -193,22 +219,23 @@ export class Recorder {
     { id, agent, input, conversation, user, history, budget, shown, attempts }: RunRecord,
     how: RecordingOptions,
     options: ClaimOptions,
-  ): Promise<{ result: Result; shown: RunRecord["shown"] }> {
+  ): Promise<Pick<RunRecord, "shown" | "decided"> & { result: Result }> {
     const recording = this.deps.newRecording(id, { ...how, attempt: attempts });
     const stream = options.onChunk && new StreamHistory(options.onChunk, shown);
     const settings = { ...options, agent, history, budget, onChunk: stream?.write };
-    const waiting = how.mode === "resume" ? await recording.approvals.pending() : [];
+    const earlier = how.mode === "resume" ? [...(await recording.waits.earlier()).values()] : [];
+    const decided = earlier.filter(({ decision }) => decision).length;
     const run: Run = { id, conversation, user };
     recordRun(run, recording);
     let result = await this.deps.launcher.launch(run, input, settings);
     if (!result.ok) await recording.flush();
     const isPaused = !result.ok && result.error.code === "PAUSED";
-    if (isPaused) result.details = { ...result.details, approvals: await recording.approvals.pending() };
-    // While another approval waits, its pause may have kept the run from an approved call.
-    if (how.mode === "resume" && (result.ok || (isPaused && waiting.length === 0))) {
-      result = withoutUnmade(result, await recording.approvals.unmade());
+    if (isPaused) result.details = { ...result.details, ...pendingDetails(await recording.waits.pending()) };
+    // While another wait is pending, its pause may have kept the run from an approved call.
+    if (how.mode === "resume" && (result.ok || (isPaused && decided === earlier.length))) {
+      result = withoutUnmade(result, await recording.waits.unmade());
     }
-    return { result, shown: stream ? stream.end() : shown };
+    return { result, shown: stream ? stream.end() : shown, decided: isPaused || earlier.length ? decided : undefined };
   }
 
   private draft(

@@ -15,7 +15,8 @@ export const DESCRIPTIONS: Space = ["descriptions"];
 export const describedIn = (runId: string): Space => ["run", runId, "described"];
 export const stepsOf = (runId: string): Space => ["run", runId, "steps"];
 export const unfinishedIn = (runId: string): Space => ["run", runId, "unfinished"];
-export const approvalsOf = (runId: string): Space => ["run", runId, "approvals"];
+/** Holds waits of every kind, under the name that format 1 gave it. */
+export const waitsOf = (runId: string): Space => ["run", runId, "approvals"];
 
 /** Whose data: a user's, a conversation's, or one user's in one conversation. */
 export type Subject = { user?: string; conversation?: string };
@@ -51,20 +52,14 @@ export type RunRecord = {
   result?: Result;
   /** What it had streamed when it paused. */
   shown?: string[];
+  /** Present once it has paused: how many of its waits had ended when that attempt began. */
+  decided?: number;
 };
 
-export type Approval = {
-  /** `<run id>:<short code>`. */
-  id: string;
-  plugin: string;
-  label?: string;
-  /** The short name, when the call is for `<plugin>.<tool>`. */
-  tool?: string;
-  input: Json;
-  decision?: { approved: boolean; reason?: string; at: number };
-  /** When the approved call was made. */
-  usedAt?: number;
-};
+/** Whether the run has yet to end. */
+export function isOpen({ status }: RunRecord): boolean {
+  return status !== "done" && status !== "failed" && status !== "cancelled";
+}
 
 export function asRun({ value }: Stored): RunRecord {
   const record = value as RunRecord;

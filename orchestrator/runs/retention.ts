@@ -7,6 +7,7 @@ import { expireMessages } from "./listings.js";
 import { asRun, BATCHES, indexesOf, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
 import type { Tasks } from "./tasks.js";
 import { sweepPieces } from "./values/sweep.js";
+import { Ledger } from "./waits/ledger.js";
 
 const SWEEP_EVERY = 3_600_000;
 /** One page is deleted even while closing, so that a store that only short commands use still shrinks. */
@@ -17,6 +18,7 @@ export async function deleteRun(
   store: Store,
   { id, ...subject }: Pick<RunRecord, "id" | "user" | "conversation">,
 ): Promise<void> {
+  await new Ledger(async () => store).unlistAll(id);
   await Promise.all([store.clear(["run", id]), store.delete(PAUSED, id)]);
   await sweepPieces(store, { id, ...subject });
   await Promise.all([RUNS, ...indexesOf(subject)].map((space) => store.delete(space, id)));

@@ -1,9 +1,12 @@
 import type { ErrorData } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Usage } from "../../protocol/plugin/context.js";
+import type { Wait } from "../../protocol/plugin/waits.js";
 import type { Step } from "../../protocol/wire/step.js";
 import { ROOT_KEY } from "../dispatch/journal/keys.js";
 import type { RunRecord } from "./records.js";
+import { type StoredWait, shown } from "./waits/ledger.js";
+import { waitIdOf } from "./waits/run-waits.js";
 
 /** One call of a recorded run, with the calls that it made. Times are in milliseconds. */
 export type TraceNode = {
@@ -17,10 +20,12 @@ export type TraceNode = {
   error?: ErrorData;
   details?: JsonObject;
   usage?: Usage;
+  /** Its approval, and the questions and sleeps of its plugin, with who decided what. */
+  waits?: Wait[];
   children: TraceNode[];
 };
 
-export function buildTrace(record: RunRecord, steps: Step[]): TraceNode {
+export function buildTrace(record: RunRecord, steps: Step[], waits: StoredWait[]): TraceNode {
   const { agent, startedAt, endedAt, input, result } = record;
   const root: TraceNode = { plugin: agent, startedAt, input, children: [] };
   if (result) {
@@ -51,6 +56,14 @@ export function buildTrace(record: RunRecord, steps: Step[]): TraceNode {
     const { inputTokens = 0, outputTokens = 0, cost } = spent ?? {};
     const usage = spent && { inputTokens, outputTokens, cost: cost || undefined };
     place(key, path, { plugin: path.at(-1) ?? "", ...step, usage, children: [] });
+  }
+  for (const wait of waits) {
+    const { id, call, plugin, label, createdAt } = wait;
+    // Format 1 kept no key with an approval, but made its id from one.
+    const key = call?.key ?? [...latest.keys()].find((each) => waitIdOf(record.id, each) === id);
+    const waiting = { plugin, label, startedAt: createdAt, children: [] };
+    const node = latest.get(key ?? "") ?? place(key ?? id, call?.path ?? [], waiting);
+    node.waits = [...(node.waits ?? []), shown(wait)];
   }
   return root;
 }

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { ConclaveError } from "../errors.js";
 import type { Json, JsonObject } from "../json.js";
 import type { Budget, Chunk, Spend, Utterance } from "../plugin/context.js";
+import type { ApprovalOptions } from "../plugin/waits.js";
 import type { Operation } from "../wire/message.js";
 import { breachOf, tighter } from "./budget.js";
 import { Clock, now } from "./clock.js";
@@ -24,7 +25,7 @@ export interface CallRequest {
   /** Nobody waits for the answer: a notify or an event. */
   readonly detached?: boolean;
   readonly step?: string;
-  readonly approval?: boolean;
+  readonly approval?: boolean | ApprovalOptions;
   readonly isDecision?: boolean;
   readonly takesOver?: boolean;
   readonly history?: Utterance[];
@@ -37,7 +38,7 @@ export interface CallRequest {
 }
 
 /** What the callee's config adds to a request. */
-export type Terms = { approval?: boolean; budget?: Budget; isEffectful: boolean };
+export type Terms = { approval?: ApprovalOptions; budget?: Budget; isEffectful: boolean };
 
 /** The dispatcher, as its calls see it. */
 export interface Tracker {
@@ -87,7 +88,7 @@ export class Call {
   /** An array, with each child's place kept on it, costs half of what a Set does. */
   #children: Call[] | undefined;
   #childIndex = -1;
-  /** The error of a descendant that waits for approval. */
+  /** The error of a wait that is pending, its own or a descendant's. */
   #pause: ConclaveError | undefined;
   #tracker: Tracker | undefined;
   #listeners: Listener[] | undefined;
@@ -131,6 +132,12 @@ export class Call {
   }
   get approval(): boolean {
     return Boolean(this.request.approval || this.#terms?.approval);
+  }
+  /** What the sender and the callee's config ask of its approval. The earlier expiry counts. */
+  get approvalOptions(): ApprovalOptions {
+    const asked: ApprovalOptions = Object(this.request.approval);
+    const expires = Math.min(asked.expires ?? Infinity, this.#terms?.approval?.expires ?? Infinity);
+    return { schema: asked.schema, expires: expires < Infinity ? expires : undefined };
   }
   get budget(): Budget | undefined {
     const [asked, own] = [this.request.budget, this.#terms?.budget];
@@ -247,6 +254,11 @@ export class Call {
   noteEffectBelow(): void {
     for (let call: Call | undefined = this; call && !call.#hasEffectsBelow; call = call.parent)
       call.#hasEffectsBelow = true;
+  }
+
+  /** Its callee waits for something, so the call ends as PAUSED whatever the callee makes of that. */
+  pause(error: ConclaveError): void {
+    this.#pause ??= error;
   }
 
   resolve(output: Json): void {

@@ -1,11 +1,13 @@
 // The checks of what a plugin passes to `ctx`. The host's `ctx` and a worker's both call them, so an odd argument has
 // the same result in every placement. They run beside the plugin's code, so they use no zod and no Node API.
 // An optional value that is null counts as absent.
+
 import { ConclaveError, dataWithCause } from "../errors.js";
 import { copyJson, isJsonObject, type JsonObject } from "../json.js";
 import type { Chunk, NextOptions, Reply, RequestOptions, Spend, Utterance } from "./context.js";
 import { CORE_EVENTS } from "./events.js";
 import { isPart } from "./parts.js";
+import { checkApproval } from "./wait-requests.js";
 
 export type CallOptions = RequestOptions & NextOptions;
 
@@ -47,13 +49,12 @@ export function checkOptions(options: CallOptions | undefined): CallOptions | un
     step: step == null ? undefined : checkKey(step, "step"),
     history: history == null ? undefined : checkHistory(history),
     details: details == null ? undefined : checkFunction(details, "details"),
-    approval: checkFlag(options.approval, "approval"),
+    approval: checkApproval(options.approval),
     decision: checkFlag(options.decision, "decision"),
     takesOver: checkFlag(options.takesOver, "takesOver"),
   };
 }
 
-/** Anything but a boolean is refused, since `approval: "yes"` must not pass for no approval. */
 function checkFlag(flag: unknown, what: string): true | undefined {
   if (flag != null && typeof flag !== "boolean") refuse(what, "true or false");
   return flag === true || undefined;

@@ -2,6 +2,7 @@ import type { ConclaveError, ErrorData } from "../errors.js";
 import type { Json, JsonObject } from "../json.js";
 import type { Spend, Usage, Utterance } from "../wire/values.js";
 import type { Program, SpawnOptions } from "./program.js";
+import type { ApprovalOptions, Period, QuestionOptions } from "./waits.js";
 
 export type { Program, ProgramExit, SpawnOptions } from "./program.js";
 export type { Spend, Usage, Utterance };
@@ -60,7 +61,7 @@ export interface RequestOptions {
   /** Names the call in a recorded run, such as a stage's id. */
   step?: string;
   /** Pauses the run with PAUSED until someone approves this call. A refusal is REJECTED. */
-  approval?: boolean;
+  approval?: boolean | ApprovalOptions;
   /** Becomes the callee's `ctx.history`. */
   history?: Utterance[];
   /**
@@ -133,6 +134,13 @@ export interface Context<C = unknown, S = unknown> {
   inspect(): Promise<Inspection>;
   /** Gives what `choose` gave when this call was first attempted, so that a retry or a resume keeps to its path. */
   decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T>;
+  /**
+   * Pauses the run until somebody answers. When it goes on, this call runs again from its start, and the question then
+   * gives its answer.
+   */
+  question<T = Json>(question: QuestionOptions<T>): Promise<T>;
+  /** Pauses the run for this long, in the same way. It holds no memory and no worker meanwhile. */
+  sleep(period: Period): Promise<void>;
   /** The run is a replay, which must leave no mark on live state. */
   readonly replaying: boolean;
 

@@ -4,5 +4,6 @@ export const CORE_EVENTS = new Set([
   "plugins.changed",
   "message.received",
   "reply.ready",
+  "wait.created",
   "data.forgotten",
 ]);

@@ -4,6 +4,7 @@ import type { Json, JsonObject } from "../json.js";
 import { checkSettings, formatProblem, type Problem } from "../settings/problems.js";
 import type { Context, CoordinatorTraits, Description } from "./context.js";
 import type { ConfigScope, Plugin } from "./plugin.js";
+import type { WaitRequest } from "./waits.js";
 
 type Verdict = Awaited<ReturnType<ZodType["~standard"]["validate"]>>;
 
@@ -29,6 +30,8 @@ export interface HostContext extends Context {
   post(to: string, payload?: unknown): Promise<unknown>;
   /** `emit`, with a promise of the end of its deliveries. */
   publish(event: string, payload?: unknown): Promise<unknown>;
+  /** What `question` and `sleep` come to. */
+  wait(request: WaitRequest): Promise<Json>;
   /** The two halves of `decide`. */
   decided(name: string): Promise<Json | undefined>;
   noteDecision(name: string, value: unknown): Json;

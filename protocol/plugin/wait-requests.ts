@@ -11,7 +11,8 @@ export class WaitRequests {
 
   question(given: QuestionOptions<unknown>): WaitRequest {
     const { text, schema, to, timeout } = Object(given) as QuestionOptions;
-    if (typeof text !== "string" || !text.trim()) throw invalid('a question needs text, as in { text: "Which order?" }');
+    if (typeof text !== "string" || !text.trim())
+      throw invalid('a question needs text, as in { text: "Which order?" }');
     if (to != null && to !== "user" && to !== "staff") throw invalid('a question\'s "to" must be "user" or "staff"');
     return {
       kind: "question",
@@ -43,7 +44,10 @@ export function checkApproval(approval: unknown): true | ApprovalOptions | undef
   if (expires != null && !(Number.isFinite(expires) && Number(expires) > 0)) {
     throw invalid("approval.expires must be a number of milliseconds");
   }
-  return { expires: (expires ?? undefined) as number | undefined, schema: schema == null ? undefined : jsonSchemaOf(schema) };
+  return {
+    expires: (expires ?? undefined) as number | undefined,
+    schema: schema == null ? undefined : jsonSchemaOf(schema),
+  };
 }
 
 function checkPeriod(period: Period): Period {
@@ -53,7 +57,8 @@ function checkPeriod(period: Period): Period {
 
 function jsonSchemaOf(schema: unknown): JsonObject {
   const { toJSONSchema } = Object(schema);
-  const json = typeof toJSONSchema === "function" ? toJSONSchema.call(schema, { io: "input", unrepresentable: "any" }) : schema;
+  const json =
+    typeof toJSONSchema === "function" ? toJSONSchema.call(schema, { io: "input", unrepresentable: "any" }) : schema;
   if (!isJsonObject(json)) throw invalid("schema must be a JSON Schema or a zod schema");
   return copyJson({ ...json }, "INVALID_INPUT") as JsonObject;
 }

@@ -35,6 +35,8 @@ import type {
 import type { LocalInstance } from "../../protocol/plugin/instance.js";
 import { logOf } from "../../protocol/plugin/log.js";
 import { invokeService, serviceClient } from "../../protocol/plugin/service.js";
+import { WaitRequests } from "../../protocol/plugin/wait-requests.js";
+import type { Period, QuestionOptions, WaitRequest } from "../../protocol/plugin/waits.js";
 import type { CallFields, PluginSpec } from "../frames.js";
 import type { HostClient } from "./host-client.js";
 import { logEntry } from "./log-entry.js";
@@ -66,6 +68,7 @@ export class GuestContext implements Context {
   #listeners?: ((reason: ConclaveError) => void)[];
   #signal?: AbortSignal;
   #details?: JsonObject;
+  #waits?: WaitRequests;
 
   constructor(guest: LoadedPlugin, id: number, fields: CallFields) {
     this.#guest = guest;
@@ -137,6 +140,14 @@ export class GuestContext implements Context {
     if (earlier !== undefined) return earlier;
     const choice = this.#guest.host.copy(await choose(), "INVALID_OUTPUT");
     return this.#ask("noteDecision", () => [key, choice]);
+  }
+
+  question<T = Json>(question: QuestionOptions<T>): Promise<T> {
+    return this.#wait((requests) => requests.question(question)) as Promise<T>;
+  }
+
+  sleep(period: Period): Promise<void> {
+    return forgettable(this.#wait((requests) => requests.sleep(period)).then(() => {}));
   }
 
   get signal(): AbortSignal {
@@ -239,6 +250,12 @@ export class GuestContext implements Context {
 
   defer(cleanup: () => unknown): void {
     this.#guest.cleanups.push(checkFunction(cleanup, "a cleanup"));
+  }
+
+  #wait(make: (requests: WaitRequests) => WaitRequest): Promise<Json> {
+    const requests = this.#waits ?? new WaitRequests();
+    this.#waits = requests;
+    return this.#ask("wait", () => [make(requests)]);
   }
 
   #tell(name: string, ...args: unknown[]): void {

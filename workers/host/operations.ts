@@ -25,6 +25,12 @@ const object = z.record(text, json);
 /** The host's `ctx` checks the fields of options and of usage, as it does for an inline plugin. */
 const fields = z.custom<JsonObject>(isJsonObject);
 
+const waiting = z.object({ nth: z.int(), period: z.union([text, z.number()]).optional() });
+const waitRequest = z.discriminatedUnion("kind", [
+  waiting.extend({ kind: z.literal("question"), text, schema: fields.optional(), to: z.enum(["user", "staff"]) }),
+  waiting.required().extend({ kind: z.literal("timer") }),
+]);
+
 /** The host says who logged a line, and when. */
 const STAMPS = ["plugin", "run", "level", "time", "msg"];
 
@@ -59,6 +65,7 @@ const OPERATIONS: Record<string, Operation> = {
   describe: operation([text], (ctx, [name]) => ctx.describe(name)),
   inspect: operation([], (ctx) => ctx.inspect()),
   decided: operation([text], (ctx, [name]) => ctx.decided(name)),
+  wait: calling([waitRequest], (ctx, [request]) => ctx.wait(request)),
   noteDecision: operation([text, json], (ctx, [name, value]) => ctx.noteDecision(name, value)),
   write: operation([json], (ctx, [chunk]) => ctx.write(chunk as Chunk)),
   setDetails: operation([object, z.array(text)], (ctx, [details, removed]) =>

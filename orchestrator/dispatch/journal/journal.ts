@@ -6,6 +6,7 @@ import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError, isInterruption } from "../../../protocol/errors.js";
 import type { Json } from "../../../protocol/json.js";
 import type { Description, Effect } from "../../../protocol/plugin/context.js";
+import type { WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { Handover } from "../../../protocol/wire/message.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import { Caller, type Report } from "./caller.js";
@@ -13,6 +14,9 @@ import { digest, parentKey, ROOT_KEY } from "./keys.js";
 import { Outcomes } from "./outcomes.js";
 import type { Recorded, Recording } from "./recording.js";
 import { answer, detach, effectOf, hadInput, outcomeOf, toolOf } from "./steps.js";
+
+/** Sends a call on, with its own input or the one that its approver put in its place. */
+type Proceed = (payload: Json) => void;
 
 /**
  * Sees to it that a finished call is never made again. Every call has a key, which is the same in every try of its
@@ -38,10 +42,10 @@ export class Journal {
   }
 
   /** Answers the call if it has finished before. Otherwise it calls `proceed`, once the call has any approval it needs. */
-  step(call: Call, payload: Json, proceed: () => void): void {
+  step(call: Call, payload: Json, proceed: Proceed): void {
     if (call.request.upstream) return void this.admit(call, payload, proceed);
     // The callee may change its payload, so the journal takes its own copy first.
-    const input = JSON.stringify(payload);
+    let input = JSON.stringify(payload);
     const caller = call.parent && this.callerOf(call.parent);
     const key = this.name(call, caller, payload, input);
     // The outcome of a run's first call is kept in the run's own record.
@@ -60,10 +64,11 @@ export class Journal {
           ? this.record(outcomeOf(call, key, input, this.mode), call, report)
           : this.recording?.noteUnfinished(call, key),
       );
-      this.admit(call, payload, () => {
+      this.admit(call, payload, (approved) => {
         hasBegun = true;
+        if (approved !== payload) input = JSON.stringify(approved);
         if (call.request.detached) this.runInBackground(call, key);
-        proceed();
+        proceed(approved);
       });
     };
     if (!this.mustLoad && !(beginning instanceof Promise)) return void go(beginning);
@@ -145,6 +150,22 @@ export class Journal {
     this.recording?.noteDecision(key, value);
   }
 
+  /** Gives the answer to a wait that has ended. A pending one pauses the call. */
+  async wait(call: Call, request: WaitRequest): Promise<Json> {
+    if (!this.recording) {
+      const message = `"${call.to}" cannot wait in a run that is not recorded; set store: sqlite, or record: true`;
+      throw new ConclaveError("PERMISSION_DENIED", message);
+    }
+    const name = JSON.stringify([call.to, request.kind === "question" && request.text, request.nth]);
+    try {
+      return await this.recording.wait(call, this.keyOf(call), this.decisionKey(call, name), request);
+    } catch (thrown) {
+      const error = ConclaveError.from(thrown, "UNAVAILABLE");
+      if (error.code === "PAUSED") call.pause(error);
+      throw error;
+    }
+  }
+
   describe(name: string): Promise<Description> | undefined {
     return this.recording?.describe(name);
   }
@@ -222,16 +243,19 @@ export class Journal {
   }
 
   /** Lets a call through once it has any approval that it needs. */
-  private admit(call: Call, payload: Json, proceed: () => void): void {
+  private admit(call: Call, payload: Json, proceed: Proceed): void {
     const { recording } = this;
     const needsApproval = call.approval && !call.request.upstream?.isApproved;
-    if (!needsApproval && !this.mustLoad) return void proceed();
-    if (!recording || call.key === undefined) return void (needsApproval ? call.reject(unrecorded(call)) : proceed());
+    if (!needsApproval && !this.mustLoad) return void proceed(payload);
+    if (!recording || call.key === undefined)
+      return void (needsApproval ? call.reject(unrecorded(call)) : proceed(payload));
     const isReplay = this.mode === "replay";
     const run = async () => {
-      await Promise.all([this.load(), recording.admit(call, call.key as string, payload)]);
+      const [, edited] = await Promise.all([this.load(), recording.admit(call, call.key as string, payload)]);
       if (call.settled) return;
-      if (!isReplay || call.request.upstream || recording.runsAgain(call)) return proceed();
+      if (edited !== undefined) call.onSettle(() => call.setDetails({ ...call.details, approvedInput: edited }));
+      const approved = edited === undefined ? payload : structuredClone(edited);
+      if (!isReplay || call.request.upstream || recording.runsAgain(call)) return proceed(approved);
       // Another branch may have cut this call short, and gets the time to do so again.
       await nextTurn();
       throw new ConclaveError("CONFLICT", `run ${call.run.id} has no recorded reply from "${call.to}" to this input`);

@@ -1,6 +1,7 @@
 import type { Call } from "../../../protocol/call/call.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Description } from "../../../protocol/plugin/context.js";
+import type { WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import type { Caller } from "./caller.js";
 
@@ -19,8 +20,10 @@ export interface Recording {
   describe(name: string): Promise<Description>;
   /** Whether this is a replay that runs the callee again, and does not answer from the record. */
   runsAgain(call: Call): boolean;
-  /** Resolves if the call may run. Throws PAUSED if it must wait for approval, or REJECTED. */
-  admit(call: Call, key: string, input: Json): Promise<void>;
+  /** Resolves if the call may run, with its approver's input if they changed it. Throws PAUSED or REJECTED. */
+  admit(call: Call, key: string, input: Json): Promise<Json | undefined>;
+  /** The end of a question or a sleep of the call with this key, or PAUSED. `name` is the same in every attempt. */
+  wait(call: Call, key: string, name: string, request: WaitRequest): Promise<Json>;
   /** Stops the run, and says so, if a changed caller makes a new call before it is back at the one that paused it. */
   isStray(call: Call, key: string, caller: Caller | undefined): boolean;
   noteDecision(key: string, value: Json): void;

@@ -4,6 +4,7 @@ import { rootOf } from "../../../protocol/call/lineage.js";
 import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Description } from "../../../protocol/plugin/context.js";
+import type { WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import type { Caller } from "../../dispatch/journal/caller.js";
 import { parentKey } from "../../dispatch/journal/keys.js";
@@ -13,7 +14,7 @@ import type { Logger } from "../../log.js";
 import type { Mask } from "../mask.js";
 import type { Owners } from "../owners.js";
 import { Tasks } from "../tasks.js";
-import { Approvals } from "./approvals.js";
+import { RunWaits, type RunWaitsDeps } from "../waits/run-waits.js";
 import { Descriptions, type DescriptionsDeps } from "./descriptions.js";
 import { StepLog } from "./step-log.js";
 
@@ -27,7 +28,7 @@ export interface RecordingOptions {
 
 export type NewRecording = (runId: string, options: RecordingOptions) => StoredRecording;
 
-export interface StoredRecordingDeps extends DescriptionsDeps {
+export interface StoredRecordingDeps extends DescriptionsDeps, RunWaitsDeps {
   mask: Mask;
   owners: Pick<Owners, "confirm">;
   remote(): Pick<Remote, "catchUp"> | undefined;
@@ -35,11 +36,11 @@ export interface StoredRecordingDeps extends DescriptionsDeps {
   log: Logger;
 }
 
-/** Keeps one attempt of one run in the store: its steps, approvals, decisions and descriptions. */
+/** Keeps one attempt of one run in the store: its steps, waits, decisions and descriptions. */
 export class StoredRecording implements Recording {
   readonly mode: RecordingOptions["mode"];
   readonly attempt: number | undefined;
-  readonly approvals: Approvals;
+  readonly waits: RunWaits;
   private readonly descriptions: Descriptions;
   private readonly log: StepLog;
   private readonly writes = new Tasks();
@@ -59,7 +60,7 @@ export class StoredRecording implements Recording {
     this.mode = options.mode;
     this.attempt = options.attempt;
     this.log = new StepLog(store, mask, runId, options.attempt);
-    this.approvals = new Approvals(store, mask, runId);
+    this.waits = new RunWaits(deps, runId, options.mode === "replay");
     this.descriptions = new Descriptions(deps, runId, options.mode);
   }
 
@@ -88,8 +89,12 @@ export class StoredRecording implements Recording {
     return this.descriptions.get(name);
   }
 
-  admit(call: Call, key: string, input: Json): Promise<void> {
-    return this.approvals.admit(call, key, input, this.mode === "replay");
+  admit(call: Call, key: string, input: Json): Promise<Json | undefined> {
+    return this.track(this.waits.admit(call, key, input));
+  }
+
+  wait(call: Call, key: string, name: string, request: WaitRequest): Promise<Json> {
+    return this.track(this.waits.wait(call, key, name, request));
   }
 
   /** A replay runs coordinators again, and answers all other calls from the record. */
@@ -146,7 +151,7 @@ export class StoredRecording implements Recording {
     this.track(write.catch((error) => this.deps.log.warn({ err: error, run: this.runId }, "could not record a step")));
   }
 
-  private track(write: Promise<void>): Promise<void> {
+  private track<T>(write: Promise<T>): Promise<T> {
     return this.deps.tasks.track(this.writes.track(write));
   }
 

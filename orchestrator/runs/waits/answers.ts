@@ -33,7 +33,11 @@ export async function readAnswer(text: string, schema: JsonObject | undefined): 
 function readingsOf(text: string, schema: JsonObject): Json[] {
   const plain = text.trim().replace(/[.!]$/, "");
   const choices = Array.isArray(schema.enum) ? schema.enum : [];
-  const readings: Json[] = [text, plain, ...choices.filter((each) => String(each).toLowerCase() === plain.toLowerCase())];
+  const readings: Json[] = [
+    text,
+    plain,
+    ...choices.filter((each) => String(each).toLowerCase() === plain.toLowerCase()),
+  ];
   try {
     readings.push(parseJson(plain));
   } catch {}

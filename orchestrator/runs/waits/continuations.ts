@@ -40,7 +40,7 @@ export class Continuations {
   resume({ id, conversation, user }: Run, options: ClaimOptions): Promise<Result> {
     const { supervisor, recorder } = this.deps;
     return supervisor.supervise({ id, conversation, user }, options, (bounds) =>
-      recorder.resume(id, { ...options, ...bounds, isUnattended: true }),
+      recorder.resume(id, { ...options, ...bounds, isUnattended: true, onlyWithNews: true }),
     );
   }
 

@@ -75,7 +75,8 @@ export class Decisions {
   ): Promise<Result> {
     const { ledger, continuations, mask } = this.deps;
     for (const [name, text] of Object.entries({ by, reason })) {
-      if (text !== undefined && typeof text !== "string") throw new ConclaveError("INVALID_INPUT", `${name} must be text`);
+      if (text !== undefined && typeof text !== "string")
+        throw new ConclaveError("INVALID_INPUT", `${name} must be text`);
     }
     const decision: Decision = { ...what, by, reason: await mask(reason), at: Date.now() };
     return continuations.guard(record.id, async () => {

@@ -85,7 +85,9 @@ export class Ledger {
   /** For a run that is being deleted. */
   async unlistAll(runId: string): Promise<void> {
     const store = await this.openStore();
-    await Promise.all((await this.ofRun(runId)).flatMap((wait) => [this.withdraw(wait), store.delete(DECIDED, wait.id)]));
+    await Promise.all(
+      (await this.ofRun(runId)).flatMap((wait) => [this.withdraw(wait), store.delete(DECIDED, wait.id)]),
+    );
   }
 
   /** The compare-and-set here is what lets a wait end only once. Its time comes before any decision. */

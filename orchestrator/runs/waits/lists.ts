@@ -64,7 +64,8 @@ export class WaitLists {
   private async page(space: Space, options: ListWaitsOptions): Promise<WaitPage> {
     const { limit = 50, newestFirst } = options;
     if (!Number.isInteger(limit) || limit < 1) throw new ConclaveError("INVALID_INPUT", "limit must be at least 1");
-    const order = (a: Place, b: Place) => (a.at - b.at || (a.id < b.id ? -1 : Number(a.id > b.id))) * (newestFirst ? -1 : 1);
+    const order = (a: Place, b: Place) =>
+      (a.at - b.at || (a.id < b.id ? -1 : Number(a.id > b.id))) * (newestFirst ? -1 : 1);
     const after = options.after === undefined ? undefined : placeOf(options.after);
     const store = await this.openStore();
     const ahead: Place[] = [];

@@ -77,7 +77,8 @@ export class RunWaits {
       ...{ kind: "approval", ...describe(id, call, key, expires), tool: toolOf(call), schema },
       input: await this.deps.mask(input),
     }));
-    if (!wait.decision) throw new ConclaveError("PAUSED", `"${call.to}" is waiting for approval: conclave approve ${id}`);
+    if (!wait.decision)
+      throw new ConclaveError("PAUSED", `"${call.to}" is waiting for approval: conclave approve ${id}`);
     if (!wait.decision.approved) throw rejection(wait);
     const found = !this.isReplay && (await this.deps.ledger.find(id));
     if (found && isApproval(found.wait) && !found.wait.usedAt) {

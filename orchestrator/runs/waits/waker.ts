@@ -71,7 +71,8 @@ export class Waker {
       if (!owner || !living.get(owner)) void tasks.track(this.attend(reminder));
     }
     // What another process has dealt with is forgotten.
-    for (const [key, { until }] of this.postponed) if (!postponed.has(key) && until < Date.now()) this.postponed.delete(key);
+    for (const [key, { until }] of this.postponed)
+      if (!postponed.has(key) && until < Date.now()) this.postponed.delete(key);
     return next;
   }
 
@@ -84,7 +85,8 @@ export class Waker {
       else this.postponed.set(key, { tries, until: Date.now() + POLL });
     } catch (error) {
       this.postponed.set(key, { tries: tries + 1, until: Date.now() + backoff(tries, RETRY) });
-      if (!this.deps.isClosed()) this.deps.log.warn({ run: runId }, `a run that is due cannot go on yet: ${(error as Error).message}`);
+      if (!this.deps.isClosed())
+        this.deps.log.warn({ run: runId }, `a run that is due cannot go on yet: ${(error as Error).message}`);
     } finally {
       this.waking.delete(key);
     }

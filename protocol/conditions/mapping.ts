@@ -1,7 +1,10 @@
-import { ConclaveError } from "../../protocol/errors.js";
-import { isJsonObject, type Json } from "../../protocol/json.js";
-import { didYouMean } from "../../protocol/settings/suggest.js";
-import type { ConfigPath, ReportProblem } from "./config.js";
+import { ConclaveError } from "../errors.js";
+import { isJsonObject, type Json } from "../json.js";
+import { didYouMean } from "../settings/suggest.js";
+
+/** The keys that lead to a value in a config. */
+export type ConfigPath = (string | number)[];
+export type ReportProblem = (place: ConfigPath, message: string) => void;
 
 /**
  * The values that a path can read during a run. `outputs` is indexed by stage position, with null for a skipped stage.
@@ -15,6 +18,8 @@ export interface PathScope {
   /** Returns a reader of `name`. If `name` is a stage, the stage that reads it will wait for it. */
   reader(name: string, place: ConfigPath): Reader;
   reportProblem: ReportProblem;
+  /** Ordering an absent value is an error, and not just false. */
+  refusesBlanks?: boolean;
 }
 
 const PLACEHOLDER = /\{\{\s*([^{}\s][^{}]*?)\s*\}\}/;

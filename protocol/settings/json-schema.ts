@@ -1,10 +1,10 @@
 import { createRequire } from "node:module";
 import type { ErrorObject } from "ajv";
 import { z } from "zod";
-import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
-import type { PatternJob } from "../../protocol/patterns/job.js";
-import { type Cancellable, PatternRunner } from "../../protocol/patterns/runner.js";
-import { formatProblem, type Problem } from "../../protocol/settings/problems.js";
+import { isJsonObject, type Json, type JsonObject } from "../json.js";
+import type { PatternJob } from "../patterns/job.js";
+import { type Cancellable, PatternRunner } from "../patterns/runner.js";
+import { formatProblem, type Problem } from "./problems.js";
 
 /** A valid value, or the problem that the model should correct. */
 export type Checked = { output: unknown } | { problem: string };

@@ -1,11 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
-import { ConclaveError } from "../../protocol/errors.js";
-import { isJsonObject, type Json } from "../../protocol/json.js";
-import { didYouMean } from "../../protocol/settings/suggest.js";
-import type { ConfigPath } from "./config.js";
-import { compileMapping, compilePath, kindOf, type PathScope, type Reader } from "./mapping.js";
+import { ConclaveError } from "../errors.js";
+import { isJsonObject, type Json } from "../json.js";
+import { didYouMean } from "../settings/suggest.js";
+import { type ConfigPath, compileMapping, compilePath, kindOf, type PathScope, type Reader } from "./mapping.js";
 
-type Test = (value: Json, operand: Json) => boolean;
+type Test = (value: Json, operand: Json, refusesBlanks?: boolean) => boolean;
 
 /** CSV cells and models give numbers as text. */
 function asNumber(value: Json): number {
@@ -29,8 +28,8 @@ function contains(whole: Json, part: Json): boolean {
 }
 
 function ordering(holds: (difference: number) => boolean): Test {
-  return (value, operand) => {
-    if (value === null || (typeof value === "string" && !value.trim())) return false;
+  return (value, operand, refusesBlanks) => {
+    if (!refusesBlanks && (value === null || (typeof value === "string" && !value.trim()))) return false;
     const difference = asNumber(value) - asNumber(operand);
     if (!Number.isNaN(difference)) return holds(difference);
     const problem = `"when" can order only numbers, and was given ${kindOf(value)} and ${kindOf(operand)}`;
@@ -92,7 +91,7 @@ function compileEntry(key: string, expected: Json, names: PathScope, place: Conf
       if (name === "exists" && typeof operand !== "boolean")
         names.reportProblem([...place, name], "must be true or false");
       const readOperand = compileMapping(operand, names, place);
-      return (values) => test(read(values), readOperand(values));
+      return (values) => test(read(values), readOperand(values), names.refusesBlanks);
     }),
   );
 }
