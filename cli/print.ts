@@ -1,3 +1,4 @@
+import type { PausedDetails } from "../protocol/plugin/waits.js";
 import { once } from "node:events";
 import { styleText } from "node:util";
 import type { Json, Result } from "../index.js";
@@ -61,15 +62,19 @@ export async function printResult(result: Result, json: boolean | undefined): Pr
     const text = typeof result.output === "string" ? result.output : asJson(result.output, 2);
     return printLine(process.stdout.isTTY ? printable(text) : text);
   }
-  const approvals =
-    result.error.code === "PAUSED"
-      ? (result.details.approvals as { id: string; plugin: string; input: Json }[])
-      : undefined;
-  const lines = approvals?.map(
-    ({ id, plugin, input }) => `  ${plugin} ${oneLine(input, 100)}\n    conclave approve ${id}`,
-  );
-  const message = lines ? ["waiting for approval", ...lines].join("\n") : result.error.message;
+  const message = result.error.code === "PAUSED" ? whatIsAwaited(result) : result.error.message;
   console.error(`${styled("red", result.error.code, process.stderr)}: ${printable(message)}`);
+}
+
+function whatIsAwaited({ details }: Result): string {
+  const { approvals = [], questions = [], timers = [] } = details as PausedDetails;
+  const awaited = [approvals.length && "approval", questions.length && "an answer", timers.length && "its time"];
+  return [
+    `waiting for ${awaited.filter(Boolean).join(" and ") || "its turn to go on"}`,
+    ...approvals.map(({ id, plugin, input }) => `  ${plugin} ${oneLine(input, 100)}\n    conclave approve ${id}`),
+    ...questions.map(({ id, text }) => `  ${text}\n    conclave answer ${id} VALUE`),
+    ...timers.map(({ plugin, dueAt }) => `  ${plugin} sleeps until ${new Date(dueAt).toISOString()}\n    conclave serve wakes it`),
+  ].join("\n");
 }
 
 /** On a terminal, log lines for people. Anywhere else they stay JSON. */

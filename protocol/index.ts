@@ -12,6 +12,7 @@ export type {
   Approval,
   ApprovalOptions,
   Decision,
+  PausedDetails,
   Period,
   Question,
   QuestionOptions,

@@ -1,12 +1,15 @@
+import { type Json, parseJson } from "../../protocol/json.js";
+import { loginName, waitNote, waitTable } from "../waits.js";
 import { isDeepStrictEqual } from "node:util";
-import { type Command, Option } from "commander";
-import type { RunStatus, TraceNode } from "../../index.js";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { ApproveOptions, ListWaitsOptions, RunStatus, TraceNode } from "../../index.js";
 import { asJson, oneLine, printable, printLine, printResult, styled, table } from "../print.js";
 import { type CommonOptions, command, positiveInteger, withApp } from "../shared.js";
 
 type Options = CommonOptions & { json?: boolean; force?: boolean };
 
 const STATUSES: RunStatus[] = ["queued", "running", "interrupted", "paused", "done", "failed", "cancelled"];
+const KINDS = ["approval", "question", "timer"];
 const LAZY = { lazy: true };
 
 export function register(program: Command): void {
@@ -34,14 +37,48 @@ export function register(program: Command): void {
       }),
     );
 
+  const by = new Option("--by <name>", "who decides (default: your login name)");
+
   recorded("approve <id>", "decide a pending approval, by its id or its run's, and go on with the run")
     .option("--reject", "refuse it")
     .option("--reason <text>", "why")
+    .option("--edit <json>", "the input to use in place of the one that was asked for", json)
     .option("--all", "decide all that the run is waiting for")
+    .addOption(by)
     .addOption(force)
-    .action((id: string, options: Options & { reject?: boolean; reason?: string; all?: boolean }) =>
+    .action((id: string, { edit, by = loginName(), ...options }: Options & ApproveOptions & { edit?: Json }) =>
       withApp(options, async (app, signal) =>
-        printResult(await app.runs.approve(id, { ...options, signal }), options.json),
+        printResult(await app.runs.approve(id, { ...options, input: edit, by, signal }), options.json),
+      ),
+    );
+
+  command(program, "answer <id> <value>")
+    .description("answer a question, by its id or its run's, and go on with the run")
+    .option("--nats <url>", "overrides the config's nats")
+    .option("--json", "take the value as JSON if it is, and print JSON")
+    .addOption(by)
+    .addOption(force)
+    .action((id: string, text: string, { by = loginName(), ...options }: Options & { by?: string }) =>
+      withApp(options, async (app, signal) => {
+        const [value, typed] = options.json && isJson(text) ? [json(text), false] : [text, true];
+        await printResult(await app.runs.answer(id, value, { force: options.force, typed, by, signal }), options.json);
+      }),
+    );
+
+  recorded("waits", "list what runs are waiting for, oldest first")
+    .option("--decided", "list past decisions, newest first")
+    .addOption(new Option("--kind <kind>", "by default, approvals and questions").choices(KINDS))
+    .option("--user <id>", "only this user's")
+    .option("--limit <n>", "how many", positiveInteger, 20)
+    .option("--after <next>", "go on from an earlier page")
+    .action((options: Options & ListWaitsOptions & { decided?: boolean }) =>
+      withApp(
+        options,
+        async ({ runs }) => {
+          const page = await (options.decided ? runs.decisions({ ...options, newestFirst: true }) : runs.waits(options));
+          await printLine(options.json ? asJson(page) : waitTable(page, options.decided === true));
+        },
+        LAZY,
       ),
     );
 
@@ -105,19 +142,36 @@ export function register(program: Command): void {
     );
 }
 
+function json(text: string): Json {
+  try {
+    return parseJson(text);
+  } catch (error) {
+    throw new InvalidArgumentError(`It must be JSON: ${(error as Error).message}`);
+  }
+}
+
+function isJson(text: string): boolean {
+  try {
+    return JSON.parse(text) !== undefined;
+  } catch {
+    return false;
+  }
+}
+
 function tree(node: TraceNode, lead: string, indent: string): string[] {
-  const { plugin, label, duration, usage, error, children } = node;
+  const { plugin, label, duration, usage, error, waits = [], children } = node;
   const tokens =
     usage && usage.inputTokens + usage.outputTokens > 0 && `${usage.inputTokens} in, ${usage.outputTokens} out`;
   const facts = [duration === undefined ? "unfinished" : milliseconds(duration), tokens].filter(Boolean).join(", ");
   const name = printable(label && label !== plugin ? `${plugin} (${label})` : plugin);
   const fault = error ? ` ${styled("red", error.code)} ${oneLine(error.message, 100)}` : "";
+  const notes = waits.map((wait) => `${indent}${children.length ? "│" : " "}  ${styled("dim", waitNote(wait))}`);
   const branches = children.flatMap((child, i) =>
     i === children.length - 1
       ? tree(child, `${indent}└─ `, `${indent}   `)
       : tree(child, `${indent}├─ `, `${indent}│  `),
   );
-  return [`${lead}${name}  ${styled("dim", facts)}${fault}`, ...branches];
+  return [`${lead}${name}  ${styled("dim", facts)}${fault}`, ...notes, ...branches];
 }
 
 function milliseconds(ms: number): string {

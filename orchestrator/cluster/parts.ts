@@ -24,7 +24,7 @@ export interface ClusterParts {
   inFlight: InFlight;
   runs: Pick<Runs, "refusal">;
   supervisor: Pick<Supervisor, "supervise" | "cancel">;
-  recorder: Pick<Recorder, "read" | "enqueue" | "resume" | "conclude">;
+  recorder: Pick<Recorder, "read" | "enqueue" | "resume" | "conclude" | "ifCutOff">;
   newRecording: NewRecording;
   owners: Pick<Owners, "join" | "isAlive" | "isSelf">;
   tasks: Tasks;

@@ -78,3 +78,6 @@ export type Timer = Common & { kind: "timer"; dueAt: number };
 
 /** Something that a stored run waits for. */
 export type Wait = Approval | Question | Timer;
+
+/** What a Result with the error PAUSED has in its `details`. */
+export type PausedDetails = { approvals?: Approval[]; questions?: Question[]; timers?: Timer[] };
