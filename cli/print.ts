@@ -1,7 +1,7 @@
-import type { PausedDetails } from "../protocol/plugin/waits.js";
 import { once } from "node:events";
 import { styleText } from "node:util";
 import type { Json, Result } from "../index.js";
+import type { PausedDetails } from "../protocol/plugin/waits.js";
 
 type Style = Parameters<typeof styleText>[0];
 
@@ -73,7 +73,9 @@ function whatIsAwaited({ details }: Result): string {
     `waiting for ${awaited.filter(Boolean).join(" and ") || "its turn to go on"}`,
     ...approvals.map(({ id, plugin, input }) => `  ${plugin} ${oneLine(input, 100)}\n    conclave approve ${id}`),
     ...questions.map(({ id, text }) => `  ${text}\n    conclave answer ${id} VALUE`),
-    ...timers.map(({ plugin, dueAt }) => `  ${plugin} sleeps until ${new Date(dueAt).toISOString()}\n    conclave serve wakes it`),
+    ...timers.map(
+      ({ plugin, dueAt }) => `  ${plugin} sleeps until ${new Date(dueAt).toISOString()}\n    conclave serve wakes it`,
+    ),
   ].join("\n");
 }
 

@@ -1,5 +1,6 @@
 import { userInfo } from "node:os";
-import type { Decision, Wait, WaitPage } from "../index.js";
+import type { Decision, Wait } from "../index.js";
+import type { WaitPage } from "../orchestrator/runs/waits/lists.js";
 import { oneLine, table } from "./print.js";
 
 const AGES = [

@@ -1,10 +1,12 @@
-import { type Json, parseJson } from "../../protocol/json.js";
-import { loginName, waitNote, waitTable } from "../waits.js";
 import { isDeepStrictEqual } from "node:util";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { ApproveOptions, ListWaitsOptions, RunStatus, TraceNode } from "../../index.js";
+import type { RunStatus, TraceNode } from "../../index.js";
+import type { ApproveOptions } from "../../orchestrator/runs/waits/decisions.js";
+import type { ListWaitsOptions } from "../../orchestrator/runs/waits/lists.js";
+import { type Json, parseJson } from "../../protocol/json.js";
 import { asJson, oneLine, printable, printLine, printResult, styled, table } from "../print.js";
 import { type CommonOptions, command, positiveInteger, withApp } from "../shared.js";
+import { loginName, waitNote, waitTable } from "../waits.js";
 
 type Options = CommonOptions & { json?: boolean; force?: boolean };
 
@@ -75,7 +77,9 @@ export function register(program: Command): void {
       withApp(
         options,
         async ({ runs }) => {
-          const page = await (options.decided ? runs.decisions({ ...options, newestFirst: true }) : runs.waits(options));
+          const page = await (options.decided
+            ? runs.decisions({ ...options, newestFirst: true })
+            : runs.waits(options));
           await printLine(options.json ? asJson(page) : waitTable(page, options.decided === true));
         },
         LAZY,
