@@ -9,12 +9,14 @@ export type { ConversationId, ConversationMessage, NewMessage } from "./orchestr
 export type { Changes } from "./orchestrator/lifecycle/deploy.js";
 export type { PluginStatus } from "./orchestrator/lifecycle/status.js";
 export type { RunOptions } from "./orchestrator/runs/options.js";
-export type { Approval, RunRecord, RunStatus } from "./orchestrator/runs/records.js";
+export type { RunRecord, RunStatus } from "./orchestrator/runs/records.js";
 export type { Route } from "./orchestrator/runs/route.js";
 export type { RunFilter } from "./orchestrator/runs/run-filter.js";
 export type { RunStream } from "./orchestrator/runs/stream.js";
 export type { DayTotals } from "./orchestrator/runs/totals.js";
 export type { TraceNode } from "./orchestrator/runs/trace.js";
+export type { AnswerOptions, ApproveOptions } from "./orchestrator/runs/waits/decisions.js";
+export type { ListWaitsOptions, WaitPage } from "./orchestrator/runs/waits/lists.js";
 export type { KnowledgeReply } from "./plugins/knowledge/knowledge.js";
 export { fromLanguageModel } from "./plugins/models/language-model.js";
 export * from "./protocol/index.js";

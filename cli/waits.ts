@@ -1,6 +1,5 @@
 import { userInfo } from "node:os";
-import type { Decision, Wait } from "../index.js";
-import type { WaitPage } from "../orchestrator/runs/waits/lists.js";
+import type { Decision, Wait, WaitPage } from "../index.js";
 import { oneLine, table } from "./print.js";
 
 const AGES = [

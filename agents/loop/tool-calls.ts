@@ -1,3 +1,4 @@
+import { approvalFor } from "../../protocol/conditions/approval.js";
 import { ConclaveError, type ErrorData, isInterruption } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Context, Reply } from "../../protocol/plugin/context.js";
@@ -115,7 +116,15 @@ async function callTool(
   if (checked && "problem" in checked) {
     throw new ConclaveError("INVALID_INPUT", `invalid input for "${name}": ${checked.problem}`);
   }
-  return ctx.ask(name, input, { timeout, approval });
+  const needed = approvalFor(approval, input);
+  const reply = await ctx.ask(name, input, { timeout, approval: needed && { ...needed, schema: schema?.json } });
+  const { approvedInput } = reply.details;
+  if (!reply.ok || approvedInput === undefined) return reply;
+  // The model would otherwise tell the user that what it asked for was done.
+  return {
+    ...reply,
+    output: { note: "A person changed the input before approving", input: approvedInput, output: reply.output },
+  };
 }
 
 /** Handles a call to one of the loop's own tools: opening a group, or handing off. */

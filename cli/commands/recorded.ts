@@ -1,8 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { RunStatus, TraceNode } from "../../index.js";
-import type { ApproveOptions } from "../../orchestrator/runs/waits/decisions.js";
-import type { ListWaitsOptions } from "../../orchestrator/runs/waits/lists.js";
+import type { ApproveOptions, ListWaitsOptions, RunStatus, TraceNode } from "../../index.js";
 import { type Json, parseJson } from "../../protocol/json.js";
 import { asJson, oneLine, printable, printLine, printResult, styled, table } from "../print.js";
 import { type CommonOptions, command, positiveInteger, withApp } from "../shared.js";

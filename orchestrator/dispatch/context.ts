@@ -43,7 +43,7 @@ import type { HostContext } from "../../protocol/plugin/instance.js";
 import { logOf } from "../../protocol/plugin/log.js";
 import { serviceClient } from "../../protocol/plugin/service.js";
 import { WaitRequests } from "../../protocol/plugin/wait-requests.js";
-import type { Period, QuestionOptions, WaitRequest } from "../../protocol/plugin/waits.js";
+import type { Period, QuestionOptions, SleepOptions, WaitRequest } from "../../protocol/plugin/waits.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
@@ -171,8 +171,8 @@ export class PluginContext implements HostContext {
     return this.#wait((requests) => requests.question(question)) as Promise<T>;
   }
 
-  sleep(period: Period): Promise<void> {
-    return forgettable(this.#wait((requests) => requests.sleep(period)).then(() => {}));
+  sleep(period: Period, options?: SleepOptions): Promise<void> {
+    return forgettable(this.#wait((requests) => requests.sleep(period, options)).then(() => {}));
   }
 
   async wait(request: WaitRequest): Promise<Json> {

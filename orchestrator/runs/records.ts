@@ -4,8 +4,6 @@ import type { Json } from "../../protocol/json.js";
 import type { Budget, Result, Utterance } from "../../protocol/plugin/context.js";
 import type { ListOptions, Space, Store, Stored } from "../../protocol/plugin/store.js";
 
-export type { Approval } from "../../protocol/plugin/waits.js";
-
 /** Of run records and all that hangs on them. */
 export const FORMAT = 1;
 

@@ -2,7 +2,7 @@ import type { ConclaveError, ErrorData } from "../errors.js";
 import type { Json, JsonObject } from "../json.js";
 import type { Spend, Usage, Utterance } from "../wire/values.js";
 import type { Program, SpawnOptions } from "./program.js";
-import type { ApprovalOptions, Period, QuestionOptions } from "./waits.js";
+import type { ApprovalOptions, Period, QuestionOptions, SleepOptions } from "./waits.js";
 
 export type { Program, ProgramExit, SpawnOptions } from "./program.js";
 export type { Spend, Usage, Utterance };
@@ -140,7 +140,7 @@ export interface Context<C = unknown, S = unknown> {
    */
   question<T = Json>(question: QuestionOptions<T>): Promise<T>;
   /** Pauses the run for this long, in the same way. It holds no memory and no worker meanwhile. */
-  sleep(period: Period): Promise<void>;
+  sleep(period: Period, options?: SleepOptions): Promise<void>;
   /** The run is a replay, which must leave no mark on live state. */
   readonly replaying: boolean;
 

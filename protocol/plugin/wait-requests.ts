@@ -1,7 +1,7 @@
 // The checks of `ctx.question` and `ctx.sleep`. They run beside the plugin's code, so they use no zod and no Node API.
 import { ConclaveError } from "../errors.js";
 import { copyJson, isJsonObject, type JsonObject } from "../json.js";
-import type { ApprovalOptions, Period, QuestionOptions, WaitRequest } from "./waits.js";
+import type { ApprovalOptions, Period, QuestionOptions, SleepOptions, WaitRequest } from "./waits.js";
 
 const invalid = (message: string) => new ConclaveError("INVALID_INPUT", message);
 
@@ -20,13 +20,14 @@ export class WaitRequests {
       to: to ?? "user",
       schema: schema == null ? undefined : jsonSchemaOf(schema),
       period: timeout == null || timeout === Infinity ? undefined : checkPeriod(timeout),
-      nth: this.count(text),
+      nth: this.count(`question ${text}`),
     };
   }
 
-  /** A sleep is known by its place alone, since its length is often worked out from the clock. */
-  sleep(period: Period): WaitRequest {
-    return { kind: "timer", period: checkPeriod(period), nth: this.count("") };
+  /** A sleep is known by its step and its place, since its length is often worked out from the clock. */
+  sleep(period: Period, options?: SleepOptions): WaitRequest {
+    const step = String(options?.step ?? "");
+    return { kind: "timer", period: checkPeriod(period), step, nth: this.count(`timer ${step}`) };
   }
 
   private count(name: string): number {

@@ -16,6 +16,9 @@ export interface QuestionOptions<T = Json> {
   timeout?: Period;
 }
 
+/** `step` names a sleep. Sleeps that may begin in any order need one each. */
+export type SleepOptions = { step?: string };
+
 export type ApprovalOptions = {
   /** Milliseconds after which the call is rejected, if nobody has decided. */
   expires?: number;
@@ -26,7 +29,7 @@ export type ApprovalOptions = {
 /** A question or a sleep, as a `ctx` passes it on. `nth` tells apart the equal waits of one call. */
 export type WaitRequest = { nth: number; period?: Period } & (
   | { kind: "question"; text: string; schema?: JsonObject; to: "user" | "staff" }
-  | { kind: "timer" }
+  | { kind: "timer"; step: string }
 );
 
 /** How a wait ended. */

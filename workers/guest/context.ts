@@ -36,7 +36,7 @@ import type { LocalInstance } from "../../protocol/plugin/instance.js";
 import { logOf } from "../../protocol/plugin/log.js";
 import { invokeService, serviceClient } from "../../protocol/plugin/service.js";
 import { WaitRequests } from "../../protocol/plugin/wait-requests.js";
-import type { Period, QuestionOptions, WaitRequest } from "../../protocol/plugin/waits.js";
+import type { Period, QuestionOptions, SleepOptions, WaitRequest } from "../../protocol/plugin/waits.js";
 import type { CallFields, PluginSpec } from "../frames.js";
 import type { HostClient } from "./host-client.js";
 import { logEntry } from "./log-entry.js";
@@ -146,8 +146,8 @@ export class GuestContext implements Context {
     return this.#wait((requests) => requests.question(question)) as Promise<T>;
   }
 
-  sleep(period: Period): Promise<void> {
-    return forgettable(this.#wait((requests) => requests.sleep(period)).then(() => {}));
+  sleep(period: Period, options?: SleepOptions): Promise<void> {
+    return forgettable(this.#wait((requests) => requests.sleep(period, options)).then(() => {}));
   }
 
   get signal(): AbortSignal {

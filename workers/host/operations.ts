@@ -28,7 +28,7 @@ const fields = z.custom<JsonObject>(isJsonObject);
 const waiting = z.object({ nth: z.int(), period: z.union([text, z.number()]).optional() });
 const waitRequest = z.discriminatedUnion("kind", [
   waiting.extend({ kind: z.literal("question"), text, schema: fields.optional(), to: z.enum(["user", "staff"]) }),
-  waiting.required().extend({ kind: z.literal("timer") }),
+  waiting.required().extend({ kind: z.literal("timer"), step: text }),
 ]);
 
 /** The host says who logged a line, and when. */

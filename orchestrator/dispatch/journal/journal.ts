@@ -156,7 +156,12 @@ export class Journal {
       const message = `"${call.to}" cannot wait in a run that is not recorded; set store: sqlite, or record: true`;
       throw new ConclaveError("PERMISSION_DENIED", message);
     }
-    const name = JSON.stringify([call.to, request.kind === "question" && request.text, request.nth]);
+    const name = JSON.stringify([
+      call.to,
+      request.kind,
+      request.kind === "timer" ? request.step : request.text,
+      request.nth,
+    ]);
     try {
       return await this.recording.wait(call, this.keyOf(call), this.decisionKey(call, name), request);
     } catch (thrown) {

@@ -96,7 +96,8 @@ export class RunWaits {
     const id = waitIdOf(this.runId, name);
     const wait = await this.open(id, async () => {
       const common = describe(id, call, key, length);
-      if (request.kind === "timer") return { kind: "timer", ...common, dueAt: common.dueAt as number };
+      if (request.kind === "timer")
+        return { kind: "timer", ...common, label: request.step || common.label, dueAt: common.dueAt as number };
       const { text, schema, to } = request;
       await checkerOf(schema);
       return { kind: "question", ...common, text: await this.deps.mask(text), schema, to };
