@@ -12,6 +12,7 @@ const OTHER_DOCUMENTS: Record<string, string> = {
   "xl/workbook.bin": "it is a binary workbook; save it as XLSX",
   "META-INF/manifest.xml": "it is an OpenDocument file; save it as XLSX or CSV",
 };
+const MAX_CELLS = 20_000_000;
 const CHUNK = 2 ** 16;
 
 /** Finds the one file of rows in a zip. Sizes are checked before anything is unpacked. */
@@ -20,6 +21,8 @@ export function unpack(zip: Buffer, isInner = false): Packed {
   unzip(zip, (name, size) => !sizes.set(name, size));
   if (sizes.has(WORKBOOK)) {
     requireFit([...sizes].reduce((sum, [name, size]) => sum + (/\.(xml|rels)$/.test(name) ? size : 0), 0));
+    const sheets = unzip(zip, (name) => /^xl\/worksheets\/[^/]+\.xml$/.test(name));
+    for (const sheet of Object.values(sheets)) requireCompact(Buffer.from(sheet).toString("latin1"));
     return { workbook: zip };
   }
   for (const [name, cause] of Object.entries(OTHER_DOCUMENTS)) if (sizes.has(name)) throw new Error(cause);
@@ -33,6 +36,23 @@ export function unpack(zip: Buffer, isInner = false): Packed {
   requireFit(sizes.get(name) as number);
   const bytes = unzip(zip, (each) => each === name)[name] as Uint8Array;
   return /\.xlsx$/i.test(name) ? unpack(Buffer.from(bytes), true) : { name, chunks: chunksOf(bytes) };
+}
+
+/** The reader fills the whole rectangle up to the farthest value, so one stray cell could use up all memory. */
+function requireCompact(sheet: string): void {
+  let [rows, columns] = [0, 0];
+  for (const [, letters = "", row] of sheet.matchAll(/[<:]c [^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>]*(?<!\/)>/g)) {
+    rows = Math.max(rows, Number(row));
+    columns = Math.max(
+      columns,
+      [...letters].reduce((sum, letter) => sum * 26 + letter.charCodeAt(0) - 64, 0),
+    );
+    if (rows * columns > MAX_CELLS) {
+      throw new Error(
+        `a sheet spans over ${MAX_CELLS} cells, as far as ${letters}${row}; delete stray cells, or save it as CSV`,
+      );
+    }
+  }
 }
 
 function unzip(zip: Buffer, isWanted: (name: string, size: number) => boolean): Unzipped {

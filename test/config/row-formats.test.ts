@@ -66,6 +66,14 @@ test.each([
   ["a.yml", `# Cases\ntests:\n${YAML}`, [3, 5]],
   ["nlu.yml", RASA, [5, 11]],
   ["a.xlsx", xlsx([], [[], ["Export of tickets"], [], ...TABLE]), [5, 6]],
+  [
+    "a.xlsx",
+    xlsx(
+      [["Help desk"], ["Exported today"]],
+      TABLE.map((row) => ["", ...row]),
+    ),
+    [2, 3],
+  ],
   ["a.zip", zip({ "README.md": "", "__MACOSX/._a.csv": "", "data/a.csv": TABLE.join("\n") }), [2, 3]],
   ["a.zip", zip({ "a.xlsx": xlsx(TABLE) }), [2, 3]],
 ])("%s gives its rows and their lines (case %#)", async (name, content, lines) => {
@@ -101,6 +109,12 @@ test.each([
   ["a.yaml", "- a: [1\n", "not valid YAML"],
   ["a.zip", zip({ "train.csv": "a", "test.csv": "a" }), "a zip that holds train.csv, test.csv"],
   ["a.zip", zip({ "a.csv": "a" }).subarray(0, 30), "damaged"],
+  ["a.xlsx", xlsx(TABLE, TABLE), 'the sheets "S1" and "S2" both have rows'],
+  [
+    "a.xlsx",
+    zip({ "xl/workbook.xml": "", "xl/worksheets/a.xml": '<c r="XFD1048576"><v>1</v></c>' }),
+    "as far as XFD1048576",
+  ],
   ["a.xls", Buffer.from("d0cf11e0a1b11ae1", "hex"), "old Excel file"],
   ["a.csv", "1,Refund\n2,Late\n", "looks like data"],
   ["a.csv", "Broken,lamp\nLate,order\nDim,lamp\n", "looks like data"],
