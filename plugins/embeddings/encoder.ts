@@ -1,6 +1,7 @@
 import { Piscina } from "piscina";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Outcome, Task } from "../../protocol/pool/thread.js";
+import { closeGate, type Gate, makeGate } from "./gate.js";
 import type { ModelSettings } from "./session.js";
 
 /** The most that the thread is given at once, which bounds how long another caller or a shutdown waits for it. */
@@ -8,6 +9,11 @@ const BATCH_TEXTS = 64;
 const BATCH_CHARACTERS = 8_000;
 
 type Job = { texts: string[]; resolve(vectors: Float32Array[]): void; reject(error: unknown): void };
+
+const gates = new Set<Gate>();
+process.on("exit", () => {
+  for (const gate of gates) closeGate(gate);
+});
 
 const fileUrl = (path: string): string => new URL(path, import.meta.url).href;
 
@@ -38,12 +44,14 @@ export class Encoder {
     minThreads: 1,
     maxThreads: 1,
   }).on("error", () => {});
+  readonly #gate = makeGate();
   readonly #waiting: Job[] = [];
   #draining: Promise<void> | undefined;
   #running: Promise<unknown> | undefined;
 
-  async load(settings: ModelSettings): Promise<void> {
-    await this.#run("load", settings);
+  async load(settings: Omit<ModelSettings, "gate">): Promise<void> {
+    gates.add(this.#gate);
+    await this.#run("load", { ...settings, gate: this.#gate });
   }
 
   async embed(texts: string[], signal: AbortSignal): Promise<number[][]> {
@@ -65,6 +73,7 @@ export class Encoder {
     // Ending a thread in the middle of a native call can abort the process.
     await Promise.allSettled([this.#draining, this.#running]);
     await this.#thread.destroy();
+    gates.delete(this.#gate);
   }
 
   async #drain(): Promise<void> {

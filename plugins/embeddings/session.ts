@@ -6,8 +6,10 @@ import { join } from "node:path";
 import { Tokenizer } from "@huggingface/tokenizers";
 import { ConclaveError } from "../../protocol/errors.js";
 import { FILES } from "./files.js";
+import { type Gate, throughGate } from "./gate.js";
 
 export type ModelSettings = {
+  gate: Gate;
   runtime: string;
   folder: string;
   file?: string;
@@ -23,7 +25,13 @@ type Runtime = {
   InferenceSession: { create(path: string, options: object): Promise<Session> };
   Tensor: new (type: "int64", data: BigInt64Array, dims: number[]) => Tensor;
 };
-type Model = { runtime: Runtime; session: Session; tokenize(text: string): number[]; pooling: "mean" | "cls" };
+type Model = {
+  gate: Gate;
+  runtime: Runtime;
+  session: Session;
+  tokenize(text: string): number[];
+  pooling: "mean" | "cls";
+};
 
 /** Padded tokens in one pass through the model. Larger passes fall out of the processor's cache. */
 const PASS_TOKENS = 512;
@@ -32,7 +40,11 @@ const CHARACTERS_PER_TOKEN = 32;
 
 let model: Model;
 
-export async function load({ folder, file, threads, ...settings }: ModelSettings): Promise<void> {
+export async function load(settings: ModelSettings): Promise<void> {
+  model = await throughGate(settings.gate, () => open(settings));
+}
+
+async function open({ gate, folder, file, threads, ...settings }: ModelSettings): Promise<Model> {
   const locate = (...names: string[]): string => {
     const path = names.map((name) => join(folder, name)).find(existsSync);
     if (!path) throw new Error(`it has no ${names.join(" or ")}`);
@@ -55,7 +67,7 @@ export async function load({ folder, file, threads, ...settings }: ModelSettings
       // The last token is the one that marks the end.
       return ids.length > limit ? [...ids.slice(0, limit - 1), ...ids.slice(-1)] : ids;
     };
-    model = { runtime, session, tokenize, pooling: settings.pooling ?? (usesFirstToken ? "cls" : "mean") };
+    return { gate, runtime, session, tokenize, pooling: settings.pooling ?? (usesFirstToken ? "cls" : "mean") };
   } catch (error) {
     throw new ConclaveError("INVALID_CONFIG", `cannot load the model in ${folder}: ${(error as Error).message}`);
   }
@@ -89,7 +101,7 @@ async function forward(rows: number[][], width: number): Promise<Tensor> {
   const feeds = Object.entries(inputs)
     .filter(([name]) => session.inputNames.includes(name))
     .map(([name, data]) => [name, new runtime.Tensor("int64", data, [rows.length, width])]);
-  const outputs = await session.run(Object.fromEntries(feeds));
+  const outputs = await throughGate(model.gate, () => session.run(Object.fromEntries(feeds)));
   return (outputs.sentence_embedding ?? outputs[session.outputNames[0] as string]) as Tensor;
 }
 

@@ -1,4 +1,5 @@
 // Needs ONNX Runtime and the hub; see .ci/steps/knowledge.
+import { spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { modelFolder } from "#plugins/embeddings/hub.js";
@@ -43,6 +44,15 @@ it("serves recall from a folder, and goes on after a call is cancelled", async (
   expect((await run({ op: "search", text: "any pets?" }, ana)).output.memories).toMatchObject([
     { text: "I have a kitten" },
   ]);
+});
+
+it("lets the process exit in the middle of a batch", () => {
+  const program = `import { createConclave } from "conclave-agents";
+    const app = await createConclave({ plugins: { mini: { use: "local-embeddings", config: { model: "${MODEL}" } } } });
+    await app.run({ embed: ["warm"] }, { agent: "mini" });
+    app.run({ embed: Array.from({ length: 2000 }, (_, i) => "some words ".repeat(30) + i) }, { agent: "mini" });
+    setTimeout(() => process.exit(0), 300);`;
+  expect(spawnSync(process.execPath, ["--input-type=module", "-e", program], { cwd: ROOT }).status).toBe(0);
 });
 
 it("names what a model's folder lacks", async () => {
