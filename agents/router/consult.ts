@@ -88,17 +88,40 @@ function quote(text: string): string {
   return JSON.stringify(headOf(text, MAX_QUOTE));
 }
 
-/** Accepts one choice in any wrapping, such as `['billing']`, `**Billing.**` or `{"route": "billing"}`. */
+/** The names under which a model gives its choice. */
+const KEYS = "answer|category|label|route|agent|intent|choice";
+const JSON_FIELD = new RegExp(`["'](?:${KEYS})["']\\s*:\\s*["']([^"']+)["']`, "gi");
+const LEAD_IN = new RegExp(`^\\W*(?:the )?(?:${KEYS})(?: is\\b|\\W{0,4}[:：])`, "i");
+const BEFORE_COMMENT = /[:：(\n]| [-–—] |\. /;
+
+/**
+ * Accepts one choice in any wrapping, such as `['billing']`, `**Billing.**` or `{"route": "billing"}`, and with a
+ * comment after it, such as `billing: Charges`. A choice that is merely mentioned does not count.
+ */
 function recognise(reply: string, choices: Choice[]): Choice | undefined {
   const answer = withoutThoughts(reply);
   const exact = choices.find(({ label }) => label === answer);
   if (exact) return exact;
   const unfenced = answer.replace(/^```\w*\n/, "");
-  const unlabelled = unfenced.replace(/^\W*(answer|category|label|route|agent|intent|choice)\W{0,4}[:：]/i, "");
-  const said = [unfenced, unlabelled].map(skeleton).filter(Boolean);
-  const named = choices.filter(({ label }) => said.includes(skeleton(label)));
+  const unlabelled = unfenced.replace(LEAD_IN, "").trim();
+  const fields = [...unfenced.matchAll(JSON_FIELD)].map((match) => match[1] as string);
+  const head = unlabelled.split(BEFORE_COMMENT, 1);
+  // A reply that lists several choices, one on each line, has chosen none.
+  const heads = unlabelled.split("\n").flatMap((line) => line.split(BEFORE_COMMENT, 1));
+  return (
+    onlyChoice([unfenced, unlabelled], choices) ??
+    onlyChoice(fields, choices) ??
+    (onlyChoice(head, choices) && onlyChoice(heads, choices))
+  );
+}
+
+/** Returns the choice that these texts name by its label, or else by its agent. */
+function onlyChoice(texts: string[], choices: Choice[]): Choice | undefined {
+  const said = new Set(texts.map(skeleton).filter(Boolean));
+  const named = choices.filter(({ label }) => said.has(skeleton(label)));
   if (named.length > 0) return named.length === 1 ? named[0] : undefined;
-  return choices.find(({ agent }) => said.includes(skeleton(agent)));
+  const routed = choices.filter(({ agent }) => said.has(skeleton(agent)));
+  return routed.every(({ agent }) => agent === routed[0]?.agent) ? routed[0] : undefined;
 }
 
 function skeleton(name: string): string {

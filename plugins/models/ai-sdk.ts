@@ -6,6 +6,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { ConfigScope } from "../../protocol/plugin/plugin.js";
 import { type EmbeddingModel, type LanguageModel, toProvider } from "./language-model.js";
 import { defineModel } from "./model.js";
+import { proxiedFetch } from "./proxy.js";
 import { limitedFetch, maxReplySize } from "./reply-size.js";
 import { httpUrl, namesAModel, providerSettings } from "./settings.js";
 
@@ -54,10 +55,11 @@ export default defineModel({
         settings: z.record(z.string(), z.json()).optional(),
       })
       .check(namesAModel),
-  async setup({ config }) {
+  async setup(ctx) {
+    const { config } = ctx;
     const { apiKey, baseUrl, headers, model, embeddingModel } = config;
     const create = findFactory(await import(pathToFileURL(config.package).href), config.factory);
-    const fetch = limitedFetch(maxReplySize(config));
+    const fetch = limitedFetch(maxReplySize(config), proxiedFetch(ctx));
     const provider = create({ apiKey, baseURL: baseUrl, headers, fetch, ...config.settings });
     const embedding = embeddingModel && (provider.embeddingModel ?? provider.textEmbeddingModel)?.(embeddingModel);
     return toProvider(model ? provider.languageModel(model) : undefined, embedding || undefined);

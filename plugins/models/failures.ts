@@ -11,7 +11,12 @@ const CONTEXT_FULL =
   /context[ _](length|window|size)|(prompt|input) is too long|maximum prompt length|input token count|too many tokens/i;
 const UNKNOWN_MODEL = /model.{0,120}(not[ _](found|exist))|(unknown|invalid|no such) model/i;
 const BAD_KEY = /(invalid|incorrect)[ _]api[ _]key|api key not valid/i;
-const NO_CREDIT = /insufficient_quota/;
+const NO_CREDIT = /insufficient_quota|credit balance is too low|reached your specified.{0,20} API usage limits/i;
+const FILTERED = /"content_filter"|content_policy_violation|ResponsibleAIPolicyViolation/;
+const MALFORMED_CALL = /malformed_(function_call|response)|unexpected_tool_call|too_many_tool_calls/i;
+/** Gemini's reasons for withholding a reply, beyond those that the SDK knows. */
+const WITHHELD = /^(LANGUAGE|IMAGE_\w+)$/;
+const BROKEN_OFF = /error|abort|cancel|timeout|insufficient|interrupt|incomplete|pause_turn|missing_|^other$/i;
 const STALLS: unknown[] = ["UND_ERR_HEADERS_TIMEOUT", "UND_ERR_BODY_TIMEOUT"];
 const MAX_CAUSES = 8;
 
@@ -46,7 +51,8 @@ export function explain(thrown: unknown, { plugin, modelId }: ModelIdentity): Co
   if (status === 402 || NO_CREDIT.test(evidence)) {
     return fail("RATE_LIMITED", "is out of credit; top up the provider account", { retryable: false });
   }
-  const retryAfter = responseHeaders && readRetryAfter(responseHeaders);
+  if (status === 400 && FILTERED.test(evidence)) return fail("INVALID_OUTPUT", "declined to answer, or was filtered");
+  const retryAfter = (responseHeaders && readRetryAfter(responseHeaders)) ?? readRetryInfo(responseBody);
   if (status === 429) return fail("RATE_LIMITED", "is rate limited", { retryAfter });
   if (status === 413 || CONTEXT_FULL.test(evidence)) {
     const fix = "shorten the input, or lower the agent's memory.tokens, memory.turns or maxResultLength";
@@ -88,25 +94,40 @@ function readRetryAfter(headers: Record<string, string>): number | undefined {
   return wait === undefined ? undefined : Math.max(0, wait);
 }
 
+/** Gemini gives the wait in the body, as the `retryDelay` of a `google.rpc.RetryInfo`. */
+function readRetryInfo(body: string): number | undefined {
+  const seconds = /"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"/.exec(body)?.[1];
+  return seconds === undefined ? undefined : Number(seconds) * 1000;
+}
+
+function finishOf({ finishReason }: Generated): { unified?: string; raw?: string } {
+  return typeof finishReason === "object" ? finishReason : { unified: finishReason };
+}
+
+/** Gemini ends a reply in this way when its model has tried to call a tool, and failed. */
+export function hasMalformedCall(generated: Generated): boolean {
+  return MALFORMED_CALL.test(finishOf(generated).raw ?? "");
+}
+
 /** Throws if the model's reply is incomplete. */
-export function assertComplete({ finishReason, error, content }: Generated, identity: ModelIdentity): void {
-  const { unified, raw = unified } = typeof finishReason === "object" ? finishReason : { unified: finishReason };
+export function assertComplete(generated: Generated, identity: ModelIdentity): void {
+  const { error, content } = generated;
+  const { unified, raw = "" } = finishOf(generated);
   const model = `model "${identity.plugin}"`;
   if (error !== undefined) {
     const explained = explain(error, identity);
     throw explained.code === "PLUGIN_FAILED" ? new ConclaveError("UNAVAILABLE", explained.message) : explained;
   }
-  if (unified === "stop" || unified === "tool-calls") return;
-  if (unified === "length" || /length|max_tokens/i.test(raw ?? "")) {
+  if (unified === "length" || /length|max_tokens/i.test(raw)) {
     const fix = "raise maxTokens, or ask for a shorter answer";
     throw new ConclaveError("INVALID_OUTPUT", `the reply of ${model} was cut off by the token limit; ${fix}`);
   }
-  if (unified === "content-filter") {
+  if (unified === "content-filter" || WITHHELD.test(raw)) {
     const said = content.find((part) => part.type === "text")?.text.slice(0, MAX_QUOTE);
     throw new ConclaveError("INVALID_OUTPUT", `${model} declined to answer, or was filtered${said ? `: ${said}` : ""}`);
   }
   // Servers have words of their own for a normal end, such as "eos", so an unknown one is not a failure.
-  if (!unified || unified === "error" || /error|abort|cancel|timeout|insufficient/i.test(raw ?? "")) {
+  if (!["stop", "tool-calls", "other", "unknown"].includes(unified ?? "") || BROKEN_OFF.test(raw)) {
     throw new ConclaveError("UNAVAILABLE", `the reply of ${model} broke off before its end${raw ? ` (${raw})` : ""}`);
   }
 }

@@ -5,19 +5,17 @@ import type {
   LanguageModelV3FinishReason,
   LanguageModelV3Reasoning,
   LanguageModelV3Text,
-  LanguageModelV3Usage,
 } from "@ai-sdk/provider";
-import type { Chunk } from "../../protocol/plugin/context.js";
 import { replyMeter } from "./reply-size.js";
+import type { ProviderUsage, RunningCount } from "./usage.js";
 
-/** Version 2 of the provider interface has flat counts and a bare finish reason; 3 and 4 agree. */
-type FlatUsage = { inputTokens?: number; outputTokens?: number; cachedInputTokens?: number };
+export type Delta = { type: "text" | "reasoning"; text: string };
 
 export type Generated = {
   content: LanguageModelV3Content[];
-  /** The finish reason is absent when a stream ended without one. */
+  /** The finish reason is absent when a stream ended without one, and a bare word in version 2 of the interface. */
   finishReason?: LanguageModelV3FinishReason | string;
-  usage?: LanguageModelV3Usage | FlatUsage;
+  usage?: ProviderUsage;
   /** The error that broke the stream. Usage may follow the error, so reading continues. */
   error?: unknown;
 };
@@ -30,30 +28,17 @@ type Block = LanguageModelV3Text | LanguageModelV3Reasoning;
  */
 const PART_BYTES = 16;
 
-export type Tokens = { input: number; cached: number; output: number };
-
-/** Returns undefined when the provider reported no usage. */
-export function countTokens(usage: Generated["usage"]): Tokens | undefined {
-  const { inputTokens, outputTokens } = usage ?? {};
-  const input = typeof inputTokens === "object" ? inputTokens.total : inputTokens;
-  const output = typeof outputTokens === "object" ? outputTokens.total : outputTokens;
-  if (input === undefined && output === undefined) return undefined;
-  const cached = typeof inputTokens === "object" ? inputTokens.cacheRead : (usage as FlatUsage).cachedInputTokens;
-  // xAI leaves reasoning out of its count of output, but not out of the total or the bill.
-  const total = Number((usage as LanguageModelV3Usage).raw?.total_tokens) || 0;
-  return { input: input ?? 0, cached: cached ?? 0, output: Math.max(output ?? 0, total - (input ?? 0)) };
-}
-
 /** Returns the same result as `doGenerate`, and streams text and reasoning as they arrive. */
 export async function generateStreaming(
   model: LanguageModelV3,
   options: LanguageModelV3CallOptions,
-  write: (chunk: Chunk) => Promise<void>,
+  write: (delta: Delta) => Promise<void>,
+  running: RunningCount,
   maxSize: number,
 ): Promise<Generated> {
   const generated: Generated = { content: [] };
   const blocks = new Map<string, Block>();
-  const { stream } = await model.doStream(options);
+  const { stream } = await model.doStream({ ...options, includeRawChunks: true });
   // A model that was made in code has its own connection, so its size is measured from its parts.
   const count = replyMeter(maxSize);
   for await (const part of stream) {
@@ -75,9 +60,16 @@ export async function generateStreaming(
         block.providerMetadata = part.providerMetadata ?? block.providerMetadata;
         if (!("delta" in part) || !part.delta) break;
         block.text += part.delta;
+        running.addDelta();
         await write({ type, text: part.delta });
         break;
       }
+      case "raw":
+        running.read(part.rawValue);
+        break;
+      case "tool-input-delta":
+        if (part.delta) running.addDelta();
+        break;
       case "tool-call":
         generated.content.push(part);
         break;

@@ -6,6 +6,7 @@ import type {
 } from "@ai-sdk/provider";
 import { isJsonObject, type JsonObject, parseJson } from "../../protocol/json.js";
 import type { ModelMessage, ModelReply, ModelRequest } from "../../protocol/plugin/model.js";
+import { decodeOnce } from "./arguments.js";
 import type { ModelSettings } from "./settings.js";
 import { toStrict } from "./strict.js";
 
@@ -13,12 +14,20 @@ type Options = SharedV3ProviderOptions | undefined;
 type Part = Extract<LanguageModelV3Message, { role: "assistant" }>["content"][number];
 
 /** A reply's `metadata` holds its parts with the provider's annotations, such as the signature on each thought. */
-type ReplyMetadata = { parts: { type: "text" | "reasoning"; text: string; providerOptions?: Options }[] };
+type ReplyMetadata = { parts: (MarkedText | CallPlace)[] };
+type MarkedText = { type: "text" | "reasoning"; text: string; providerOptions?: Options };
+/** The place of the reply's next tool call, since providers want the parts back in their order. */
+type CallPlace = { type: "tool-call" };
 
 /** Turns a request into the options of the AI SDK's provider interface. */
-export function toCallOptions(request: ModelRequest, settings: ModelSettings): LanguageModelV3CallOptions {
+export function toCallOptions(
+  request: ModelRequest,
+  settings: ModelSettings,
+  provider = "",
+): LanguageModelV3CallOptions {
   const { tools, schema } = request;
   const strict = schema && toStrict(schema);
+  const options = provider.endsWith(".responses") ? withoutStorage(settings.providerOptions) : settings.providerOptions;
   const prompt: LanguageModelV3Message[] = [];
   for (const message of request.messages) {
     const next = toMessage(message);
@@ -35,8 +44,13 @@ export function toCallOptions(request: ModelRequest, settings: ModelSettings): L
     responseFormat: schema && { type: "json", schema: strict ?? schema },
     temperature: request.temperature ?? settings.temperature,
     maxOutputTokens: request.maxTokens ?? settings.maxTokens,
-    providerOptions: schema && !strict ? withoutStrictMode(settings.providerOptions) : settings.providerOptions,
+    providerOptions: schema && !strict ? withoutStrictMode(options) : options,
   };
+}
+
+/** With storage on, OpenAI's package sends history as references, which an account with zero retention cannot use. */
+function withoutStorage(options: Options): Options {
+  return { ...options, openai: { store: false, ...options?.openai }, azure: { store: false, ...options?.azure } };
 }
 
 /** These two packages ask for strict mode unless told not to, and the server refuses a schema that does not fit it. */
@@ -64,19 +78,19 @@ function toMessage(message: ModelMessage): LanguageModelV3Message {
 
 function toParts({ content, reasoning, toolCalls = [], metadata }: ModelMessage & { role: "assistant" }): Part[] {
   const marked = (metadata as ReplyMetadata | undefined)?.parts;
-  const parts: Part[] = marked ? [...marked] : [];
-  if (!marked && reasoning) parts.push({ type: "reasoning", text: reasoning });
-  if (!marked && content) parts.push({ type: "text", text: content });
-  for (const call of toolCalls) {
-    parts.push({
+  const calls = toolCalls.map(
+    (call): Part => ({
       type: "tool-call",
       toolCallId: call.id,
       toolName: call.name,
       input: asObject(call.arguments),
       providerOptions: call.metadata as Options,
-    });
-  }
-  return parts;
+    }),
+  );
+  const parts = marked?.flatMap((part): Part[] => (part.type === "tool-call" ? calls.splice(0, 1) : [part])) ?? [];
+  if (!marked && reasoning) parts.push({ type: "reasoning", text: reasoning });
+  if (!marked && content) parts.push({ type: "text", text: content });
+  return [...parts, ...calls];
 }
 
 /** Providers refuse a history whose arguments are no object. The tool's result says what was wrong with them. */
@@ -100,9 +114,10 @@ export function toReply(content: LanguageModelV3Content[]): ModelReply {
     } else if (part.type === "tool-call" && !part.providerExecuted) {
       reply.toolCalls ??= [];
       const metadata = part.providerMetadata as JsonObject | undefined;
-      reply.toolCalls.push({ id: part.toolCallId, name: part.toolName, arguments: part.input, metadata });
+      reply.toolCalls.push({ id: part.toolCallId, name: part.toolName, arguments: decodeOnce(part.input), metadata });
+      parts.push({ type: "tool-call" });
     }
   }
-  if (parts.some((part) => part.providerOptions)) reply.metadata = { parts } as JsonObject;
+  if (parts.some((part) => "text" in part && part.providerOptions)) reply.metadata = { parts } as JsonObject;
   return reply;
 }

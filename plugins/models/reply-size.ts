@@ -20,9 +20,9 @@ export function replyMeter(limit: number): (bytes: number) => void {
 }
 
 /** `fetch`, with a limit on each response's body once it is decompressed. */
-export function limitedFetch(limit: number): typeof fetch {
+export function limitedFetch(limit: number, send: typeof fetch): typeof fetch {
   return async (url, init) => {
-    const response = await fetch(url, init);
+    const response = await send(url, init);
     if (!response.body) return response;
     const count = replyMeter(limit);
     const meter = new TransformStream<Uint8Array, Uint8Array>({

@@ -13,6 +13,7 @@ export function modelSettings(scope: ConfigScope) {
     retries: z.int().nonnegative().default(2),
     retryDelay: duration.default(500),
     maxRetryDelay: duration.default(60_000),
+    reasoningTags: z.enum(["auto", "open", "keep"]).default("auto"),
     fallback: pluginName(scope).optional(),
     /** Prices are for a million tokens. */
     prices: z
@@ -20,6 +21,7 @@ export function modelSettings(scope: ConfigScope) {
         input: price.default(0),
         output: price.default(0),
         cachedInput: price.optional(),
+        cacheWrite: price.optional(),
         embedding: price.optional(),
       })
       .optional(),
@@ -47,6 +49,7 @@ export function providerSettings(scope: ConfigScope) {
     embeddingModel: z.string().min(1).optional(),
     apiKey: headerValue.optional(),
     headers: z.record(z.string(), headerValue).optional(),
+    proxy: httpUrl.optional(),
   });
 }
 

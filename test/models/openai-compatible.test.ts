@@ -7,17 +7,7 @@ import { z } from "zod";
 import { drain, echo, startApp } from "../agent/helpers.js";
 import { gate } from "../support.js";
 import { delta, event, type Handler, refuse, SSE, say, sendJson, startProvider, toolCalls } from "./server.js";
-
-/** An agent `main` on a model `llm`, whose server answers with these handlers in turn. */
-async function setUp(handlers: Handler[], config = {}, agent = {}, plugins = {}) {
-  const provider = await startProvider(...handlers);
-  const llm = {
-    use: "openai-compatible",
-    config: { baseUrl: provider.baseUrl, model: "m1", retryDelay: 1, ...config },
-  };
-  const app = await startApp({ llm, ...plugins }, { model: "llm", ...agent });
-  return { app, ...provider };
-}
+import { setUp } from "./set-up.js";
 
 const backup = { use: () => ({ text: "from the backup" }) };
 
