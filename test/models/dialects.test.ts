@@ -58,7 +58,10 @@ describe.each([false, true])("with streaming %s", (isStreamed) => {
     ["JSON encoded twice", say({ tool_calls: toolCalls(["echo", JSON.stringify(JSON.stringify({ a: ['}"'] }))]) })],
     ["a tag with JSON", spell('<tool_call>\n{"name": "echo", "arguments": {"a": ["}\\""]}}\n</tool_call>')],
     ["a tag that is never closed", spell('<tool_call>{"name": "echo", "parameters": {"a": ["}\\""]}}')],
-    ["a tag with XML", spell('<tool_call>\n<function=echo>\n<parameter=a>\n["}\\""]\n</parameter>\n</function>\n</tool_call>')],
+    [
+      "a tag with XML",
+      spell('<tool_call>\n<function=echo>\n<parameter=a>\n["}\\""]\n</parameter>\n</function>\n</tool_call>'),
+    ],
   ])("a call that comes as %s reaches the tool", async (_, call) => {
     const { app, requests } = await withEcho([call, say("done")]);
     expect(await run(app)).toMatchObject({ output: "done" });
@@ -101,7 +104,9 @@ test("tags are found wherever the chunks end", () => {
     return pieces.flatMap(({ type, text }) => [...text].map((letter) => type + letter));
   };
   const token = fc.constantFrom("<think>", "</think>", "<tool_call>", "</tool_call>", "<", "[", "`", "\n", " ", "a");
-  const isSame = (tokens: string[]) => expect(split([...tokens.join("")])).toEqual(split([tokens.join("")]));
+  const isSame = (tokens: string[]) => {
+    expect(split([...tokens.join("")])).toEqual(split([tokens.join("")]));
+  };
   fc.assert(fc.property(fc.array(token, { maxLength: 14 }), isSame), { seed: 1, numRuns: 1000 });
 });
 
@@ -123,10 +128,14 @@ describe("a server's demands are learnt from one refusal", () => {
       "Conversation roles must alternate user/assistant/user/assistant/...",
       (body) => speakers(body).every(({ role }: any, i: number) => (role === "user") === (i % 2 === 0)),
     ],
-    ["System role not supported", (body) => body.messages[0].content === "Be brief." && body.messages[0].role === "user"],
+    [
+      "System role not supported",
+      (body) => body.messages[0].content === "Be brief." && body.messages[0].role === "user",
+    ],
     [
       "Tool call id was toolu_01A but must be a-z, A-Z, 0-9, with a length of 9.",
-      ({ messages }) => /^[a-z\d]{9}$/i.test(messages[5].tool_call_id) && messages[4].tool_calls[0].id === messages[5].tool_call_id,
+      ({ messages }) =>
+        /^[a-z\d]{9}$/i.test(messages[5].tool_call_id) && messages[4].tool_calls[0].id === messages[5].tool_call_id,
     ],
     [
       "The `reasoning_content` in the thinking mode must be passed back to the API.",

@@ -11,4 +11,3 @@ export async function setUp(handlers: Handler[], config = {}, agent = {}, plugin
   const app = await startApp({ llm, ...plugins }, { model: "llm", ...agent });
   return { app, ...provider };
 }
-
