@@ -3,7 +3,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Context } from "../../protocol/plugin/context.js";
 import type { ModelReply, ModelRequest } from "../../protocol/plugin/model.js";
 import { Dialect } from "./dialect.js";
-import { assertComplete, hasMalformedCall, type ModelIdentity } from "./failures.js";
+import { assertComplete, hasMalformedCall, isFinished, type ModelIdentity } from "./failures.js";
 import { type Delta, type Generated, generateStreaming } from "./generate.js";
 import { InlineParts } from "./inline.js";
 import { toCallOptions, toReply } from "./prompt.js";
@@ -102,13 +102,15 @@ export class Exchange {
     // An abort has already charged a stream.
     if (isLive) ctx.signal.throwIfAborted();
     const tokens = countTokens(generated.usage);
+    // A whole reply is charged only what the provider reports, as it is without streaming.
+    if (isFinished(generated)) this.running = undefined;
     this.settleUsage(tokens);
     if (tokens?.input) model.server.truncation?.assertWhole(options, tokens.input, ctx.name);
     if (hasMalformedCall(generated)) return "held a malformed tool call";
     assertComplete(generated, this.identity);
     if (!tokens && !model.hasWarnedOfUsage) {
       model.hasWarnedOfUsage = true;
-      ctx.log.warn("the provider reports no usage, so budgets for tokens and cost cannot count it in full");
+      ctx.log.warn("the provider reports no usage, so budgets for tokens and cost cannot count it");
     }
 
     const content = model.inline.separate(generated.content, tools);

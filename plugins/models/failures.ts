@@ -104,6 +104,12 @@ function finishOf({ finishReason }: Generated): { unified?: string; raw?: string
   return typeof finishReason === "object" ? finishReason : { unified: finishReason };
 }
 
+/** Servers have words of their own for a normal end, such as "eos", so an unknown one is not a failure. */
+export function isFinished(generated: Generated): boolean {
+  const { unified = "", raw = "" } = finishOf(generated);
+  return ["stop", "tool-calls", "other", "unknown"].includes(unified) && !BROKEN_OFF.test(raw);
+}
+
 /** Gemini ends a reply in this way when its model has tried to call a tool, and failed. */
 export function hasMalformedCall(generated: Generated): boolean {
   return MALFORMED_CALL.test(finishOf(generated).raw ?? "");
@@ -126,8 +132,7 @@ export function assertComplete(generated: Generated, identity: ModelIdentity): v
     const said = content.find((part) => part.type === "text")?.text.slice(0, MAX_QUOTE);
     throw new ConclaveError("INVALID_OUTPUT", `${model} declined to answer, or was filtered${said ? `: ${said}` : ""}`);
   }
-  // Servers have words of their own for a normal end, such as "eos", so an unknown one is not a failure.
-  if (!["stop", "tool-calls", "other", "unknown"].includes(unified ?? "") || BROKEN_OFF.test(raw)) {
+  if (!isFinished(generated)) {
     throw new ConclaveError("UNAVAILABLE", `the reply of ${model} broke off before its end${raw ? ` (${raw})` : ""}`);
   }
 }
