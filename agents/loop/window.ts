@@ -25,7 +25,7 @@ export function toTurns(history: Utterance[]): ModelMessage[][] {
 export function tokensOf(messages: ModelMessage[]): number {
   if (!messages.some(partsOf)) return estimateTokens(messages);
   const files = messages.flatMap((message) => partsOf(message) ?? []).filter((part) => part.type !== "text");
-  const texts = files.map(textInFile);
+  const texts = files.map((file) => textInFile(file));
   const inFiles = texts.reduce((sum, text) => sum + (text === undefined ? FILE_TOKENS : estimateTokens(text)), 0);
   return inFiles + estimateTokens(messages.map(withoutFiles));
 }

@@ -78,16 +78,24 @@ function withInnerFiles(value: Json): Content {
 }
 
 /** The text of a file such as a CSV, which any model can read. Gives undefined for a file of another kind. */
-export function textInFile({ mediaType, data }: FilePart): string | undefined {
+export function textInFile({ mediaType, data }: FilePart, fatal = false): string | undefined {
   if (data === undefined || !TEXT_TYPE.test(mediaType)) return undefined;
-  return new TextDecoder().decode(Buffer.from(data, "base64"));
+  return new TextDecoder("utf-8", { fatal }).decode(Buffer.from(data, "base64"));
 }
 
 /** Refuses a file that no provider could read, before it enters a conversation. */
 export function checkParts(parts: Part[]): void {
   for (const [i, part] of parts.entries()) {
-    const problem = part.type !== "text" && problemOf(part);
+    const problem = part.type !== "text" && (problemOf(part) ?? encodingProblemOf(part));
     if (problem) throw new ConclaveError("INVALID_INPUT", `parts.${i}.${problem}`);
+  }
+}
+
+function encodingProblemOf(file: FilePart): string | undefined {
+  try {
+    return void textInFile(file, true);
+  } catch {
+    return `data is not UTF-8; save ${file.name ?? "the file"} in that encoding`;
   }
 }
 
