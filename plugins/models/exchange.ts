@@ -4,6 +4,7 @@ import type { Context } from "../../protocol/plugin/context.js";
 import type { ModelReply, ModelRequest } from "../../protocol/plugin/model.js";
 import { Dialect } from "./dialect.js";
 import { assertComplete, hasMalformedCall, isFinished, type ModelIdentity } from "./failures.js";
+import { fitFiles, withFewerFiles } from "./files.js";
 import { type Delta, type Generated, generateStreaming } from "./generate.js";
 import { InlineParts } from "./inline.js";
 import { toCallOptions, toReply } from "./prompt.js";
@@ -76,17 +77,25 @@ export class Exchange {
     throw new ConclaveError("INVALID_OUTPUT", message);
   }
 
-  private ask(request: ModelRequest): Promise<ModelReply | NonAnswer> {
+  private async ask(request: ModelRequest): Promise<ModelReply | NonAnswer> {
     const { model, ctx } = this;
     const before = this.chunks;
-    let options = model.dialect.amend(toCallOptions(request, ctx.config, model.language.provider));
+    const whole = toCallOptions(request, ctx.config, model.language.provider);
+    let options = model.dialect.amend(await fitFiles(whole, model.language, ctx.config));
     const adapt = (error: unknown) => {
-      const amended = model.dialect.learn(error, options);
+      const amended = model.dialect.learn(error, options) ?? this.withoutRefusedFiles(error, options);
       options = amended ?? options;
       return Boolean(amended ?? model.server.adapt?.(error));
     };
     const mayRepeat = () => this.chunks === before;
     return withRetries({ attempt: () => this.attempt(options), adapt, mayRepeat }, this.identity, ctx);
+  }
+
+  private withoutRefusedFiles(error: unknown, sent: LanguageModelV3CallOptions) {
+    const amended = withFewerFiles(error, sent);
+    if (amended)
+      this.ctx.log.warn(`the model gets placeholders for files that it refused: ${(error as Error).message}`);
+    return amended;
   }
 
   private async attempt(options: LanguageModelV3CallOptions): Promise<ModelReply | NonAnswer> {

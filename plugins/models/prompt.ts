@@ -7,6 +7,7 @@ import type {
 import { isJsonObject, type JsonObject, parseJson } from "../../protocol/json.js";
 import type { ModelMessage, ModelReply, ModelRequest } from "../../protocol/plugin/model.js";
 import { decodeOnce } from "./arguments.js";
+import { toPromptParts, withFilesAfterResults } from "./files.js";
 import type { ModelSettings } from "./settings.js";
 import { toStrict } from "./strict.js";
 
@@ -29,7 +30,7 @@ export function toCallOptions(
   const strict = schema && toStrict(schema);
   const options = provider.endsWith(".responses") ? withoutStorage(settings.providerOptions) : settings.providerOptions;
   const prompt: LanguageModelV3Message[] = [];
-  for (const message of request.messages) {
+  for (const message of withFilesAfterResults(request.messages)) {
     const next = toMessage(message);
     const last = prompt.at(-1);
     // Some providers want the results of parallel calls in one message.
@@ -72,7 +73,7 @@ function toMessage(message: ModelMessage): LanguageModelV3Message {
     case "system":
       return { role: "system", content: message.content };
     case "user":
-      return { role: "user", content: [{ type: "text", text: message.content }] };
+      return { role: "user", content: toPromptParts(message.parts ?? [{ type: "text", text: message.content }]) };
   }
 }
 

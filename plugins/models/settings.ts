@@ -10,6 +10,8 @@ export function modelSettings(scope: ConfigScope) {
     temperature: z.number().nonnegative().optional(),
     maxTokens: z.int().positive().optional(),
     maxReplySize: size.optional(),
+    /** Whether the model is sent images and files. With "urls", it is also sent those that it must fetch itself. */
+    files: z.union([z.boolean(), z.literal("urls")]).default(true),
     retries: z.int().nonnegative().default(2),
     retryDelay: duration.default(500),
     maxRetryDelay: duration.default(60_000),
