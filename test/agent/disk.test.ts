@@ -37,7 +37,7 @@ async function talk(app: any, from: number, to: number, options = {}) {
 const promptOf = async (app: any, id: string) =>
   (await app.runs.trace(id)).children.find(({ plugin }: any) => plugin === "llm").input.messages;
 
-test("a long conversation takes a few times its text on disk, and each run still traces and replays whole", async () => {
+test("a long conversation takes about ten times its text on disk, and each run still traces and replays whole", async () => {
   const { app, size } = await open();
   await talk(app, 0, 300);
   const prompt = await promptOf(app, "r150");
@@ -45,10 +45,10 @@ test("a long conversation takes a few times its text on disk, and each run still
   expect(prompt[0]).toEqual({ role: "user", content: prose("turn-0-said", 300) });
   expect(await app.runs.replay("r299")).toEqual((await app.runs.get("r299")).result);
   const ratio = (await size()) / (300 * 900);
-  expect(ratio).toBeLessThan(12);
+  expect(ratio).toBeLessThan(11);
 });
 
-test("a 1 MB input that passes through five steps is stored once", async () => {
+test("a 1 MB input that passes through five steps is stored once for them all", async () => {
   const stages = [1, 2, 3, 4, 5].map((n) => ({ id: `s${n}`, agent: "pass" }));
   const { app, size } = await open(
     { agents: { main: { mode: "pipeline", stages } } },
@@ -81,6 +81,18 @@ test("any JSON comes back from the record as it went in", async () => {
     const [step] = (await app.runs.trace(runId)).children;
     expect(JSON.stringify([step!.input, step!.output]) === `[${input},${input}]`).toBe(true);
   }
+});
+
+test("a paused run goes on from packed steps in a later process", async () => {
+  const input = { document: prose("large", 50_000) };
+  let reads = 0;
+  const plugins = { read: { use: (x: unknown) => ++reads && x }, send: { use: (x: unknown) => x, approval: true } };
+  const agents = { main: { mode: "pipeline", stages: ["read", "send"] } };
+  const first = await open({ agents }, plugins);
+  const { runId } = await first.app.run(input);
+  await first.app.close();
+  const { app } = await open({ agents }, plugins, first.dir);
+  expect([await app.runs.approve(runId), reads]).toMatchObject([{ output: input }, 1]);
 });
 
 describe("what the runs of a conversation share", () => {
