@@ -24,6 +24,11 @@ export function positiveInteger(text: string): number {
   return Number(text);
 }
 
+export function portNumber(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("It must be from 0 to 65535.");
+  return Number(text);
+}
+
 /**
  * Starts the app, runs `work`, and closes the app. `stop` aborts on Ctrl-C or SIGTERM, when `work` should wind up;
  * a second signal ends the process at once.

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import type { AuthSettings } from "../config/auth.js";
 import { configError, objectSource, readSource, type Source } from "../config/document.js";
 import type { Env } from "../config/interpolate.js";
 import { type Change, makePlan, type Plan, type PluginLibrary } from "../config/plan.js";
@@ -7,7 +8,7 @@ import type { LogLevel } from "../config/schema.js";
 import { Secrets } from "../config/secrets.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
-import type { Description, Dispose, Result } from "../protocol/plugin/context.js";
+import type { Budget, Description, Dispose, Result } from "../protocol/plugin/context.js";
 import type { Store } from "../protocol/plugin/store.js";
 import type { Cluster, SubmitOptions, Submitted } from "./cluster/cluster.js";
 import type { Conversations } from "./conversations/conversations.js";
@@ -131,6 +132,16 @@ export class Conclave {
   /** The config's words for a client whose run pauses. */
   get pausedReply(): string | undefined {
     return this.#core.config.plan.config.pausedReply;
+  }
+
+  /** How the server verifies and limits its callers. */
+  get auth(): AuthSettings | undefined {
+    return (this.#core.config.plan.config as { auth?: AuthSettings }).auth;
+  }
+
+  /** The config's budget for each run. */
+  get budget(): Budget | undefined {
+    return this.#core.config.plan.config.budget;
   }
 
   get log(): Logger {

@@ -16,7 +16,7 @@ export function mountConsole(http: FastifyInstance): void {
     const type = TYPES[extname(file)];
     if (!type) continue;
     const content = readFileSync(new URL(file, FOLDER));
-    http.get(file === "index.html" ? "/" : `/console/${file}`, { config: { isPublic: true } }, (_, reply) =>
+    http.get(file === "index.html" ? "/" : `/console/${file}`, { config: { role: "public" } }, (_, reply) =>
       reply.type(`${type}; charset=utf-8`).send(content),
     );
   }

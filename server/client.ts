@@ -7,10 +7,11 @@ import type { Client } from "./repeats.js";
 
 /** The sender of an HTTP request. `ignored` is any part of the request that the run will not see. */
 export function httpClient({ raw, request }: FastifyReply, ignored?: unknown): Client {
-  const { ip, headers } = request;
+  const { ip, headers, caller } = request;
   // OpenAI's SDKs number their tries.
   const tries = header(request, "x-stainless-retry-count");
   return {
+    caller,
     ignored,
     origin: [ip, headers["x-forwarded-for"], headers["user-agent"], headers.authorization, headers.cookie],
     isRetry: tries === undefined ? undefined : tries !== "0",

@@ -3,6 +3,7 @@ import { type ZodType, z } from "zod";
 import { ConclaveError } from "../protocol/errors.js";
 import { MAX_NESTING } from "../protocol/json.js";
 import { checkSettings, formatProblem } from "../protocol/settings/problems.js";
+import type { Caller, Role } from "./identity/caller.js";
 
 /** How many of a body's values are searched for faults to name. */
 const MAX_EXPLAINED_VALUES = 10_000;
@@ -12,6 +13,7 @@ export interface CheckedRequest<Body = unknown, Query = unknown> {
   query: Query;
   /** The `:id` of the path. */
   id: string;
+  caller: Caller;
   request: FastifyRequest;
   reply: FastifyReply;
 }
@@ -20,6 +22,8 @@ export interface CheckedRequest<Body = unknown, Query = unknown> {
 export interface Endpoint<Body = unknown, Query = unknown, Response extends ZodType = ZodType> {
   method: "GET" | "POST" | "DELETE";
   url: string;
+  /** The least role that may use it. One that allows customers must keep them to what is their own. */
+  role: Role;
   name: string;
   summary: string;
   body?: ZodType<Body>;
@@ -32,7 +36,6 @@ export interface Endpoint<Body = unknown, Query = unknown, Response extends ZodT
   accepted?: ZodType;
   /** Describes what the endpoint sends when asked for server-sent events. */
   events?: string;
-  isPublic?: boolean;
   /** Returns the response body, or `reply` if the handler has sent the response itself. */
   handle(checked: CheckedRequest<Body, Query>): Promise<z.output<NoInfer<Response>> | FastifyReply>;
 }
@@ -41,16 +44,17 @@ export function endpoint<Body, Query, Response extends ZodType>(definition: Endp
   return definition;
 }
 
-export function mount(http: FastifyInstance, { method, url, body, query, isPublic, handle }: Endpoint): void {
+export function mount(http: FastifyInstance, { method, url, body, query, role, handle }: Endpoint): void {
   http.route<{ Params: { id: string } }>({
     method,
     url,
-    config: { isPublic },
+    config: { role },
     handler: async (request, reply) =>
       handle({
         body: body && check(body, request.body ?? {}),
         query: query && check(query, request.query),
         id: request.params.id,
+        caller: request.caller,
         request,
         reply,
       }),

@@ -1,11 +1,16 @@
 import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
 import { createRequire } from "node:module";
 import { setImmediate } from "node:timers/promises";
-import type { Conclave, RunOptions, RunRecord } from "../index.js";
+import type { Conclave, ConversationId, RunOptions, RunRecord } from "../index.js";
 import { failure } from "../protocol/call/replies.js";
 import { ConclaveError, isRetryable } from "../protocol/errors.js";
 import type { Description, Result } from "../protocol/plugin/context.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
+import { type Caller, forbidden, mayRead, nameOf, requireRole, runIdFor } from "./identity/caller.js";
+import { DailyBudget } from "./identity/daily-budget.js";
+import { Limits } from "./identity/limits.js";
+import { visibleChunks, visibleRun } from "./identity/visible.js";
 import { findRun, mayResume, rejoin, runOnce } from "./recorded.js";
 import { type ActiveRun, type Client, noticeDisconnects, Repeats } from "./repeats.js";
 
@@ -30,13 +35,18 @@ export type ClientRunOptions = Pick<
   "agent" | "runId" | "conversation" | "user" | "history" | "timeout" | "traceparent" | "onChunk"
 >;
 
+type RunIdentity = Pick<RunRecord, "id" | "user" | "conversation">;
+type Work = (signal: AbortSignal) => Promise<Result>;
+
 /**
- * Every protocol starts its runs here. The gateway decides which agents clients may call, how many runs may be active,
- * and which run a retry rejoins.
+ * Every protocol starts its runs here. The gateway decides which agents clients may call, whose a run is, what its
+ * caller is shown, how many runs may be active, and which run a retry rejoins.
  */
 export class Gateway {
-  isDraining = false;
-  private readonly activeRuns = new Set<ActiveRun>();
+  readonly limits: Limits;
+  private readonly budget: DailyBudget;
+  private readonly draining = new AbortController();
+  private readonly activeRuns = new Map<ActiveRun, RunIdentity>();
   private readonly repeats: Repeats;
   private readonly maxRuns: number;
 
@@ -45,6 +55,9 @@ export class Gateway {
     { maxRuns = DEFAULT_MAX_RUNS, reconnect }: GatewayOptions = {},
   ) {
     this.maxRuns = maxRuns;
+    this.limits = new Limits(app);
+    this.budget = new DailyBudget(app);
+    setMaxListeners(0, this.closing);
     this.repeats = new Repeats(app, reconnect);
     for (const { name, kind, expose } of app.plugins()) {
       if (expose && kind !== "agent") app.log.warn(`"${name}" is not exposed: only what is under "agents" can be`);
@@ -52,6 +65,11 @@ export class Gateway {
     if (this.agents().length === 0) {
       throw new ConclaveError("INVALID_CONFIG", 'nothing to serve: set "entry", or give an agent "expose: true"');
     }
+  }
+
+  /** Aborts when the server starts to shut down. */
+  get closing(): AbortSignal {
+    return this.draining.signal;
   }
 
   get running(): number {
@@ -80,37 +98,51 @@ export class Gateway {
     return Promise.all(this.agents().map((name) => this.describe(name)));
   }
 
-  /** The run of an agent that is not exposed gets the same answer as one that does not exist. */
-  async record(id: string): Promise<RunRecord> {
-    const record = await findRun(this.app, id);
-    if (record && this.exposes(record.agent)) return record;
+  /**
+   * Reads a run by its id, or by the caller's key for it. Another customer's run, or that of an agent that is not
+   * exposed, gets the same answer as one that does not exist.
+   */
+  async record(id: string, caller: Caller): Promise<RunRecord> {
+    for (const each of new Set([id, runIdFor(caller, id)])) {
+      const record = await findRun(this.app, each);
+      if (record && mayRead(caller, record) && this.exposes(record.agent)) return record;
+    }
     throw new ConclaveError("NOT_FOUND", `there is no recorded run "${id}"`);
   }
 
-  async isRecorded(id: string): Promise<boolean> {
-    return (await findRun(this.app, id)) !== undefined;
+  async isRecorded(key: string, caller: Caller): Promise<boolean> {
+    return (await findRun(this.app, runIdFor(caller, key))) !== undefined;
+  }
+
+  /** The name under which a member of staff decides something about a run. Nobody decides about their own. */
+  decider(owner: { user?: string }, caller: Caller): string {
+    requireRole(caller, "staff");
+    if (caller.user === undefined || caller.user !== owner.user) return nameOf(caller);
+    throw forbidden("somebody else must decide about your own request");
   }
 
   /**
    * Starts a run, or rejoins the one that this request repeats; a rejoined run streams no chunks. Throws if the run is
-   * refused. A run that the client has named is recorded.
+   * refused. A run that the client has named is recorded. Its chunks and Result hold only what the caller may see.
    */
   async start(input: unknown, requested: ClientRunOptions, client: Client): Promise<ActiveRun> {
     const { app } = this;
-    const { agent = app.entry, timeout } = requested;
+    const { caller } = client;
     const arrived = Date.now();
-    this.requireAgent(agent);
     this.requireOpen();
-    return this.repeats.joinOrStart(input, { ...requested, agent }, client, (runId, isRepeat) => {
-      const active = this.admit(runId, (signal) => {
+    const settings = await this.optionsFor(requested, caller);
+    const { user, conversation, timeout } = settings;
+    const joined = await this.repeats.joinOrStart(input, settings, client, (runId, isRepeat) => {
+      const active = this.launch({ id: runId, user, conversation }, caller, (signal) => {
         const left = timeout && Math.max(1, timeout - (Date.now() - arrived));
-        const options = { ...requested, agent, runId, signal, timeout: left };
+        const options = { ...settings, runId, signal, timeout: left };
         if (requested.runId !== undefined) return runOnce(app, input, options);
         return isRepeat ? rejoin(app, input, { ...options, onChunk: undefined }) : app.run(input, options);
       });
       client.hold?.(active.result);
       return active;
     });
+    return visibleRun(caller, joined);
   }
 
   /** Whether sending a failed request again may help, and can repeat no effect. Only a named run would be resumed. */
@@ -121,13 +153,18 @@ export class Gateway {
   /** Resolves once the run is recorded. With NATS a worker takes it; without, it runs here. */
   async queue(input: unknown, requested: ClientRunOptions, client: Client): Promise<string> {
     const { app } = this;
-    const { agent = app.entry, runId = randomUUID() } = requested;
-    const options = { ...requested, agent, runId };
-    this.requireAgent(agent);
-    this.requireRoom();
-    if (app.cluster) return (await app.cluster.submit(input, options)).runId;
+    const settings = await this.optionsFor(requested, client.caller);
+    const { runId = randomUUID(), user, conversation } = settings;
+    const options = { ...settings, runId };
+    if (app.cluster) {
+      this.requireRoom();
+      const release = this.limits.holdRun(client.caller);
+      const submitting = app.cluster.submit(input, options);
+      if (release) void submitting.then(({ result }) => result({ signal: this.closing })).then(release, release);
+      return (await submitting).runId;
+    }
     return new Promise((accept, refuse) => {
-      const active = this.admit(runId, async (signal) => {
+      const active = this.launch({ id: runId, user, conversation }, client.caller, async (signal) => {
         const submitting = app.runs.submit(input, { ...options, signal });
         submitting.then(() => accept(runId), refuse);
         return (await submitting).result;
@@ -136,41 +173,79 @@ export class Gateway {
     });
   }
 
-  /** Runs `work` as one of the server's active runs, or throws if the server cannot take another. */
-  admit(runId: string, work: (signal: AbortSignal) => Promise<Result>): ActiveRun {
-    this.requireRoom();
-    const stop = new AbortController();
-    // The work starts a moment later, so that the caller has its handle before the first chunk.
-    const result = setImmediate(stop.signal)
-      .then(work)
-      .catch((error) => failure(runId, ConclaveError.from(error, "UNAVAILABLE")))
-      .finally(() => this.activeRuns.delete(active));
-    const active: ActiveRun = { runId, result, cancel: () => stop.abort() };
-    this.activeRuns.add(active);
-    return active;
+  /**
+   * Goes on with a recorded run, as one of the server's active runs, or throws if it cannot take another. The Result
+   * holds only what the caller may see; pass `work` an `onChunk` from `visibleChunks`.
+   */
+  admit(run: RunIdentity, caller: Caller, work: Work): ActiveRun {
+    return visibleRun(caller, this.launch(run, caller, work));
   }
 
-  async cancel(id: string): Promise<void> {
-    const mine = [...this.activeRuns].filter(({ runId }) => runId === id);
-    for (const active of mine) active.cancel();
-    const results = await Promise.all(mine.map(({ result }) => result));
-    if (results.some((result) => !result.ok && result.error.code === "CANCELLED")) return;
-    const { status } = await this.record(id);
-    if (status === "cancelled" || (await this.app.runs.cancel(id))) return;
+  /** Cancels a run by its id, or by the caller's key for it, and gives the id. */
+  async cancel(named: string, caller: Caller): Promise<string> {
+    const ids = [named, runIdFor(caller, named)];
+    const results = await this.stop((run) => ids.includes(run.id) && mayRead(caller, run));
+    const stopped = results.find((result) => !result.ok && result.error.code === "CANCELLED");
+    if (stopped) return stopped.runId;
+    const { id, status } = await this.record(named, caller);
+    if (status === "cancelled" || (await this.app.runs.cancel(id))) return id;
     const why = status === "running" ? "is running in another process" : `has already ended: it is ${status}`;
     throw new ConclaveError("CONFLICT", `run ${id} ${why}`);
   }
 
+  async deleteConversation(id: ConversationId): Promise<void> {
+    await this.stop(({ user, conversation }) => user === id.user && conversation === id.conversation);
+    await this.budget.carryOver(id);
+    await this.app.conversations.delete(id);
+  }
+
   /** Refuses new runs, closes the app, and lets the answers of the last runs be written. */
   async drain(): Promise<void> {
-    this.isDraining = true;
+    this.draining.abort();
     await this.app.close();
-    await Promise.all([...this.activeRuns].map(({ result }) => result));
+    await Promise.all([...this.activeRuns.keys()].map(({ result }) => result));
     await noticeDisconnects();
     await setImmediate();
   }
 
-  private exposes(name: string): boolean {
+  /** A verified caller's run is their own, whatever the request says. */
+  private async optionsFor(requested: ClientRunOptions, caller: Caller): Promise<RunOptions> {
+    const { agent = this.app.entry, runId: key, onChunk } = requested;
+    const { user, claims } = caller;
+    requireRole(caller, "customer");
+    this.requireAgent(agent);
+    if (user === undefined) return { ...requested, agent };
+    const runId = key === undefined ? undefined : runIdFor(caller, key);
+    const options = { ...requested, agent, user, claims, runId, onChunk: visibleChunks(caller, onChunk) };
+    // A repeated request keeps the budget that its run began with.
+    const isCounted = this.budget.appliesTo(caller) && !(key !== undefined && (await this.isRecorded(key, caller)));
+    return isCounted ? { ...options, record: true, budget: await this.budget.remaining(user) } : options;
+  }
+
+  private launch(run: RunIdentity, caller: Caller, work: Work): ActiveRun {
+    this.requireRoom();
+    const release = this.limits.holdRun(caller);
+    const stop = new AbortController();
+    // The work starts a moment later, so that the caller has its handle before the first chunk.
+    const result = setImmediate(stop.signal)
+      .then(work)
+      .catch((error) => failure(run.id, ConclaveError.from(error, "UNAVAILABLE")))
+      .finally(() => {
+        this.activeRuns.delete(active);
+        release?.();
+      });
+    const active: ActiveRun = { runId: run.id, result, cancel: () => stop.abort() };
+    this.activeRuns.set(active, run);
+    return active;
+  }
+
+  private stop(isChosen: (run: RunIdentity) => boolean): Promise<Result[]> {
+    const chosen = [...this.activeRuns].filter(([, run]) => isChosen(run)).map(([active]) => active);
+    for (const active of chosen) active.cancel();
+    return Promise.all(chosen.map(({ result }) => result));
+  }
+
+  exposes(name: string): boolean {
     const plugin = this.app.plugin(name);
     if (!plugin || plugin.state === "disabled") return false;
     return name === this.app.entry || (plugin.expose && plugin.kind === "agent");
@@ -182,7 +257,7 @@ export class Gateway {
   }
 
   private requireOpen(): void {
-    if (this.isDraining) throw new ConclaveError("UNAVAILABLE", "the server is shutting down");
+    if (this.closing.aborted) throw new ConclaveError("UNAVAILABLE", "the server is shutting down");
   }
 
   private requireRoom(): void {

@@ -1,19 +1,9 @@
-import { hash, timingSafeEqual } from "node:crypto";
 import { isIPv4 } from "node:net";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { ConclaveError } from "../protocol/errors.js";
 import { HttpError } from "./errors.js";
 
-declare module "fastify" {
-  interface FastifyContextConfig {
-    /** A public route holds nothing private, so it needs no token. */
-    isPublic?: boolean;
-  }
-}
-
 export interface GuardOptions {
-  /** Clients must send it as a bearer token. Required unless `host` is loopback. */
-  token?: string;
   /** On loopback: further names that the Host header may hold, as behind a reverse proxy. */
   allowHosts?: string[];
   /** The origins of other web pages that may use the API. */
@@ -28,44 +18,34 @@ const HEADERS = {
   "x-content-type-options": "nosniff",
 };
 
-/** Refuses requests that lack the token, and requests from web pages that the operator has not allowed. */
-export function guard(http: FastifyInstance, host: string, options: GuardOptions): void {
-  const { token, allowHosts = [], allowOrigins = [] } = options;
-  const isLocal = isLoopback(host);
-  if (!isLocal && !token) {
-    throw new ConclaveError("INVALID_CONFIG", `to listen on ${host}, beyond loopback, set a token in CONCLAVE_TOKEN`);
-  }
-  if (token && !/^[!-~]+$/.test(token)) {
-    throw new ConclaveError("INVALID_CONFIG", "the token must be printable ASCII with no spaces, to fit in a header");
-  }
-  const expected = token ? digest(token) : undefined;
+/** Refuses requests from web pages that the operator has not allowed. `host` is absent if another server listens. */
+export function guard(http: FastifyInstance, host: string | undefined, options: GuardOptions): void {
+  const { allowHosts = [], allowOrigins = [] } = options;
+  const isLocal = host !== undefined && isLoopback(host);
   const hosts = new Set(
     allowHosts.map((name) => parse(`http://${name}`, "a host name, such as ai.example.com").hostname),
   );
   const origins = new Set(allowOrigins.map((url) => parse(url, "an origin, such as https://example.com").origin));
 
-  http.addHook("onRequest", async (request, reply) => {
+  http.addHook("onRequest", (request, reply, done) => {
     reply.headers(HEADERS);
-    // A page can point its own name at 127.0.0.1 and so become same-origin. Beyond loopback, the token stops it.
+    // A page can point its own name at 127.0.0.1 and so become same-origin. Beyond loopback, credentials stop it.
     const name = request.hostname.toLowerCase();
     if (isLocal && !isLoopback(name) && !hosts.has(name)) throw denied(`the host "${name}"`, "--allow-host");
 
-    const { origin, authorization = "" } = request.headers;
-    const { isPublic } = request.routeOptions.config;
+    const { origin } = request.headers;
+    const isPublic = request.routeOptions.config.role === "public";
     if (origin !== undefined && origins.has(origin)) {
       allowOrigin(request, reply);
-      if (request.method === "OPTIONS") return reply.code(204).send();
+      if (request.method === "OPTIONS") return void reply.code(204).send();
     } else if (isForeign(request) && !(isPublic && request.headers["sec-fetch-mode"] === "navigate")) {
       throw denied(origin ? `the origin "${origin}"` : "a page from another origin", "--allow-origin");
     }
-
-    if (!expected || isPublic || timingSafeEqual(digest(authorization.replace(/^bearer +/i, "")), expected)) return;
-    reply.header("www-authenticate", "Bearer");
-    throw new HttpError(401, "PERMISSION_DENIED", "send the server's token as Authorization: Bearer <token>");
+    done();
   });
 }
 
-function isLoopback(host: string): boolean {
+export function isLoopback(host: string): boolean {
   return host === "localhost" || host === "::1" || host === "[::1]" || (isIPv4(host) && host.startsWith("127."));
 }
 
@@ -89,11 +69,6 @@ function allowOrigin({ headers }: FastifyRequest, reply: FastifyReply): void {
 function parse(text: string, expected: string): URL {
   if (/^https?:\/\/[^/*]+\/?$/.test(text) && URL.canParse(text)) return new URL(text);
   throw new ConclaveError("INVALID_CONFIG", `"${text.replace(/^http:\/\//, "")}" is not ${expected}`);
-}
-
-/** Hashing gives equal lengths, so that the comparison takes the same time whatever was sent. */
-function digest(text: string): Buffer {
-  return hash("sha256", text, "buffer");
 }
 
 function denied(what: string, option: string): HttpError {

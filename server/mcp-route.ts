@@ -25,10 +25,11 @@ export function mountMcp(http: FastifyInstance, gateway: Gateway): void {
   http.route({
     method: ["GET", "POST", "DELETE"],
     url: "/mcp",
-    async handler({ method, headers, body }, reply) {
+    config: { role: "customer" },
+    async handler({ method, headers, body, caller }, reply) {
       handler ??= import("./mcp.js").then(({ mcpOverHttp }) => mcpOverHttp(gateway));
       const message = Message.safeParse(body).data;
-      const key = JSON.stringify([headers[SESSION], message?.id ?? message?.params?.requestId]);
+      const key = JSON.stringify([caller.user, headers[SESSION], message?.id ?? message?.params?.requestId]);
       const client = httpClient(reply);
       if (message?.method === "initialize") reply.header(SESSION, randomUUID());
       if (message?.method === "notifications/cancelled") calls.get(key)?.();

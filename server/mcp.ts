@@ -17,6 +17,8 @@ import type { Chunk, Description, Result } from "../protocol/plugin/context.js";
 import { whenAborted } from "../protocol/util/signals.js";
 import { check } from "./endpoint.js";
 import { type Gateway, VERSION } from "./gateway.js";
+import { OPERATOR } from "./identity/caller.js";
+import { visibleRefusal } from "./identity/visible.js";
 import type { Client } from "./repeats.js";
 import { Id } from "./schemas.js";
 import { asText } from "./text.js";
@@ -52,13 +54,17 @@ function mcpServer(gateway: Gateway): Server {
     try {
       return toResult(await run(gateway, agent, params.arguments ?? {}, ctx), gateway.pausedReply);
     } catch (error) {
-      return toFailure(ConclaveError.from(error));
+      return toFailure(visibleRefusal(clientOf(ctx)?.caller ?? OPERATOR, ConclaveError.from(error)));
     }
   });
   return server;
 }
 
-async function run(gateway: Gateway, agent: string, args: object, { mcpReq, http }: ServerContext): Promise<Result> {
+/** Absent over stdio, where the client is the operator. */
+const clientOf = ({ http }: ServerContext) => http?.authInfo?.extra?.client as Client | undefined;
+
+async function run(gateway: Gateway, agent: string, args: object, ctx: ServerContext): Promise<Result> {
+  const { mcpReq } = ctx;
   const takesObject = (await gateway.describe(agent)).input?.type === "object";
   const { input, conversation } = takesObject ? { input: args, conversation: undefined } : check(Wrapped, args);
   const { progressToken, traceparent } = mcpReq._meta ?? {};
@@ -78,7 +84,7 @@ async function run(gateway: Gateway, agent: string, args: object, { mcpReq, http
     traceparent: typeof traceparent === "string" ? traceparent : undefined,
     onChunk: progressToken === undefined ? undefined : report,
   };
-  const overHttp = http?.authInfo?.extra?.client as Client | undefined;
+  const overHttp = clientOf(ctx);
   if (overHttp) return (await gateway.start(input, order, overHttp)).result;
   // A client cancels a call that has timed out, and may then make it again, so a cancellation counts as leaving.
   let end!: (isAnswered: boolean) => void;
@@ -86,7 +92,7 @@ async function run(gateway: Gateway, agent: string, args: object, { mcpReq, http
     end = resolve;
   });
   whenAborted(mcpReq.signal, () => end(false));
-  return (await gateway.start(input, order, { isAnswered })).result.finally(() => end(true));
+  return (await gateway.start(input, order, { caller: OPERATOR, isAnswered })).result.finally(() => end(true));
 }
 
 /** The agents by tool name. Models accept fewer characters in one than an agent's name may hold. */

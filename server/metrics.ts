@@ -1,8 +1,9 @@
 import type { FastifyInstance } from "fastify";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import type { Conclave } from "../index.js";
+import { routeOf } from "../orchestrator/runs/route.js";
 import type { Call } from "../protocol/call/call.js";
 import { type Endpoint, endpoint } from "./endpoint.js";
-import type { Gateway } from "./gateway.js";
 
 /** Seconds, from an inline call to a long answer from a model. */
 const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
@@ -10,22 +11,22 @@ const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 type Amounts = { inputTokens: number; outputTokens: number; cost: number };
 
 /** Every label is a name from the config or from the code, so no client can make the series grow. */
-export function metricsEndpoint(http: FastifyInstance, gateway: Gateway): Endpoint {
+export function metricsEndpoint(http: FastifyInstance, app: Conclave, activeRuns?: () => number): Endpoint {
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
   const metric = (name: string, help: string, ...labelNames: string[]) => ({
     ...{ name: `conclave_${name}`, help, labelNames },
     registers: [registry],
   });
-  const { app } = gateway;
 
   const runs = new Counter(metric("runs_total", "Runs that ended in this process", "agent", "code"));
+  const routes = new Counter(metric("routes_total", "Runs that a router gave to an agent", "agent", "route", "by"));
   const calls = new Counter(metric("calls_total", "Calls that ended", "plugin", "code"));
   const seconds = new Histogram({ ...metric("call_seconds", "From sending to answer", "plugin"), buckets: BUCKETS });
   const tokens = new Counter(metric("tokens_total", "Tokens, under the plugin that used them", "plugin", "type"));
   const cost = new Counter(metric("cost_total", "Cost, in the unit of the models' prices", "plugin"));
   const requests = new Counter(metric("http_requests_total", "HTTP requests", "method", "route", "status"));
-  const active = new Gauge(metric("runs_active", "Runs that count towards --max-runs"));
+  const active = activeRuns && new Gauge(metric("runs_active", "Runs that count towards --max-runs"));
   const running = new Gauge(metric("calls_running", "Calls that are running", "plugin"));
   const waiting = new Gauge(metric("calls_waiting", "Calls in a plugin's queue", "plugin"));
   const failed = new Gauge(metric("plugin_failed", "1 if the plugin could not start", "plugin"));
@@ -49,12 +50,23 @@ export function metricsEndpoint(http: FastifyInstance, gateway: Gateway): Endpoi
     for (const key of ["inputTokens", "outputTokens", "cost"] as const) sum[key] += spent[key];
     counted.set(parent, sum);
   };
+  // Any plugin can set details that look like a router's, so only the names of plugins become labels.
+  const known = new Set<string>();
+  const countRoute = (call: Call) => {
+    const { agent: route, by = "" } = routeOf({ result: call }) ?? {};
+    if (!route || !/^[a-z]{1,16}$/.test(by)) return;
+    if (!known.has(route) && app.plugin(route)) known.add(route);
+    if (known.has(route)) routes.inc({ agent: call.to, route, by });
+  };
   const countCall = (call: Call) => {
     const { to: plugin, error, spent, request, clock, endedAt = clock.startedAt } = call;
     const code = error?.code ?? "OK";
     calls.inc({ plugin, code });
     seconds.observe({ plugin }, (endedAt - clock.startedAt) / 1000);
-    if (call.from === "" && !request.operation && !request.upstream) runs.inc({ agent: plugin, code });
+    if (call.from === "" && !request.operation && !request.upstream) {
+      runs.inc({ agent: plugin, code });
+      if (code !== "PAUSED") countRoute(call);
+    }
     if (spent) countUsage(call, spent);
   };
   app.observe((call) => call.onSettle(countCall));
@@ -66,10 +78,11 @@ export function metricsEndpoint(http: FastifyInstance, gateway: Gateway): Endpoi
   return endpoint({
     method: "GET",
     url: "/metrics",
+    role: "operator",
     name: "getMetrics",
     summary: "Metrics for Prometheus",
     async handle({ reply }) {
-      active.set(gateway.running);
+      if (activeRuns) active?.set(activeRuns());
       for (const gauge of [running, waiting, failed]) gauge.reset();
       for (const { name: plugin, stats, state } of app.plugins()) {
         running.set({ plugin }, stats.running);

@@ -71,6 +71,7 @@ export function openAiEndpoints(gateway: Gateway): Endpoint[] {
     endpoint({
       method: "GET",
       url: "/v1/models",
+      role: "customer",
       name: "listModels",
       summary: "List the exposed agents, as OpenAI models",
       response: Models,
@@ -79,6 +80,7 @@ export function openAiEndpoints(gateway: Gateway): Endpoint[] {
     endpoint({
       method: "GET",
       url: "/v1/models/:id",
+      role: "customer",
       name: "getModel",
       summary: "Read an exposed agent, as an OpenAI model",
       response: Model,
@@ -87,6 +89,7 @@ export function openAiEndpoints(gateway: Gateway): Endpoint[] {
     endpoint({
       method: "POST",
       url: "/v1/chat/completions",
+      role: "customer",
       name: "createChatCompletion",
       summary: "Run an agent on the last message, with the earlier ones as history",
       headers: IDEMPOTENCY,
@@ -94,7 +97,7 @@ export function openAiEndpoints(gateway: Gateway): Endpoint[] {
       response: ChatCompletion,
       events: "`chat.completion.chunk` objects, then [DONE]",
       async handle(exchange) {
-        const { body, request, reply } = exchange;
+        const { body, caller, request, reply } = exchange;
         const client = httpClient(reply, request.body);
         const { last, history } = readMessages(body.messages);
         const input = last.parts
@@ -106,7 +109,8 @@ export function openAiEndpoints(gateway: Gateway): Endpoint[] {
         };
         const head: Head = { id: `chatcmpl-${randomUUID()}`, created: seconds(), model: body.model };
         // The finished steps of a retried run stream nothing, so its pieces would not add up to the answer.
-        const isRetry = body.stream && requested.runId !== undefined && (await gateway.isRecorded(requested.runId));
+        const isRetry =
+          body.stream && requested.runId !== undefined && (await gateway.isRecorded(requested.runId, caller));
         const start = async (onChunk?: ClientRunOptions["onChunk"]): Promise<Outcome> => {
           const active = await gateway.start(input, { ...requested, onChunk: isRetry ? undefined : onChunk }, client);
           nameRun(reply, active);

@@ -5,7 +5,7 @@ import { components, Failure } from "./schemas.js";
 
 const uri = (id: string): string => `#/components/schemas/${id}`;
 
-export function openApi(endpoints: Endpoint[], hasToken: boolean): object {
+export function openApi(endpoints: Endpoint[], hasToken: boolean, basePath?: string): object {
   const paths: Record<string, Record<string, object>> = {};
   for (const endpoint of endpoints) {
     const path = endpoint.url.replace(":id", "{id}");
@@ -15,6 +15,7 @@ export function openApi(endpoints: Endpoint[], hasToken: boolean): object {
   return {
     openapi: "3.1.0",
     info: { title: "Conclave", version: VERSION },
+    servers: basePath ? [{ url: basePath }] : undefined,
     paths,
     security: hasToken ? [{ token: [] }] : [],
     components: {
@@ -26,13 +27,14 @@ export function openApi(endpoints: Endpoint[], hasToken: boolean): object {
 }
 
 function operation(endpoint: Endpoint): object {
-  const { name, summary, body, response, accepted, events, isPublic } = endpoint;
+  const { name, summary, body, response, accepted, events, role } = endpoint;
   const text = (description?: string) => ({ schema: { type: "string", description } });
   const content = response ? json(response) : { "text/plain": text() };
   return {
     operationId: name,
     summary,
-    security: isPublic ? [] : undefined,
+    "x-role": role,
+    security: role === "public" ? [] : undefined,
     parameters: parameters(endpoint),
     requestBody: body && { required: !body.safeParse({}).success, content: json(body) },
     responses: {

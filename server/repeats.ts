@@ -3,6 +3,7 @@ import { setImmediate } from "node:timers/promises";
 import type { Conclave, RunOptions } from "../index.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
+import type { Caller } from "./identity/caller.js";
 import { type Receipt, Receipts } from "./receipts.js";
 
 export const DEFAULT_RECONNECT = 30_000;
@@ -12,6 +13,7 @@ export type ActiveRun = { runId: string; result: Promise<Result>; cancel(): void
 
 /** What a protocol's adapter knows about the sender of one request. */
 export interface Client {
+  caller: Caller;
   /** Resolves when the exchange is over: true if the whole answer was sent, false if the client left first. */
   isAnswered: Promise<boolean>;
   /** A value, such as the address, that tells apart clients that name no user. */
@@ -141,11 +143,15 @@ export async function noticeDisconnects(): Promise<void> {
   await setImmediate();
 }
 
-function fingerprintOf(input: unknown, requested: RunOptions, { origin, ignored }: Client): string {
+function fingerprintOf(input: unknown, requested: RunOptions, { caller, origin, ignored }: Client): string {
   const { agent, runId, conversation, user, history } = requested;
   const sender = runId ?? [user ?? origin, ignored];
   try {
-    return hash("sha256", JSON.stringify([agent, input, conversation, user, history, sender]), "base64url");
+    return hash(
+      "sha256",
+      JSON.stringify([agent, input, conversation, user, history, sender, caller.role]),
+      "base64url",
+    );
   } catch {
     // The input is nested too deeply to serialise, so its run will refuse it.
     return randomUUID();

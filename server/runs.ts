@@ -1,12 +1,15 @@
 import type { FastifyReply } from "fastify";
 import { z } from "zod";
 import type { RunRecord } from "../index.js";
+import { routeOf } from "../orchestrator/runs/route.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
 import { httpClient } from "./client.js";
 import { type CheckedRequest, check, type Endpoint, endpoint, header } from "./endpoint.js";
 import { fail, invitesRetry, statusOfRun } from "./errors.js";
 import type { ClientRunOptions, Gateway } from "./gateway.js";
+import { type Caller, hasRole, requireRole, userInQuestion } from "./identity/caller.js";
+import { visibleResult } from "./identity/visible.js";
 import type { ActiveRun } from "./repeats.js";
 import * as schemas from "./schemas.js";
 import { EventStream } from "./sse.js";
@@ -26,14 +29,16 @@ const RUNNING = {
   events: "`run` with the runId, a `chunk` for each piece of the answer, then `result`",
 } as const;
 
-export function runEndpoints(gateway: Gateway): Endpoint[] {
+export function runEndpoints(gateway: Gateway, basePath = ""): Endpoint[] {
   const { runs } = gateway.app;
+  const exposed = (agent?: string) => gateway.agents().filter((name) => name === (agent ?? name));
   const pending = async (runId: string) => (await runs.approvals(runId)).map((approval) => ({ ...approval, runId }));
 
   return [
     endpoint({
       ...RUNNING,
       url: "/v1/runs",
+      role: "customer",
       name: "startRun",
       summary: "Start a run: wait for it, stream it or queue it",
       headers: IDEMPOTENCY,
@@ -53,92 +58,117 @@ export function runEndpoints(gateway: Gateway): Endpoint[] {
         }
         const traceparent = header(exchange.request, "traceparent");
         const runId = await gateway.queue(input, { ...requested, traceparent }, client);
-        const { status } = await gateway.record(runId);
+        const { status } = await gateway.record(runId, exchange.caller);
         return exchange.reply
           .code(202)
-          .header("location", `/v1/runs/${inUrl(runId)}`)
+          .header("location", `${basePath}/v1/runs/${inUrl(runId)}`)
           .send({ runId, status });
       },
     }),
     endpoint({
       method: "GET",
       url: "/v1/runs",
+      role: "customer",
       name: "listRuns",
-      summary: "List recorded runs, the most lately active first",
+      summary: "Find recorded runs, the latest first",
       query: schemas.RunFilter,
       response: schemas.Runs,
-      async handle({ query: { agent, ...filter } }) {
-        const agents = gateway.agents().filter((name) => name === (agent ?? name));
-        const page = await runs.list({ ...filter, agents });
-        return { runs: page.runs.map(summarize), next: page.next };
+      async handle({ query: { agent, user, ...filter }, caller }) {
+        if ((filter.answeredBy ?? filter.decidedBy ?? filter.label) !== undefined) requireRole(caller, "staff");
+        const page = await runs.list({ ...filter, agents: exposed(agent), user: userInQuestion(caller, user) });
+        return { runs: page.runs.map((run) => summarize(run, caller)), next: page.next };
       },
     }),
     endpoint({
       method: "GET",
       url: "/v1/runs/:id",
+      role: "customer",
       name: "getRun",
       summary: "Read a run, with its Result and pending approvals",
       response: schemas.Run,
-      async handle({ id }) {
-        const record = await gateway.record(id);
-        const approvals = record.status === "paused" || record.status === "running" ? await pending(id) : [];
-        return { ...outline(record), input: record.input, result: record.result, approvals };
+      async handle({ id, caller }) {
+        const record = await gateway.record(id, caller);
+        const { status, input, result } = record;
+        const isWaiting = status === "paused" || status === "running";
+        const approvals = isWaiting && hasRole(caller, "staff") ? await pending(record.id) : [];
+        return { ...outline(record, caller), input, result: result && visibleResult(caller, result), approvals };
       },
     }),
     endpoint({
       method: "GET",
       url: "/v1/runs/:id/trace",
+      role: "staff",
       name: "getTrace",
       summary: "Read a run's calls, as a tree",
       response: schemas.Trace,
-      handle: async ({ id }) => runs.trace((await gateway.record(id)).id),
+      handle: async ({ id, caller }) => runs.trace((await gateway.record(id, caller)).id),
     }),
     endpoint({
       method: "POST",
       url: "/v1/runs/:id/cancel",
+      role: "customer",
       name: "cancelRun",
       summary: "Cancel a run that is queued, running or paused",
       response: schemas.Receipt,
-      async handle({ id }) {
-        await gateway.cancel(id);
-        return { runId: id, status: "cancelled" as const };
+      async handle({ id, caller }) {
+        return { runId: await gateway.cancel(id, caller), status: "cancelled" as const };
       },
     }),
     endpoint({
       ...RUNNING,
       url: "/v1/runs/:id/resume",
+      role: "staff",
       name: "resumeRun",
       summary: "Go on with a run, without running any finished step again",
       body: schemas.Resume,
       async handle(exchange) {
-        const { id } = await gateway.record(exchange.id);
+        const record = await gateway.record(exchange.id, exchange.caller);
+        const { id } = record;
         const start = (options: ClientRunOptions) =>
-          gateway.admit(id, (signal) => runs.resume(id, { ...exchange.body, ...options, signal }));
+          gateway.admit(record, exchange.caller, (signal) => runs.resume(id, { ...exchange.body, ...options, signal }));
         return follow(exchange, start, (result) => gateway.mayRetry(result, true));
       },
     }),
     endpoint({
       ...RUNNING,
       url: "/v1/runs/:id/approve",
+      role: "staff",
       name: "approveRun",
       summary: "Approve or reject a pending call, and go on with the run",
       body: schemas.Approve,
       async handle(exchange) {
-        const { id } = await gateway.record(exchange.id);
+        const record = await gateway.record(exchange.id, exchange.caller);
+        const { id } = record;
+        const by = gateway.decider(record, exchange.caller);
         const { approval, ...decision } = exchange.body;
         // An approval's id names its run, which need not be the one that was just checked.
         if (approval !== undefined && !(await pending(id)).some((each) => each.id === approval)) {
           throw new ConclaveError("NOT_FOUND", `run ${id} has no pending approval "${approval}"`);
         }
         const start = (options: ClientRunOptions) =>
-          gateway.admit(id, (signal) => runs.approve(approval ?? id, { ...decision, ...options, signal }));
+          gateway.admit(record, exchange.caller, (signal) =>
+            runs.approve(approval ?? id, { ...decision, by, ...options, signal }),
+          );
         // The decision is stored even if the run then fails, so the client must continue with `resume`.
         return follow(exchange, start, async () => false);
       },
     }),
     endpoint({
       method: "GET",
+      url: "/v1/totals",
+      role: "staff",
+      name: "getTotals",
+      summary: "Count the recorded runs of each day",
+      query: schemas.TotalsFilter,
+      response: schemas.Totals,
+      handle: async ({ query: { agent, ...range } }) => ({
+        days: await runs.totals({ ...range, agents: exposed(agent) }),
+      }),
+    }),
+    endpoint({
+      method: "GET",
       url: "/v1/approvals",
+      role: "staff",
       name: "listApprovals",
       summary: "List the pending approvals of paused runs; `limit` counts runs",
       query: schemas.Page,
@@ -196,12 +226,14 @@ function inUrl(id: string): string {
   return encodeURIComponent(Buffer.from(id).toString());
 }
 
-function outline({ id, agent, status, conversation, user, attempts, startedAt, endedAt }: RunRecord) {
-  return { id, agent, status, conversation, user, attempts, startedAt, endedAt };
+function outline(record: RunRecord, caller: Caller) {
+  const { id, agent, status, conversation, user, attempts, startedAt, endedAt, waited } = record;
+  const route = hasRole(caller, "staff") ? routeOf(record) : undefined;
+  return { id, agent, status, conversation, user, attempts, startedAt, endedAt, waited, route };
 }
 
-function summarize(record: RunRecord): schemas.RunSummary {
+function summarize(record: RunRecord, caller: Caller): schemas.RunSummary {
   const { input, result } = record;
   const preview = asText(input).slice(0, PREVIEW_LENGTH);
-  return { ...outline(record), preview, usage: result?.usage };
+  return { ...outline(record, caller), preview, usage: result && visibleResult(caller, result).usage };
 }

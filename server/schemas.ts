@@ -2,6 +2,7 @@ import { z } from "zod";
 import { ISOLATIONS } from "../protocol/plugin/placement.js";
 import { duration } from "../protocol/settings/schemas.js";
 import { ErrorData, Usage, Utterance } from "../protocol/wire/values.js";
+import { ROLES } from "./identity/caller.js";
 
 /** The schemas that the OpenAPI document lists by name. */
 export const components = z.registry<{ id: string }>();
@@ -12,11 +13,11 @@ export function named<T extends z.ZodType>(id: string, schema: T): T {
 }
 
 export const Id = z.string().min(1).max(512);
-const Time = z.number().describe("Milliseconds since the epoch");
+export const Time = z.number().describe("Milliseconds since the epoch");
 const Fields = z.record(z.string(), z.unknown());
 const names = z.array(z.string());
 
-const Problem = named("Error", ErrorData);
+export const Problem = named("Error", ErrorData);
 export const Failure = named("Failure", z.object({ error: Problem }));
 const Used = named("Usage", Usage);
 
@@ -64,13 +65,58 @@ export const Approve = named(
   }),
 );
 
-const Status = z.enum(["queued", "running", "interrupted", "paused", "done", "failed", "cancelled"]);
+export const Status = z.enum(["queued", "running", "interrupted", "paused", "done", "failed", "cancelled"]);
 
 export const Page = z.strictObject({
   limit: z.coerce.number().int().min(1).max(500).default(50),
   after: z.coerce.number().int().optional().describe("The `next` of the previous page"),
 });
-export const RunFilter = Page.extend({ status: Status.optional(), agent: z.string().optional() });
+const Moment = z
+  .string()
+  .transform((text) =>
+    /^\d+$/.test(text) ? Number(text) : /^\d{4}-\d\d-\d\d/.test(text) ? Date.parse(text) : Number.NaN,
+  )
+  .refine(Number.isFinite, "must be a date such as 2026-03-01 or 2026-03-01T08:00Z, or milliseconds since the epoch");
+
+export const TotalsFilter = z.strictObject({ agent: z.string(), since: Moment, until: Moment }).partial();
+export const RunFilter = Page.extend({
+  ...TotalsFilter.shape,
+  status: Status.optional(),
+  user: Id.optional(),
+  conversation: Id.optional(),
+  answeredBy: z.string().optional().describe("The agent that a router gave the message to"),
+  decidedBy: z.string().optional().describe("The router's step that decided, such as classifier or fallback"),
+  label: z.string().optional(),
+  words: z.string().max(200).optional().describe("Words that the input must all hold"),
+});
+
+export const Route = named(
+  "Route",
+  z.object({
+    agent: z.string().nullable(),
+    by: z.string(),
+    label: z.string().nullable(),
+    confidence: z.number().optional(),
+  }),
+);
+
+const Percentiles = z.object({ p50: z.number(), p95: z.number() }).optional();
+export const Totals = named(
+  "Totals",
+  z.object({
+    days: z.array(
+      z.object({
+        day: z.string().describe("In UTC"),
+        ...{ runs: z.int(), failures: z.int(), fallbacks: z.int(), waits: z.int() },
+        routes: z.record(z.string(), z.int()).describe("The runs that each agent took from a router"),
+        waitTime: Percentiles.describe("Milliseconds, of the runs that went on after a pause"),
+        latency: Percentiles.describe("Milliseconds, of the runs that are done, without their waits"),
+        ...{ inputTokens: z.number(), outputTokens: z.number(), cost: z.number() },
+      }),
+    ),
+  }),
+);
+export type Totals = z.infer<typeof Totals>;
 
 export const Receipt = named("Receipt", z.object({ runId: z.string(), status: Status }));
 
@@ -95,6 +141,8 @@ const run = {
   attempts: z.int(),
   startedAt: Time,
   endedAt: Time.optional(),
+  waited: z.number().optional().describe("Milliseconds that it spent paused before it went on"),
+  route: Route.optional(),
 };
 
 export const RunSummary = named(
@@ -109,7 +157,7 @@ export const Run = named(
 );
 export type Run = z.infer<typeof Run>;
 
-const next = z.int().optional().describe("Present if there may be more");
+export const next = z.int().optional().describe("Present if there may be more");
 export const Runs = named("Runs", z.object({ runs: z.array(RunSummary), next }));
 export const Approvals = named("Approvals", z.object({ approvals: z.array(Approval), next }));
 
@@ -151,6 +199,9 @@ export const Plugin = named(
     description: z.string().optional(),
     state: z.string(),
     reason: z.string().optional().describe("Why it failed, or what it is waiting for"),
+    lastError: Problem.extend({ at: Time }).optional().describe("The latest failure of a call to it"),
+    failuresInARow: z.int().describe("The calls that have failed since the last that succeeded"),
+    retryAt: Time.optional().describe("While it rests after crashes or failed starts: when it may start again"),
     isolation: z.enum(ISOLATIONS),
     concurrency: z.enum(["serial", "parallel"]),
     group: z.string().optional(),
@@ -195,5 +246,10 @@ export const Worker = named(
 );
 export type Worker = z.infer<typeof Worker>;
 export const Workers = named("Workers", z.object({ workers: z.array(Worker) }));
+
+export const Me = named(
+  "Me",
+  z.object({ role: z.enum(ROLES), user: z.string().optional(), claims: Fields.optional(), expiresAt: Time.optional() }),
+);
 
 export const Health = named("Health", z.object({ status: z.literal("ok") }));

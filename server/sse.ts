@@ -17,9 +17,14 @@ export class EventStream {
     return this.reply.raw.headersSent;
   }
 
+  /** Sends the headers at once, for a stream that may be silent at first. */
+  open(): void {
+    void this.write(":\n\n");
+  }
+
   /** Returns a promise when the client is behind, which applies backpressure to the writing agent. */
-  send(data: unknown, event?: string): Promise<void> | undefined {
-    return this.write(`${event ? `event: ${event}\n` : ""}data: ${JSON.stringify(data)}\n\n`);
+  send(data: unknown, event?: string, id?: string): Promise<void> | undefined {
+    return this.write(`${id ? `id: ${id}\n` : ""}${event ? `event: ${event}\n` : ""}data: ${JSON.stringify(data)}\n\n`);
   }
 
   /** Must be called, whether or not anything was sent. */

@@ -6,10 +6,12 @@ import { didYouMean } from "../../protocol/settings/suggest.js";
 import { readInput } from "../input.js";
 import { asJson, printable, printLine, printNote, printResult, table } from "../print.js";
 import { reloadOnChange } from "../reload.js";
-import { aborted, type CommonOptions, command, withApp } from "../shared.js";
+import { aborted, type CommonOptions, command, portNumber, withApp } from "../shared.js";
 
 interface WorkerOptions extends CommonOptions {
   group?: string[];
+  host: string;
+  port?: number;
 }
 
 interface WorkersOptions extends CommonOptions {
@@ -49,6 +51,17 @@ async function work(app: Conclave, options: WorkerOptions, stop: AbortSignal): P
     throw new ConclaveError("INVALID_CONFIG", "this worker would have nothing to do: name a --group");
   }
   if (takesRuns) app.runs.startWaking();
+  const { host, port } = options;
+  const monitoring =
+    port === undefined
+      ? undefined
+      : await (await import("../../server/worker.js")).serveMonitoring(app, {
+          host,
+          port,
+          groups,
+          token: process.env.CONCLAVE_TOKEN,
+        });
+  if (monitoring) printNote(`probes and metrics are at ${monitoring.url}`);
   await reloadOnChange(app, options, stop);
   const duties = [
     ...hosted.map(({ name, state }) => marked(name, state === "failed")),
@@ -57,6 +70,7 @@ async function work(app: Conclave, options: WorkerOptions, stop: AbortSignal): P
   await printLine(printable(`worker ${cluster.id} ready: ${duties.join(", ")}`));
   await aborted(stop);
   app.log.info("draining");
+  await monitoring?.close();
 }
 
 async function list(app: Conclave, { json, check }: WorkersOptions): Promise<void> {
@@ -78,6 +92,8 @@ export function register(program: Command): void {
   clustered("worker")
     .description("serve a group's plugins over NATS, and take submitted runs")
     .option("--group <name...>", "the groups to host; with none, it only takes submitted runs")
+    .option("--port <n>", "serve /healthz, /readyz and /metrics on this port", portNumber)
+    .option("--host <address>", "the address for --port; beyond loopback it needs CONCLAVE_TOKEN", "127.0.0.1")
     .option("--watch", "reload when the config or a plugin's file changes")
     .action((options: WorkerOptions) =>
       withApp(options, (app, stop) => work(app, options, stop), { groups: options.group }),

@@ -1,9 +1,8 @@
 import { once } from "node:events";
-import { type Command, InvalidArgumentError, Option } from "commander";
-import { ConclaveError } from "../../protocol/errors.js";
+import { type Command, Option } from "commander";
 import { printLine } from "../print.js";
 import { reloadOnChange } from "../reload.js";
-import { aborted, type CommonOptions, command, positiveInteger, withApp } from "../shared.js";
+import { aborted, type CommonOptions, command, portNumber, positiveInteger, withApp } from "../shared.js";
 
 interface Options extends CommonOptions {
   host: string;
@@ -26,9 +25,9 @@ export function register(program: Command): void {
       .option("--reconnect <duration>", "how long a run goes on after its client has left", "30s");
 
   serving("serve", "serve the exposed agents over HTTP: REST, OpenAI chat, MCP and a web console")
-    .option("--host <address>", "the address to listen on; beyond loopback it needs a token", "127.0.0.1")
-    .option("--port <n>", "the port; 0 takes any that is free", port, 3000)
-    .addOption(new Option("--token <token>", "clients must send it as a bearer token").env("CONCLAVE_TOKEN"))
+    .option("--host <address>", "the address to listen on; beyond loopback it needs a token or auth", "127.0.0.1")
+    .option("--port <n>", "the port; 0 takes any that is free", portNumber, 3000)
+    .addOption(new Option("--token <token>", "the operator's bearer token").env("CONCLAVE_TOKEN"))
     .option("--allow-host <name...>", "on loopback: further names for this server, as behind a proxy")
     .option("--allow-origin <origin...>", "web pages that may use the API")
     .option("--max-body <size>", "the largest request body", "16MB")
@@ -52,10 +51,7 @@ async function serveHttp(options: Options, self: Command): Promise<void> {
     allowOrigins: options.allowOrigin,
   };
   await withApp(options, async (app, stop) => {
-    const server = await serve(app, settings).catch((error) => {
-      if (error.code !== "EADDRINUSE") throw error;
-      throw new ConclaveError("UNAVAILABLE", `port ${options.port} is in use; choose another with --port`);
-    });
+    const server = await serve(app, settings);
     await reloadOnChange(app, options, stop);
     await printLine(`Conclave is listening on ${server.url}`);
     await aborted(stop);
@@ -85,9 +81,4 @@ async function gatewayOptions({ maxRuns, reconnect }: Options, self: Command) {
   const { data, error } = duration.safeParse(reconnect);
   if (error) self.error(`error: --reconnect ${error.issues[0]?.message}`);
   return { maxRuns, reconnect: data };
-}
-
-function port(text: string): number {
-  if (!/^\d+$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("It must be from 0 to 65535.");
-  return Number(text);
 }

@@ -1,7 +1,7 @@
 import type { Secrets } from "../../config/secrets.js";
 import type { Call, Tracker } from "../../protocol/call/call.js";
 import { tookEffect } from "../../protocol/call/replies.js";
-import { ConclaveError, causesOf } from "../../protocol/errors.js";
+import { ConclaveError, causesOf, isInterruption } from "../../protocol/errors.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Slot } from "../lifecycle/slot.js";
 import type { Logger } from "../log.js";
@@ -55,6 +55,11 @@ export class CallTracker implements Tracker {
       stats.waitTime += runningAt - clock.startedAt;
       stats.runTime += endedAt - runningAt;
       if (error && error.code !== "PAUSED") stats.errors++;
+      if (!error) slot.failuresInARow = 0;
+      else if (!isInterruption(error) && error.code !== "REJECTED") {
+        slot.failuresInARow++;
+        slot.lastError = { code: error.code, message: error.message, at: Date.now() };
+      }
     }
     if (error || slot?.version.logsCalls) this.log(call, slot, endedAt - clock.startedAt);
   }

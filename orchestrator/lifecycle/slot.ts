@@ -1,4 +1,5 @@
 import type { Call } from "../../protocol/call/call.js";
+import type { ErrorCode } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import { Queue } from "../dispatch/queue.js";
 import type { Version } from "./version.js";
@@ -17,6 +18,9 @@ export class Slot {
   readonly queue: Queue;
   readonly stats: Stats = { calls: 0, errors: 0, waitTime: 0, runTime: 0 };
   timeout = DEFAULT_TIMEOUT;
+  lastError: { code: ErrorCode; message: string; at: number } | undefined;
+  /** The calls that have failed since the last that succeeded. */
+  failuresInARow = 0;
   isIdempotent = false;
   /** The starts that have failed in a row, and when the next may be tried. */
   backoff: { failures: number; retryAt: number } | undefined;

@@ -15,6 +15,12 @@ export interface PluginStatus {
   state: State | "remote";
   /** Why it failed, or what it is waiting for. */
   reason?: string;
+  /** The latest failure of a call to it. */
+  lastError?: Slot["lastError"];
+  /** The calls that have failed since the last that succeeded. */
+  failuresInARow: number;
+  /** While it rests after crashes or failed starts: when it may start again, in milliseconds since the epoch. */
+  retryAt?: number;
   isolation: Isolation;
   concurrency: "serial" | "parallel";
   group?: string;
@@ -32,14 +38,18 @@ export interface PluginStatus {
 }
 
 export function statusOf(
-  { version, isRemote, stats, queue }: Slot,
+  { version, isRemote, stats, queue, backoff, lastError, failuresInARow }: Slot,
   coordinator: CoordinatorTraits | undefined,
 ): PluginStatus {
   const { name, kind, use, isolation, group, permissions, expose, middleware, config, description } = version.entry;
+  const restsUntil = backoff?.retryAt ?? 0;
   const status = {
     ...{ name, kind, use, coordinates: coordinator !== undefined, version: version.version, description },
     state: isRemote && version.entry.enabled ? "remote" : version.state,
     reason: version.failure?.message ?? version.blockedBy,
+    lastError: lastError && { ...lastError },
+    failuresInARow,
+    retryAt: restsUntil > Date.now() ? Math.ceil(restsUntil) : undefined,
     ...{ isolation, concurrency: version.setting("concurrency") ?? "parallel", group },
     ...structuredClone({ permissions, expose, calls: [...version.scope.references], middleware }),
     tools: [...version.scope.toolReferences.keys()],

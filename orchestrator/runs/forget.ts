@@ -43,12 +43,13 @@ export async function forget(deps: ForgetDeps, { user, conversation }: Subject, 
 
 async function forgetRuns(store: Store, subject: Subject, belongs: (record: Subject) => boolean): Promise<void> {
   const [index] = indexesOf(subject) as [Space];
+  const listedBy = subject.user === undefined ? "conversation" : "user";
   const forgetRun = async (id: string) => {
     const stored = await store.get(RUNS, id);
     const record = stored && asRun(stored);
     if (record && belongs(record)) await deleteRun(store, record);
     // A request that is refused for using another's run id leaves a listing behind.
-    else if (!record || !subject.user || record.user !== subject.user) await store.delete(index, id);
+    else if (!record || record[listedBy] !== subject[listedBy]) await store.delete(index, id);
   };
   await forEachIn(store, index, ({ key }) => forgetRun(key));
 }

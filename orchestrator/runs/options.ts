@@ -1,3 +1,4 @@
+import type { JsonObject } from "../../protocol/json.js";
 import type { Budget, Chunk, Utterance } from "../../protocol/plugin/context.js";
 
 export interface RunOptions {
@@ -6,6 +7,8 @@ export interface RunOptions {
   /** Runs that share one see its history, and take turns. */
   conversation?: string;
   user?: string;
+  /** What is known to be true of the user, such as their token's claims. Plugins read it as `ctx.claims`. */
+  claims?: JsonObject;
   /** Earlier messages, used in place of the stored conversation. */
   history?: Utterance[];
   signal?: AbortSignal;

@@ -1,5 +1,7 @@
 import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
-import type { RunRecord } from "./records.js";
+
+/** A run's record, or anything else that holds its details. */
+type Answered = { result?: { details?: JsonObject } };
 
 /** Where a run's message was sent. With routers inside routers, it is the innermost choice. */
 export type Route = {
@@ -12,7 +14,7 @@ export type Route = {
 };
 
 /** A run's details, and then those that each forwarding agent has passed up from its callee. */
-function layersOf({ result }: RunRecord): JsonObject[] {
+function layersOf({ result }: Answered): JsonObject[] {
   const layers: JsonObject[] = [];
   for (let details: Json | undefined = result?.details; isJsonObject(details); details = details.inner) {
     layers.push(details);
@@ -20,7 +22,7 @@ function layersOf({ result }: RunRecord): JsonObject[] {
   return layers;
 }
 
-export function routeOf(record: RunRecord): Route | undefined {
+export function routeOf(record: Answered): Route | undefined {
   const choice = layersOf(record).findLast(({ agent, by }) => agent !== undefined && typeof by === "string");
   if (!choice) return undefined;
   const { agent, by, label = null, confidence } = choice as Route;
@@ -28,6 +30,6 @@ export function routeOf(record: RunRecord): Route | undefined {
 }
 
 /** The sources that the answering agent was shown. */
-export function sourcesOf(record: RunRecord): Json[] | undefined {
+export function sourcesOf(record: Answered): Json[] | undefined {
   return layersOf(record).findLast(({ sources }) => Array.isArray(sources))?.sources as Json[] | undefined;
 }

@@ -1,7 +1,7 @@
-import { fastify } from "fastify";
 import { describe, expect, test, vi } from "vitest";
-import { guard } from "#server/guard.js";
-import { cli, project, spawnCli, until, writeFiles } from "../support.js";
+import { createApi } from "#server/api.js";
+import { entranceAt } from "#server/identity/authenticator.js";
+import { cli, project, spawnCli, start, until, writeFiles } from "../support.js";
 import { client, echo, held, parseEvents, raw, served } from "./support.js";
 
 const simple = { agents: { main: { use: echo } } };
@@ -57,7 +57,7 @@ describe("exposure", () => {
       agents: { main: { use: { setup, execute: echo }, config: { apiKey: "sk-very-secret" } } },
     });
     const answers = JSON.stringify([(await call("/v1/runs", { input: 1 })).body, (await call("/v1/plugins")).body]);
-    expect(answers.match(/\S+(?= was refused)/g)).toEqual(["[redacted]", "[redacted]"]);
+    expect(answers.match(/\S+(?= was refused)/g)).toEqual(["[redacted]", "[redacted]", "[redacted]"]);
   });
 
   test("the list of plugins holds no config, and follows changes", async () => {
@@ -125,11 +125,10 @@ test("a token guards all but the probes and the console's files", async () => {
 
 test("beyond loopback, any host name will do, but the token and the origin are still checked", async () => {
   // Injected, so that the test listens on no outside address.
-  const http = fastify();
-  guard(http, "0.0.0.0", { token: "t" });
-  http.get("/", async () => "");
+  const app = await start(simple);
+  const { http } = createApi(app, {}, entranceAt("0.0.0.0", app, "t"));
   const status = async (headers: object) =>
-    (await http.inject({ url: "/", headers: { host: "ai.example", ...headers } })).statusCode;
+    (await http.inject({ url: "/v1/me", headers: { host: "ai.example", ...headers } })).statusCode;
   const token = { authorization: "Bearer t" };
   expect([await status(token), await status({})]).toEqual([200, 401]);
   expect(await status({ ...token, origin: "https://ai.example" })).toBe(200);

@@ -18,7 +18,7 @@ test("every operation in the OpenAPI document answers as its schema says", async
   const document = (await call("/openapi.json")).body;
   const ajv = new Ajv2020({ strict: false }).addSchema({ components: document.components });
   const fits = (schema: object, value: unknown) => ajv.validate({ ...schema, components: document.components }, value);
-  await call("/v1/runs", { input: "x", runId: "other" });
+  await call("/v1/runs", { input: "x", runId: "other", conversation: "c" });
   const steps: [string, string, object?][] = [
     ["startRun", "", { input: "x", runId: "r" }],
     ["startRun", "", { input: "x", mode: "queue" }],
@@ -28,6 +28,7 @@ test("every operation in the OpenAPI document answers as its schema says", async
     ["approveRun", "r", {}],
     ["cancelRun", "other", {}],
     ["getTrace", "r"],
+    ...["getTotals", "getCaller", "listConversations", "getConversation"].map((name): [string, string] => [name, "c"]),
     ["createChatCompletion", "", { model: "main", messages: [{ role: "user", content: "x" }] }],
     ...["listModels", "getModel", "listAgents", "listPlugins", "listWorkers", "getHealth", "getReadiness"].map(
       (name): [string, string] => [name, "main"],
@@ -45,7 +46,11 @@ test("every operation in the OpenAPI document answers as its schema says", async
     expect(fits(schema, {}), name).toBe(false);
   }
   const untried = operations.filter(({ operationId }) => !steps.some(([name]) => name === operationId));
-  expect(untried.map(({ path }) => path)).toEqual(["/metrics"]);
+  expect(untried.map(({ operationId }) => operationId)).toEqual([
+    "deleteConversation",
+    "followConversation",
+    "getMetrics",
+  ]);
   expect((await send("/metrics")).headers.get("content-type")).toContain("text/plain");
 });
 

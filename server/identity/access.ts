@@ -1,0 +1,41 @@
+import type { FastifyInstance, FastifyRequest } from "fastify";
+import { ConclaveError } from "../../protocol/errors.js";
+import { ANONYMOUS, type Caller, type Role, requireRole } from "./caller.js";
+import type { Limits } from "./limits.js";
+
+declare module "fastify" {
+  interface FastifyContextConfig {
+    /** The least role that may use the route. */
+    role?: Role;
+  }
+  interface FastifyRequest {
+    caller: Caller;
+  }
+}
+
+export type RouteAccess = { method: string; url: string; role: Role };
+
+/**
+ * Gives each request its `caller`, and refuses it, before its body is read, unless the route allows that role. Returns
+ * the list of routes, which grows as they are added. A route that names no role cannot be added.
+ */
+export function controlAccess(
+  http: FastifyInstance,
+  identify: (request: FastifyRequest) => Promise<Caller>,
+  limits: Limits,
+): RouteAccess[] {
+  const routes: RouteAccess[] = [];
+  http.addHook("onRoute", ({ method, url, config: { role } = {} }) => {
+    if (!role) throw new ConclaveError("INVALID_CONFIG", `the route ${url} must name the role that may use it`);
+    routes.push(...[method].flat().map((each) => ({ method: each, url, role })));
+  });
+  http.decorateRequest("caller", null as unknown as Caller);
+  http.addHook("onRequest", async (request) => {
+    // Only the answer that there is no such route has no role.
+    const { role = "customer" } = request.routeOptions.config;
+    request.caller = role === "public" ? ANONYMOUS : await identify(request);
+    limits.countRequest(request.caller);
+    requireRole(request.caller, role);
+  });
+  return routes;
+}
