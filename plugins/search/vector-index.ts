@@ -50,24 +50,24 @@ export class VectorIndex {
  */
 class Sketches {
   readonly #mean: Float32Array;
-  readonly #bytes: number;
+  readonly #words: number;
   readonly #scales: number[] = [];
   readonly #offsets: number[] = [];
-  #signs = new Uint8Array(0);
+  #signs = new Int32Array(0);
 
   constructor(vectors: (Vector | undefined)[], dimensions: number) {
     const live = vectors.filter((vector) => vector !== undefined);
     this.#mean = new Float32Array(dimensions).map(
       (_, i) => live.reduce((sum: number, vector) => sum + (vector[i] as number), 0) / live.length,
     );
-    this.#bytes = Math.ceil(dimensions / 8);
+    this.#words = Math.ceil(dimensions / 32);
     for (const [id, vector] of vectors.entries()) if (vector) this.add(id, vector);
   }
 
   add(id: number, vector: Vector): void {
-    const start = id * this.#bytes;
-    if (start + this.#bytes > this.#signs.length) {
-      const grown = new Uint8Array(2 * (start + this.#bytes));
+    const start = id * this.#words;
+    if (start + this.#words > this.#signs.length) {
+      const grown = new Int32Array(2 * (start + this.#words));
       grown.set(this.#signs);
       this.#signs = grown;
     }
@@ -75,7 +75,7 @@ class Sketches {
     let [squares, magnitudes] = [0, 0];
     for (let i = 0; i < vector.length; i++) {
       const residue = (vector[i] as number) - (mean[i] as number);
-      signs[start + (i >> 3)] = (signs[start + (i >> 3)] as number) | (Number(residue > 0) << (i & 7));
+      signs[start + (i >> 5)] = (signs[start + (i >> 5)] as number) | (Number(residue > 0) << (i & 31));
       squares += residue * residue;
       magnitudes += Math.abs(residue);
     }
@@ -84,12 +84,18 @@ class Sketches {
   }
 
   estimate(query: Vector, vectors: (Vector | undefined)[]): Float64Array {
-    const [bytes, signs, sums] = [this.#bytes, this.#signs, this.#sumsByByte(query)];
+    const [words, signs, sums] = [this.#words, this.#signs, this.#sumsByByte(query)];
     const estimates = new Float64Array(vectors.length).fill(-Infinity);
     for (let id = 0; id < vectors.length; id++) {
       if (!vectors[id]) continue;
       let sum = 0;
-      for (let i = 0, at = id * bytes; i < bytes; i++, at++) sum += sums[(i << 8) | (signs[at] as number)] as number;
+      for (let i = 0; i < words; i++) {
+        const word = signs[id * words + i] as number;
+        const at = i << 10;
+        const low = (sums[at | (word & 255)] as number) + (sums[at | 256 | ((word >>> 8) & 255)] as number);
+        const high = (sums[at | 512 | ((word >>> 16) & 255)] as number) + (sums[at | 768 | (word >>> 24)] as number);
+        sum += low + high;
+      }
       estimates[id] = sum * (this.#scales[id] as number) + (this.#offsets[id] as number);
     }
     return estimates;
@@ -98,7 +104,7 @@ class Sketches {
   /** For each byte of a sketch and each of its 256 values, the product of those signs with the query. */
   #sumsByByte(query: Vector): Float32Array {
     const centred = this.#mean.map((mean, i) => (query[i] as number) - mean);
-    return new Float32Array(this.#bytes * 256).map((_, at) => {
+    return new Float32Array(this.#words * 4 * 256).map((_, at) => {
       let sum = 0;
       for (let bit = 0; bit < 8; bit++) sum += (centred[(at >> 8) * 8 + bit] ?? 0) * ((at >> bit) & 1 ? 1 : -1);
       return sum;
