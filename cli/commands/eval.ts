@@ -4,7 +4,7 @@ import { command, positiveInteger } from "../shared.js";
 
 export function register(program: Command): void {
   command(program, "eval <rows>")
-    .description("score an agent on the rows of a CSV or JSONL file")
+    .description("score an agent on the rows of a CSV, JSON, YAML or XLSX file")
     .requiredOption("--expect <column>", "the column with the right answer, or a router's right label")
     .option("--field <column>", "the column with the input (default: the whole row, without the right answer)")
     .option("--agent <name>", "the agent to score (default: the config's entry)")

@@ -39,7 +39,9 @@ export function register(program: Command): void {
     .option("--no-record", "keep no journal, so that it cannot be resumed or traced")
     .option("--nats <url>", "overrides the config's nats")
     .addOption(
-      new Option("--batch <rows>", "a CSV or JSONL file with one run in each row; - is stdin").conflicts("input"),
+      new Option("--batch <rows>", "a CSV, JSON, YAML or XLSX file with one run in each row; - is stdin").conflicts(
+        "input",
+      ),
     )
     .option("--field <name>", "with --batch: the column to use as input, in place of the whole row")
     .option("--concurrency <n>", `with --batch: rows at a time (default: ${DEFAULT_CONCURRENCY})`, positiveInteger)
