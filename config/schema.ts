@@ -86,6 +86,7 @@ export const Config = z.strictObject({
   record: z.boolean().optional().describe("Journals every run; by default, unless the store is memory"),
   retention: period.default(30 * 864e5).describe("How long finished runs are kept"),
   pausedReply: z.string().min(1).optional().describe("What a chat or MCP client is told when its run pauses"),
+  lib: names.default([]).describe("Folders of the project's code that every plugin may import"),
   discover: z.strictObject({ folders: names.default([]), packages: z.boolean().default(true) }).prefault({}),
   middleware: z.array(NameOrEntry).default([]),
   budget: Budget.optional().describe("For each run"),

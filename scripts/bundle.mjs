@@ -1,4 +1,4 @@
-// Bundles what a sandboxed child starts from into one file, and lists the licences of the libraries in it.
+// Bundles what a sandboxed child and QuickJS start from into one file each, and lists the licences of their libraries.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { build } from "rolldown";
 
@@ -8,7 +8,12 @@ const { output } = await build({
   output: { file: "dist/workers/guest/process.cjs", format: "cjs", strict: true, comments: { jsdoc: false } },
 });
 
-const modules = output.flatMap(({ moduleIds = [] }) => moduleIds);
+const wasm = await build({
+  input: "dist/workers/guest/wasm.js",
+  output: { file: "dist/workers/guest/wasm.bundle.js", format: "iife", strict: true, comments: { jsdoc: false } },
+});
+
+const modules = [...output, ...wasm.output].flatMap(({ moduleIds = [] }) => moduleIds);
 const folders = new Set(modules.flatMap((id) => id.match(/^.*node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/)?.[0] ?? []));
 const notices = [...folders].sort().map((folder) => {
   const { name, version } = JSON.parse(readFileSync(`${folder}/package.json`, "utf8"));

@@ -54,6 +54,7 @@ export const Failure = ErrorData.extend({
       grant: z.enum(["read", "write", "network", "spawn"]),
       resource: text,
       isCredential: z.boolean().optional(),
+      isCode: z.boolean().optional(),
     })
     .optional(),
 });

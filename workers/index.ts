@@ -3,7 +3,7 @@ import { type Instance, LocalInstance } from "../protocol/plugin/instance.js";
 import type { Placement } from "../protocol/plugin/placement.js";
 import type { ConfigScope } from "../protocol/plugin/plugin.js";
 import type { Program, SpawnOptions } from "../protocol/plugin/program.js";
-import type { Bundler } from "./code/bundle.js";
+import type { Bundle, Bundler } from "./code/bundle.js";
 import { runProgram } from "./guest/linker.js";
 import { nodeLoader } from "./guest/node-loader.js";
 import type { IsolatedLoader } from "./host/index.js";
@@ -21,21 +21,18 @@ export class Workers {
   /** `holdsSecret` says whether a text holds one of the deployment's secrets. */
   constructor(private readonly holdsSecret: (text: string) => boolean) {}
 
-  /** A plugin's own files, and a hash that changes when any of them does. Runs none of its code. */
-  async fingerprint(placement: Placement): Promise<{ hash: string; files: string[] }> {
-    const { hash, files } = await (await this.getBundler()).bundle(placement);
-    return { hash, files };
+  /** Compiles a plugin's own files as they are now. Runs none of its code. */
+  async bundle(placement: Placement): Promise<Bundle> {
+    return (await this.getBundler()).bundle(placement);
   }
 
   /** Loads the code and checks its config, without running `setup`. */
-  async load(placement: Placement, scope: ConfigScope, log: Log): Promise<Instance> {
-    const bundler = await this.getBundler();
-    const bundle = await bundler.bundle(placement);
+  async load(placement: Placement, bundle: Bundle, scope: ConfigScope, log: Log): Promise<Instance> {
     if (placement.isolation === "inline") {
       return new LocalInstance(await runProgram(bundle.program, nodeLoader), placement.config, scope);
     }
     this.isolated ??= import("./host/index.js").then(
-      async ({ IsolatedLoader }) => new IsolatedLoader(bundler, await this.getSandbox()),
+      async ({ IsolatedLoader }) => new IsolatedLoader(await this.getSandbox()),
     );
     return (await this.isolated).load(placement, bundle, scope, log);
   }

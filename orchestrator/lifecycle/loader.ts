@@ -1,7 +1,8 @@
 import { hash } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import type { Entry, Plan } from "../../config/plan.js";
+import { causesOf } from "../../protocol/errors.js";
 import type { Context, Program, SpawnOptions } from "../../protocol/plugin/context.js";
 import { type Instance, LocalInstance } from "../../protocol/plugin/instance.js";
 import { NO_PERMISSIONS, type Placement } from "../../protocol/plugin/placement.js";
@@ -41,9 +42,10 @@ export class Loader {
     const { workers } = this.deps;
     const placement = this.placement();
     if (!placement) return new LocalInstance(await this.inHost(), this.entry.config, this.scope);
-    ({ hash: this.bundleHash, files: this.files } = await workers.fingerprint(placement));
+    const bundle = await workers.bundle(placement);
+    ({ hash: this.bundleHash, files: this.files } = bundle);
     this.sourceHash = await hashFiles(this.files);
-    return bounded(workers.load(placement, this.scope, log));
+    return bounded(workers.load(placement, bundle, this.scope, log));
   }
 
   /** To be called once the plugin has loaded, since only its config schema knows which files it reads. */
@@ -56,7 +58,7 @@ export class Loader {
     if ((await hashFiles(this.scope.dataFiles)) !== this.dataHash) return true;
     const placement = this.placement();
     if (!placement || (!this.bundleHash && !hasFailed)) return false;
-    const bundle = await this.deps.workers.fingerprint(placement).catch(() => undefined);
+    const bundle = await this.deps.workers.bundle(placement).catch(() => undefined);
     return (bundle?.hash ?? "") !== this.bundleHash;
   }
 
@@ -80,6 +82,17 @@ export class Loader {
     return program;
   }
 
+  /** An error's message, after the file and line of the plugin's own that it came from. */
+  locate(message: string, error: unknown): string {
+    if (this.files.some((file) => message.startsWith(`${file}:`))) return message;
+    const stacks = Array.from(causesOf(error), (cause) => String(Object(cause).stack));
+    for (const frame of stacks.flatMap((stack) => stack.match(/^\s+at .*/gm) ?? [])) {
+      const file = this.files.find((each) => frame.includes(`${each}:`));
+      if (file) return `${file}:${Number.parseInt(frame.split(`${file}:`)[1] as string, 10)}: ${message}`;
+    }
+    return message;
+  }
+
   private placement(): Placement | undefined {
     const { code, name, config, isolation, concurrency, warm, workers, maxMemory, grace, idleTimeout } = this.entry;
     if (!("file" in code)) return undefined;
@@ -88,6 +101,7 @@ export class Loader {
       ...{ name, config, isolation, concurrency, warm, workers, maxMemory, grace, idleTimeout, dir },
       file: code.file,
       root: code.root,
+      lib: this.plan.config.lib.map((folder) => resolve(dir, folder)),
       private: [join(dir, HOME), ...(file ? [file] : [])],
       maxPayload: this.plan.config.limits.payload,
       idempotent: this.entry.idempotent,

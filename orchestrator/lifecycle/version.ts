@@ -185,7 +185,9 @@ export class Version {
     } catch (thrown) {
       const { code, message } = ConclaveError.from(thrown);
       const verb = from === "discovered" ? "load" : "start";
-      const text = this.deps.secrets.redact(`"${this.entry.name}" failed to ${verb}: ${message}`);
+      const text = this.deps.secrets.redact(
+        `"${this.entry.name}" failed to ${verb}: ${this.loader.locate(message, thrown)}`,
+      );
       this.failure = new ConclaveError(code, text, { cause: thrown });
       await this.release();
       if (canMove(this.state, "failed")) this.move("failed");

@@ -39,6 +39,8 @@ export interface Placement {
   root?: string;
   /** The folder of the config file. */
   dir: string;
+  /** Folders of code that every plugin may import. */
+  lib?: string[];
   /** Files and folders that only an explicit grant may expose: the config, and the `.conclave` folder beside it. */
   private: string[];
   config: unknown;

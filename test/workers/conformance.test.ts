@@ -241,12 +241,12 @@ describe.each(["inline", "thread", "process", "wasm"])("a plugin placed %s", (is
     };
     const { run } = await startPlugins(files, Object.fromEntries(Object.keys(files).map((f) => [f, placed(`./${f}`)])));
     const causes = [
-      /syntax\.ts.*\(1:/,
-      /at the top/,
-      /absent: there is no such file/,
+      /syntax\.ts:1: Expected/,
+      /throws\.js:1: at the top/,
+      /missing\.js:1: .*absent: there is no such file/,
       /default export/,
-      /no setup/,
-      /imports "y", which ".\/empty.js" does not export/,
+      /setup\.js:1: no setup/,
+      /typo\.js:1: No matching export in "empty.js" for import "y"/,
       /export an instance/,
       /ctx.write/,
     ];

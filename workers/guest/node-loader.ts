@@ -2,18 +2,18 @@ import { createRequire, isBuiltin } from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { compileFunction } from "node:vm";
 import * as contract from "../../protocol/index.js";
-import { CONTRACT, type Module } from "../code/program.js";
+import { CONTRACT, type Module, type Program } from "../code/program.js";
+import { mapErrorStacks, rememberSourceMap } from "../code/stacks.js";
 import { denied, type Loader } from "./linker.js";
 
 const contractUrl = new URL("../../protocol/index.js", import.meta.url).href;
+const urlOf = (from?: Module) => from?.url ?? contractUrl;
 
-function resolve(specifier: string, from: Module): string {
-  const link = from.links[specifier];
-  const target = link && "external" in link ? link.external : specifier;
+function resolve(target: string, from?: Module): string {
   if (target === CONTRACT) return contractUrl;
   if (isBuiltin(target)) return target;
-  if (/^(\.|\/|\w+:)/.test(target)) return new URL(target, from.url).href;
-  return pathToFileURL(createRequire(from.url).resolve(target)).href;
+  if (/^(\.|\/|\w+:)/.test(target)) return new URL(target, urlOf(from)).href;
+  return from?.imported[target] ?? pathToFileURL(createRequire(urlOf(from)).resolve(target)).href;
 }
 
 /** A sandbox hides what is not granted, so Node would only say that there is no such module. */
@@ -23,27 +23,37 @@ function checkAccess(url: string): void {
   if (!process.permission.has("fs.read", resource)) throw denied({ grant: "read", resource });
 }
 
-function requireId(target: string, from: Module): string {
+function requireId(target: string, from?: Module): string {
   const id = target === CONTRACT ? contractUrl : target;
-  if (/^(\.|\/|file:)/.test(id)) checkAccess(new URL(id, from.url).href);
+  if (/^(\.|\/|file:)/.test(id)) checkAccess(new URL(id, urlOf(from)).href);
   return id.startsWith("file:") ? fileURLToPath(id) : id;
+}
+
+/** A debugger finds the user's files through this comment. */
+function mapComment({ map }: Program): string {
+  const isDebugged = /--inspect/.test(`${process.execArgv} ${process.env.NODE_OPTIONS}`);
+  return isDebugged ? `\n//# sourceMappingURL=data:application/json;base64,${Buffer.from(map).toString("base64")}` : "";
 }
 
 export const nodeLoader: Loader = {
   resolve,
   locate: (target, from) => createRequire(from.url).resolve(requireId(target, from)),
-  // The code is compiled as a function and not as a script: Node 20 would keep the source of every version that was ever loaded.
-  evaluate: (code, filename) => compileFunction(`return ${code}`, [], { filename })(),
+  evaluate(program) {
+    rememberSourceMap(program);
+    mapErrorStacks();
+    // A function and not a script: Node 20 would keep the source of every version that was ever loaded.
+    return compileFunction(`return ${program.code}${mapComment(program)}`, [], { filename: program.name })();
+  },
   async import(target, from, options) {
     if (target === CONTRACT) return contract;
     // Node's loader of ES modules is slow to start, and a plugin with no packages never needs it.
     if (isBuiltin(target)) {
-      const builtin = createRequire(from.url)(target);
+      const builtin = createRequire(contractUrl)(target);
       return { ...builtin, default: builtin };
     }
     const url = resolve(target, from);
     checkAccess(url);
     return import(url, url.endsWith(".json") ? { with: { type: "json" } } : options);
   },
-  require: (target, from) => (target === CONTRACT ? contract : createRequire(from.url)(requireId(target, from))),
+  require: (target, from) => (target === CONTRACT ? contract : createRequire(urlOf(from))(requireId(target, from))),
 };

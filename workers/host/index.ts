@@ -4,7 +4,7 @@ import type { Instance } from "../../protocol/plugin/instance.js";
 import type { Placement } from "../../protocol/plugin/placement.js";
 import type { ConfigScope } from "../../protocol/plugin/plugin.js";
 import type { Problem } from "../../protocol/settings/problems.js";
-import type { Bundle, Bundler } from "../code/bundle.js";
+import type { Bundle } from "../code/bundle.js";
 import { Runners } from "../runners/index.js";
 import { checkNode } from "../runners/node.js";
 import type { Sandbox } from "../sandbox/index.js";
@@ -19,11 +19,8 @@ export class IsolatedLoader {
   private readonly workers = new Set<Worker>();
   private isClosed = false;
 
-  constructor(
-    bundler: Bundler,
-    private readonly sandbox: Sandbox,
-  ) {
-    this.runners = new Runners(bundler, sandbox);
+  constructor(private readonly sandbox: Sandbox) {
+    this.runners = new Runners(sandbox);
   }
 
   async load(placement: Placement, bundle: Bundle, scope: ConfigScope, log: Log): Promise<Instance> {

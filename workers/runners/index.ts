@@ -1,8 +1,7 @@
 import { availableParallelism } from "node:os";
-import { fileURLToPath } from "node:url";
 import { Piscina } from "piscina";
 import type { Placement } from "../../protocol/plugin/placement.js";
-import type { Bundle, Bundler } from "../code/bundle.js";
+import type { Bundle } from "../code/bundle.js";
 import type { Sandbox } from "../sandbox/index.js";
 import { pin } from "../sandbox/pins.js";
 import { nodeCommand } from "./node.js";
@@ -30,12 +29,13 @@ function urlOf(module: string): string {
   return new URL(module, import.meta.url).href;
 }
 
-function handOver(pool: Piscina, wire: Wire, job: Job): void {
+function handOver(pool: Piscina, wire: Wire, peer: Peer, job: Job): void {
   const { port } = wire;
-  // A port that never arrives closes by itself; one that never left is closed here.
   pool.run(job, { transferList: [port] as never }).catch((error) => {
     pool.emit("error", error);
-    port.close();
+    // The other end may lie unread in a thread whose module failed to load, where nothing would close it.
+    peer.kill({ reason: `it could not be started: ${error.message}` });
+    peer.port.close();
   });
 }
 
@@ -44,14 +44,10 @@ export class Runners {
   private supervisor?: Piscina;
   /** A thread that has QuickJS compiled and waits for the next `wasm` worker. */
   private spare?: Piscina;
-  private wasmRuntime?: Promise<Bundle>;
   private freeTurns = availableParallelism() * 2;
   private readonly waiting: (() => void)[] = [];
 
-  constructor(
-    private readonly bundler: Bundler,
-    private readonly sandbox: Sandbox,
-  ) {}
+  constructor(private readonly sandbox: Sandbox) {}
 
   /** Throws if this host cannot give the plugin its placement. */
   async launcher(placement: Placement, bundle: Bundle): Promise<Launch> {
@@ -60,7 +56,7 @@ export class Runners {
       return (wire, peer) => {
         const { rendezvous, runner } = childSockets(peer, wire.maxFrame);
         this.supervisor ??= thread();
-        handOver(this.supervisor, wire, [
+        handOver(this.supervisor, wire, peer, [
           urlOf("./supervisor.js"),
           "supervise",
           { wire, command, rendezvous, grace: placement.grace },
@@ -72,15 +68,11 @@ export class Runners {
       const resourceLimits = { maxOldGenerationSizeMb: Math.ceil(placement.maxMemory / 2 ** 20) };
       return (wire, peer) => inThread(thread({ resourceLimits }), wire, peer, [urlOf("./thread.js"), "run", wire]);
     }
-    const file = fileURLToPath(new URL("../guest/wasm.js", import.meta.url));
-    const permissions = { read: [], spawn: true };
-    this.wasmRuntime ??= this.bundler.bundle({ file, dir: file, private: [], isolation: "wasm", permissions });
-    const { program: runtime } = await this.wasmRuntime;
     return (wire, peer) => {
       const pool = this.spare ?? thread();
       this.spare = thread();
       this.spare.run([urlOf("./quickjs.js"), "warmUp"]).catch(() => {});
-      return inThread(pool, wire, peer, [urlOf("./quickjs.js"), "run", { wire, runtime }]);
+      return inThread(pool, wire, peer, [urlOf("./quickjs.js"), "run", wire]);
     };
   }
 
@@ -121,7 +113,7 @@ function inThread(pool: Piscina, wire: Wire, peer: Peer, job: Job): Runner {
     failure ??= error;
     destroy();
   });
-  handOver(pool, wire, job);
+  handOver(pool, wire, peer, job);
   return {
     send(text) {
       Atomics.add(wire.unsent, 0, text.length);

@@ -7,12 +7,8 @@ import {
   type QuickJSHandle,
   type QuickJSSyncVariant,
 } from "quickjs-emscripten-core";
-import type { Program } from "../code/program.js";
 import { connect, quit } from "./connect.js";
 import { outOfMemory, printer, type Wire } from "./wire.js";
-
-/** `runtime` is the guest's own code. */
-export type Task = { wire: Wire; runtime: Program };
 
 // Node's types leave WebAssembly out.
 declare const WebAssembly: {
@@ -48,13 +44,13 @@ function outcomeOf(work: () => unknown): string {
 const require = createRequire(import.meta.url);
 const { default: variant } = require("@jitl/quickjs-wasmfile-release-sync") as { default: QuickJSSyncVariant };
 const engine = WebAssembly.compile(readFileSync(require.resolve("@jitl/quickjs-wasmfile-release-sync/wasm")));
-const linker = readFileSync(new URL("../guest/linker.js", import.meta.url), "utf8").replace(/^export /gm, "");
+const guest = readFileSync(new URL("../guest/wasm.bundle.js", import.meta.url), "utf8");
 
 export async function warmUp(): Promise<void> {
   await engine;
 }
 
-export async function run({ wire, runtime }: Task): Promise<void> {
+export async function run(wire: Wire): Promise<void> {
   const maximum = Math.min(MIN_PAGES + Math.ceil(wire.maxMemory / PAGE), MAX_PAGES);
   const wasmMemory = new WebAssembly.Memory({ initial: MIN_PAGES, maximum });
   // The engine asks for more than it needs, then for less. Only if its last request failed is the memory full.
@@ -123,10 +119,7 @@ export async function run({ wire, runtime }: Task): Promise<void> {
       vm.setProp(host, name, vm.newFunction(name, call));
     }
     vm.setProp(vm.global, "host", host);
-    const boot = `(runtime) => { ${linker}
-      runProgram(JSON.parse(runtime), host).then((start) => start()).catch((error) => host.print("warn", String(error)));
-    }`;
-    enter(vm.unwrapResult(vm.evalCode(boot, "linker.js", { type: "global" })), JSON.stringify(runtime));
+    enter(vm.unwrapResult(vm.evalCode(`() => {${guest}\n}`, "guest.js", { type: "global" })));
     const receive = vm.getProp(host, "receive");
     return (line) => enter(receive, line);
   });
