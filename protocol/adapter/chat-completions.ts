@@ -14,7 +14,12 @@ type ChatPart = {
   file?: { file_data?: string; filename?: string };
 };
 type ChatCall = { id: string; function: { name: string; arguments: string } };
-type ChatMessage = { role: string; content?: string | ChatPart[] | null; tool_calls?: ChatCall[]; tool_call_id?: string };
+type ChatMessage = {
+  role: string;
+  content?: string | ChatPart[] | null;
+  tool_calls?: ChatCall[];
+  tool_call_id?: string;
+};
 
 export type ChatRequest = {
   model?: string;
@@ -46,7 +51,11 @@ export function toModelRequest(chat: ChatRequest, replies: Map<string, ModelRepl
   });
   const chosen = typeof choice === "object" ? choice?.function?.name : undefined;
   const tools = chat.tools
-    ?.map(({ function: { name, description, parameters } }) => ({ name, description, input: parameters ?? { type: "object" } }))
+    ?.map(({ function: { name, description, parameters } }) => ({
+      name,
+      description,
+      input: parameters ?? { type: "object" },
+    }))
     .filter(({ name }) => choice !== "none" && name === (chosen ?? name));
   return {
     messages,
@@ -67,11 +76,18 @@ function toPart({ type, text, refusal, image_url: image, file }: ChatPart): Part
   const [, mediaType, data] = /^data:([^;,]+);base64,(.*)$/s.exec(image?.url ?? file?.file_data ?? "") ?? [];
   if (mediaType && data) return filePart(data, mediaType, file?.filename);
   if (image) return { type: "image", mediaType: "image/*", url: image.url };
-  throw new ConclaveError("INVALID_INPUT", `a message part of type "${type}" is not supported; send text, an image or a file's data`);
+  throw new ConclaveError(
+    "INVALID_INPUT",
+    `a message part of type "${type}" is not supported; send text, an image or a file's data`,
+  );
 }
 
 /** The fields of a completion, or of its last chunk, which has a `delta` where the completion has a `message`. */
-export function toCompletion(key: "message" | "delta", reply: ModelReply, { inputTokens, outputTokens }: Usage): object {
+export function toCompletion(
+  key: "message" | "delta",
+  reply: ModelReply,
+  { inputTokens, outputTokens }: Usage,
+): object {
   const calls = reply.toolCalls?.map(({ id, name, arguments: args }, index) => ({
     index,
     id,

@@ -21,7 +21,8 @@ describe.each([3, 4])("version %i of", (major) => {
   describe("@ai-sdk/anthropic", () => {
     const claude = (handlers: Handler[], config = {}, agent = {}) =>
       setUp("anthropic", "claude-haiku-4-5", handlers, config, agent);
-    const error = (message: string) => sendJson(400, { type: "error", error: { type: "invalid_request_error", message } });
+    const error = (message: string) =>
+      sendJson(400, { type: "error", error: { type: "invalid_request_error", message } });
     const message = (content: object[], usage: object = { input_tokens: 9, output_tokens: 1 }) => ({
       type: "message",
       id: "m",
@@ -41,9 +42,13 @@ describe.each([3, 4])("version %i of", (major) => {
       return (response, request) => {
         const { system, tools, messages } = request.body;
         const sign = (length: number) => JSON.stringify([system, tools, messages.slice(0, length)]);
-        const isStale = ({ content }: any, i: number) => content.some((b: any) => b.signature && b.signature !== sign(i));
+        const isStale = ({ content }: any, i: number) =>
+          content.some((b: any) => b.signature && b.signature !== sign(i));
         if (messages.some(isStale)) {
-          return error("Invalid `signature` in `thinking` block. The block is bound to a different conversation.")(response, request);
+          return error("Invalid `signature` in `thinking` block. The block is bound to a different conversation.")(
+            response,
+            request,
+          );
         }
         const thought = { type: "thinking", thinking: "Hm.", signature: sign(messages.length) };
         return sendJson(200, message(blocks(thought, step++)))(response, request);
@@ -70,7 +75,11 @@ describe.each([3, 4])("version %i of", (major) => {
             [{ type: "text", text: "ok" }],
           ][step]!,
       );
-      const { app, requests } = await claude([server], {}, { toolGroups: { more: { description: "More", tools: ["echo"] } } });
+      const { app, requests } = await claude(
+        [server],
+        {},
+        { toolGroups: { more: { description: "More", tools: ["echo"] } } },
+      );
       expect(await app.run("hi")).toMatchObject({ output: "ok" });
       const [, first, , second] = requests.at(-1)!.body.messages;
       expect([types(first), types(second)]).toEqual([["tool_use"], ["thinking", "tool_use", "thinking", "tool_use"]]);
@@ -78,14 +87,21 @@ describe.each([3, 4])("version %i of", (major) => {
 
     test("falls back when the credit is used up", async () => {
       const empty = error("Your credit balance is too low to access the Anthropic API.");
-      expect(await (await claude([empty], { fallback: "backup" })).app.run("hi")).toMatchObject({ output: "from the backup" });
+      expect(await (await claude([empty], { fallback: "backup" })).app.run("hi")).toMatchObject({
+        output: "from the backup",
+      });
     });
 
     test.each([
       [{}, 1 + 10 * 0.5 + 100 * 1.25],
       [{ cacheWrite: 2e6 }, 1 + 10 * 0.5 + 100 * 2],
     ])("prices a write to the cache with %j", async (price, cost) => {
-      const usage = { input_tokens: 1, cache_read_input_tokens: 10, cache_creation_input_tokens: 100, output_tokens: 1 };
+      const usage = {
+        input_tokens: 1,
+        cache_read_input_tokens: 10,
+        cache_creation_input_tokens: 100,
+        output_tokens: 1,
+      };
       const prices = { input: 1e6, cachedInput: 5e5, ...price };
       const { app } = await claude([sendJson(200, message([{ type: "text", text: "ok" }], usage))], { prices });
       expect(await app.run("hi")).toMatchObject({ usage: { inputTokens: 111, cost } });
@@ -101,7 +117,10 @@ describe.each([3, 4])("version %i of", (major) => {
       const controller = new AbortController();
       const run = app.stream("hi", { signal: controller.signal });
       for await (const _ of run) controller.abort();
-      expect(await run.result).toMatchObject({ error: { code: "CANCELLED" }, usage: { inputTokens: 29, outputTokens: 1 } });
+      expect(await run.result).toMatchObject({
+        error: { code: "CANCELLED" },
+        usage: { inputTokens: 29, outputTokens: 1 },
+      });
     });
   });
 
@@ -129,7 +148,9 @@ describe.each([3, 4])("version %i of", (major) => {
 
     test("reads the wait from RetryInfo", async () => {
       const details = [{ "@type": "type.googleapis.com/google.rpc.RetryInfo", retryDelay: "50.5s" }];
-      const { app } = await gemini(sendJson(429, { error: { code: 429, message: "quota", status: "RESOURCE_EXHAUSTED", details } }));
+      const { app } = await gemini(
+        sendJson(429, { error: { code: 429, message: "quota", status: "RESOURCE_EXHAUSTED", details } }),
+      );
       expect(await app.run("hi")).toMatchObject({ error: { code: "RATE_LIMITED", retryAfter: 50_500 } });
     });
   });
@@ -144,7 +165,8 @@ describe.each([3, 4])("version %i of", (major) => {
       ];
       const reply = { id: "r", created_at: 1, model: "gpt-5", output, usage: { input_tokens: 1, output_tokens: 1 } };
       const { app, requests } = await setUp("openai", "gpt-5", [sendJson(200, reply)]);
-      for (const text of ["one", "two"]) expect(await app.run(text, { conversation: "c" })).toMatchObject({ output: "Hello" });
+      for (const text of ["one", "two"])
+        expect(await app.run(text, { conversation: "c" })).toMatchObject({ output: "Hello" });
       expect(requests[1]!.body).toMatchObject({
         store: false,
         input: [{ role: "user" }, { encrypted_content: "sealed" }, { role: "assistant" }, { role: "user" }],

@@ -19,7 +19,8 @@ const llm = (server: string, config = {}) => ({
   use: "openai-compatible",
   config: { baseUrl: urls[server], model: "smol", temperature: 0, maxTokens: 60, body: { stop: ["."] }, ...config },
 });
-const chat = (server: string, config = {}, agent = {}) => startApp({ llm: llm(server, config) }, { model: "llm", ...agent });
+const chat = (server: string, config = {}, agent = {}) =>
+  startApp({ llm: llm(server, config) }, { model: "llm", ...agent });
 
 describe.each(["llama.cpp", "Ollama"])("%s", (server) => {
   test("answers the same, whole and streamed", async () => {
@@ -60,7 +61,9 @@ describe.each(["llama.cpp", "Ollama"])("%s", (server) => {
       { role: "assistant", content: "Yes." },
     ] as const;
     const messages = [...history, { role: "user", content: QUESTION }];
-    expect(await (await chat(server)).run({ messages }, { agent: "llm" })).toMatchObject({ error: { code: "TOO_LARGE" } });
+    expect(await (await chat(server)).run({ messages }, { agent: "llm" })).toMatchObject({
+      error: { code: "TOO_LARGE" },
+    });
   });
 });
 

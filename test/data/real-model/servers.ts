@@ -36,7 +36,15 @@ async function freePort(): Promise<number> {
   return port;
 }
 
-const isUp = (url: string) => vi.waitUntil(() => fetch(url).then(({ ok }) => ok, () => false), 90_000);
+const isUp = (url: string) =>
+  vi.waitUntil(
+    () =>
+      fetch(url).then(
+        ({ ok }) => ok,
+        () => false,
+      ),
+    90_000,
+  );
 
 /** Starts both servers on one thread each. Ollama converts the weights, and llama.cpp reads the converted file. */
 export async function startServers(children: ChildProcess[]): Promise<Record<"llama.cpp" | "Ollama", string>> {
