@@ -73,7 +73,13 @@ describe("llama.cpp", () => {
   test("makes a forced tool call, and takes its result", async () => {
     const input = { type: "object", properties: { city: { enum: ["Paris"] } }, required: ["city"] };
     const tools = [{ name: "weather", input }];
-    const messages: object[] = [{ role: "user", content: "Weather in Paris?" }];
+    const question = { role: "user", content: "Weather in Paris?" };
+    // llama.cpp allows any text before a required call, and this model gets to the call only by copying an example.
+    const example = [
+      question,
+      { role: "assistant", content: "", toolCalls: [{ id: "a", name: "weather", arguments: '{"city":"Paris"}' }] },
+    ];
+    const messages: object[] = [...example, ...example, question];
     const forced = llm("llama.cpp", { body: { tool_choice: "required", parallel_tool_calls: false } });
     const app = await startApp({ llm: llm("llama.cpp"), forced }, { model: "llm" });
     const { result } = await drain(app.stream({ messages, tools }, { agent: "forced" }));
@@ -102,6 +108,6 @@ describe("llama.cpp", () => {
     const members = { a: { model: "one" }, b: { model: "two" } };
     const debate = { mode: "debate", members: ["a", "b"], weights: { a: 2 }, rounds: 2 };
     const result = await (await startApp(plugins, debate, members)).run(QUESTION);
-    expect(result).toMatchObject({ ok: true, output: "Paris", details: { rounds: { length: 2 } } });
+    expect(result).toMatchObject({ ok: true, output: "Paris", details: { rounds: 2 } });
   });
 });
