@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { TagSplitter } from "#plugins/models/tags.js";
-import { drain, echo } from "../agent/helpers.js";
+import { calling, drain, echo, startScripted } from "../agent/helpers.js";
 import { delta, event, type Handler, refuse, SSE, say, sendJson, startProvider, toolCalls } from "./server.js";
 import { setUp } from "./set-up.js";
 
@@ -214,4 +214,14 @@ test.each([
     expect(await app.run("hi")).toMatchObject({ output: "ok" });
   }
   expect(tunnels).toEqual(["llm.invalid:81"]);
+});
+
+test("an agent asks any model plugin once more after an empty reply to a result, and then fails", async () => {
+  const { app } = await startScripted(
+    [calling(["echo"]), "", "ok", calling(["echo"]), "", " "],
+    { tools: ["echo"] },
+    { echo },
+  );
+  expect(await app.run("hi")).toMatchObject({ output: "ok" });
+  expect(await app.run("hi")).toMatchObject({ error: { code: "INVALID_OUTPUT" } });
 });
