@@ -30,7 +30,9 @@ export async function takeStep(turn: Turn, stepContext: StepContext): Promise<{ 
     return undefined;
   }
 
-  const answer = await readAnswer(text, ctx);
+  // The built-in model plugins never give an empty reply, but any plugin may be a model.
+  const isEmpty = turn.steps > 1 && !text.trim();
+  const answer = isEmpty ? { problem: "it is empty" } : await readAnswer(text, ctx);
   if ("output" in answer) {
     if (turn.repairAt !== undefined) turn.messages.splice(turn.repairAt, 2);
     return answer;
