@@ -1,5 +1,6 @@
 // What a plugin's author imports. It is small on purpose: a sandboxed plugin loads it at every start.
 
+export { type ModelClientOptions, modelClientOptions } from "./adapter/model-client.js";
 export { ConclaveError, type ErrorCode, type ErrorData, isInterruption, isRetryable } from "./errors.js";
 export type { Json, JsonObject } from "./json.js";
 export type * from "./plugin/context.js";
