@@ -17,6 +17,7 @@ test.each(["ai-sdk", "openai-agents", "langgraph"])("an agent written with %s ru
     },
   });
   const result = await app.run("Where is order 7?", { agent: "support" });
+  expect(result).not.toHaveProperty("error");
   expect(result).toMatchObject({ output: "Order 7 has shipped.", usage: { inputTokens: 20, outputTokens: 10 } });
   expect(model.requests[1]!.messages.slice(-2)).toMatchObject([
     { role: "assistant", reasoning: "Look it up." },
