@@ -103,3 +103,11 @@ test("dates and numbers follow the host's time zone and locale, whose variables 
   const { stdout } = await cli(["run", "x", "--json"], { cwd, env: { TZ: "Asia/Shanghai", LC_ALL: "de_DE.UTF-8" } });
   expect(JSON.parse(stdout).output).toEqual(["2026-01-01T00:00:00.000Z", "1.234,5", {}]);
 });
+
+test("a library that looks in the home folder is given one that does not exist", async () => {
+  const cwd = project({
+    "conclave.yaml": "agents: { main: { use: ./p.js } }",
+    "p.js": 'import { homedir } from "node:os"; export default () => homedir();',
+  });
+  expect(JSON.parse((await cli(["run", "x", "--json"], { cwd })).stdout).output).toBe("/nonexistent");
+});

@@ -5,7 +5,7 @@ import { Socket } from "node:net";
 import { Lines } from "./lines.js";
 import { limitBuffers, startNodeGuest } from "./node.js";
 import { refuseOutdated } from "./outdated.js";
-import { explainNetworkDenials, removeSignals } from "./restrictions.js";
+import { explainNetworkDenials, hideHome, removeSignals } from "./restrictions.js";
 
 /** The supervisor's first message. */
 export interface ChildSettings {
@@ -37,6 +37,7 @@ function start({ pid, env, confined, explainNetwork, hasPins, maxMemory }: Child
   const { TZ, ...others } = process.env;
   if (TZ !== undefined && !env.includes("TZ")) process.env = others;
   if (confined) removeSignals(pid);
+  if (confined) hideHome();
   if (explainNetwork) explainNetworkDenials();
   Object.defineProperty(process, "pid", { value: pid });
   if (maxMemory) {

@@ -1,6 +1,7 @@
 import dgram from "node:dgram";
 import dns from "node:dns";
 import net from "node:net";
+import os from "node:os";
 import { denied } from "./linker.js";
 
 /**
@@ -36,6 +37,11 @@ export function explainNetworkDenials(): void {
   for (const target of [dns, dns.promises, dns.Resolver.prototype, dns.promises.Resolver.prototype]) {
     refuse(target, /^(lookup|resolve|reverse)/, ([name]) => `DNS for ${name}`);
   }
+}
+
+/** Libraries look for their settings in the home folder, and `os.homedir` throws where there is no list of users. */
+export function hideHome(): void {
+  os.homedir = () => process.env.HOME ?? "/nonexistent";
 }
 
 function address(args: unknown[]): string {
