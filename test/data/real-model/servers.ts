@@ -43,7 +43,7 @@ const isUp = (url: string) =>
         ({ ok }) => ok,
         () => false,
       ),
-    90_000,
+    120_000,
   );
 
 /** Starts both servers on one thread each. Ollama converts the weights, and llama.cpp reads the converted file. */
