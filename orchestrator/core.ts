@@ -39,6 +39,7 @@ import { Continuations } from "./runs/waits/continuations.js";
 import { Decisions } from "./runs/waits/decisions.js";
 import { Ledger } from "./runs/waits/ledger.js";
 import { WaitLists } from "./runs/waits/lists.js";
+import { Replies } from "./runs/waits/replies.js";
 import { Waker } from "./runs/waits/waker.js";
 
 export interface CoreOptions {
@@ -111,7 +112,21 @@ function assembleRuns(
   const index = new RunIndex({ store, tasks, log, isClosed });
   const retention = new Retention({ config, store, tasks, log, isClosed });
   const ledger = new Ledger(store);
-  const forRecordings = { ledger, events, store, mask, registry, describer, owners, remote, tasks, secrets, log };
+  const lists = new WaitLists(store, ledger);
+  const forRecordings = {
+    lists,
+    ledger,
+    events,
+    store,
+    mask,
+    registry,
+    describer,
+    owners,
+    remote,
+    tasks,
+    secrets,
+    log,
+  };
   const newRecording = (runId: string, how: RecordingOptions) => new StoredRecording(forRecordings, runId, how);
   const recorder = new Recorder({
     config,
@@ -126,11 +141,11 @@ function assembleRuns(
     ledger,
     isClosed,
   });
-  const lists = new WaitLists(store, ledger);
   const continuations = new Continuations({ ledger, recorder, supervisor, owners, tasks, log });
   const decisions = new Decisions({ config, ledger, recorder, definitions, describer, continuations, mask });
-  const waker = new Waker({ ledger, recorder, continuations, owners, registry, tasks, log, isClosed });
-  const runs = new Runs({ config, launcher, supervisor, recorder, isClosed });
+  const waker = new Waker({ lists, ledger, recorder, continuations, owners, registry, tasks, log, isClosed });
+  const replies = new Replies({ config, ledger, lists, recorder, continuations, registry, dispatcher, mask });
+  const runs = new Runs({ config, launcher, supervisor, replies, isClosed });
   const batches = new Batches({ store, owners, definitions });
   const archive = new Archive({
     store,

@@ -6,6 +6,7 @@ import type { Conclave, ConversationId, RunOptions, RunRecord } from "../index.j
 import { failure } from "../protocol/call/replies.js";
 import { ConclaveError, isRetryable } from "../protocol/errors.js";
 import type { Description, Result } from "../protocol/plugin/context.js";
+import { type PausedDetails, questionReply } from "../protocol/plugin/waits.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
 import { type Caller, forbidden, mayRead, nameOf, requireRole, runIdFor } from "./identity/caller.js";
 import { DailyBudget } from "./identity/daily-budget.js";
@@ -17,7 +18,8 @@ import { type ActiveRun, type Client, noticeDisconnects, Repeats } from "./repea
 export const VERSION: string = createRequire(import.meta.url)("../../package.json").version;
 export const DEFAULT_MAX_RUNS = 2000;
 
-const PAUSED_REPLY = "Your request is waiting for approval. There is no need to send it again.";
+const APPROVAL_REPLY = "Your request is waiting for approval. There is no need to send it again.";
+const WAITING_REPLY = "Your request is in hand. There is no need to send it again.";
 
 export interface GatewayOptions {
   /** How many runs may be under way at once. By default, 2,000. */
@@ -77,8 +79,9 @@ export class Gateway {
   }
 
   /** The message that a user gets when their run pauses. */
-  get pausedReply(): string {
-    return this.app.pausedReply ?? PAUSED_REPLY;
+  pausedReply(result: Result): string {
+    const { approvals = [] } = result.details as PausedDetails;
+    return questionReply(result) ?? this.app.pausedReply ?? (approvals.length ? APPROVAL_REPLY : WAITING_REPLY);
   }
 
   /** The names that clients may call, the entry first. */

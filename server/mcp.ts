@@ -52,7 +52,7 @@ function mcpServer(gateway: Gateway): Server {
     const agent = toolNames(gateway.agents()).get(params.name);
     if (!agent) throw new ProtocolError(ProtocolErrorCode.InvalidParams, `there is no tool "${params.name}"`);
     try {
-      return toResult(await run(gateway, agent, params.arguments ?? {}, ctx), gateway.pausedReply);
+      return toResult(await run(gateway, agent, params.arguments ?? {}, ctx), gateway);
     } catch (error) {
       return toFailure(visibleRefusal(clientOf(ctx)?.caller ?? OPERATOR, ConclaveError.from(error)));
     }
@@ -110,11 +110,14 @@ function toTool(name: string, { name: title, description = `Runs the agent "${ti
   return { name, title, description, inputSchema: { type: "object", properties, required: ["input"] } };
 }
 
-function toResult(result: Result, pausedReply: string): CallToolResult {
+function toResult(result: Result, gateway: Gateway): CallToolResult {
   const _meta = { "conclave/runId": result.runId };
   // A model that is shown an error calls the tool again, which would ask for a second approval.
   if (!result.ok && result.error.code === "PAUSED") {
-    return { content: [{ type: "text", text: pausedReply }], _meta: { ..._meta, "conclave/status": "paused" } };
+    return {
+      content: [{ type: "text", text: gateway.pausedReply(result) }],
+      _meta: { ..._meta, "conclave/status": "paused" },
+    };
   }
   if (!result.ok) return { ...toFailure(result.error), _meta };
   const { output } = result;

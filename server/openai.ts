@@ -117,7 +117,7 @@ export function openAiEndpoints(gateway: Gateway): Endpoint[] {
           const result = await active.result;
           if (result.ok) return result;
           const { error, usage } = result;
-          if (error.code === "PAUSED") return { output: gateway.pausedReply, usage };
+          if (error.code === "PAUSED") return { output: gateway.pausedReply(result), usage };
           return { error, mayRetry: await gateway.mayRetry(result, requested.runId !== undefined) };
         };
         if (body.stream) return stream(start, head, body.stream_options?.include_usage === true, reply);

@@ -62,6 +62,8 @@ export const Approve = named(
     all: z.boolean().optional().describe("Decides all that are pending"),
     reject: z.boolean().optional(),
     reason: z.string().max(10_000).optional(),
+    input: z.unknown().optional().describe("Replaces the call's input, if it fits the callee's schema"),
+    by: Id.optional().describe("Who decides"),
   }),
 );
 
@@ -120,16 +122,45 @@ export type Totals = z.infer<typeof Totals>;
 
 export const Receipt = named("Receipt", z.object({ runId: z.string(), status: Status }));
 
-export const Approval = named(
-  "Approval",
+const Decision = named(
+  "Decision",
   z.object({
-    id: z.string(),
-    runId: z.string(),
-    plugin: z.string().describe("What would be called"),
-    label: z.string().optional().describe("The stage or tool"),
-    input: z.unknown(),
+    outcome: z.enum(["approved", "rejected", "answered", "expired", "elapsed"]),
+    approved: z.boolean().optional(),
+    by: z.string().optional(),
+    at: Time,
+    reason: z.string().optional(),
+    input: z.unknown().optional().describe("The approver's edit"),
+    answer: z.unknown().optional(),
+    message: z.string().optional().describe("The run id of the message that gave the answer"),
   }),
 );
+
+export const Wait = named(
+  "Wait",
+  z.object({
+    id: z.string(),
+    kind: z.enum(["approval", "question", "timer"]),
+    runId: z.string(),
+    agent: z.string(),
+    user: z.string().optional(),
+    conversation: z.string().optional(),
+    plugin: z.string().describe("What waits, or would be called"),
+    label: z.string().optional().describe("The stage or tool"),
+    tool: z.string().optional(),
+    createdAt: Time,
+    dueAt: Time.optional().describe("When it ends by itself"),
+    input: z.unknown().optional().describe("Of an approval"),
+    usedAt: Time.optional().describe("When the approved call was made"),
+    text: z.string().optional().describe("Of a question"),
+    to: z.enum(["user", "staff"]).optional(),
+    schema: Fields.optional(),
+    decision: Decision.optional(),
+  }),
+);
+export type Wait = z.infer<typeof Wait>;
+
+export const Approval = named("Approval", Wait.extend({ input: z.unknown() }));
 export type Approval = z.infer<typeof Approval>;
 
 const run = {
@@ -153,7 +184,13 @@ export type RunSummary = z.infer<typeof RunSummary>;
 
 export const Run = named(
   "Run",
-  z.object({ ...run, input: z.unknown(), result: Result.optional(), approvals: z.array(Approval) }),
+  z.object({
+    ...run,
+    input: z.unknown(),
+    result: Result.optional(),
+    approvals: z.array(Approval),
+    waits: z.array(Wait),
+  }),
 );
 export type Run = z.infer<typeof Run>;
 
@@ -171,6 +208,7 @@ export const Trace = z.object({
   error: Problem.optional(),
   details: Fields.optional(),
   usage: Used.optional(),
+  waits: z.array(Wait).optional(),
   get children() {
     return z.array(Trace);
   },

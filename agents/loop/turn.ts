@@ -1,5 +1,6 @@
 import type { Effect } from "../../protocol/plugin/context.js";
 import type { ModelMessage, Recalled } from "../../protocol/plugin/model.js";
+import type { Pending } from "../../protocol/plugin/waits.js";
 import type { Sourced } from "./sources.js";
 import type { LoopChoices } from "./tool-calls.js";
 
@@ -11,6 +12,8 @@ export type Turn = LoopChoices &
     memories?: Recalled[];
     /** The effects of the agents that handled this message earlier, which must not be repeated. */
     effects?: Effect[];
+    /** What earlier messages of the conversation are still waiting for. */
+    pending?: Pending[];
     /** The index in `messages` of a rejected answer, which the request to correct it follows. */
     repairAt?: number;
   };

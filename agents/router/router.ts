@@ -2,11 +2,13 @@ import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
 import { isMultipart, textOf as wordsOf } from "../../protocol/plugin/parts.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
+import { subjectService } from "../../protocol/plugin/waits.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
 import { type RouterConfig, routerConfig } from "./config.js";
 import { consult } from "./consult.js";
 import { type ConversationState, recall, remember } from "./conversation.js";
 import { Delivery } from "./delivery.js";
+import { suppliesId } from "./follow-up.js";
 import { type Decision, Routes } from "./routes.js";
 
 type Routed = Decision & { agent: string };
@@ -21,7 +23,14 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
   async setup(ctx) {
     const { examples, routes } = ctx.config;
     const learns = examples?.length || Object.values(routes).some((route) => route.examples?.length);
-    return new Routes(ctx.config, learns ? await (await import("./examples.js")).learn(ctx) : undefined);
+    const learnt = new Routes(ctx.config, learns ? await (await import("./examples.js")).learn(ctx) : undefined);
+    ctx.provide(subjectService(ctx.name), {
+      async leaves(text: string, agent: string) {
+        const { sure, decision } = await learnt.read(text, { agent, label: agent }, ctx);
+        return sure && decision.agent !== agent && decision.by !== "fallback" && !suppliesId(text);
+      },
+    });
+    return learnt;
   },
 
   async execute(input, ctx) {

@@ -3,9 +3,11 @@ import { createInterface } from "node:readline";
 import type { Command } from "commander";
 import type { Chunk, Conclave, Result, RunOptions } from "../../index.js";
 import { ConclaveError } from "../../protocol/errors.js";
+import { questionReply } from "../../protocol/plugin/waits.js";
 import { inputFromText } from "../../server/text-input.js";
-import { asText, oneLine, printable, printNote, printResult, styled } from "../print.js";
+import { asText, oneLine, printable, printLine, printNote, printResult, styled } from "../print.js";
 import { type CommonOptions, command, withApp } from "../shared.js";
+import { loginName } from "../waits.js";
 
 interface Options extends CommonOptions {
   agent?: string;
@@ -104,7 +106,13 @@ async function decide(
   const reply = await ask("Approve? [y/N] ");
   if (reply === undefined) return result;
   const reject = !/^y(es)?$/i.test(reply.trim());
-  return decide(await app.runs.approve(approval.id, { ...listen(), reject }), app, screen, ask, listen);
+  return decide(
+    await app.runs.approve(approval.id, { ...listen(), reject, by: loginName() }),
+    app,
+    screen,
+    ask,
+    listen,
+  );
 }
 
 /** Displays one answer as it arrives: its text on stdout, and everything else on stderr. */
@@ -135,6 +143,8 @@ class AnswerDisplay {
   /** Prints whatever the stream has not shown. */
   async finish(result: Result): Promise<void> {
     this.endLine();
+    const question = questionReply(result);
+    if (question !== undefined) return printLine(printable(question));
     const isShown = result.ok && typeof result.output === "string" && this.text.endsWith(result.output);
     if (!isShown) await printResult(result, false);
   }

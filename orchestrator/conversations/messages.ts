@@ -1,5 +1,6 @@
 import type { ErrorData } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
+import { askAgain, questionToUser } from "../../protocol/plugin/waits.js";
 import type { RunRecord, RunStatus } from "../runs/records.js";
 import { type Route, routeOf, sourcesOf } from "../runs/route.js";
 
@@ -9,7 +10,7 @@ export type ConversationId = { conversation: string; user?: string };
 export type ConversationMessage = {
   id: string;
   role: "user" | "assistant" | "staff";
-  /** Null for the reply of a run that paused, failed or was cancelled. */
+  /** Null for the reply of a run that failed, was cancelled, or paused with no question for the user. */
   content: Json;
   /** Milliseconds since the epoch. */
   at: number;
@@ -43,9 +44,18 @@ export function messagesOf(record: RunRecord): ConversationMessage[] {
     agent,
   };
   if (!result) return [asked];
+  if (record.answers) {
+    const { id, text, askedAt, problem } = record.answers;
+    const bot = { role: "assistant", runId, agent } as const;
+    // The run that asked has gone on, and its record no longer has the question.
+    if (!problem) return [{ ...bot, id, content: text, at: askedAt }, asked];
+    return [asked, { ...bot, id: `${runId}/refused`, content: askAgain(text, problem), at: endedAt }];
+  }
+  const question = questionToUser(result);
   const reply: ConversationMessage = {
     ...{ id: `${runId}/${status}-${attempts}`, role: "assistant", at: endedAt, runId, agent, status },
     ...(result.ok ? { content: result.output } : { content: null, error: result.error }),
+    ...(question && { id: question.id, content: question.text }),
     route: routeOf(record),
     sources: sourcesOf(record),
   };

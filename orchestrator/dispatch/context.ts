@@ -146,8 +146,11 @@ export class PluginContext implements HostContext {
       return { plugin, startedAt, elapsed: now() - startedAt, ...(coordinator && { coordinator: { ...coordinator } }) };
     });
     const inherited = findJournal(call.run)?.effects(call) ?? [];
-    const effects = inherited.filter(({ plugin }) => isGranted(this.#version, plugin, registry.pluginOf(plugin)));
-    return { chain, usage: usageOf(call), runUsage: runUsageOf(call), effects };
+    const maySee = ({ plugin }: { plugin: string }) => isGranted(this.#version, plugin, registry.pluginOf(plugin));
+    const inspection = { chain, usage: usageOf(call), runUsage: runUsageOf(call), effects: inherited.filter(maySee) };
+    const others = call.run.conversation === undefined ? undefined : findJournal(call.run)?.pendingBeside(call.run);
+    const pending = others && (await others).filter(maySee);
+    return pending?.length ? { ...inspection, pending: structuredClone(pending) } : inspection;
   }
 
   async decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T> {

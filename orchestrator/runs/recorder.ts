@@ -76,6 +76,19 @@ export class Recorder {
     return isNew ? record : this.requireSame((await this.read(run.id)).record, record);
   }
 
+  /** Records a message that answers a question. Says whether its id was free. */
+  async noteAnswer(
+    run: Run,
+    input: unknown,
+    options: RunOptions,
+    answers: NonNullable<RunRecord["answers"]>,
+  ): Promise<boolean> {
+    const draft = await this.draft(run, input, options);
+    const usage = { inputTokens: 0, outputTokens: 0 };
+    const result: Result = { runId: run.id, ok: true, output: null, details: { answers: answers.id }, usage };
+    return (await this.save({ ...draft, status: "done", answers, result, endedAt: draft.startedAt + 1 }, 0)) !== null;
+  }
+
   /** Goes on with a run from its journal. Throws CONFLICT, marked retryable, while a live process has it. */
   async resume(id: string, options: ClaimOptions): Promise<Result> {
     const { record, revision } = await this.read(id);

@@ -54,6 +54,8 @@ export type RunRecord = {
   shown?: string[];
   /** Present once it has paused: how many of its waits had ended when that attempt began. */
   decided?: number;
+  /** Present if the input started no run, but answered this question, or was refused as its answer. */
+  answers?: { id: string; text: string; askedAt: number; problem?: string };
 };
 
 /** Whether the run has yet to end. */

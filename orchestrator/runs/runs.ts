@@ -6,8 +6,8 @@ import type { Result } from "../../protocol/plugin/context.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Launcher } from "./launcher.js";
 import type { RunOptions } from "./options.js";
-import type { Recorder } from "./recorder.js";
 import { closed, type Supervisor } from "./supervisor.js";
+import type { Replies } from "./waits/replies.js";
 
 const MAX_ID_LENGTH = 512;
 
@@ -15,7 +15,7 @@ export interface RunsDeps {
   config: ActiveConfig;
   launcher: Launcher;
   supervisor: Supervisor;
-  recorder: Pick<Recorder, "start">;
+  replies: Replies;
   isClosed(): boolean;
 }
 
@@ -24,13 +24,13 @@ export class Runs {
   constructor(private readonly deps: RunsDeps) {}
 
   start(input: unknown, options: RunOptions): Promise<Result> {
-    const { config, launcher, supervisor, recorder } = this.deps;
+    const { config, launcher, supervisor, replies } = this.deps;
     const { runId = newId(), conversation, user } = options;
     const run: Run = { id: runId, conversation, user };
     const refusal = this.refusal(run, options);
     if (refusal) return Promise.resolve(failure(runId, refusal));
     if (options.record ?? config.records) {
-      return supervisor.supervise(run, options, (bounds) => recorder.start(run, input, { ...options, ...bounds }));
+      return supervisor.supervise(run, options, (bounds) => replies.start(run, input, { ...options, ...bounds }));
     }
     if (conversation === undefined) return launcher.launch(run, input, options);
     return supervisor.supervise(run, options, (bounds) => launcher.launch(run, input, { ...options, ...bounds }));

@@ -4,4 +4,5 @@ export const tools: Catalog = {
   calculator: () => import("./calculator.js"),
   http: () => import("./http.js"),
   mcp: () => import("./mcp.js"),
+  question: () => import("./question.js"),
 };

@@ -2,7 +2,7 @@ import type { ConclaveError, ErrorData } from "../errors.js";
 import type { Json, JsonObject } from "../json.js";
 import type { Spend, Usage, Utterance } from "../wire/values.js";
 import type { Program, SpawnOptions } from "./program.js";
-import type { ApprovalOptions, Period, QuestionOptions, SleepOptions } from "./waits.js";
+import type { ApprovalOptions, Pending, Period, QuestionOptions, SleepOptions } from "./waits.js";
 
 export type { Program, ProgramExit, SpawnOptions } from "./program.js";
 export type { Spend, Usage, Utterance };
@@ -49,8 +49,11 @@ export type Hop = { plugin: string; startedAt: number; elapsed: number; coordina
 /** A call to a plugin that is not idempotent. With an `error`, it was rejected, or cut off and may have been made. */
 export type Effect = { plugin: string; input: Json } & ({ output: Json } | { error: ErrorData });
 
-/** `effects` are those of the calls that this one, or one of its callers, has taken over from. */
-export type Inspection = { chain: Hop[]; usage: Usage; runUsage: Usage; effects: Effect[] };
+/**
+ * `effects` are those of the calls that this one, or one of its callers, has taken over from. `pending` is
+ * present if other runs of the conversation are waiting.
+ */
+export type Inspection = { chain: Hop[]; usage: Usage; runUsage: Usage; effects: Effect[]; pending?: Pending[] };
 
 export interface RequestOptions {
   /** Milliseconds. It can only shorten the deadline that the call has anyway. */

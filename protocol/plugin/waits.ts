@@ -43,6 +43,8 @@ export type Decision = {
   /** The input that the approver put in place of the one that was asked for. */
   input?: Json;
   answer?: Json;
+  /** The run id of the message in the conversation that gave the answer. */
+  message?: string;
 };
 
 /** Times are milliseconds since the epoch. */
@@ -83,4 +85,34 @@ export type Timer = Common & { kind: "timer"; dueAt: number };
 export type Wait = Approval | Question | Timer;
 
 /** What a Result with the error PAUSED has in its `details`. */
-export type PausedDetails = { approvals?: Approval[]; questions?: Question[]; timers?: Timer[] };
+export type PausedDetails = { approvals?: Approval[]; questions?: Question[]; timers?: Timer[]; refused?: string };
+
+/** What another run of this conversation is waiting for. `request` is that run's input. */
+export type Pending = Pick<Wait, "kind" | "plugin" | "createdAt" | "dueAt"> & {
+  request: Json;
+  /** Of an approval. */
+  input?: Json;
+  /** Of a question to the user. */
+  text?: string;
+};
+
+/**
+ * A coordinator that `forwards` may provide this service. Its `leaves(text, agent)` says whether a message is clearly
+ * for another agent, and so is no answer to that agent's question.
+ */
+export const subjectService = (plugin: string): string => `${plugin}#subject`;
+
+type Ended = { ok: boolean; error?: { code: string }; details: JsonObject };
+
+/** The question that a paused run puts to its user. Of several, it is the first. */
+export function questionToUser({ error, details }: Ended): Question | undefined {
+  return error?.code === "PAUSED" ? (details as PausedDetails).questions?.find(({ to }) => to === "user") : undefined;
+}
+
+/** What the user is told in place of an answer, if the run has a question for them. */
+export function questionReply(result: Ended): string | undefined {
+  const [question, { refused }] = [questionToUser(result), result.details as PausedDetails];
+  return question && (refused ? askAgain(question.text, refused) : question.text);
+}
+
+export const askAgain = (text: string, problem: string): string => `That answer does not fit: ${problem}. ${text}`;

@@ -6,7 +6,7 @@ import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError, isInterruption } from "../../../protocol/errors.js";
 import type { Json } from "../../../protocol/json.js";
 import type { Description, Effect } from "../../../protocol/plugin/context.js";
-import type { WaitRequest } from "../../../protocol/plugin/waits.js";
+import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { Handover } from "../../../protocol/wire/message.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import { Caller, type Report } from "./caller.js";
@@ -169,6 +169,10 @@ export class Journal {
       if (error.code === "PAUSED") call.pause(error);
       throw error;
     }
+  }
+
+  pendingBeside(run: Run): Promise<Pending[]> | undefined {
+    return this.recording?.pendingBeside(run);
   }
 
   describe(name: string): Promise<Description> | undefined {

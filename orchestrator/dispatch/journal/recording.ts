@@ -1,7 +1,8 @@
 import type { Call } from "../../../protocol/call/call.js";
+import type { Run } from "../../../protocol/call/run.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Description } from "../../../protocol/plugin/context.js";
-import type { WaitRequest } from "../../../protocol/plugin/waits.js";
+import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import type { Caller } from "./caller.js";
 
@@ -24,6 +25,8 @@ export interface Recording {
   admit(call: Call, key: string, input: Json): Promise<Json | undefined>;
   /** The end of a question or a sleep of the call with this key, or PAUSED. `name` is the same in every attempt. */
   wait(call: Call, key: string, name: string, request: WaitRequest): Promise<Json>;
+  /** What the other runs of its conversation are waiting for. */
+  pendingBeside(run: Run): Promise<Pending[]>;
   /** Stops the run, and says so, if a changed caller makes a new call before it is back at the one that paused it. */
   isStray(call: Call, key: string, caller: Caller | undefined): boolean;
   noteDecision(key: string, value: Json): void;

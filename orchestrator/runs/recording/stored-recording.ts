@@ -1,10 +1,11 @@
 import type { Secrets } from "../../../config/secrets.js";
 import type { Call } from "../../../protocol/call/call.js";
 import { rootOf } from "../../../protocol/call/lineage.js";
+import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Description } from "../../../protocol/plugin/context.js";
-import type { WaitRequest } from "../../../protocol/plugin/waits.js";
+import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import type { Caller } from "../../dispatch/journal/caller.js";
 import { parentKey } from "../../dispatch/journal/keys.js";
@@ -14,6 +15,7 @@ import type { Logger } from "../../log.js";
 import type { Mask } from "../mask.js";
 import type { Owners } from "../owners.js";
 import { Tasks } from "../tasks.js";
+import type { WaitLists } from "../waits/lists.js";
 import { RunWaits, type RunWaitsDeps } from "../waits/run-waits.js";
 import { Descriptions, type DescriptionsDeps } from "./descriptions.js";
 import { StepLog } from "./step-log.js";
@@ -32,6 +34,7 @@ export interface StoredRecordingDeps extends DescriptionsDeps, RunWaitsDeps {
   mask: Mask;
   owners: Pick<Owners, "confirm">;
   remote(): Pick<Remote, "catchUp"> | undefined;
+  lists: Pick<WaitLists, "beside">;
   secrets: Secrets;
   log: Logger;
 }
@@ -49,6 +52,7 @@ export class StoredRecording implements Recording {
   /** From the record: each caller's successful calls, and the calls that it had left unfinished. */
   private readonly answers = new Map<string, Outcome[]>();
   private readonly unfinished = new Map<string, Set<string>>();
+  private pending: Promise<Pending[]> | undefined;
   private hasPaused = false;
 
   constructor(
@@ -95,6 +99,11 @@ export class StoredRecording implements Recording {
 
   wait(call: Call, key: string, name: string, request: WaitRequest): Promise<Json> {
     return this.track(this.waits.wait(call, key, name, request));
+  }
+
+  pendingBeside(run: Run): Promise<Pending[]> {
+    this.pending ??= this.mode === "replay" ? Promise.resolve([]) : this.deps.lists.beside(run);
+    return this.pending;
   }
 
   /** A replay runs coordinators again, and answers all other calls from the record. */

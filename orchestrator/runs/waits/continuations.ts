@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Run } from "../../../protocol/call/run.js";
+import type { ErrorData } from "../../../protocol/errors.js";
 import type { Result } from "../../../protocol/plugin/context.js";
 import type { Logger } from "../../log.js";
 import type { Owners } from "../owners.js";
@@ -45,13 +46,8 @@ export class Continuations {
   }
 
   /** Like `resume`, but waits while another branch, or another approver, is still running it. */
-  async resumeWhenFree(run: Run, options: ClaimOptions): Promise<Result> {
-    for (;;) {
-      const result = await this.resume(run, options);
-      const isBusy = !result.ok && result.error.code === "CONFLICT" && result.error.retryable;
-      if (!isBusy || options.signal?.aborted) return result;
-      await sleep(100);
-    }
+  resumeWhenFree(run: Run, options: ClaimOptions): Promise<Result> {
+    return whenFree(() => this.resume(run, options), options.signal);
   }
 
   /** Whether the run is under way, or has something to go on with. */
@@ -66,3 +62,16 @@ export class Continuations {
     await ((await this.isUnfinished(held.runId)) ? agenda.release(held) : agenda.remove(held));
   }
 }
+
+/** Tries `resume` until the run is not running elsewhere. */
+export async function whenFree(resume: () => Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
+  for (;;) {
+    const result = await resume().catch((error) =>
+      isBusy(error) && !signal?.aborted ? undefined : Promise.reject(error),
+    );
+    if (result && (result.ok || !isBusy(result.error) || signal?.aborted)) return result;
+    await sleep(100);
+  }
+}
+
+const isBusy = ({ code, retryable }: ErrorData): boolean => code === "CONFLICT" && retryable === true;

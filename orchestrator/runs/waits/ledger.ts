@@ -5,7 +5,10 @@ import { readAll, type Subject, waitsOf } from "../records.js";
 import { Agenda } from "./agenda.js";
 
 /** A wait as it is stored, with the place of its call in the run. Format 1 stored approvals without that. */
-export type StoredWait = Wait & { call?: { key: string; path: string[] } };
+export type StoredWait = Wait & { call?: { key: string; path: string[] }; thread?: string };
+
+/** A conversation, or for a client that sends its history, a digest of what the user has said. */
+export type Thread = Subject & { thread?: string };
 
 /** What the lists across runs hold of a wait: enough to filter, order and count. The wait itself has the last word. */
 export type Listing = Pick<Wait, "kind" | "agent" | "user" | "conversation"> & { to?: string; at: number };
@@ -14,11 +17,12 @@ export const PENDING: Space = ["waits", "pending"];
 /** Timers are kept apart, so that an inbox does not read past them. */
 export const SLEEPING: Space = ["waits", "sleeping"];
 export const DECIDED: Space = ["waits", "decided"];
-export const pendingIn = (conversation: Subject): Space => conversationSpace(conversation, "#waits");
+export const pendingIn = ({ user, conversation, thread = "" }: Thread): Space =>
+  conversationSpace({ user, conversation }, "#waits", thread);
 
 export const runOf = (waitId: string): string => waitId.slice(0, waitId.lastIndexOf(":"));
 
-export function shown<T extends StoredWait>({ call: _, ...wait }: T): T {
+export function shown<T extends StoredWait>({ call: _call, thread: _thread, ...wait }: T): T {
   return wait as T;
 }
 
@@ -70,6 +74,18 @@ export class Ledger {
     );
   }
 
+  /** Moves a pending question to the thread in which its answer is expected. */
+  async pin(id: string, thread: string): Promise<void> {
+    const found = await this.find(id);
+    if (!found || found.wait.decision || found.wait.thread === thread) return;
+    const wait = { ...found.wait, thread };
+    if (!(await this.write(wait, found.revision))) return;
+    await Promise.all([
+      found.wait.thread && (await this.openStore()).delete(pendingIn(found.wait), id),
+      this.list(wait),
+    ]);
+  }
+
   /** For a run that has ended: nobody is asked about it any more. A resume lists its waits again. */
   async withdraw(wait: StoredWait): Promise<void> {
     const { id, dueAt } = wait;
@@ -91,7 +107,7 @@ export class Ledger {
   }
 
   /** The compare-and-set here is what lets a wait end only once. Its time comes before any decision. */
-  private async settle(id: string, given?: Decision): Promise<{ wait: StoredWait; isMine: boolean }> {
+  async settle(id: string, given?: Decision): Promise<{ wait: StoredWait; isMine: boolean }> {
     for (;;) {
       const found = await this.find(id);
       if (!found) throw new ConclaveError("NOT_FOUND", `there is no approval or question "${id}"`);
@@ -119,9 +135,9 @@ export function alreadyDecided({ kind, id, decision }: Wait): ConclaveError {
   return new ConclaveError("CONFLICT", `${kind} ${id} has already been decided: ${told}`);
 }
 
-function pendingLists({ kind, user, conversation }: Wait): Space[] {
+function pendingLists({ kind, user, conversation, thread }: StoredWait): Space[] {
   const all = kind === "timer" ? SLEEPING : PENDING;
-  return conversation === undefined ? [all] : [all, pendingIn({ user, conversation })];
+  return (conversation ?? thread) === undefined ? [all] : [all, pendingIn({ user, conversation, thread })];
 }
 
 /** Format 1 had only approvals. `migration.ts` adds what only their runs' records know. */

@@ -1,8 +1,20 @@
+import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError } from "../../../protocol/errors.js";
 import type { Space, Store } from "../../../protocol/plugin/store.js";
-import type { Wait } from "../../../protocol/plugin/waits.js";
-import { asRun, isOpen, RUNS, type Subject, scan } from "../records.js";
-import { DECIDED, type Ledger, type Listing, PENDING, pendingIn, runOf, SLEEPING, shown } from "./ledger.js";
+import type { Pending, Wait } from "../../../protocol/plugin/waits.js";
+import { asRun, isOpen, RUNS, scan } from "../records.js";
+import {
+  DECIDED,
+  type Ledger,
+  type Listing,
+  PENDING,
+  pendingIn,
+  runOf,
+  SLEEPING,
+  type StoredWait,
+  shown,
+  type Thread,
+} from "./ledger.js";
 import { adoptAll } from "./migration.js";
 
 export interface ListWaitsOptions {
@@ -23,6 +35,9 @@ export interface ListWaitsOptions {
 
 /** `total` counts all that pass the filter, on every page. */
 export type WaitPage = { waits: Wait[]; total: number; next?: string };
+
+/** Of the waits of one conversation, the latest so many are looked at. */
+const MAX_IN_CONVERSATION = 20;
 
 type Place = { at: number; id: string };
 
@@ -46,12 +61,29 @@ export class WaitLists {
   }
 
   /** What one user's conversation is waiting for, timers included, oldest first. */
-  async inConversation(conversation: Subject): Promise<Wait[]> {
-    await this.migrate();
-    return (await this.page(pendingIn(conversation), {})).waits;
+  async inConversation(thread: Thread): Promise<StoredWait[]> {
+    const [store, space] = [await this.openStore(), pendingIn(thread)];
+    const listed = await store.list(space, { limit: MAX_IN_CONVERSATION, newestFirst: true });
+    const found = await Promise.all(listed.reverse().map(({ key }) => this.confirm(store, space, key)));
+    return found.flatMap((wait) => wait ?? []);
   }
 
-  private migrate(): Promise<void> {
+  /** What the other runs of this run's conversation are waiting for. A question to the staff keeps its text to them. */
+  async beside({ id, user, conversation }: Run): Promise<Pending[]> {
+    const store = await this.openStore();
+    const others = (await this.inConversation({ user, conversation })).filter(({ runId }) => runId !== id);
+    const describe = async (wait: Wait): Promise<Pending> => {
+      const { kind, plugin, createdAt, dueAt } = wait;
+      const run = await store.get(RUNS, wait.runId);
+      const common = { kind, plugin, createdAt, dueAt, request: run && asRun(run).input };
+      if (kind === "approval") return { ...common, input: wait.input };
+      return kind === "question" && wait.to === "user" ? { ...common, text: wait.text } : common;
+    };
+    return Promise.all(others.map(describe));
+  }
+
+  /** Puts what an earlier version stored on the lists, once. */
+  migrate(): Promise<void> {
     this.migration ??= this.openStore()
       .then((store) => adoptAll(store, this.ledger))
       .catch((error) => {
@@ -78,19 +110,19 @@ export class WaitLists {
     }
     const places = ahead.sort(order).slice(0, limit);
     const found = await Promise.all(places.map(({ id }) => this.confirm(store, space, id)));
-    const waits = found.flatMap((wait) => wait ?? []);
+    const waits = found.flatMap((wait) => (wait ? shown(wait) : []));
     const last = ahead.length > limit ? places.at(-1) : undefined;
     return { waits, total: total - places.length + waits.length, next: last && `${last.at}:${last.id}` };
   }
 
   /** A kill between two writes can leave a listing behind, which is mended here. */
-  private async confirm(store: Store, space: Space, id: string): Promise<Wait | undefined> {
+  private async confirm(store: Store, space: Space, id: string): Promise<StoredWait | undefined> {
     const [found, run] = await Promise.all([this.ledger.find(id), store.get(RUNS, runOf(id))]);
     if (!found || !run) return void (await store.delete(space, id));
     const { wait } = found;
-    if (space === DECIDED) return shown(wait);
+    if (space === DECIDED) return wait;
     if (wait.decision) return void (await this.ledger.list(wait));
-    if (isOpen(asRun(run))) return shown(wait);
+    if (isOpen(asRun(run))) return wait;
     await this.ledger.withdraw(wait);
     // The run may have been resumed meanwhile, and found its wait still listed.
     if ((await store.get(RUNS, wait.runId))?.revision !== run.revision) await this.ledger.list(wait);

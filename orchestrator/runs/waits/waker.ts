@@ -4,6 +4,7 @@ import { backoff } from "../../../protocol/util/backoff.js";
 import type { Registry } from "../../lifecycle/registry.js";
 import type { Filed } from "./agenda.js";
 import type { Continuations, ContinuationsDeps } from "./continuations.js";
+import type { WaitLists } from "./lists.js";
 
 /** Milliseconds between looks at the agenda, which other processes write too. */
 const POLL = 500;
@@ -16,6 +17,7 @@ const MAX_CRASHES = 5;
 
 export interface WakerDeps extends Omit<ContinuationsDeps, "supervisor"> {
   continuations: Continuations;
+  lists: Pick<WaitLists, "migrate">;
   registry: Pick<Registry, "pluginOf">;
   isClosed(): boolean;
 }
@@ -36,6 +38,8 @@ export class Waker {
     if (this.isStarted) return;
     this.isStarted = true;
     this.lookIn(0);
+    const { tasks, lists, log } = this.deps;
+    tasks.track(lists.migrate()).catch((error) => log.warn({ err: error }, "could not list earlier approvals"));
   }
 
   stop(): void {

@@ -1,0 +1,129 @@
+import type { Run } from "../../../protocol/call/run.js";
+import { copyJson, type Json } from "../../../protocol/json.js";
+import type { Result } from "../../../protocol/plugin/context.js";
+import { isMultipart, textOf } from "../../../protocol/plugin/parts.js";
+import { type Question, questionToUser } from "../../../protocol/plugin/waits.js";
+import { digest } from "../../dispatch/journal/keys.js";
+import type { ActiveConfig } from "../../lifecycle/active-config.js";
+import type { Mask } from "../mask.js";
+import type { LaunchOptions } from "../options.js";
+import type { Recorder } from "../recorder.js";
+import { checkerOf, readAnswer } from "./answers.js";
+import { type Continuations, whenFree } from "./continuations.js";
+import { alreadyDecided, type Ledger, lapse, runOf, type StoredWait } from "./ledger.js";
+import type { WaitLists } from "./lists.js";
+import { changesSubject, type SubjectsDeps } from "./subjects.js";
+
+type Asked = StoredWait & Question;
+
+export interface RepliesDeps extends SubjectsDeps {
+  config: ActiveConfig;
+  ledger: Ledger;
+  lists: WaitLists;
+  recorder: Recorder;
+  continuations: Continuations;
+  mask: Mask;
+}
+
+/**
+ * Lets a user's next message answer the question that they were asked. Such a message gets a record of its own, which
+ * names the question, so that sending it again never answers the following one.
+ */
+export class Replies {
+  constructor(private readonly deps: RepliesDeps) {}
+
+  /** Answers with the message, or else starts a run on it. It is called in the conversation's turn. */
+  async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
+    const { recorder, lists, config } = this.deps;
+    const { agent = config.entry, history } = options;
+    const isChat = run.conversation === undefined;
+    if (isChat && !history) return recorder.start(run, input, options);
+
+    const said = (history ?? []).filter(({ role }) => role === "user").map(({ content }) => content);
+    const threadOf = (messages: string[]) => (isChat ? digest(JSON.stringify([agent, messages])) : undefined);
+    const pending = isChat && !said.length ? [] : await lists.inConversation({ ...run, thread: threadOf(said) });
+    const question = await this.lastAsked(pending, agent);
+    const result =
+      (question && (await this.answer(question, run, input, options))) ?? (await this.run(run, input, options));
+
+    // A chat client names no conversation, so its questions are found by what the user has said up to then.
+    const open = isChat ? [question, questionToUser(result)].flatMap((each) => each ?? []) : [];
+    for (const { id } of open) await this.deps.ledger.pin(id, threadOf([...said, wordsOf(input) ?? ""]) as string);
+    return result;
+  }
+
+  /** The question that the latest run to ask has shown. */
+  private async lastAsked(pending: StoredWait[], agent: string): Promise<Asked | undefined> {
+    const asked = pending.filter(
+      (wait): wait is Asked => wait.kind === "question" && wait.to === "user" && wait.agent === agent && !lapse(wait),
+    );
+    const runId = asked.at(-1)?.runId;
+    const result = runId && (await this.deps.recorder.find(runId))?.record.result;
+    const shown = result ? questionToUser(result) : undefined;
+    return asked.find(({ id }) => id === shown?.id) ?? asked.at(-1);
+  }
+
+  /** Gives undefined if the message is no answer. */
+  private async answer(question: Asked, run: Run, input: unknown, options: LaunchOptions): Promise<Result | undefined> {
+    const { recorder, config } = this.deps;
+    if (await recorder.find(run.id)) return undefined;
+    const message = copyJson(input, "INVALID_INPUT", config.limits.payload);
+    const { answer, problem } = await read(message, question);
+    const text = wordsOf(message);
+    // Any text fits a question that has no schema, but only an answer is likely to fit a narrow one.
+    const isSure = !problem && isNarrow(question);
+    const path = question.call?.path ?? [];
+    if (text === undefined ? problem : !isSure && (await changesSubject(this.deps, text, path, !problem)))
+      return undefined;
+
+    const answers = { id: question.id, text: question.text, askedAt: question.createdAt, problem };
+    if (!(await recorder.noteAnswer(run, message, options, answers))) return undefined;
+    return this.deliver(question.id, run, answer, problem, options);
+  }
+
+  /** A message whose id has been seen before may be an answer that is being sent again. */
+  private async run(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
+    const { recorder, ledger } = this.deps;
+    const result = await recorder.start(run, input, options);
+    const record = result.details.answers === undefined ? undefined : (await recorder.read(run.id)).record;
+    const found = record?.answers && (await ledger.find(record.answers.id));
+    if (!record || !found) return result;
+    const { answer, problem } = await read(record.input, found.wait as Asked);
+    return this.deliver(found.wait.id, run, answer, problem, options);
+  }
+
+  private deliver(
+    id: string,
+    message: Run,
+    answer: Json,
+    problem: string | undefined,
+    options: LaunchOptions,
+  ): Promise<Result> {
+    const { ledger, recorder, continuations, mask } = this.deps;
+    return continuations.guard(runOf(id), async () => {
+      if (!problem) {
+        const decision = { answer: await mask(answer), by: message.user, message: message.id, at: Date.now() };
+        const { wait } = await ledger.settle(id, { outcome: "answered", ...decision });
+        if (wait.decision?.message !== message.id) throw alreadyDecided(wait);
+      }
+      const resume = () => recorder.resume(runOf(id), { ...options, isUnattended: true, onlyWithNews: true });
+      const result = await whenFree(resume, options.signal);
+      const isStillAsked = problem && questionToUser(result)?.id === id;
+      return isStillAsked ? { ...result, details: { ...result.details, refused: problem } } : result;
+    });
+  }
+}
+
+async function read(message: Json, { schema }: Question): Promise<{ answer: Json; problem?: string }> {
+  const answer = typeof message === "string" ? await readAnswer(message, schema) : message;
+  return { answer, problem: await (await checkerOf(schema))(answer) };
+}
+
+function wordsOf(input: unknown): string | undefined {
+  return typeof input === "string" ? input : isMultipart(input as Json) ? textOf(input as never) : undefined;
+}
+
+function isNarrow({ schema }: Question): boolean {
+  if (!schema) return false;
+  return ["enum", "const", "pattern", "format"].some((key) => key in schema) || (schema.type ?? "string") !== "string";
+}

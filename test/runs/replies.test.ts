@@ -1,0 +1,169 @@
+import { scriptedModel } from "conclave-agents/testing";
+import OpenAI from "openai";
+import { describe, expect, test } from "vitest";
+import { served } from "../server/support.js";
+import { cli, gate, project, start, until } from "../support.js";
+
+const refund = async (_: unknown, ctx: any) => {
+  const amount = await ctx.question({ text: "How much?", schema: { type: "number", maximum: 100 } });
+  return `${amount} for ${await ctx.question({ text: "Why?" })}`;
+};
+const DESK = {
+  record: true,
+  agents: {
+    main: { mode: "router", routes: { refund: { match: "refund" }, shipping: { match: "parcel" } }, fallback: "other" },
+    refund,
+    shipping: () => "on its way",
+    other: () => "other",
+  },
+};
+const asks = (text: string) => ({ error: { code: "PAUSED" }, details: { questions: [{ text }] } });
+
+describe("in a conversation", () => {
+  const talk = async (config: object = DESK) => {
+    const app = await start(config);
+    return { app, say: (text: string, more = {}) => app.run(text, { conversation: "c", user: "u", ...more }) };
+  };
+
+  test("the next message answers, and the transcript has it all", async () => {
+    const { app, say } = await talk();
+    expect(await say("a refund please")).toMatchObject(asks("How much?"));
+    expect(await say("400")).toMatchObject({ details: { refused: "must be <= 100" } });
+    expect(await say("$40")).toMatchObject(asks("Why?"));
+    expect(await say("it broke")).toMatchObject({ output: "40 for it broke" });
+    const transcript = await app.conversations.read({ conversation: "c", user: "u" });
+    expect(transcript.map(({ content }) => content)).toEqual([
+      ...["a refund please", "How much?", "400", "That answer does not fit: must be <= 100. How much?"],
+      ...["$40", "Why?", "it broke", "40 for it broke"],
+    ]);
+  });
+
+  test("a change of subject, another user and another conversation leave the question waiting", async () => {
+    const { say } = await talk();
+    await say("refund");
+    expect(await say("I would like to change my address")).toMatchObject({ ok: true });
+    await say("40");
+    expect(await say("my parcel is late")).toMatchObject({ output: "on its way" });
+    expect(await say("any news?")).toMatchObject({ output: "on its way" });
+    expect(await say("mine", { user: "v" })).toMatchObject({ output: "other" });
+    expect(await say("mine", { conversation: "d" })).toMatchObject({ output: "other" });
+    expect(await say("it broke")).toMatchObject({ output: "40 for it broke" });
+  });
+
+  test("a message that is sent again answers nothing else", async () => {
+    const { say } = await talk();
+    for (const _ of [1, 2]) expect(await say("refund", { runId: "first" })).toMatchObject(asks("How much?"));
+    for (const _ of [1, 2]) expect(await say("40", { runId: "second" })).toMatchObject(asks("Why?"));
+  });
+
+  test("a question to the staff is not the user's to answer", async () => {
+    const main = (input: string, ctx: any) => (input === "go" ? ctx.question({ text: "OK?", to: "staff" }) : input);
+    const { app, say } = await talk({ record: true, agents: { main } });
+    await say("go");
+    expect(await say("yes")).toMatchObject({ output: "yes" });
+    expect(await app.runs.waits()).toMatchObject({ total: 1 });
+  });
+
+  test("a model is told what is pending, then what was edited, and remembers the outcome", async () => {
+    const pay = { toolCalls: [{ name: "pay", input: { amount: 40 } }] };
+    const model = scriptedModel([pay, "It is waiting.", "Refunded 30.", "You are welcome."]);
+    const { app, say } = await talk({
+      record: true,
+      plugins: { llm: { use: model }, pay: () => "paid" },
+      agents: { main: { model: "llm", tools: [{ name: "pay", approval: { when: { amount: { gt: 10 } } } }] } },
+    });
+    const prompt = (index: number) => JSON.stringify(model.requests[index]?.messages);
+    const { runId } = await say("refund my 40");
+    await say("any news?");
+    expect(prompt(1)).toMatch(/refund my 40.*waits for a person to approve pay with.*40/);
+    expect(await app.runs.approve(runId, { input: { amount: 30 } })).toMatchObject({ output: "Refunded 30." });
+    expect(prompt(2)).toMatch(/changed the input.*"amount":30/);
+    await say("thanks");
+    expect(prompt(3)).toContain("Refunded 30.");
+    expect(prompt(3)).not.toContain("pending");
+  });
+
+  test("a model asks through the built-in tool", async () => {
+    const model = scriptedModel([{ toolCalls: [{ name: "ask", input: { input: "Which order?" } }] }, "Found it."]);
+    const plugins = { llm: { use: model }, ask: "question" };
+    const { say } = await talk({ plugins, agents: { main: { model: "llm", tools: ["ask"] } } });
+    expect(await say("where is it")).toMatchObject(asks("Which order?"));
+    expect(await say("A-1042")).toMatchObject({ output: "Found it." });
+    expect(model.requests[1]?.messages.at(-1)).toMatchObject({ role: "tool", content: "A-1042" });
+  });
+});
+
+test("two chat clients that name no conversation each answer their own question", async () => {
+  const { url } = await served(DESK);
+  const { completions } = new OpenAI({ baseURL: `${url}/v1`, apiKey: "none" }).chat;
+  const chat = () => {
+    const messages: any[] = [];
+    return async (content: string) => {
+      messages.push({ role: "user", content });
+      const { choices } = await completions.create({ model: "main", messages });
+      messages.push({ role: "assistant", content: choices[0]?.message.content });
+      return messages.at(-1).content;
+    };
+  };
+  const [ana, ben] = [chat(), chat()];
+  expect([await ana("refund"), await ben("refund")]).toEqual(["How much?", "How much?"]);
+  expect(await ana("lots")).toBe("That answer does not fit: must be number. How much?");
+  expect([await ana("10"), await ben("20"), await ana("my parcel")]).toEqual(["Why?", "Why?", "on its way"]);
+  expect([await ben("too big"), await ana("too small")]).toEqual(["20 for too big", "10 for too small"]);
+});
+
+test("over HTTP, waits are listed, answered and kept", async () => {
+  const { call } = await served(DESK);
+  await call("/v1/runs", { input: "refund", runId: "r" });
+  await call("/v1/runs", { input: "refund", runId: "other" });
+  const { body } = await call("/v1/waits?limit=1");
+  expect(body).toMatchObject({ waits: [{ runId: "r", text: "How much?" }], total: 2 });
+  expect((await call(`/v1/waits?after=${body.next}`)).body).toMatchObject({ waits: [{ runId: "other" }] });
+  const question = body.waits[0].id;
+  const statusOf = async (run: string, value: unknown) =>
+    (await call(`/v1/runs/${run}/answer`, { question, value, by: "ana" })).status;
+  expect([await statusOf("other", 1), await statusOf("r", "x"), await statusOf("r", 1)]).toEqual([404, 400, 202]);
+  expect(await statusOf("r", 2)).toBe(409);
+  const decided = { id: question, decision: { by: "ana", answer: 1 } };
+  expect((await call("/v1/decisions")).body).toMatchObject({ waits: [decided], total: 1 });
+  expect((await call("/v1/runs/r")).body).toMatchObject({ waits: [decided, { text: "Why?" }] });
+});
+
+test.each(["wait", "stream"])("an approved run goes on when the approver hangs up: %s", async (mode) => {
+  const [began, finish] = [gate(), gate<string>()];
+  const main = { approval: true, use: () => Promise.resolve(began.open()).then(() => finish) };
+  const { app, call, send } = await served({ agents: { main } }, { reconnect: 1 });
+  await call("/v1/runs", { input: null, runId: "r" });
+  const approver = new AbortController();
+  const request = send("/v1/runs/r/approve", { mode }, {}, approver.signal).catch(() => {});
+  await began;
+  approver.abort();
+  await request;
+  await call("/v1/runs/r");
+  finish.open("paid");
+  expect(await until(async () => (await app.runs.get("r")).result)).toMatchObject({ output: "paid" });
+});
+
+test("from the command line, a question is answered, an input edited, and both are shown afterwards", async () => {
+  const cwd = project({
+    "pay.mjs": "export default (amount) => 'paid ' + amount;",
+    "conclave.yaml": `plugins:
+  ask: { use: question, config: { text: How much?, schema: { type: number } } }
+  pay: { use: ./pay.mjs, isolation: inline, approval: true }
+agents:
+  main: { mode: pipeline, stages: [ask, pay] }`,
+  });
+  const conclave = (...args: string[]) => cli(args, { cwd });
+  const [, id] = (await conclave("run", "hi", "--run-id", "r")).stderr.match(/How much\?\s+conclave answer (\S+)/)!;
+  expect(await conclave("answer", id!, "lots")).toMatchObject({ code: 2, stderr: expect.stringContaining("not fit") });
+  await conclave("answer", id!, "400");
+  expect((await conclave("waits")).stdout).toMatch(/approval +main +\d+s +pay 400\n1 of 1/);
+  const approved = await conclave("approve", "r", "--edit", "40", "--by", "ana", "--reason", "one item");
+  expect(approved.stdout).toBe("paid 40\n");
+  for (const args of [
+    ["trace", "r"],
+    ["waits", "--decided"],
+  ]) {
+    expect((await conclave(...args)).stdout).toMatch(/approved as 40 by ana at \S+ \(one item\)/);
+  }
+});
