@@ -14,7 +14,6 @@ export type {
   ApprovalOptions,
   Decision,
   PausedDetails,
-  Pending,
   Period,
   Question,
   QuestionOptions,

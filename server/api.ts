@@ -15,6 +15,7 @@ import { openApi } from "./openapi.js";
 import { probeEndpoints } from "./probes.js";
 import { runEndpoints } from "./runs.js";
 import { statusEndpoints } from "./status.js";
+import { waitEndpoints } from "./waits.js";
 
 export interface ApiOptions extends GuardOptions, GatewayOptions {
   /** The operator's bearer token. */
@@ -45,6 +46,7 @@ export function createApi(app: Conclave, options: ApiOptions, entrance: Entrance
 
   const endpoints = [
     ...runEndpoints(gateway, entrance.basePath),
+    ...waitEndpoints(gateway),
     ...conversationEndpoints(gateway),
     ...openAiEndpoints(gateway),
     ...statusEndpoints(gateway),

@@ -22,7 +22,7 @@ const Key = z.object({ "Idempotency-Key": schemas.Id.optional() });
 export const IDEMPOTENCY = { "Idempotency-Key": "Becomes the run's id, so that a repeated request is not run twice" };
 
 /** What the operations that wait for a run have in common. */
-const RUNNING = {
+export const RUNNING = {
   method: "POST",
   response: schemas.Result,
   accepted: schemas.Result,
@@ -32,7 +32,6 @@ const RUNNING = {
 export function runEndpoints(gateway: Gateway, basePath = ""): Endpoint[] {
   const { runs } = gateway.app;
   const exposed = (agent?: string) => gateway.agents().filter((name) => name === (agent ?? name));
-  const pending = async (runId: string) => (await runs.approvals(runId)).map((approval) => ({ ...approval, runId }));
 
   return [
     endpoint({
@@ -84,14 +83,17 @@ export function runEndpoints(gateway: Gateway, basePath = ""): Endpoint[] {
       url: "/v1/runs/:id",
       role: "customer",
       name: "getRun",
-      summary: "Read a run, with its Result and pending approvals",
+      summary: "Read a run, with its Result, its pending approvals and all its waits",
       response: schemas.Run,
       async handle({ id, caller }) {
         const record = await gateway.record(id, caller);
         const { status, input, result } = record;
         const isWaiting = status === "paused" || status === "running";
-        const approvals = isWaiting && hasRole(caller, "staff") ? await pending(record.id) : [];
-        return { ...outline(record, caller), input, result: result && visibleResult(caller, result), approvals };
+        const waits = hasRole(caller, "staff") ? await runs.waitsOf(record.id) : [];
+        const approvals = waits.flatMap((wait) =>
+          isWaiting && wait.kind === "approval" && !wait.decision ? [wait] : [],
+        );
+        return { ...outline(record, caller), input, result: result && visibleResult(caller, result), approvals, waits };
       },
     }),
     endpoint({
@@ -130,30 +132,6 @@ export function runEndpoints(gateway: Gateway, basePath = ""): Endpoint[] {
       },
     }),
     endpoint({
-      ...RUNNING,
-      url: "/v1/runs/:id/approve",
-      role: "staff",
-      name: "approveRun",
-      summary: "Approve or reject a pending call, and go on with the run",
-      body: schemas.Approve,
-      async handle(exchange) {
-        const record = await gateway.record(exchange.id, exchange.caller);
-        const { id } = record;
-        const by = gateway.decider(record, exchange.caller);
-        const { approval, ...decision } = exchange.body;
-        // An approval's id names its run, which need not be the one that was just checked.
-        if (approval !== undefined && !(await pending(id)).some((each) => each.id === approval)) {
-          throw new ConclaveError("NOT_FOUND", `run ${id} has no pending approval "${approval}"`);
-        }
-        const start = (options: ClientRunOptions) =>
-          gateway.admit(record, exchange.caller, (signal) =>
-            runs.approve(approval ?? id, { ...decision, by, ...options, signal }),
-          );
-        // The decision is stored even if the run then fails, so the client must continue with `resume`.
-        return follow(exchange, start, async () => false);
-      },
-    }),
-    endpoint({
       method: "GET",
       url: "/v1/totals",
       role: "staff",
@@ -175,7 +153,10 @@ export function runEndpoints(gateway: Gateway, basePath = ""): Endpoint[] {
       response: schemas.Approvals,
       async handle({ query }) {
         const page = await runs.list({ ...query, status: "paused", agents: gateway.agents() });
-        return { approvals: (await Promise.all(page.runs.map(({ id }) => pending(id)))).flat(), next: page.next };
+        return {
+          approvals: (await Promise.all(page.runs.map(({ id }) => runs.approvals(id)))).flat(),
+          next: page.next,
+        };
       },
     }),
   ];
@@ -191,7 +172,7 @@ export function nameRun(reply: FastifyReply, { runId }: ActiveRun): void {
 }
 
 /** Starts a run, and answers with its Result or its events. */
-async function follow(
+export async function follow(
   { body, request, reply }: CheckedRequest<{ mode: string }>,
   start: (options: ClientRunOptions) => ActiveRun | Promise<ActiveRun>,
   mayRetry: (result: Result) => Promise<boolean>,

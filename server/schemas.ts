@@ -63,7 +63,7 @@ export const Approve = named(
     reject: z.boolean().optional(),
     reason: z.string().max(10_000).optional(),
     input: z.unknown().optional().describe("Replaces the call's input, if it fits the callee's schema"),
-    by: Id.optional().describe("Who decides"),
+    by: Id.optional().describe("Who decides, as the operator says. Anybody else is named by their token"),
   }),
 );
 

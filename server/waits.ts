@@ -1,8 +1,10 @@
 import { z } from "zod";
-import type { ListWaitsOptions } from "../index.js";
+import type { ApproveOptions, ListWaitsOptions, Result, RunRecord, Wait } from "../index.js";
 import { ConclaveError } from "../protocol/errors.js";
 import { type CheckedRequest, type Endpoint, endpoint } from "./endpoint.js";
 import type { ClientRunOptions, Gateway } from "./gateway.js";
+import { nameOf, requireRole } from "./identity/caller.js";
+import { visibleChunks } from "./identity/visible.js";
 import { follow, RUNNING } from "./runs.js";
 import * as schemas from "./schemas.js";
 
@@ -44,19 +46,19 @@ export function waitEndpoints(gateway: Gateway): Endpoint[] {
     agents: gateway.agents().filter((name) => name === (agent ?? name)),
   });
 
-  /** Decides the run's only pending wait, or the one that is named. */
+  /** Decides the wait that is named, or else the run's only pending one. */
   const decide = async (
-    exchange: CheckedRequest<{ mode: string }>,
+    exchange: CheckedRequest<{ mode: string; by?: string }>,
+    record: RunRecord,
     named: string | undefined,
-    act: (id: string, options: ClientRunOptions & { signal: AbortSignal }) => ReturnType<typeof runs.approve>,
+    act: (id: string, options: ApproveOptions) => Promise<Result>,
   ) => {
-    const { id } = await gateway.record(exchange.id);
-    // A wait's id names its run, which need not be the one that was just checked.
-    if (named !== undefined && !(await runs.waitsOf(id)).some((wait) => wait.id === named)) {
-      throw new ConclaveError("NOT_FOUND", `run ${id} has no approval or question "${named}"`);
-    }
-    const start = (options: ClientRunOptions) =>
-      gateway.admit(id, (signal) => act(named ?? id, { ...options, signal }));
+    const { caller, body } = exchange;
+    const by = caller.user ?? body.by ?? nameOf(caller);
+    const start = ({ onChunk, traceparent }: ClientRunOptions) =>
+      gateway.admit(record, caller, (signal) =>
+        act(named ?? record.id, { by, signal, traceparent, onChunk: visibleChunks(caller, onChunk) }),
+      );
     // The decision is stored even if the run then fails, so the client must continue with `resume`.
     return follow(exchange, start, async () => false);
   };
@@ -65,28 +67,43 @@ export function waitEndpoints(gateway: Gateway): Endpoint[] {
     endpoint({
       ...RUNNING,
       url: "/v1/runs/:id/approve",
+      role: "staff",
       name: "approveRun",
       summary: "Approve, edit or reject a pending call, and go on with the run",
       body: schemas.Approve,
-      handle(exchange) {
+      async handle(exchange) {
         const { approval, ...decision } = exchange.body;
-        return decide(exchange, approval, (id, options) => runs.approve(id, { ...decision, ...options }));
+        const record = await gateway.record(exchange.id, exchange.caller);
+        gateway.decider(record, exchange.caller);
+        if (approval !== undefined) requireAmong(await runs.waitsOf(record.id), approval, record);
+        return decide(exchange, record, approval, (id, options) => runs.approve(id, { ...decision, ...options }));
       },
     }),
     endpoint({
       ...RUNNING,
       url: "/v1/runs/:id/answer",
+      role: "customer",
       name: "answerRun",
       summary: "Answer a pending question, and go on with the run",
       body: Answer,
-      handle(exchange) {
+      async handle(exchange) {
+        const { caller } = exchange;
         const { question, value, ...decision } = exchange.body;
-        return decide(exchange, question, (id, options) => runs.answer(id, value, { ...decision, ...options }));
+        const record = await gateway.record(exchange.id, caller);
+        if (decision.force) requireRole(caller, "staff");
+        const waits = await runs.waitsOf(record.id);
+        // In their own run, even a member of staff answers only what the user is asked.
+        const isOwn = caller.user !== undefined && caller.user === record.user;
+        const allowed = isOwn ? waits.filter((wait) => wait.kind === "question" && wait.to === "user") : waits;
+        const named = question ?? (isOwn ? (allowed.find((wait) => !wait.decision)?.id ?? "") : undefined);
+        if (named !== undefined) requireAmong(allowed, named, record);
+        return decide(exchange, record, named, (id, options) => runs.answer(id, value, { ...decision, ...options }));
       },
     }),
     endpoint({
       method: "GET",
       url: "/v1/waits",
+      role: "staff",
       name: "listWaits",
       summary: "List and count what runs are waiting for",
       query: WaitFilter,
@@ -96,6 +113,7 @@ export function waitEndpoints(gateway: Gateway): Endpoint[] {
     endpoint({
       method: "GET",
       url: "/v1/decisions",
+      role: "staff",
       name: "listDecisions",
       summary: "List and count past approvals and questions, with who decided what",
       query: WaitFilter,
@@ -103,4 +121,10 @@ export function waitEndpoints(gateway: Gateway): Endpoint[] {
       handle: ({ query }) => runs.decisions(listing(query)),
     }),
   ];
+}
+
+/** A wait's id names its run, which need not be the one that the caller was just allowed to read. */
+function requireAmong(waits: Wait[], id: string, run: RunRecord): void {
+  if (waits.some((wait) => wait.id === id)) return;
+  throw new ConclaveError("NOT_FOUND", `run ${run.id} has no such approval or question for you to decide`);
 }

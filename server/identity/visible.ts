@@ -43,10 +43,10 @@ export function visibleResult(caller: Caller, result: Result): Result {
     : { ...shared, ok: false, error: visibleError(caller, result.error) };
 }
 
-function questionsIn({ questions }: JsonObject): JsonObject {
+function questionsIn({ questions, refused }: JsonObject): JsonObject {
   const own = (Array.isArray(questions) ? questions : []).filter(isJsonObject).filter(({ to }) => to === "user");
   const shown = own.map(({ id, text, schema }) => ({ id, text, to: "user", ...(schema ? { schema } : {}) }));
-  return shown.length > 0 ? { questions: shown as JsonObject[] } : {};
+  return shown.length > 0 ? { questions: shown as JsonObject[], ...(refused ? { refused } : {}) } : {};
 }
 
 /** Text, and bare markers where a tool was called or another agent took over, since a reader breaks the text there. */
