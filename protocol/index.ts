@@ -14,6 +14,7 @@ export type {
   ApprovalOptions,
   Decision,
   PausedDetails,
+  Pending,
   Period,
   Question,
   QuestionOptions,

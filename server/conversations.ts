@@ -113,7 +113,7 @@ function show(gateway: Gateway, caller: Caller, messages: ConversationMessage[])
     if (agent !== undefined && !gateway.exposes(agent)) return [];
     return visibleMessage(
       caller,
-      status === "paused" ? { ...message, content: content ?? gateway.pausedReply } : message,
+      status === "paused" ? { ...message, content: content ?? gateway.pausedReply() } : message,
     );
   });
 }

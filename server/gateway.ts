@@ -79,9 +79,10 @@ export class Gateway {
   }
 
   /** The message that a user gets when their run pauses. */
-  pausedReply(result: Result): string {
-    const { approvals = [] } = result.details as PausedDetails;
-    return questionReply(result) ?? this.app.pausedReply ?? (approvals.length ? APPROVAL_REPLY : WAITING_REPLY);
+  pausedReply(result?: Result): string {
+    const { approvals } = (result?.details ?? {}) as PausedDetails;
+    const usual = approvals?.length === 0 ? WAITING_REPLY : APPROVAL_REPLY;
+    return (result && questionReply(result)) ?? this.app.pausedReply ?? usual;
   }
 
   /** The names that clients may call, the entry first. */

@@ -80,7 +80,7 @@ export class Version {
   }
 
   get mayPause(): boolean {
-    return this.entry.approval || this.scope.mayPause;
+    return this.entry.approval !== false || this.scope.mayPause;
   }
 
   get dependencies(): Record<string, string> {

@@ -34,11 +34,9 @@ export class Replies {
 
   /** Answers with the message, or else starts a run on it. It is called in the conversation's turn. */
   async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
-    const { recorder, lists, config } = this.deps;
+    const { lists, config } = this.deps;
     const { agent = config.entry, history } = options;
     const isChat = run.conversation === undefined;
-    if (isChat && !history) return recorder.start(run, input, options);
-
     const said = (history ?? []).filter(({ role }) => role === "user").map(({ content }) => content);
     const threadOf = (messages: string[]) => (isChat ? digest(JSON.stringify([agent, messages])) : undefined);
     const pending = isChat && !said.length ? [] : await lists.inConversation({ ...run, thread: threadOf(said) });
