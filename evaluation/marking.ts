@@ -16,7 +16,8 @@ export const markLoosely: Marker = (output, row) => {
   const { input, expected } = row;
   const answer = readAnswer(output, true, input) ?? { key: "", value: null };
   const wanted = isStructured(answer.value) ? parsed(expected) : expected;
-  return answer.key === answerKey(wanted ?? "", input);
+  // A published answer may come after its working, as in "... #### 18".
+  return answer.key === answerKey(wanted ?? "", input) || answer.key === readAnswer(wanted, true, input)?.key;
 };
 
 function isStructured(value: Json): boolean {

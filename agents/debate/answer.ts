@@ -3,6 +3,8 @@ import type { Match, Matcher, PatternJob } from "../../protocol/patterns/job.js"
 import { PatternRunner } from "../../protocol/patterns/runner.js";
 import { withoutThoughts } from "../loop/text.js";
 import { labelledChoice } from "./choice.js";
+import { withoutLatex } from "./latex.js";
+import { quantityKey } from "./quantity.js";
 
 /** The answer extracted from a reply. Answers with the same `key` count as one vote; `value` is the form to display. */
 export type Answer = { key: string; value: Json };
@@ -13,12 +15,10 @@ export type Extract = boolean | Matcher;
 type ReplyToRead = { reply: Json; question: Json };
 export type AnswerReader = PatternRunner<boolean | string, ReplyToRead, Answer | undefined>;
 
-const ONE_WORD = /^[A-Za-z0-9]+$/;
-const NUMBER = /^([+-]?)(\$?)([1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3})+|\d*)(?:\.(\d+))?(%?)$/;
-/** Scientific notation, as a spreadsheet writes a number in a narrow column. */
-const SCIENTIFIC = /^[+-]?\d(?:\.\d+)?e[+-]\d\d?$/i;
+/** A word or a whole number, which needs no further reading. */
+const ONE_WORD = /^(?:[A-Za-z][A-Za-z0-9]*|\d+)$/;
 const ANNOUNCEMENT =
-  /(?:(?:^|\b(?:the|my|final|correct|right|best) )answer is\b:?|\b(?:correct|right|best) (?:option|choice) is(?= [(*]*[a-z](?:[.)*]|$))|\banswer\*{0,2} ?:|^[#* ]{0,8}final answer\**$|答案[是为為:：][:：]?)[\s*]*(?:\.{3} )?|\\boxed\{/gim;
+  /(?:(?:^|\b(?:the|my|final|correct|right|best) )answer is\b:?|\b(?:correct|right|best) (?:option|choice) is(?= [(*]*[a-z](?:[.)*]|$))|\banswer\*{0,2} ?:|^[#* ]{0,8}final answer\**$|答案[是为為:：][:：]?)[\s*]*(?:\.{3} )?|\\boxed\{|(?<!#)#### ?(?=[-$]?\d[\d,./]*\s*$)/gim;
 /** Phrases such as "The answer is unchanged" refer to an earlier answer, and state no new one. */
 const REMARK = /(?:right|wrong|(?:in)?correct|unchanged|the same|not)\b/iy;
 /** Phrases such as "Tell me if the answer is unclear" and "the answer is in our FAQ" state no answer. */
@@ -30,7 +30,10 @@ const SENTENCE_END =
 /** Matches the way a model writes an object when it has no `output` schema. */
 const JSON_TEXT = /^(?:```(?:json)?\s*)?(\{.*\})\s*(?:```)?$/s;
 const NAMED_CHOICE = /^(?:option|choice) \(?([a-z])(?:\)?(?:$|[.:] )|\) )/i;
-const INLINE_MATH = /^\\\(((?:(?!\\\)).)+)\\\)$/;
+/** A formula on lines of its own, which no end of a line or a sentence cuts short. */
+const DISPLAY_MATH = /^(?:\\\[(.*?)\\\]|\$\$(.*?)\$\$)/s;
+/** The start of a line on which a LaTeX command or a JSON object is still open. */
+const OPEN_GROUP = /(?:\\[a-z]+\{|\{\s*")[^{}\n]*$/;
 const WRAPPERS = ["()", "[]", "**", "``", '""', "''", "“”", "$$"];
 /** No choice or number is this long, so longer text is not searched for one. */
 const MAX_SHORT_ANSWER = 1000;
@@ -94,7 +97,7 @@ function matched(text: string, pattern: Matcher): string {
   return (last && (last.length > 1 ? Array.from(last).slice(1).find(Boolean) : last[0])) ?? "";
 }
 
-/** Returns the text after the last "the answer is", "Answer:" or `\boxed`, or else the whole text. */
+/** Returns the text after the last "the answer is", "Answer:", `####` or `\boxed`, or else the whole text. */
 function statedAnswer(text: string): string {
   const isAt = (pattern: RegExp, index: number): boolean => {
     pattern.lastIndex = index;
@@ -107,8 +110,13 @@ function statedAnswer(text: string): string {
   );
   const match = matches.findLast((each) => !says(REMARK, each)) ?? matches.at(-1);
   if (!match) return text;
-  const rest = upToClosingBrace(text.slice(match.index + match[0].length));
-  if (match[0].endsWith("{")) return rest.replace(/^\\text(?:bf)?\{([^{}]*)\}$/, "$1");
+  const after = text.slice(match.index + match[0].length);
+  if (match[0].endsWith("{")) return upToClosingBrace(after);
+  const [, display, dollars] = DISPLAY_MATH.exec(after) ?? [];
+  if (display ?? dollars) return (display ?? dollars ?? "").trim().replace(/\.$/, "");
+  // Elsewhere a closing brace may be the answer itself, as in a task that completes brackets.
+  const isInGroup = OPEN_GROUP.test(text.slice(Math.max(0, match.index - MAX_SHORT_ANSWER), match.index));
+  const rest = isInGroup ? upToClosingBrace(after) : after;
   const end = rest.search(SENTENCE_END);
   const sentence = (end < 0 ? rest : rest.slice(0, end)).trim();
   return sentence.replace(/\.$/, "").replaceAll("**", "");
@@ -129,8 +137,9 @@ function normalise(written: string, question: Json): Answer {
   if (bare.length <= MAX_SHORT_ANSWER) {
     bare = unwrap(unwrap(bare).replace(NAMED_CHOICE, "($1) ").trim());
     bare = labelledChoice(bare, question) ?? bare;
-    const number = asNumber(bare);
-    if (number) return number;
+    const key = quantityKey(bare);
+    if (key !== undefined && text.includes("frac")) return { key, value: text.replace(/^\$(.*)\$$/, "$1") };
+    if (key !== undefined) return { key, value: /\p{L}/u.test(bare) ? bare : bare.replaceAll(",", "") };
   }
   const key = bare.toLowerCase().replace(/\s+/g, " ");
   // Prose is shown as it was written; only a word is shown without its punctuation.
@@ -141,20 +150,12 @@ function normalise(written: string, question: Json): Answer {
 function unwrap(text: string): string {
   const [first, last, inner] = [text.charAt(0), text.charAt(text.length - 1), text.slice(1, -1)];
   if (text.length < 2) return text;
-  const math = INLINE_MATH.exec(text)?.[1]?.trim();
-  if (math) return unwrap(math);
+  const plain = /\\|\{,\}/.test(text) ? withoutLatex(text) : text;
+  if (plain && plain !== text) return unwrap(plain);
   if (last === "." || last === "。" || /^(?:[A-Za-z]\)|.*\p{L}!)$/u.test(text)) return unwrap(text.slice(0, -1).trim());
   // "(0, 1)" and "[0, 1]" are different intervals, and "(a) or (b)" is not enclosed.
-  const isEnclosed = "([".includes(first) ? !/[,()[\]]/.test(inner) : first === "*" || !inner.includes(last);
+  const isEnclosed = "([".includes(first)
+    ? !/[,()[\]]/.test(inner) && /[\p{L}\p{N}]/u.test(inner)
+    : first === "*" || !inner.includes(last);
   return inner && WRAPPERS.includes(first + last) && isEnclosed ? unwrap(inner.trim()) : text;
-}
-
-/** Normalises a number as a string of digits, so that numbers too long for a double stay distinct. */
-function asNumber(text: string): Answer | undefined {
-  if (SCIENTIFIC.test(text)) return { key: String(Number(text)), value: text };
-  const [, sign, , grouped = "", decimals = "", percent] = NUMBER.exec(text.replace("−", "-")) ?? [];
-  if (!grouped && !decimals) return undefined;
-  const fraction = decimals.replace(/0+$/, "");
-  const amount = (grouped.replace(/\D/g, "") || "0") + (fraction && `.${fraction}`);
-  return { key: (sign === "-" && amount !== "0" ? "-" : "") + amount + percent, value: text.replaceAll(",", "") };
 }

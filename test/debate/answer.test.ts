@@ -150,3 +150,42 @@ test("a reply that points to an answer elsewhere is kept whole", () => {
   const reply = "The answer is in our FAQ. Go to settings and choose Reset.";
   expect(shown(reply)).toBe(reply);
 });
+
+describe("answers as mathematics writes them", () => {
+  test.each([
+    [
+      String.raw`\boxed{1{,}200}`,
+      String.raw`\boxed{\$1,200}`,
+      String.raw`\boxed{1\,200}`,
+      "Working.\n#### 1,200",
+      "1200",
+    ],
+    ["1/2", "0.5", String.raw`\frac{1}{2}`, String.raw`\boxed{\dfrac12}`, "The answer is $\\frac{2}{4}$."],
+    ["-1/3", String.raw`\boxed{-\frac{2}{6}}`, String.raw`\frac{-1}{3}`],
+    ["1 1/2", "1.5", String.raw`1\frac{1}{2}`],
+    ["50%", "50 %", String.raw`\boxed{50\%}`],
+    ["B", String.raw`\mathbf{B}`, String.raw`\boxed{\mathbf{B}}`, String.raw`The answer is \(\textbf{(B)}\).`],
+    ["5 mW", "5mW", String.raw`\boxed{5 \text{ mW}}`],
+    ["5 PM", "5 pm"],
+    ["x = 2", "The answer is:\n\\[\nx = 2\n\\]\nThat is all.", "The answer is\n$$\nx = 2.\n$$"],
+  ])("%j is one vote with its other forms", (first, ...others) => {
+    expect(key(first)).toBeDefined();
+    expect(others.map(key)).toEqual(others.map(() => key(first)));
+  });
+
+  test.each([
+    ["5 mW", "5 MW"],
+    ["8 Mb", "8 MB"],
+    ["1/3", "0.33"],
+    ["50%", "50"],
+    ["01/02", "0.5"],
+    ["[ < > ]", "< >"],
+  ])("%j is not %j", (one, other) => expect(key(one)).not.toBe(key(other)));
+
+  test("closing brackets are an answer", () => {
+    expect(key("The stack is ( { [.\nSo the answer is ] } ).")).toBe("] } )");
+    expect(key(String.raw`\text{The answer is 7} at last`)).toBe("7");
+  });
+
+  test("a heading is no answer", () => expect(key("The answer is 4.\n#### 2 remarks")).toBe("4"));
+});
