@@ -8,18 +8,29 @@ import { readWrittenCall } from "./written-calls.js";
 /** The families whose chat templates open the reasoning tag themselves. */
 const OPENS_IN_PROMPT = /\br1\b|qwq|think|qwen-?3[._]\d|glm-?(4\.7|5)|minimax-m|nemotron|exaone-deep/i;
 
+/** How such models begin to think. */
+const THOUGHT_OPENERS = (
+  "Okay,|Alright,|Hmm|We need|We are|We have|The user|The customer|This customer|User |Let me think|Let's|First,|" +
+  "I need to|I should|Thinking Process|嗯|好的，|首先|用户"
+).split("|");
+
+function mayBeThought(text: string): boolean {
+  const start = text.trimStart();
+  return THOUGHT_OPENERS.some((opener) => opener.startsWith(start) || start.startsWith(opener));
+}
+
 export type StreamFilter = { push(delta: Delta): Delta[]; end(): Delta[] };
 
 /** Takes out of one model's text the reasoning and the tool calls that its server has left there. */
 export class InlineParts {
-  /** Whether the next reply is expected to start inside a reasoning tag. */
-  private startsOpen: boolean;
+  /** Whether the next reply is expected to start inside a reasoning tag. It is undefined while nothing tells. */
+  private startsOpen: boolean | undefined;
 
   constructor(
     modelId: string,
     private readonly mode: ModelSettings["reasoningTags"],
   ) {
-    this.startsOpen = OPENS_IN_PROMPT.test(modelId);
+    this.startsOpen = OPENS_IN_PROMPT.test(modelId) || undefined;
   }
 
   /** Splits a whole reply. Returns undefined if it holds a malformed tool call. */
@@ -56,7 +67,9 @@ export class InlineParts {
   filter(tools: ToolSpec[]): StreamFilter {
     const splitter = this.splitter(tools);
     const shown = (pieces: Piece[]) => pieces.filter((piece): piece is Delta => piece.type !== "call");
-    let held = this.mode === "open" || (this.mode !== "keep" && this.startsOpen) ? "" : undefined;
+    const startsOpen = this.mode === "auto" ? this.startsOpen : this.mode === "open";
+    let held = startsOpen === false ? undefined : "";
+    let start = "";
     let tail = "";
     const release = () => {
       const text = withOpeningTag(held ?? "");
@@ -69,7 +82,8 @@ export class InlineParts {
         if (held === undefined) return shown(splitter.push(delta.text));
         held += delta.text;
         tail = tail.slice(-LONGEST_TAG) + delta.text;
-        return CLOSING.test(tail) ? shown(release()) : [];
+        if (start.length < LONGEST_TAG) start += delta.text;
+        return CLOSING.test(tail) || !(startsOpen ?? mayBeThought(start)) ? shown(release()) : [];
       },
       end: () => shown([...release(), ...splitter.end()]),
     };

@@ -53,3 +53,16 @@ test("a client of another API is told which to use", async () => {
   const { result } = await withClient([], (client) => client.responses.create({ model: "llm", input: "hi" }));
   expect(result).toMatchObject({ error: { message: expect.stringContaining("Chat Completions") } });
 });
+
+test("a replay asks no model again", async () => {
+  const model = scriptedModel(["Hello"]);
+  const use = (_: unknown, ctx: any) => new OpenAI(modelClientOptions(ctx)).chat.completions.create(hi);
+  const app = await start({ plugins: { llm: { use: model } }, agents: { main: { use } } });
+  const { runId } = await app.run(null, { record: true });
+  expect(await app.runs.trace(runId)).toMatchObject({ children: [{ plugin: "llm" }] });
+  expect(await app.runs.replay(runId)).toMatchObject({
+    ok: true,
+    output: { choices: [{ message: { content: "Hello" } }] },
+  });
+  model.assertDone();
+});

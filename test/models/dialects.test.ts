@@ -38,6 +38,7 @@ describe.each([false, true])("with streaming %s", (isStreamed) => {
     ["m1", "[THINK]lying[/THINK]Hello"],
     ["m1", "<|channel|>analysis<|message|>lying<|end|><|start|>assistant<|channel|>final<|message|>Hello"],
     ["deepseek-r1:8b", "They may be lying.\n</think>\n\nHello"],
+    ["m1", "Okay, so they may be lying.\n</think>\n\nHello"],
     ["deepseek-r1:8b", "Hello"],
   ])("reasoning in the text is no part of the answer: %s %j", async (model, text) => {
     expect(await run((await setUp([spell(text)], { model })).app)).toMatchObject({ output: "Hello" });
