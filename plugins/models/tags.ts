@@ -20,7 +20,7 @@ const OPENING = new RegExp(anyOf(OPENINGS));
 export const CLOSING = new RegExp(anyOf(REASONING_TAGS.map(({ close }) => close)));
 export const LONGEST_TAG = Math.max(...TAGS.map(({ close }) => close.length));
 
-const hasOddBackticks = (text: string) => text.split("`").length % 2 === 0;
+const hasOddBackticks = (text: string) => text.includes("`") && text.split("`").length % 2 === 0;
 
 /** Some chat templates put the opening tag in the prompt, so the reply has only the closing one. This restores it. */
 export function withOpeningTag(text: string): string {
@@ -86,7 +86,7 @@ export class TagSplitter {
   /** Takes the text, except for an end that the next chunk may complete into one of these tags. */
   private takeUpTo(tags: string[], text: string): "" {
     const tail = text.slice(-LONGEST_TAG);
-    const starts = [...tail.matchAll(/[<[◁]/g)].map(({ index }) => tail.slice(index));
+    const starts = /[<[◁]/.test(tail) ? tail.split("").map((_, index) => tail.slice(index)) : [];
     this.pending = starts.find((start) => tags.some((tag) => tag.startsWith(start))) ?? "";
     this.take(text.slice(0, text.length - this.pending.length));
     return "";
