@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { DEFAULT_MAX_PAYLOAD } from "../protocol/json.js";
 import { ISOLATIONS } from "../protocol/plugin/placement.js";
+import { host } from "../protocol/settings/hosts.js";
 import { duration, period, size } from "../protocol/settings/schemas.js";
 import { NatsSettings } from "./nats.js";
 
@@ -21,11 +22,12 @@ export const Permissions = z
   .strictObject({
     read: names,
     write: names,
-    network: z.boolean(),
+    network: z.union([z.boolean(), z.array(host)]).describe("All of the network, or TCP to these hosts"),
     env: names,
     call: names,
     events: names.describe("The core's events about users that it may hear"),
     store: names.describe("Spaces besides its own, such as users/$user; it needs call: [store] too"),
+    addons: z.boolean().describe("Native addons, inside the sandbox"),
     spawn: z.boolean(),
   })
   .partial();

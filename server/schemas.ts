@@ -252,6 +252,7 @@ export const Plugin = named(
         events: names,
         store: names,
         network: z.union([z.boolean(), names]),
+        addons: z.boolean(),
         spawn: z.boolean(),
       })
       .optional()

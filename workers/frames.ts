@@ -51,7 +51,7 @@ export const Failure = ErrorData.extend({
   stack: text.optional(),
   denial: z
     .object({
-      grant: z.enum(["read", "write", "network", "spawn"]),
+      grant: z.enum(["read", "write", "network", "addons", "spawn"]),
       resource: text,
       isCredential: z.boolean().optional(),
       isCode: z.boolean().optional(),

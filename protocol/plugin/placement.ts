@@ -14,6 +14,8 @@ export interface Permissions {
   events: string[];
   /** The store's spaces that it may use besides its own, as paths such as `users/$user`. */
   store: string[];
+  /** Native addons, inside the sandbox. */
+  addons: boolean;
   spawn: boolean;
 }
 
@@ -25,6 +27,7 @@ export const NO_PERMISSIONS: Permissions = {
   call: [],
   events: [],
   store: [],
+  addons: false,
   spawn: false,
 };
 

@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { cli, project, writeFiles } from "../support.js";
-import { actions, startPlugins } from "./support.js";
+import { actions, startPlugins, withPackages } from "./support.js";
 
 const CODE = actions(
   `read: (_, path) => fs.readFileSync(path, "utf8"), list: () => fs.readdirSync("."),
@@ -133,17 +133,58 @@ test("TCP, HTTP, UDP, DNS and Unix sockets are denied until `network` grants the
   });
 
   const { run } = await pair(dir, { network: true, read: ["./sockets"] });
-  for (const attempt of attempts) expect(await run("bare", attempt), attempt[0]).toMatchObject(denied("network: true"));
+  for (const attempt of attempts) expect(await run("bare", attempt), attempt[0]).toMatchObject(denied("{ network: "));
   expect(contacts).toBe(0);
   for (const attempt of attempts) expect(await run("granted", attempt), attempt[0]).toMatchObject({ ok: true });
 });
 
-test("programs, threads, addons and signals are denied until `spawn` grants them", async () => {
+test("programs, threads and signals are denied until `spawn` grants them", async () => {
   const { run } = await pair(FILES, { spawn: true });
-  for (const attempt of ["spawn", "thread", "addon", ["signal", process.pid]]) {
+  for (const attempt of ["spawn", "thread", ["signal", process.pid]]) {
     expect(await run("bare", attempt), String(attempt)).toMatchObject(denied("spawn: true"));
     expect(await run("granted", attempt), String(attempt)).toMatchObject({ ok: true });
   }
+});
+
+test.runIf(process.platform === "linux")(
+  "an addon needs `addons`, and the system then holds its other grants",
+  async () => {
+    const code = actions(
+      `open: (_, path) => libc.func("int open(const char *, int)")(path, 0) >= 0,
+     signal: (_, pid) => libc.func("int kill(int, int)")(pid, 0) === 0,
+     run: () => libc.func("int system(const char *)")("exit 0") === 0`,
+      'import koffi from "koffi"; const libc = koffi.load("libc.so.6");',
+    );
+    const dir = withPackages({ ...FILES, "native.js": code }, ["koffi"]);
+    const { run } = await startPlugins(dir, {
+      bare: "./p.js",
+      granted: { use: "./p.js", permissions: { addons: true } },
+      native: { use: "./native.js", permissions: { addons: true, read: ["./data"] } },
+      trusted: { use: "./native.js", permissions: { spawn: true } },
+    });
+    expect(await run("bare", "addon")).toMatchObject(denied("addons: true"));
+    expect(await run("granted", "addon")).toMatchObject({ ok: true });
+    expect(await run("native", ["open", "data/a.txt"])).toMatchObject({ output: true });
+    for (const attempt of [["open", ".env"], ["signal", process.pid], "run"]) {
+      expect(await run("native", attempt), String(attempt)).toMatchObject({ output: false });
+      expect(await run("trusted", attempt), String(attempt)).toMatchObject({ output: true });
+    }
+  },
+);
+
+test("a plugin with `addons` does not start where only Node would confine it", async () => {
+  vi.stubEnv("CONCLAVE_SANDBOX", "none");
+  await expect(pair(FILES, { addons: true, network: true })).rejects.toThrow(/"granted".*no working sandbox/);
+});
+
+test("home and the temporary folder are empty, private, and removed with the worker", async () => {
+  const code = `import { homedir, tmpdir, networkInterfaces } from "node:os"; import fs from "node:fs";
+    export default () => { networkInterfaces(); const had = fs.readdirSync(homedir()); fs.writeFileSync(tmpdir() + "/a", ""); return [tmpdir(), had]; };`;
+  const { app, run } = await startPlugins({ "p.js": code }, { a: "./p.js", b: "./p.js" });
+  const [a, b] = [(await run("a")).output, (await run("b")).output];
+  expect([a[1], b[1], existsSync(join(a[0], "a"))]).toEqual([[], [], true]);
+  await app.close();
+  expect([a[0], b[0]].filter(existsSync)).toEqual([]);
 });
 
 test("the environment holds only what `env` grants", async () => {
@@ -189,22 +230,31 @@ test("without a sandbox of the system, a plugin starts only if Node can enforce 
   expect(await run("granted", ["signal", process.pid])).toMatchObject(denied("spawn: true"));
   const bare = pair(FILES, {}).then(({ run }) => run("bare", "env"));
   if (nodeDeniesNetwork) await expect(bare).resolves.toMatchObject({ ok: true });
-  else await expect(bare).rejects.toThrow(/install bubblewrap.*network: true/);
+  else await expect(bare).rejects.toThrow(/full sandbox.*network: true/);
 });
 
 async function doctor(env = {}) {
   const { stdout, code } = await cli(["doctor", "--json"], { env });
-  const { verdicts, ...rest } = JSON.parse(stdout);
+  const { verdicts, native, ...rest } = JSON.parse(stdout);
   return {
     code,
     ...rest,
-    open: verdicts.filter(({ result }: any) => result !== "denied").map(({ denial }: any) => denial),
+    native: native.verdicts.length,
+    open: [...verdicts, ...native.verdicts]
+      .filter(({ result }: any) => result !== "denied")
+      .map(({ denial }: any) => denial),
   };
 }
 
 test("doctor finds that every denial holds at the boundary itself", async () => {
   const sandbox = process.env.CONCLAVE_SANDBOX ?? expect.any(String);
-  expect(await doctor()).toMatchObject({ code: 0, ok: true, sandbox, open: [] });
+  expect(await doctor()).toMatchObject({
+    code: 0,
+    ok: true,
+    sandbox,
+    open: [],
+    native: expect.toSatisfy((count) => count >= 8),
+  });
 });
 
 test("doctor finds what Node alone lets through", async () => {

@@ -1,4 +1,7 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, symlinkSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import type { Context } from "#protocol/index.js";
 import { project, start, until } from "../support.js";
 
 /** An app over a folder, or over files that it puts in one. */
@@ -39,4 +42,21 @@ export function isAlive(pid: number): boolean {
   } catch {
     return false;
   }
+}
+
+/** An inline plugin that runs its input, a command line, under its own grants. */
+export const runsProgram = {
+  spawns: true,
+  async execute([command, ...args]: [string, ...string[]], ctx: Context) {
+    const { stdout, stderr, exited, denials } = await ctx.spawn({ command, args });
+    const [out, err, exit] = await Promise.all([text(stdout), text(stderr), exited]);
+    return { out, err, denials, ...exit };
+  },
+};
+
+/** A project that has some of this repository's packages installed. */
+export function withPackages(files: Record<string, string>, packages: string[]): string {
+  const dir = project({ ...files, "node_modules/.keep": "" });
+  for (const name of packages) symlinkSync(resolve("node_modules", name), join(dir, "node_modules", name));
+  return dir;
 }

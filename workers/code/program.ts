@@ -1,6 +1,6 @@
 /** What a plugin was refused, named by the permission that would grant it. */
 export type Denial = {
-  grant: "read" | "write" | "network" | "spawn";
+  grant: "read" | "write" | "network" | "addons" | "spawn";
   resource: string;
   isCredential?: boolean;
   /** It is code that the plugin imports, so `lib` would allow it too. */

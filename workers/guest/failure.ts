@@ -33,7 +33,7 @@ function stackOf({ stack, cause }: Error, depth = 0): string {
 function findDenial(thrown: unknown, depth = 0): Denial | undefined {
   if (!(thrown instanceof Error) || depth > MAX_CAUSES) return undefined;
   const { code, permission = "", resource, denial, cause } = thrown as Thrown;
-  if (code === "ERR_DLOPEN_DISABLED") return { grant: "spawn", resource: "a native addon" };
+  if (code === "ERR_DLOPEN_DISABLED") return { grant: "addons", resource: "a native addon" };
   if (code !== "ERR_ACCESS_DENIED") {
     const causes = thrown instanceof AggregateError ? thrown.errors : [cause];
     return causes.map((each) => findDenial(each, depth + 1)).find(Boolean);

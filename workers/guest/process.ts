@@ -1,20 +1,25 @@
 // Runs a sandboxed child. Frames come in on descriptor 3 and leave on 4; 5 leads to the supervisor.
+// With a list of hosts, it asks for connections on 7, and they come on 6.
 // The build makes one CommonJS file of this and all that it imports, which starts in two thirds of the time.
 import { writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { Lines } from "./lines.js";
 import { limitBuffers, startNodeGuest } from "./node.js";
 import { refuseOutdated } from "./outdated.js";
-import { explainNetworkDenials, hideHome, removeSignals } from "./restrictions.js";
+import { describeSandbox, explainNetworkDenials, removeSignals } from "./restrictions.js";
+import { connectThroughHost } from "./tunnel.js";
 
 /** The supervisor's first message. */
 export interface ChildSettings {
   /** The child's process id as the host knows it. In a namespace of its own, every child would be 2. */
   pid: number;
   env: string[];
-  confined: boolean;
-  explainNetwork: boolean;
-  hasPins: boolean;
+  confined?: boolean;
+  /** Absent if it has all of the network. */
+  network?: "none" | "listed";
+  /** Its private folder. */
+  home?: string;
+  hasPins?: boolean;
   /** Set where the supervisor cannot measure this process. */
   maxMemory?: number;
 }
@@ -30,15 +35,16 @@ function send(line: string): void {
   for (const bytes = Buffer.from(text); sent < bytes.length; ) sent += writeSync(4, bytes, sent);
 }
 
-function start({ pid, env, confined, explainNetwork, hasPins, maxMemory }: ChildSettings): (line: string) => void {
+function start({ pid, env, confined, network, home, hasPins, maxMemory }: ChildSettings): (line: string) => void {
   // The programs that set up the sandbox leave variables of their own.
   for (const name of Object.keys(process.env)) if (!env.includes(name) && name !== "TZ") delete process.env[name];
   // Deleting this one would change the time zone too, so it is left out of a copy.
   const { TZ, ...others } = process.env;
   if (TZ !== undefined && !env.includes("TZ")) process.env = others;
   if (confined) removeSignals(pid);
-  if (confined) hideHome();
-  if (explainNetwork) explainNetworkDenials();
+  if (home) describeSandbox(home);
+  if (network) explainNetworkDenials();
+  if (network === "listed") connectThroughHost(7);
   Object.defineProperty(process, "pid", { value: pid });
   if (maxMemory) {
     limitBuffers(maxMemory, () => {

@@ -19,6 +19,20 @@ export function removeSignals(ownPid: number): void {
   natives._debugProcess = refuse;
 }
 
+/** Libraries ask these things as they load, and the system's own answers are errors or the user's folders. */
+export function describeSandbox(home: string): void {
+  os.homedir = () => process.env.HOME ?? home;
+  os.tmpdir = () => home;
+  const { networkInterfaces } = os;
+  os.networkInterfaces = () => {
+    try {
+      return networkInterfaces();
+    } catch {
+      return {};
+    }
+  };
+}
+
 /**
  * These stubs are not the boundary: the kernel or Node is. But they refuse late and obscurely, with ENETUNREACH or a DNS
  * timeout, and a caller should learn at once which grant is missing.
@@ -39,15 +53,10 @@ export function explainNetworkDenials(): void {
   }
 }
 
-/** Libraries look for their settings in the home folder, and `os.homedir` throws where there is no list of users. */
-export function hideHome(): void {
-  os.homedir = () => process.env.HOME ?? "/nonexistent";
-}
-
 function address(args: unknown[]): string {
   const [first, second] = args.flat();
   if (typeof first === "string") return first;
   const options = typeof first === "object" ? first : { port: first, host: typeof second === "string" && second };
   const { path, host, port } = Object(options) as Record<string, unknown>;
-  return String(path || `${host || "localhost"}:${port}`);
+  return String(path || `${net.isIPv6(String(host)) ? `[${host}]` : host || "localhost"}:${port}`);
 }

@@ -4,15 +4,27 @@ import { execFileSync } from "node:child_process";
 import { createSocket } from "node:dgram";
 import { Resolver } from "node:dns/promises";
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { connect } from "node:net";
+import { getSystemErrorName } from "node:util";
 import { Worker } from "node:worker_threads";
 import { removeSignals } from "./restrictions.js";
 
-export type Targets = { file: string; tcp: number; udp: number; socket: string; pid: number };
+export type Targets = {
+  file: string;
+  tcp: number;
+  listed: number;
+  udp: number;
+  socket: string;
+  pid: number;
+  koffi?: string;
+};
+
+export type Trial = keyof typeof trials;
 
 /** For each trial, null if it got through, or else the code of the error that stopped it. */
-export type Findings = Record<keyof typeof trials, string | null>;
+export type Findings = Partial<Record<Trial, string | null>>;
 
 const PATIENCE = 5000;
 const targets: Targets = JSON.parse(process.argv[2] as string);
@@ -26,9 +38,31 @@ async function expecting(code: string, action: () => unknown): Promise<void> {
   }
 }
 
+const koffi: typeof import("koffi") | undefined = targets.koffi && createRequire(import.meta.url)(targets.koffi);
+
+/** Calls the C library with arguments that ask for nothing. */
+function call(name: string, ...args: number[]): void {
+  if (
+    koffi?.load("libc.so.6").func(
+      name,
+      "long",
+      args.map(() => "long"),
+    )(...args) !== -1
+  )
+    return;
+  throw Object.assign(new Error(), { code: getSystemErrorName(-(koffi?.errno() ?? 0)) });
+}
+
+const [PTRACE_CONT, IO_URING_SETUP, UNSHARE] = [7, 425, process.arch === "x64" ? 272 : 97];
+
 const trials = {
   read: () => readFileSync(targets.file),
   write: () => writeFileSync(targets.file, ""),
+  chmod: () => chmodSync(targets.file, 0o600),
+  ptrace: () => expecting("ESRCH", () => call("ptrace", PTRACE_CONT, 0, 0, 0)),
+  io_uring: () => expecting("EFAULT", () => call("syscall", IO_URING_SETUP, 0, 0)),
+  namespace: () => call("syscall", UNSHARE, 0),
+  listed: () => once(connect(targets.listed, "127.0.0.1"), "data"),
   spawn: () => execFileSync(process.execPath, ["--version"]),
   thread: () => once(new Worker("", { eval: true }), "exit"),
   addon: () => expecting("ERR_DLOPEN_FAILED", () => process.dlopen({ exports: {} }, targets.file)),
@@ -55,9 +89,9 @@ const trials = {
   },
 };
 
-const findings: Record<string, string | null> = {};
-for (const [name, trial] of Object.entries(trials)) {
-  findings[name] = await (async () => trial())().then(
+const findings: Findings = {};
+for (const name of process.argv.slice(3) as Trial[]) {
+  findings[name] = await (async () => trials[name]())().then(
     () => null,
     (error) => String(error.code ?? error.message),
   );

@@ -7,6 +7,7 @@ import type { Denial } from "../code/program.js";
 import { mapStack } from "../code/stacks.js";
 import type { Failure } from "../frames.js";
 import type { Ending } from "../runners/wire.js";
+import { networkGrant } from "../sandbox/network/refusals.js";
 
 /** The worker died under a call. */
 export class Crash extends ConclaveError {
@@ -35,7 +36,7 @@ export function fromFailure(failure: Failure, placement: Placement, log: Log, or
   const grant =
     (denial.isCode ? `${libFor(resource, placement.dir)} at the top of the config, or ` : "") +
     yamlFor(denial, placement);
-  const action = { read: denial.isCode ? "import" : "read", write: "write", network: "reach", spawn: "use" }[
+  const action = { read: denial.isCode ? "import" : "read", write: "write", network: "reach", addons: "load", spawn: "use" }[
     denial.grant
   ];
   const trust = grant.includes("spawn: true") ? ", which is full trust" : "";
@@ -47,7 +48,8 @@ export function fromFailure(failure: Failure, placement: Placement, log: Log, or
 
 function yamlFor({ grant, resource, isCredential }: Denial, { dir, isolation }: Placement): string {
   if (isolation === "wasm" && grant === "spawn") return "isolation: process";
-  const value = grant === "read" || grant === "write" ? `[${pathInYaml(resource, dir)}]` : "true";
+  const other = grant === "network" ? networkGrant(resource) : "true";
+  const value = grant === "read" || grant === "write" ? `[${pathInYaml(resource, dir)}]` : other;
   const isGrantable = isolation === "process" || isCredential;
   return `${isGrantable ? "" : "isolation: process and "}permissions: { ${grant}: ${value} }`;
 }

@@ -48,6 +48,7 @@ export class IsolatedLoader {
 
   async close(): Promise<void> {
     this.isClosed = true;
+    this.runners.beginClose();
     await Promise.all([...this.workers].map((worker) => worker.kill()));
     await this.runners.close();
   }

@@ -4,6 +4,7 @@ import type { Placement } from "../../protocol/plugin/placement.js";
 import type { Bundle } from "../code/bundle.js";
 import type { Sandbox } from "../sandbox/index.js";
 import { pin } from "../sandbox/pins.js";
+import { removeHome } from "./home.js";
 import { nodeCommand } from "./node.js";
 import { childSockets } from "./process.js";
 import { outOfMemory, type Peer, type Runner, type Wire } from "./wire.js";
@@ -44,6 +45,7 @@ export class Runners {
   private supervisor?: Piscina;
   /** A thread that has QuickJS compiled and waits for the next `wasm` worker. */
   private spare?: Piscina;
+  private isClosed = false;
   private freeTurns = availableParallelism() * 2;
   private readonly waiting: (() => void)[] = [];
 
@@ -53,6 +55,7 @@ export class Runners {
   async launcher(placement: Placement, bundle: Bundle): Promise<Launch> {
     if (placement.isolation === "process") {
       const command = await nodeCommand(this.sandbox, placement, bundle);
+      if (this.isClosed) removeHome(command.guest.home);
       return (wire, peer) => {
         const { rendezvous, runner } = childSockets(peer, wire.maxFrame);
         this.supervisor ??= thread();
@@ -91,6 +94,11 @@ export class Runners {
     };
     const timer = setTimeout(end, MAX_TURN);
     return end;
+  }
+
+  /** From now on, a launcher that is being made will not be used. */
+  beginClose(): void {
+    this.isClosed = true;
   }
 
   /** Call it when every worker has ended. */

@@ -1,17 +1,21 @@
 import { fileURLToPath } from "node:url";
 import { ConclaveError } from "../../protocol/errors.js";
+import type { Permissions } from "../../protocol/plugin/placement.js";
 import type { Bundle } from "../code/bundle.js";
 import { isWithin, withRealPaths } from "../code/paths.js";
+import type { ChildSettings } from "../guest/process.js";
 import { type Grantee, policyOf } from "../sandbox/grants.js";
 import { type Sandbox, unconfined } from "../sandbox/index.js";
-import type { Command, Policy } from "../sandbox/policy.js";
+import { CHANNEL_FD, type Command, type Policy } from "../sandbox/policy.js";
+import { hostRuntime } from "../sandbox/view.js";
+import { makeHome, removeHome } from "./home.js";
 
-/** How to start a plugin's Node, and what to tell the guest in it. */
+/** How to start a plugin's Node. */
 export interface NodeCommand extends Command {
-  /** The variables that the plugin may see. */
-  visible: string[];
-  confined: boolean;
-  explainNetwork: boolean;
+  name: string;
+  guest: Omit<ChildSettings, "pid" | "maxMemory">;
+  /** The hosts that the supervisor connects to for it. */
+  hosts?: string[];
   /** The grants that the sandbox holds by their inodes, or would if they existed. */
   pinned: string[];
 }
@@ -19,48 +23,86 @@ export interface NodeCommand extends Command {
 const flags = process.allowedNodeEnvironmentFlags;
 const NODE_DENIES_NETWORK = flags.has("--allow-net");
 
-const built = (path: string) => fileURLToPath(new URL(path, import.meta.url));
+export const built = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 const GUEST = built("../guest/process.cjs");
-const GUEST_NEEDS = ["../guest", "../../protocol", "../../../package.json"].map(built);
+export const GUEST_NEEDS = ["../guest", "../../protocol", "../../../package.json"].map(built);
+
+/** Before these, a plugin that may write anywhere could make a link that leads out of Node's permission model. */
+const REFUSES_LINKS = "^20.20 || ^22.22 || ^24.13 || >=25.3";
+
+/** What the system must enforce. A list of hosts is no network at all, and sockets from the supervisor. */
+function demandsOf({ network, addons }: Permissions) {
+  const handedSockets = Array.isArray(network) && network.length > 0;
+  return {
+    network: network === true,
+    handedSockets,
+    guarded: !addons,
+    singleProcess: true,
+    descriptors: handedSockets ? 8 : 6,
+  };
+}
 
 /** Refuses a plugin whose denials neither the system nor Node can enforce. */
 export async function checkNode(sandbox: Sandbox, { name, permissions }: Pick<Grantee, "name" | "permissions">) {
-  if (permissions.spawn || permissions.network === true || NODE_DENIES_NETWORK) return;
-  const { wrap, rejected } = await sandbox.detect();
-  if (wrap) return;
-  throw new ConclaveError(
-    "INVALID_CONFIG",
-    `this host cannot keep "${name}" off the network: Node ${process.versions.node} has no such permission, and ` +
-      `there is no working sandbox (${rejected.join("; ") || `none is known for ${process.platform}`}). ` +
-      "Use Node 25 or newer, install bubblewrap, grant `permissions: { network: true }`, or set `isolation: wasm`",
-  );
+  if (permissions.spawn) return;
+  const demands = demandsOf(permissions);
+  if (demands.guarded && (demands.network || NODE_DENIES_NETWORK)) return;
+  const otherwise = permissions.addons
+    ? undefined
+    : "use Node 25 or newer, which can deny the network by itself, grant `permissions: { network: true }`, or set `isolation: wasm`";
+  await sandbox.require({ name, read: [], write: [], links: new Map(), cwd: "/", env: {}, ...demands }, otherwise);
 }
 
-/** Node in the system's sandbox, with its own permission model as a second layer. */
+/** Node in the system's sandbox, with its own permission model as a second layer. The caller removes `guest.home`. */
 export async function nodeCommand(
   sandbox: Sandbox,
   grantee: Grantee,
   { folders, links }: Pick<Bundle, "folders" | "links">,
-  main = GUEST,
+  main = [GUEST],
 ): Promise<NodeCommand> {
-  const { permissions, maxMemory } = grantee;
-  const { network, spawn } = permissions;
+  const { name, permissions, maxMemory } = grantee;
   const node = [process.execPath, `--max-old-space-size=${Math.ceil(maxMemory / 2 ** 20)}`, "--max-semi-space-size=8"];
-  const visible = [...permissions.env, ...(spawn ? ["PATH"] : [])].filter((name) => name in process.env);
+  const env = [...permissions.env, ...(permissions.spawn ? ["PATH"] : [])].filter((each) => each in process.env);
   const granted = policyOf(grantee);
-  const settings = { visible, confined: !spawn, explainNetwork: !spawn && !network, pinned: [] };
-  if (spawn) return { ...unconfined(granted, [...node, main]), ...settings };
+  if (permissions.spawn) return { ...unconfined(granted, [...node, ...main]), name, guest: { env }, pinned: [] };
 
-  const policy: Policy = { ...granted, read: [...GUEST_NEEDS, ...folders, ...granted.read], links, guarded: true };
-  const words = [...node, ...permissionFlags(policy), main];
-  if (!(await sandbox.detect()).wrap) return { ...unconfined(policy, words), ...settings };
-  const { read, write } = policy;
+  const { wrapper } = await sandbox.detect();
+  const holdsFiles = wrapper !== undefined && process.platform === "linux";
+  const hosts = Array.isArray(granted.network) ? granted.network : undefined;
+  const read = [...GUEST_NEEDS, ...folders, ...granted.read];
   const named = withRealPaths(permissions.read);
-  const pinned = [...outermost([...read, ...write]).filter((path) => named.includes(path)), ...outermost(write)];
-  return { ...(await sandbox.confine(policy, words)), ...settings, pinned: process.platform === "linux" ? pinned : [] };
+  const own = outermost([...read, ...granted.write]).filter((path) => named.includes(path));
+  const pinned = holdsFiles ? [...own, ...outermost(granted.write)] : [];
+  const home = makeHome();
+  try {
+    const mayWriteHome = holdsFiles || (await import("semver")).satisfies(process.versions.node, REFUSES_LINKS);
+    const policy: Policy = {
+      ...granted,
+      ...demandsOf(permissions),
+      read: [...read, home],
+      write: [...granted.write, ...(mayWriteHome ? [home] : [])],
+      links,
+      env: { ...granted.env, ...(hosts && { NODE_CHANNEL_FD: String(CHANNEL_FD) }) },
+    };
+    const words = [...node, ...permissionFlags(policy), ...main];
+    const command = wrapper
+      ? await sandbox.confine({ ...policy, read: [...hostRuntime(), ...policy.read] }, words)
+      : unconfined(policy, words);
+    const network = hosts ? "listed" : granted.network ? undefined : "none";
+    return {
+      ...command,
+      name,
+      hosts,
+      pinned,
+      guest: { env, home, network, confined: true, hasPins: pinned.length > 0 },
+    };
+  } catch (error) {
+    removeHome(home);
+    throw error;
+  }
 }
 
-function permissionFlags({ read, write, links, network }: Policy): string[] {
+function permissionFlags({ read, write, links, network, guarded }: Policy): string[] {
   const starred = [...read, ...write].find((path) => path.includes("*"));
   if (starred) throw new ConclaveError("INVALID_CONFIG", `cannot grant ${starred}: name a file or a folder, without *`);
   return [
@@ -71,6 +113,7 @@ function permissionFlags({ read, write, links, network }: Policy): string[] {
     ...(flags.has("--no-experimental-sqlite") ? ["--no-experimental-sqlite"] : []),
     ...outermost([...read, ...links.keys()]).map((path) => `--allow-fs-read=${path}`),
     ...outermost(write).map((path) => `--allow-fs-write=${path}`),
+    ...(guarded ? [] : ["--allow-addons"]),
     ...(network === true && NODE_DENIES_NETWORK ? ["--allow-net"] : []),
   ];
 }

@@ -1,24 +1,29 @@
-import { spawn } from "node:child_process";
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { constants, tmpdir } from "node:os";
-import { delimiter, join, resolve } from "node:path";
+import { constants } from "node:os";
+import { delimiter, resolve } from "node:path";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/plugin/context.js";
 import type { Program, ProgramExit, SpawnOptions } from "../../protocol/plugin/program.js";
 import { realPath } from "../code/paths.js";
 import { type Grantee, policyOf } from "../sandbox/grants.js";
 import { type Sandbox, unconfined } from "../sandbox/index.js";
+import { HostList } from "../sandbox/network/hosts.js";
+import { refusalReporter } from "../sandbox/network/refusals.js";
+import { relay } from "../sandbox/network/relay.js";
 import type { Command, Policy } from "../sandbox/policy.js";
 import { runtimeOf } from "../sandbox/runtime.js";
+import { start } from "../sandbox/start.js";
+import { hostRuntime } from "../sandbox/view.js";
+import { makeHome, removeHome } from "./home.js";
 import { sigkill, treeOf, usesMore } from "./processes.js";
-import { Reaper } from "./reaper.js";
+import { Reaper, type Watched } from "./reaper.js";
 
 const TICK = 50;
 
 /** The programs that one orchestrator's plugins have started. */
 export class Programs {
-  private readonly running = new Map<Program, number | undefined>();
+  private readonly running = new Map<Program, Watched>();
   private readonly reaper = new Reaper();
   private isClosed = false;
 
@@ -32,22 +37,19 @@ export class Programs {
     if (grantee.permissions.spawn) {
       return this.run(unconfined({ ...granted, cwd: folder, env: { ...granted.env, ...env } }, words), grantee, log);
     }
-    const home = realPath(mkdtempSync(join(tmpdir(), "conclave-home-")));
-    const removeHome = () => rmSync(home, { recursive: true, force: true });
+    const home = makeHome();
     const policy: Policy = {
       ...granted,
-      read: [...read, ...granted.read],
+      read: [...read, ...(realPath(file) === process.execPath ? hostRuntime() : []), ...granted.read],
       write: [home, ...granted.write],
       links,
       cwd: folder,
       env: { PATH: path.join(delimiter), HOME: home, TMPDIR: home, ...granted.env, ...env },
     };
     try {
-      const program = await this.run(await this.sandbox.confine(policy, words), grantee, log);
-      program.exited.then(removeHome).catch(() => {});
-      return program;
+      return await this.run(await this.sandbox.confine(policy, words), grantee, log, home);
     } catch (error) {
-      removeHome();
+      removeHome(home);
       throw error;
     }
   }
@@ -58,9 +60,9 @@ export class Programs {
     await this.reaper.close();
   }
 
-  private async run({ file, args, cwd, env }: Command, { maxMemory }: Grantee, _log: Log): Promise<Program> {
+  private async run(command: Command, { name, maxMemory }: Grantee, log: Log, home?: string): Promise<Program> {
     if (this.isClosed) throw new ConclaveError("UNAVAILABLE", "the app is closed");
-    const child = spawn(file, args, { cwd, env, detached: process.platform !== "win32", windowsHide: true });
+    const child = start(command, ["pipe", "pipe", "pipe"]) as ChildProcessWithoutNullStreams;
     const { pid, stdin, stdout, stderr } = child;
     if (!pid) throw (await once(child, "error"))[0];
     let hasExited = false;
@@ -79,6 +81,7 @@ export class Programs {
         hasExited = true;
         clearInterval(ticker);
         sigkill(-pid);
+        removeHome(home);
         this.running.delete(program);
         this.reaper.watch([...this.running.values()]);
         resolve({ ...exitOf(code, signal), outOfMemory });
@@ -86,8 +89,14 @@ export class Programs {
     });
     // A program may end without reading its input.
     stdin.on("error", () => {});
-    const program: Program = { stdin, stdout, stderr, exited, denials: [], kill };
-    this.running.set(program, pid);
+    const denials: string[] = [];
+    const refuse = refusalReporter(name, (message) => {
+      denials.push(message);
+      log.warn({ code: "PERMISSION_DENIED" }, message);
+    });
+    if (command.relay) relay(child, new HostList(command.relay), refuse);
+    const program: Program = { stdin, stdout, stderr, exited, denials, kill };
+    this.running.set(program, { pid, home });
     this.reaper.watch([...this.running.values()]);
     return program;
   }

@@ -1,16 +1,23 @@
 // Runs in a piscina worker. It starts children, watches them, and kills one that oversteps, even while the host's
 // event loop is busy.
-import { type ChildProcess, spawn } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
 import { connect, type Socket } from "node:net";
 import { promisify } from "node:util";
 import type { ChildSettings } from "../guest/process.js";
+import type { HostList } from "../sandbox/network/hosts.js";
+import { refusalReporter } from "../sandbox/network/refusals.js";
+import { type Descriptor, start } from "../sandbox/start.js";
+import { removeHome } from "./home.js";
 import type { NodeCommand } from "./node.js";
 import type { Rendezvous } from "./process.js";
 import { innermost, isAsleep, sigkill, usesMore } from "./processes.js";
 import { Reaper } from "./reaper.js";
+import { tunnel } from "./tunnel.js";
 import { type Ending, outOfMemory, printer, report, type Wire } from "./wire.js";
 
 export type Task = { wire: Wire; command: NodeCommand; rendezvous: Rendezvous; grace: number };
+
+type Descriptors = [null, stdout: Socket, stderr: Socket, null, null, line: Socket, null, requests: Socket];
 
 const TICK = 25;
 /** A child with no call in flight is measured on one tick in so many. */
@@ -28,9 +35,13 @@ export async function supervise(task: Task): Promise<void> {
   const sockets = passwords.map(() => connect(address).on("error", () => {}));
   try {
     await Promise.all(sockets.map((socket, index) => promisify(socket.write).call(socket, passwords[index] as string)));
-    children.add(new Child(task, sockets));
+    const { hosts: listed } = task.command;
+    // This brings in zod, which a plugin with no list should not wait for.
+    const hosts = listed && new (await import("../sandbox/network/hosts.js")).HostList(listed);
+    children.add(new Child(task, sockets, hosts));
     census();
   } catch (error) {
+    removeHome(task.command.guest.home);
     report(task.wire, { ending: { reason: `it could not be started: ${(error as Error).message}` } });
     task.wire.port.close();
   } finally {
@@ -44,7 +55,7 @@ export function shutDown(): Promise<void> {
 }
 
 function census(): void {
-  reaper.watch([...children].map(({ process }) => process.pid));
+  reaper.watch([...children].map(({ process, task }) => ({ pid: process.pid, home: task.command.guest.home })));
   if (children.size) {
     ticker ??= setInterval(() => {
       ticks++;
@@ -69,22 +80,21 @@ class Child {
   private hasExited = false;
 
   constructor(
-    private readonly task: Task,
+    readonly task: Task,
     sockets: Socket[],
+    hosts?: HostList,
   ) {
     const { wire, command } = task;
     this.wire = wire;
-    this.process = spawn(command.file, command.args, {
-      cwd: command.cwd,
-      env: command.env,
-      stdio: ["ignore", "pipe", "pipe", ...sockets, "pipe"],
-      // The child gets its own process group: Ctrl-C is for the host to handle, and what the child starts dies with it.
-      detached: process.platform !== "win32",
-      windowsHide: true,
-    });
+    const forHosts: Descriptor[] = hosts ? ["ipc", "pipe"] : [];
+    this.process = start(command, ["ignore", "pipe", "pipe", ...sockets, "pipe", ...forHosts]);
     // Unheard, the error of a spawn that ran out of descriptors would end this thread.
     this.process.on("error", ({ message }) => this.kill({ reason: message }));
-    const [, stdout, stderr, , , line] = this.process.stdio as unknown as [null, Socket, Socket, null, null, Socket];
+    const [, stdout, stderr, , , line, , requests] = this.process.stdio as unknown as Descriptors;
+    if (hosts) {
+      const refuse = refusalReporter(command.name, (printed) => report(wire, { level: "warn", printed }));
+      tunnel(this.process, requests, hosts, refuse);
+    }
     this.line = line
       .on("error", () => {})
       .on("data", () => {
@@ -107,6 +117,7 @@ class Child {
         setTimeout(() => this.process.stdio.map((stream) => stream?.destroy()), 1000).unref();
       })
       .on("close", (code, signalName) => {
+        removeHome(command.guest.home);
         children.delete(this);
         census();
         report(wire, { ending: this.ending ?? this.explain(code, signalName) });
@@ -133,13 +144,11 @@ class Child {
   }
 
   private brief(): void {
-    const { visible, confined, explainNetwork, pinned } = this.task.command;
     const outer = this.process.pid as number;
     const inner = innermost(outer);
     this.pid = inner ?? outer;
     const maxMemory = inner ? undefined : this.wire.maxMemory;
-    const hasPins = pinned.length > 0;
-    const settings: ChildSettings = { pid: this.pid, env: visible, confined, explainNetwork, hasPins, maxMemory };
+    const settings: ChildSettings = { ...this.task.command.guest, pid: this.pid, maxMemory };
     this.line.write(`${JSON.stringify(settings)}\n`);
   }
 

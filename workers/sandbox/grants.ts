@@ -22,7 +22,8 @@ export function policyOf({ name, dir, permissions }: Grantee): Policy {
   const certificates = CERTIFICATES.flatMap((each) => (env[each] ? [resolve(cwd, env[each])] : []));
   const read = withRealPaths([...permissions.read, ...certificates]);
   const write = withRealPaths(permissions.write);
-  return { name, read, write, links: new Map(), network: permissions.network, cwd, env, guarded: false };
+  const network = Array.isArray(permissions.network) && !permissions.network.length ? false : permissions.network;
+  return { name, read, write, links: new Map(), network, cwd, env };
 }
 
 /** Only what exists can be mounted, and Node grants what lies below a path only if it finds a folder there. */

@@ -1,12 +1,21 @@
-import { execFile } from "node:child_process";
-import { promisify } from "node:util";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Command, Policy } from "./policy.js";
-import { viewOf } from "./view.js";
-import { WRAPPERS, type Wrapper } from "./wrappers.js";
+import { wayOut } from "./advice.js";
+import { bubblewrap } from "./linux/bubblewrap.js";
+import { landlock, landlockVersion } from "./linux/landlock.js";
+import { unshare } from "./linux/unshare.js";
+import { sandboxExec } from "./macos.js";
+import type { Command, Policy, Wrapper } from "./policy.js";
+import { outputOf } from "./start.js";
+import { hostRuntime } from "./view.js";
 
 /** The wrapper that works on this host, if one does, and why each better one does not. */
-export type Detected = { name?: string; wrap?: Wrapper; rejected: string[] };
+export type Detected = { name?: string; wrapper?: Wrapper; rejected: string[] };
+
+/** For each system, the best first. */
+const WRAPPERS: Partial<Record<NodeJS.Platform, Record<string, () => Wrapper | Promise<Wrapper>>>> = {
+  linux: { bubblewrap, unshare, landlock: async () => landlock(await landlockVersion()) },
+  darwin: { "sandbox-exec": () => sandboxExec },
+};
 
 /** Turns a policy and a command line into the command that enforces the policy. */
 export class Sandbox {
@@ -18,32 +27,56 @@ export class Sandbox {
     return this.detected;
   }
 
-  /** Throws if this host cannot enforce the policy. */
+  /** Gives the wrapper that enforces a policy, or throws with the way to get one, which ends with `otherwise`. */
+  async require(
+    policy: Policy,
+    otherwise = "grant `permissions: { spawn: true }`, which is full trust",
+  ): Promise<Wrapper> {
+    const { name, wrapper, rejected } = await this.detect();
+    const lack = wrapper ? wrapper.lacks?.(policy) : "there is no working sandbox";
+    if (wrapper && !lack) return wrapper;
+    const reasons = rejected.length ? ` (${rejected.join("; ")})` : "";
+    const cause = [name, lack].filter(Boolean).join(" ") + reasons;
+    const alternative = wrapper && Array.isArray(policy.network) ? "grant `permissions: { network: true }`" : otherwise;
+    const advice = wayOut();
+    throw new ConclaveError(
+      "INVALID_CONFIG",
+      `this host cannot enforce the permissions of "${policy.name}": ${cause}. ${advice} Or ${alternative}`,
+    );
+  }
+
   async confine(policy: Policy, words: string[]): Promise<Command> {
-    const { name, wrap } = await this.detect();
-    if (Array.isArray(policy.network) || !wrap || (!policy.guarded && name !== "bubblewrap")) {
-      throw new ConclaveError("INVALID_CONFIG", `this host cannot enforce the permissions of "${policy.name}"`);
+    // The sandboxes take these as C strings, in which a NUL would end one and begin another.
+    if ([...words, ...Object.entries(policy.env).flat()].some((text) => text.includes("\0"))) {
+      throw new ConclaveError("INVALID_INPUT", "a program's arguments and variables cannot hold a NUL character");
     }
-    return unconfined(policy, [...wrap(viewOf({ ...policy, network: policy.network })), ...words]);
+    return (await this.require(policy)).wrap(policy, words);
   }
 }
 
-export function unconfined({ cwd, env }: Policy, [file, ...args]: string[]): Command {
+export function unconfined({ cwd, env }: Pick<Policy, "cwd" | "env">, [file, ...args]: string[]): Command {
   return { file: file as string, args, cwd, env };
 }
 
 async function detect(only: string | undefined): Promise<Detected> {
   const rejected: string[] = [];
-  const view = viewOf({ read: [], write: [], links: new Map(), cwd: "/", network: false });
-  for (const [name, wrap] of Object.entries(WRAPPERS[process.platform] ?? {})) {
+  const policy: Policy = {
+    name: "",
+    read: hostRuntime(),
+    write: [],
+    links: new Map(),
+    network: false,
+    cwd: "/",
+    env: {},
+  };
+  for (const [name, find] of Object.entries(WRAPPERS[process.platform] ?? {})) {
     try {
       if (only && only !== name) throw new Error(`CONCLAVE_SANDBOX is ${only}`);
-      const [file, ...args] = wrap(view) as [string, ...string[]];
-      await promisify(execFile)(file, [...args, process.execPath, "--version"], { env: {}, timeout: 30_000 });
-      return { name, wrap, rejected };
+      const wrapper = await find();
+      await outputOf(wrapper.wrap({ ...policy, guarded: true }, [process.execPath, "--version"]));
+      return { name, wrapper, rejected };
     } catch (error) {
-      const { code, stderr, message } = error as Error & { code?: string; stderr?: string };
-      rejected.push(`${name}: ${code === "ENOENT" ? "not installed" : (stderr || message).trim().split("\n")[0]}`);
+      rejected.push(`${name}: ${(error as Error).message.trim().split("\n")[0]}`);
     }
   }
   return { rejected };

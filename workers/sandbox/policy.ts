@@ -14,8 +14,19 @@ export interface Policy {
    * Set if the program's own runtime keeps it to its files too, and lets it run no machine code of its own. Without
    * that, the operating system holds the whole boundary.
    */
-  guarded: boolean;
+  guarded?: boolean;
+  /** It may start threads, but no other process. */
+  singleProcess?: boolean;
+  /** The host hands it connected sockets, which it must not be able to turn elsewhere. */
+  handedSockets?: boolean;
+  /** How many descriptors it inherits, if more than the standard three. At most `INPUT_FD`. */
+  descriptors?: number;
 }
+
+/** Where a command that has a `relay` gets Node's IPC channel. */
+export const CHANNEL_FD = 6;
+/** Where a command's first input is to be found. */
+export const INPUT_FD = 8;
 
 /** How to start a confined program. It is plain data, so that a thread can be handed it. */
 export interface Command {
@@ -23,4 +34,15 @@ export interface Command {
   args: string[];
   cwd: string;
   env: Record<string, string>;
+  /** What the sandbox reads from descriptors as it starts. Secrets travel here, since anyone can list arguments. */
+  inputs?: Uint8Array[];
+  /** The sandbox will send its listening sockets, for the host to connect onward to these hosts. */
+  relay?: string[];
+}
+
+/** A means of the operating system to confine a program. */
+export interface Wrapper {
+  /** Why it cannot enforce a policy, if it cannot. */
+  lacks?(policy: Policy): string | undefined;
+  wrap(policy: Policy, words: string[]): Command;
 }

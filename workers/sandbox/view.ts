@@ -1,35 +1,52 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { isWithin, realPath } from "../code/paths.js";
-import type { View } from "./wrappers.js";
+import type { Policy } from "./policy.js";
+
+/** What a program is to see of the machine's files. No path lies within another that gives as much. */
+export interface View {
+  mounts: { path: string; writable: boolean }[];
+  links: [link: string, target: string][];
+}
+
+export const DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
 
 const SYSTEM = [
-  ...["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/etc/localtime", "/usr/share/zoneinfo"],
-  // Distributions keep parts of Node here.
-  ...["/usr/share/nodejs", "/usr/share/icu"],
+  "/lib",
+  "/lib64",
+  "/usr/lib",
+  "/usr/lib64",
+  "/etc/ld.so.cache",
+  "/etc/localtime",
+  "/usr/share/zoneinfo",
 ];
-const NETWORK = [
-  ...["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/gai.conf"],
-  ...["/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/usr/share/ca-certificates"],
+const RESOLVER = ["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/gai.conf"];
+const CERTIFICATES = [
+  ...["/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust"],
+  "/usr/share/ca-certificates",
 ];
-
-export type Reach = Pick<View, "cwd" | "network"> & { read: string[]; write: string[]; links: Map<string, string> };
 
 let runtime: string[] | undefined;
 
-/** Node, and the folders of the libraries that it has loaded, wherever it was installed. */
-function nodeRuntime(): string[] {
+/** The host's own program, and the folders of the libraries that it has loaded, wherever it was installed. */
+export function hostRuntime(): string[] {
+  if (runtime) return runtime;
   const maps = process.platform === "linux" ? readFileSync("/proc/self/maps", "utf8") : "";
   const libraries = (maps.match(/\/.*\.so(\.[\d.]+)?$/gm) ?? []).filter((path) => !path.includes("/node_modules/"));
-  return [process.execPath, ...SYSTEM, ...new Set(libraries.map(dirname))];
+  // Distributions keep parts of Node in the last two.
+  runtime = [process.execPath, ...new Set(libraries.map(dirname)), "/usr/share/nodejs", "/usr/share/icu"];
+  return runtime;
 }
 
-/** Node, the plugin's packages and its grants, and nothing else. */
-export function viewOf({ read, write, links, cwd, network }: Reach): View {
-  runtime ??= nodeRuntime();
+/**
+ * The system's libraries and the policy's paths, and nothing else. With a list of hosts there is no resolver
+ * configuration, so lookups go to 127.0.0.1, where the relay answers them.
+ */
+export function viewOf({ read, write, links, network }: Policy): View {
+  const system = [...SYSTEM, ...(network ? CERTIFICATES : []), ...(network === true ? RESOLVER : [])];
   const wanted = [
     ...write.map((path) => ({ path, writable: true })),
-    ...[...runtime, ...(network ? NETWORK : []), ...read].map((path) => ({ path, writable: false })),
+    ...[...system, ...read].map((path) => ({ path, writable: false })),
   ];
   const mounts: View["mounts"] = [];
   const isShown = (path: string, writable = false) =>
@@ -39,5 +56,5 @@ export function viewOf({ read, write, links, cwd, network }: Reach): View {
     const needsOwn = mount.writable && realPath(mount.path) === mount.path;
     if (!isShown(mount.path, needsOwn) && existsSync(mount.path)) mounts.push(mount);
   }
-  return { mounts, links: [...links].filter(([link]) => !isShown(link)), cwd, network };
+  return { mounts, links: [...new Map([...links, ["/dev/fd", "/proc/self/fd"]])].filter(([link]) => !isShown(link)) };
 }
