@@ -1,5 +1,7 @@
 // The sandbox that needs no namespaces; see landlock(7). What Landlock leaves open, the system call filter closes.
 import { existsSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { realPath } from "../../code/paths.js";
 import type { Policy, Wrapper } from "../policy.js";
 import { outputOf } from "../start.js";
 import { DEVICES, viewOf } from "../view.js";
@@ -100,9 +102,11 @@ export function landlock(version: number): Wrapper {
   return {
     lacks: ({ network }) => (Array.isArray(network) ? "cannot hold a program to a list of hosts" : undefined),
     wrap(policy, words) {
+      // As conda installs it, a program has OpenSSL settings of its own.
+      const ownSettings = join(realPath(words[0] as string), "../../ssl/openssl.cnf");
       const rules = [
         ...viewOf(policy).mounts.map(({ path, writable }) => rule(path, writable ? WRITE : READ)),
-        ...ALSO_READ.filter(existsSync).map((path) => rule(path, READ)),
+        ...[...ALSO_READ, ownSettings].filter(existsSync).map((path) => rule(path, READ)),
         ...DEVICES.map((path) => rule(path, READ_FILE | WRITE_FILE)),
       ];
       const ruleset = { handled, scoped: since(SINCE.signals, SCOPE_SIGNAL), rules };
