@@ -36,9 +36,13 @@ export function fromFailure(failure: Failure, placement: Placement, log: Log, or
   const grant =
     (denial.isCode ? `${libFor(resource, placement.dir)} at the top of the config, or ` : "") +
     yamlFor(denial, placement);
-  const action = { read: denial.isCode ? "import" : "read", write: "write", network: "reach", addons: "load", spawn: "use" }[
-    denial.grant
-  ];
+  const action = {
+    read: denial.isCode ? "import" : "read",
+    write: "write",
+    network: "reach",
+    addons: "load",
+    spawn: "use",
+  }[denial.grant];
   const trust = grant.includes("spawn: true") ? ", which is full trust" : "";
   const why = denial.isCredential ? ", which holds a credential" : "";
   const message = `"${placement.name}" may not ${action} ${resource}${why}; to allow it, set ${grant}${trust}`;
