@@ -48,6 +48,14 @@ describe.runIf(process.platform === "linux")("a program from ctx.spawn", () => {
     expect((await run("granted", sh(links))).output.out).toBe("");
   });
 
+  test("cannot widen its next start by making a granted path a link", async () => {
+    const { run, dir } = await pair({ write: ["./out", "./out/log.txt"], read: ["./out/in.txt"] });
+    await run("granted", sh("rm out/log.txt; ln -s ../private.txt out/in.txt; ln -s ../made.txt out/log.txt"));
+    expect(readFileSync(join(dir, "out/in.txt"), "utf8")).toBe("private");
+    expect((await run("granted", sh("cat out/in.txt private.txt"))).output).toMatchObject({ out: "", code: 1 });
+    expect(existsSync(join(dir, "made.txt"))).toBe(false);
+  });
+
   test("sees only granted variables, has no capabilities, and has a home that goes with it", async () => {
     vi.stubEnv("SHOWN", "yes");
     const { run } = await pair({ env: ["SHOWN"] });

@@ -1,7 +1,7 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, extname, resolve } from "node:path";
 import type { Permissions } from "../../protocol/plugin/placement.js";
-import { realPath, withRealPaths } from "../code/paths.js";
+import { isWithin, realPath, withRealPaths } from "../code/paths.js";
 import type { Policy } from "./policy.js";
 
 /** What the config gives one entry. */
@@ -18,12 +18,23 @@ export function policyOf({ name, dir, permissions }: Grantee): Policy {
   const env = Object.fromEntries(
     names.flatMap((each) => (each in process.env ? [[each, `${process.env[each]}`]] : [])),
   );
-  if (!permissions.spawn) for (const path of permissions.write) create(path);
+  const writable = permissions.write.filter((path) => !mayBeRedirected(path, permissions.write));
+  if (!permissions.spawn) for (const path of writable) create(path);
   const certificates = CERTIFICATES.flatMap((each) => (env[each] ? [resolve(cwd, env[each])] : []));
-  const read = withRealPaths([...permissions.read, ...certificates]);
-  const write = withRealPaths(permissions.write);
+  const read = withRealPaths([...permissions.read, ...certificates].filter((path) => !mayBeRedirected(path, writable)));
+  const write = withRealPaths(writable);
   const network = Array.isArray(permissions.network) && !permissions.network.length ? false : permissions.network;
   return { name, read, write, links: new Map(), network, cwd, env };
+}
+
+/** Inside a folder that it may write, a program can make a granted path a link to anywhere, ready for its next start. */
+function mayBeRedirected(path: string, writable: string[]): boolean {
+  const folders = withRealPaths(writable.filter((folder) => folder !== path));
+  const isInside = (inner: string) => folders.some((folder) => isWithin(inner, folder));
+  let existing = path;
+  while (!existsSync(existing) && existing !== dirname(existing)) existing = dirname(existing);
+  const dangles = existing !== path && lstatSync(path, { throwIfNoEntry: false }) !== undefined;
+  return isInside(path) && (dangles || (isInside(existing) && !isInside(realPath(existing))));
 }
 
 /** Only what exists can be mounted, and Node grants what lies below a path only if it finds a folder there. */
