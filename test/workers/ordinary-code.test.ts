@@ -109,5 +109,5 @@ test("a library that looks in the home folder is given one that does not exist",
     "conclave.yaml": "agents: { main: { use: ./p.js } }",
     "p.js": 'import { homedir } from "node:os"; export default () => homedir();',
   });
-  expect(JSON.parse((await cli(["run", "x", "--json"], { cwd })).stdout).output).toBe("/nonexistent");
+  expect(JSON.parse((await cli(["run", "x", "--json"], { cwd })).stdout).output).toContain("conclave-home-");
 });

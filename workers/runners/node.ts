@@ -2,9 +2,9 @@ import { fileURLToPath } from "node:url";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Permissions } from "../../protocol/plugin/placement.js";
 import type { Bundle } from "../code/bundle.js";
-import { isWithin, withRealPaths } from "../code/paths.js";
+import { withRealPaths } from "../code/paths.js";
 import type { ChildSettings } from "../guest/process.js";
-import { type Grantee, policyOf } from "../sandbox/grants.js";
+import { type Grantee, outermost, policyOf } from "../sandbox/grants.js";
 import { type Sandbox, unconfined } from "../sandbox/index.js";
 import { CHANNEL_FD, type Command, type Policy } from "../sandbox/policy.js";
 import { hostRuntime } from "../sandbox/view.js";
@@ -116,8 +116,4 @@ function permissionFlags({ read, write, links, network, guarded }: Policy): stri
     ...(guarded ? [] : ["--allow-addons"]),
     ...(network === true && NODE_DENIES_NETWORK ? ["--allow-net"] : []),
   ];
-}
-
-function outermost(paths: string[]): string[] {
-  return [...new Set(paths)].filter((path) => !paths.some((other) => other !== path && isWithin(path, other)));
 }

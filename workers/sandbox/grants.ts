@@ -29,7 +29,7 @@ export function policyOf({ name, dir, permissions }: Grantee): Policy {
 
 /** Inside a folder that it may write, a program can make a granted path a link to anywhere, ready for its next start. */
 function mayBeRedirected(path: string, writable: string[]): boolean {
-  const folders = withRealPaths(writable.filter((folder) => folder !== path));
+  const folders = withRealPaths(outermost(writable).filter((folder) => folder !== path));
   const isInside = (inner: string) => folders.some((folder) => isWithin(inner, folder));
   let existing = path;
   while (!existsSync(existing) && existing !== dirname(existing)) existing = dirname(existing);
@@ -42,4 +42,8 @@ function create(path: string): void {
   if (existsSync(path)) return;
   mkdirSync(extname(path) ? dirname(path) : path, { recursive: true });
   if (extname(path)) writeFileSync(path, "", { flag: "a" });
+}
+
+export function outermost(paths: string[]): string[] {
+  return [...new Set(paths)].filter((path) => !paths.some((other) => other !== path && isWithin(path, other)));
 }
