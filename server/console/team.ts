@@ -75,6 +75,7 @@ function inspect(plugin: Plugin, entry: string): Child {
                 : permissions.network
                   ? "yes"
                   : "no",
+              Addons: permissions.addons ? "yes" : "no",
               Spawn: permissions.spawn ? "yes" : "no",
             },
           })

@@ -104,7 +104,7 @@ test("dates and numbers follow the host's time zone and locale, whose variables 
   expect(JSON.parse(stdout).output).toEqual(["2026-01-01T00:00:00.000Z", "1.234,5", {}]);
 });
 
-test("a library that looks in the home folder is given one that does not exist", async () => {
+test("a library that looks in the home folder is given a private one", async () => {
   const cwd = project({
     "conclave.yaml": "agents: { main: { use: ./p.js } }",
     "p.js": 'import { homedir } from "node:os"; export default () => homedir();',

@@ -8,7 +8,7 @@ import { Sandbox } from "#workers/sandbox/index.js";
 import { landlock, landlockVersion } from "#workers/sandbox/linux/landlock.js";
 import { outputOf } from "#workers/sandbox/start.js";
 import { hostRuntime } from "#workers/sandbox/view.js";
-import { project, until, writeFiles } from "../support.js";
+import { project, until } from "../support.js";
 import { runsProgram, startPlugins } from "./support.js";
 
 const FILES = { "data/a.txt": "granted", "private.txt": "private" };
@@ -121,18 +121,19 @@ describe.runIf(process.platform === "linux")("a program from ctx.spawn", () => {
     );
     expect(await run("p")).toMatchObject({ error: { code: "PERMISSION_DENIED" } });
   });
-
-  test("bubblewrap is the one on the user's PATH", async () => {
-    const dir = project({});
-    writeFiles(dir, { bwrap: "#!/bin/sh\necho 'this one' >&2; exit 1" });
-    execFileSync("chmod", ["+x", join(dir, "bwrap")]);
-    vi.stubEnv("PATH", `${dir}:${process.env.PATH}`);
-    vi.stubEnv("CONCLAVE_SANDBOX", "");
-    expect((await new Sandbox().detect()).rejected[0]).toBe("bubblewrap: this one");
-  });
 });
 
 const hasLandlock = process.platform === "linux" && (await landlockVersion().catch(() => 0)) > 0;
+
+test.runIf(hasLandlock)("Landlock is chosen when bubblewrap and unshare are forbidden their namespaces", async () => {
+  const forbidden = "#!/bin/sh\necho 'Operation not permitted' >&2; exit 1";
+  const dir = project({ bwrap: forbidden, unshare: forbidden });
+  execFileSync("chmod", ["+x", "bwrap", "unshare"], { cwd: dir });
+  vi.stubEnv("PATH", `${dir}:${process.env.PATH}`);
+  vi.stubEnv("CONCLAVE_SANDBOX", "");
+  const rejected = ["bubblewrap: Operation not permitted", "unshare: Operation not permitted"];
+  expect(await new Sandbox().detect()).toMatchObject({ name: "landlock", rejected });
+});
 
 test.runIf(hasLandlock)("on a kernel with the first Landlock, the filter denies what came later", async () => {
   const dir = project(FILES);
