@@ -2,6 +2,7 @@ import type { Catalog } from "../../protocol/plugin/plugin.js";
 
 export const tools: Catalog = {
   calculator: () => import("./calculator.js"),
+  command: () => import("./command.js"),
   http: () => import("./http.js"),
   mcp: () => import("./mcp.js"),
   question: () => import("./question.js"),

@@ -1,8 +1,4 @@
-import { accessSync, constants, statSync } from "node:fs";
 import { createRequire } from "node:module";
-import { delimiter, resolve } from "node:path";
-import { createInterface } from "node:readline";
-import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type CallToolResult,
@@ -15,13 +11,12 @@ import {
   type Tool,
   type Transport,
 } from "@modelcontextprotocol/client";
-import { DEFAULT_INHERITED_ENV_VARS, StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { ConclaveError } from "../../protocol/errors.js";
-import { DEFAULT_MAX_PAYLOAD, type JsonObject } from "../../protocol/json.js";
-import type { Log } from "../../protocol/plugin/context.js";
+import type { JsonObject } from "../../protocol/json.js";
+import type { Context, Log, SpawnOptions } from "../../protocol/plugin/context.js";
+import { ProgramTransport } from "./mcp-stdio.js";
 
-type Program = { command: string; args: string[]; env: Record<string, string>; cwd: string };
-export type Server = Program | { url: string; headers: Record<string, string> };
+export type Server = SpawnOptions | { url: string; headers: Record<string, string> };
 
 /** The server no longer knows the session, and so did not run the call. */
 export class SessionExpired extends ConclaveError {}
@@ -32,30 +27,6 @@ const { version } = createRequire(import.meta.url)("conclave-agents/package.json
 const NO_TIMEOUT = 2 ** 31 - 1;
 const GOODBYE_LIMIT = 1000;
 const RETIRE_DELAY = 5000;
-
-function isExecutable(file: string): boolean {
-  try {
-    accessSync(file, constants.X_OK);
-    return statSync(file).isFile();
-  } catch {
-    return false;
-  }
-}
-
-/** Finds a bare command on this process's PATH, since the server may be given none. */
-function locate({ command, env }: Program): string {
-  if (command.includes("/") || env.PATH !== undefined) return command;
-  const folders = process.env.PATH?.split(delimiter).filter(Boolean) ?? [];
-  return folders.map((folder) => resolve(folder, command)).find(isExecutable) ?? command;
-}
-
-function terminate(pid: number): void {
-  try {
-    process.kill(pid);
-  } catch {
-    // It has just exited.
-  }
-}
 
 function describeError(error: unknown): string {
   const { message, cause } = error as Error;
@@ -69,15 +40,17 @@ export class Session {
   ended = false;
   private readonly client: Client;
   private readonly transport: Transport;
-  /** The end of what the server wrote to stderr, which usually says why it stopped. */
-  private lastWords = "";
+  private readonly name: string;
+  private readonly log: Log;
   private probing = false;
 
   constructor(
-    private readonly name: string,
+    ctx: Pick<Context, "name" | "log" | "spawn">,
     private readonly server: Server,
-    private readonly log: Log,
   ) {
+    const { name, log } = ctx;
+    this.name = name;
+    this.log = log;
     this.client = new Client(
       { name: "conclave", version },
       {
@@ -89,7 +62,7 @@ export class Session {
     this.transport =
       "url" in server
         ? new StreamableHTTPClientTransport(new URL(server.url), { requestInit: { headers: server.headers } })
-        : this.spawn(server);
+        : new ProgramTransport(ctx, server);
     this.ready = this.connect();
   }
 
@@ -108,28 +81,7 @@ export class Session {
     if (transport instanceof StreamableHTTPClientTransport && !ended) {
       await Promise.race([transport.terminateSession().catch(() => {}), sleep(GOODBYE_LIMIT, null, { ref: false })]);
     }
-    // The SDK gives a server two seconds to leave by itself, which is wasted on one that never answered.
-    if (transport instanceof StdioClientTransport && transport.pid && !this.client.getServerVersion()) {
-      terminate(transport.pid);
-    }
     await this.client.close();
-  }
-
-  private spawn(program: Program): Transport {
-    // The SDK adds HOME, PATH, USER and others from this process. Node leaves out a variable that is undefined.
-    const withheld = Object.fromEntries(DEFAULT_INHERITED_ENV_VARS.map((name) => [name, undefined]));
-    const transport = new StdioClientTransport({
-      ...program,
-      command: locate(program),
-      env: { ...withheld, ...program.env } as Program["env"],
-      stderr: "pipe",
-      maxBufferSize: DEFAULT_MAX_PAYLOAD,
-    });
-    createInterface(transport.stderr as Readable).on("line", (line) => {
-      this.log.debug(line);
-      this.lastWords = `${this.lastWords}\n${line}`.slice(-1000);
-    });
-    return transport;
   }
 
   private async connect(): Promise<Tool[]> {
@@ -145,9 +97,7 @@ export class Session {
       return (await this.client.listTools()).tools;
     } catch (cause) {
       await this.close();
-      const lacksPath = "env" in this.server && this.server.env.PATH === undefined;
-      const hint = lacksPath ? " (it gets only the variables under env, and PATH is not among them)" : "";
-      const problem = `${describeError(cause)}${hint}${this.lastWords}`;
+      const problem = describeError(cause) + this.lastWords();
       throw new ConclaveError("UNAVAILABLE", `cannot connect to the MCP server of "${this.name}": ${problem}`, {
         cause,
       });
@@ -176,6 +126,10 @@ export class Session {
     setTimeout(() => void this.client.close(), RETIRE_DELAY).unref();
   }
 
+  private lastWords(): string {
+    return this.transport instanceof ProgramTransport ? this.transport.explain() : "";
+  }
+
   private failure(cause: unknown): ConclaveError {
     const message = `the MCP server of "${this.name}" failed: ${describeError(cause)}`;
     if (cause instanceof ProtocolError) {
@@ -187,7 +141,7 @@ export class Session {
       return new SessionExpired("UNAVAILABLE", message, { cause });
     }
     if (this.ended || (cause as { code?: string }).code === SdkErrorCode.ConnectionClosed) {
-      return new ConclaveError("PLUGIN_CRASHED", message + this.lastWords, { cause });
+      return new ConclaveError("PLUGIN_CRASHED", message + this.lastWords(), { cause });
     }
     // The tool may have run, so nothing here is safe to repeat.
     return new ConclaveError("url" in this.server ? "UNAVAILABLE" : "PLUGIN_FAILED", message, {

@@ -1,4 +1,3 @@
-import { resolve } from "node:path";
 import type { CallToolResult, Tool } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
@@ -6,16 +5,11 @@ import { isJsonObject, type JsonObject } from "../../protocol/json.js";
 import type { Description } from "../../protocol/plugin/context.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
-
-/** YAML reads an unquoted 8080 or true as something other than text. */
-const text = z.union([z.string(), z.number(), z.boolean()]).transform(String);
+import { ProgramSettings, text } from "./program.js";
 
 const Config = z
   .strictObject({
-    command: z.string().min(1).optional(),
-    args: z.array(text).optional(),
-    env: z.record(z.string(), text).optional(),
-    cwd: z.string().optional(),
+    ...ProgramSettings.partial().shape,
     url: z.url({ protocol: /^https?$/ }).optional(),
     headers: z.record(z.string(), text).optional(),
     tools: z.array(z.string()).optional(),
@@ -43,14 +37,15 @@ function outputOf({ content, structuredContent, isError }: CallToolResult): unkn
 export default definePlugin({
   description: "The tools of an MCP server",
   config: Config,
+  spawns: true,
   // A command such as npx may download the server first.
   defaults: { startTimeout: 60_000 },
   async setup(ctx) {
     const { Session, SessionExpired } = await import("./mcp-session.js");
-    const { command = "", args = [], env = {}, cwd = ".", url, headers = {}, tools: chosen } = ctx.config;
-    const server = url ? { url, headers } : { command, args, env, cwd: resolve(ctx.dir, cwd) };
+    const { command = "", args, env, cwd, url, headers = {}, tools: chosen } = ctx.config;
+    const server = url ? { url, headers } : { command, args, env, cwd };
     ctx.signal.throwIfAborted();
-    let session = new Session(ctx.name, server, ctx.log);
+    let session = new Session(ctx, server);
     ctx.defer(() => session.close());
 
     const offered = await session.ready;
@@ -63,7 +58,7 @@ export default definePlugin({
 
     async function attempt(tool: string, input: JsonObject, signal: AbortSignal): Promise<CallToolResult> {
       signal.throwIfAborted();
-      if (session.ended) session = new Session(ctx.name, server, ctx.log);
+      if (session.ended) session = new Session(ctx, server);
       const current = session;
       await current.ready;
       return current.call(tool, input, signal);

@@ -1,7 +1,9 @@
 // An MCP server that shows what happens to it, which the reference server does not.
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { McpServer } from "@modelcontextprotocol/server";
 import { StdioServerTransport } from "@modelcontextprotocol/server/stdio";
+import { z } from "zod";
 
 const status = { pid: process.pid, waiting: 0, cancelled: 0 };
 
@@ -14,6 +16,9 @@ export function fragileServer() {
     status.cancelled++;
     return { content: [] };
   });
+  server.registerTool("read", { inputSchema: z.object({ path: z.string() }) }, ({ path }) => ({
+    content: [{ type: "text", text: readFileSync(path, "utf8") }],
+  }));
   server.registerTool("crash", {}, () => {
     console.error("out of cheese");
     process.exit(1);

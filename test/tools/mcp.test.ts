@@ -14,12 +14,14 @@ import { fragileServer } from "./fragile-server.mjs";
 
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 const EVERYTHING = here("../../node_modules/@modelcontextprotocol/server-everything/dist/index.js");
-const reference = { command: "node", args: [EVERYTHING, "stdio"] };
+const reference = { command: here("../../node_modules/.bin/mcp-server-everything"), args: ["stdio"] };
+const permissions = { read: [here("."), here("../../node_modules"), here("../../package.json")] };
+const trusted = { permissions: { spawn: true } };
 const fragile = { command: process.execPath, args: [here("fragile-server.mjs"), "stdio"] };
 const patiently = { timeout: 30_000 };
 
 const mount = (config: object, settings = {}): Promise<any> =>
-  start({ plugins: { server: { use: "mcp", config, ...settings } } });
+  start({ plugins: { server: { use: "mcp", config, permissions, ...settings } } });
 
 async function serveReference(wanted = 0) {
   const child = fork(EVERYTHING, ["streamableHttp"], {
@@ -100,8 +102,17 @@ describe("a stdio server", () => {
   it("gets the variables in its config and no others", async () => {
     const app = await mount({ ...reference, env: { GRANTED: "yes", PORT: 80 } });
     const env = JSON.parse(await app.request("server.get-env"));
-    // macOS adds this one to every process.
-    expect({ ...env, __CF_USER_TEXT_ENCODING: undefined }).toEqual({ GRANTED: "yes", PORT: "80" });
+    expect(env).toMatchObject({ GRANTED: "yes", PORT: "80" });
+    expect(env.HOME).not.toBe(process.env.HOME);
+    expect(env).not.toHaveProperty("VITEST");
+  });
+
+  it("reads a file only if it is granted, or has full trust", async () => {
+    const path = join(project({ "private.txt": "private" }), "private.txt");
+    const read = async (settings: object) => (await mount(fragile, settings)).request("server.read", { path });
+    await expect(read({})).rejects.toThrow(/ENOENT|EACCES/);
+    expect(await read({ permissions: { read: [...permissions.read, path] } })).toBe("private");
+    expect(await read(trusted)).toBe("private");
   });
 
   it("offers only the tools that the config names", async () => {
@@ -112,7 +123,7 @@ describe("a stdio server", () => {
   });
 
   it("is started again, once, after a crash, and stopped on close", async () => {
-    const app = await mount(fragile);
+    const app = await mount(fragile, trusted);
     const before = await app.request("server.status");
     const crashed = { reason: { code: "PLUGIN_CRASHED", message: expect.stringContaining("out of cheese") } };
     const calls = [app.request("server.wait"), app.request("server.crash")];
@@ -128,7 +139,7 @@ describe("a stdio server", () => {
     const cwd = project();
     const app = await mount(
       { command: "sh", args: ["-c", "echo $$ > pid; exec sleep 60"], cwd },
-      { startTimeout: "1500ms" },
+      { startTimeout: "1500ms", ...trusted },
     );
     await expect(app.request("server.any")).rejects.toMatchObject({ code: "TIMEOUT" });
     await app.close();
@@ -137,7 +148,8 @@ describe("a stdio server", () => {
   });
 
   it.each([
-    [{ command: "./no-such-server" }, "ENOENT"],
+    [{ command: "./no-such-server" }, "there is no program"],
+    [{ command: "node", args: ["/nowhere/server.js"] }, /Cannot find module.*permissions: \{ read/s],
     [{ command: "node", args: ["-e", "throw new Error('needs a token')"] }, "needs a token"],
   ])("says why %j did not start", async (config, reason) => {
     await expect((await mount(config)).request("server.any")).rejects.toThrow(reason);

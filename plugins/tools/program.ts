@@ -1,0 +1,73 @@
+// What `command` and `mcp` share: the settings of a program, and the account of why it failed.
+import { createInterface } from "node:readline";
+import { z } from "zod";
+import type { Log, Program, ProgramExit } from "../../protocol/plugin/context.js";
+
+/** YAML reads an unquoted 8080 or true as something other than text. */
+export const text = z.union([z.string(), z.number(), z.boolean()]).transform(String);
+
+export const ProgramSettings = z.strictObject({
+  command: z.string().min(1).describe("A name on the PATH, or a path; no shell reads it"),
+  args: z.array(text).optional(),
+  env: z.record(z.string(), text).optional(),
+  cwd: z.string().optional(),
+});
+
+const MAX_LINE = 4096;
+const MAX_KEPT = 1000;
+/** How programs report what a sandbox has hidden or refused. */
+const REFUSED =
+  /ENOENT|EACCES|EROFS|EPERM|EAI_AGAIN|ENOTFOUND|ENETUNREACH|No such file|Cannot find (module|package)|No module named|Permission denied|Read-only file system|name resolution|Network is unreachable/i;
+const GRANT_HINT =
+  "If the sandbox is the cause, grant what it needs, as in permissions: { read: [./folder], write: [./out], network: [example.com] }";
+
+/** Logs a program's stderr, and keeps the end of it, which usually says why the program stopped. */
+export class ErrorOutput {
+  private kept = "";
+  private wasRefused = false;
+
+  constructor(
+    private readonly program: Program,
+    log: Log,
+    level: "debug" | "info",
+  ) {
+    const input = program.stderr.setEncoding("utf8");
+    const lines = createInterface(input).on("line", (line) => log[level](line.slice(0, MAX_LINE)));
+    let unbroken = 0;
+    input.on("data", (chunk: string) => {
+      this.kept = (this.kept + chunk).slice(-MAX_KEPT);
+      this.wasRefused ||= REFUSED.test(chunk);
+      // readline would hold a line of any length in the host's memory.
+      unbroken = chunk.includes("\n") ? 0 : unbroken + chunk.length;
+      if (unbroken > MAX_LINE) lines.write("\n");
+    });
+  }
+
+  /** Lines to put after an error's message. */
+  explain(): string {
+    const { denials } = this.program;
+    const advice = denials.length || !this.wasRefused ? denials : [GRANT_HINT];
+    return [this.kept.trim(), ...advice].flatMap((line) => (line ? `\n${line}` : [])).join("");
+  }
+}
+
+export function describeExit({ code, signal, outOfMemory }: ProgramExit): string {
+  if (outOfMemory) return "ran out of memory (maxMemory)";
+  return signal ? `was killed by ${signal}` : `exited with code ${code}`;
+}
+
+/** A process that has escaped a program in full trust may hold its pipes open for ever. */
+const DRAIN = 1000;
+
+/** Settles when the program has ended and its output has been read. */
+export async function finished({ exited, stdout, stderr }: Program): Promise<ProgramExit> {
+  const outputs = [stdout, stderr];
+  const closed = Promise.all(
+    outputs.map((stream) => stream.closed || new Promise((done) => stream.once("close", done))),
+  );
+  const exit = await exited;
+  const timer = setTimeout(() => setImmediate(() => outputs.map((stream) => stream.destroy())), DRAIN);
+  await closed;
+  clearTimeout(timer);
+  return exit;
+}
