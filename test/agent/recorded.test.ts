@@ -16,11 +16,11 @@ test("a replay needs no MCP server, and sets no tool up", async () => {
     "conclave.yaml": `plugins:
   llm: { use: ./model.mjs, isolation: inline }
   orders: { use: ./orders.mjs, isolation: inline }
-  server: { use: mcp, config: { command: node, args: [server.mjs, stdio] } }
+  server: { use: mcp, config: { command: node, args: [server.mjs, stdio] }, permissions: { spawn: true } }
 agents:
   main: { model: llm, tools: [server, orders] }`,
   });
-  const stdout = "server_status,server_wait,server_crash,orders\n";
+  const stdout = "server_status,server_wait,server_read,server_crash,orders\n";
   expect(await cli(["run", "go", "--run-id", "r"], { cwd })).toMatchObject({ code: 0, stdout });
   for (const file of ["server.mjs", "connected"]) rmSync(join(cwd, file), { force: true });
   expect(await cli(["replay", "r"], { cwd })).toEqual({ code: 0, stdout, stderr: "" });
