@@ -3,6 +3,7 @@ import { DEFAULT_MAX_PAYLOAD } from "../protocol/json.js";
 import { ISOLATIONS } from "../protocol/plugin/placement.js";
 import { host } from "../protocol/settings/hosts.js";
 import { duration, period, size } from "../protocol/settings/schemas.js";
+import { AuthSettings } from "./auth.js";
 import { NatsSettings } from "./nats.js";
 
 const count = z.int().positive();
@@ -84,6 +85,7 @@ const Entries = z.record(z.string(), z.unknown()).nullish();
 export const Config = z.strictObject({
   entry: z.string().optional().describe("Takes the input when no agent is named; by default, main"),
   nats: NatsSettings.nullish(),
+  auth: AuthSettings.optional().describe("Lets customers and staff use `conclave serve` with tokens of their own"),
   store: NameOrEntry.optional(),
   record: z.boolean().optional().describe("Journals every run; by default, unless the store is memory"),
   retention: period.default(30 * 864e5).describe("How long finished runs are kept"),

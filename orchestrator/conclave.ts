@@ -136,7 +136,7 @@ export class Conclave {
 
   /** How the server verifies and limits its callers. */
   get auth(): AuthSettings | undefined {
-    return (this.#core.config.plan.config as { auth?: AuthSettings }).auth;
+    return this.#core.config.plan.config.auth;
   }
 
   /** The config's budget for each run. */

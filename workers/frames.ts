@@ -13,6 +13,7 @@ export type CallFields = Partial<
     | "runId"
     | "conversation"
     | "user"
+    | "claims"
     | "history"
     | "caller"
     | "idempotencyKey"

@@ -5,7 +5,7 @@ import { now } from "../../protocol/call/clock.js";
 import { chainOf, mayBeRetried, outerOf, runUsageOf } from "../../protocol/call/lineage.js";
 import { replyOf, usageOf } from "../../protocol/call/replies.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import { copyJson, type Json } from "../../protocol/json.js";
+import { copyJson, type Json, type JsonObject } from "../../protocol/json.js";
 import {
   checkChunk,
   checkDecision,
@@ -101,6 +101,12 @@ export class PluginContext implements HostContext {
   }
   get user(): string | undefined {
     return this.#call?.run.user;
+  }
+
+  /** A copy, so that no plugin can change what another is told about the user. */
+  get claims(): JsonObject | undefined {
+    const claims = this.#call?.run.claims;
+    return claims && (copyJson(claims, "INVALID_INPUT", Infinity) as JsonObject);
   }
   get history(): Utterance[] | undefined {
     return this.#call?.request.history?.map((utterance) => ({ ...utterance }));

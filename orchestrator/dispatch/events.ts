@@ -57,7 +57,7 @@ export class Events {
   /** Sends one of the core's own events. The payload is made only if somebody listens. */
   announce(event: string, payload: () => object, run?: Run): void {
     if (!this.has(event) || run?.isReplay) return;
-    const unrecorded = run && { id: run.id, conversation: run.conversation, user: run.user };
+    const unrecorded = run && { id: run.id, conversation: run.conversation, user: run.user, claims: run.claims };
     this.emit({ event, payload: payload() as Json, from: "", run: unrecorded });
   }
 

@@ -42,7 +42,7 @@ export function statusOf(
   coordinator: CoordinatorTraits | undefined,
 ): PluginStatus {
   const { name, kind, use, isolation, group, permissions, expose, middleware, config, description } = version.entry;
-  const restsUntil = backoff?.retryAt ?? 0;
+  const restsUntil = Math.max(backoff?.retryAt ?? 0, version.instance?.restsUntil ?? 0);
   const status = {
     ...{ name, kind, use, coordinates: coordinator !== undefined, version: version.version, description },
     state: isRemote && version.entry.enabled ? "remote" : version.state,

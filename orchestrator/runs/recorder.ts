@@ -120,10 +120,10 @@ export class Recorder {
 
   /** Runs the coordinators of a recorded run again, on the recorded replies. */
   replay(
-    { id, agent, input, conversation, user, history, budget }: RunRecord,
+    { id, agent, input, conversation, user, claims, history, budget }: RunRecord,
     options: ResumeOptions,
   ): Promise<Result> {
-    const run: Run = { id, conversation, user, isReplay: true };
+    const run: Run = { id, conversation, user, claims, isReplay: true };
     recordRun(run, this.deps.newRecording(id, { mode: "replay" }));
     return this.deps.launcher.launch(run, input, { ...options, agent, history, budget });
   }
@@ -229,7 +229,7 @@ export class Recorder {
   }
 
   private async perform(
-    { id, agent, input, conversation, user, history, budget, shown, attempts }: RunRecord,
+    { id, agent, input, conversation, user, claims, history, budget, shown, attempts }: RunRecord,
     how: RecordingOptions,
     options: ClaimOptions,
   ): Promise<Pick<RunRecord, "shown" | "decided"> & { result: Result }> {
@@ -238,7 +238,7 @@ export class Recorder {
     const settings = { ...options, agent, history, budget, onChunk: stream?.write };
     const earlier = how.mode === "resume" ? [...(await recording.waits.earlier()).values()] : [];
     const decided = earlier.filter(({ decision }) => decision).length;
-    const run: Run = { id, conversation, user };
+    const run: Run = { id, conversation, user, claims };
     recordRun(run, recording);
     let result = await this.deps.launcher.launch(run, input, settings);
     if (!result.ok) await recording.flush();
@@ -254,10 +254,10 @@ export class Recorder {
   private draft(
     { id, conversation, user }: Run,
     input: unknown,
-    { agent = this.deps.config.entry, history, budget }: RunOptions,
+    { agent = this.deps.config.entry, claims, history, budget }: RunOptions,
   ): Promise<RunRecord> {
     return this.masked({
-      ...{ format: FORMAT, id, status: "queued", agent, conversation, user, history, budget },
+      ...{ format: FORMAT, id, status: "queued", agent, conversation, user, claims, history, budget },
       input: copyJson(input, "INVALID_INPUT", this.deps.config.limits.payload),
       attempts: 0,
       crashes: 0,

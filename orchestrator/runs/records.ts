@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Json } from "../../protocol/json.js";
+import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Budget, Result, Utterance } from "../../protocol/plugin/context.js";
 import type { ListOptions, Space, Store, Stored } from "../../protocol/plugin/store.js";
 
@@ -37,6 +37,7 @@ export type RunRecord = {
   input: Json;
   conversation?: string;
   user?: string;
+  claims?: JsonObject;
   history?: Utterance[];
   budget?: Budget;
   /** Names the config and code that it began with. */

@@ -25,8 +25,8 @@ export class Runs {
 
   start(input: unknown, options: RunOptions): Promise<Result> {
     const { config, launcher, supervisor, replies } = this.deps;
-    const { runId = newId(), conversation, user } = options;
-    const run: Run = { id: runId, conversation, user };
+    const { runId = newId(), conversation, user, claims } = options;
+    const run: Run = { id: runId, conversation, user, claims };
     const refusal = this.refusal(run, options);
     if (refusal) return Promise.resolve(failure(runId, refusal));
     if (options.record ?? config.records) {

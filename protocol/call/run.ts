@@ -9,6 +9,7 @@ export interface Run {
   readonly id: string;
   readonly conversation?: string;
   readonly user?: string;
+  readonly claims?: JsonObject;
   /** The run goes over a finished one, so no event or span tells of it. */
   readonly isReplay?: boolean;
   /** A setup made the run during a reload, so its calls go to the versions that are about to take over. */

@@ -34,6 +34,7 @@ export function requestOf(
     runId: run.id,
     conversation: run.conversation,
     user: run.user,
+    claims: run.claims,
     operation,
     traceparent: call.traceparent ?? undefined,
     timeout: timeLeft(clock.deadline),
@@ -71,6 +72,7 @@ export function callOf(
     id,
     conversation,
     user,
+    claims: request.claims,
     state: state && mergeState(undefined, state),
     isReplay: journal === "replay",
   };

@@ -125,6 +125,8 @@ export interface Context<C = unknown, S = unknown> {
   readonly runId: string;
   readonly conversation: string | undefined;
   readonly user: string | undefined;
+  /** The claims of the user's token, if the server has verified one. No request's body can set them. */
+  readonly claims: Readonly<JsonObject> | undefined;
   readonly history: Utterance[] | undefined;
   /** The plugin that made this call; empty for the call that starts a run. */
   readonly caller: string;

@@ -45,6 +45,8 @@ export interface Instance {
   /** For `ctx.config` and `ctx.self`, where the code runs in this process. */
   readonly config?: unknown;
   readonly self?: unknown;
+  /** After crashes: the time before which it starts no worker. */
+  readonly restsUntil?: number;
   describe(): Omit<Description, "name">;
   setup(ctx: Context): Promise<void>;
   /** Settles only when the plugin's code has stopped, even after an abort: a serial queue waits on it. */

@@ -47,6 +47,7 @@ const outbound = {
   runId: z.string().optional(),
   conversation: z.string().optional(),
   user: z.string().optional(),
+  claims: jsonObject.optional().describe("What the sender has verified about the user"),
   traceparent: z.string().optional(),
   timeout: amount.optional().describe("Milliseconds left until the deadline, since two machines' clocks differ"),
   path: names.optional().describe("The plugins that led to this call"),

@@ -78,3 +78,9 @@ test("a handler is never open, and a fault in the host's function is not shown",
     expect([response.status, (await response.text()).includes("INTERNAL")]).toEqual([500, false]);
   }
 });
+
+test("the entry points for bundlers export all that the package's own do", async () => {
+  const names = async (path: string) => Object.keys(await import(path)).sort();
+  expect(await names("#bundled/index.js")).toEqual(await names("#index.js"));
+  expect(await names("#bundled/server.js")).toEqual(await names("#server/index.js"));
+});

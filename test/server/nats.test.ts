@@ -4,6 +4,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { type NatsServer, startNats } from "../nats/server.js";
 import { deployment, startWorker, step } from "../nats/support.js";
 import { start, until } from "../support.js";
+import { AUTH, bearer, sign } from "./identities.js";
 import { client } from "./support.js";
 import { collector, outline, registerSdk } from "./tracing.js";
 
@@ -82,4 +83,29 @@ test("it is not ready while NATS is away", async () => {
   await until(async () => (await call("/readyz")).body.error?.message === "NATS is out of reach");
   await nats.start();
   await until(async () => (await call("/readyz")).status === 200);
+});
+
+test("a token's claims reach a sandboxed plugin on a worker, also after a pause", async () => {
+  const who = { use: "./who.mjs", isolation: "process", group: "back", approval: true };
+  const team = deployment(
+    { nats: nats.fresh(), auth: AUTH, agents: { main: { mode: "pipeline", stages: ["who"] }, who } },
+    { "who.mjs": "export default (_, ctx) => [ctx.user, ctx.claims.plan];" },
+  );
+  await team.worker("back");
+  const { url } = await front(team);
+  const { runId } = (await bearer(url, await sign({ sub: "ada", plan: "gold" })).call("/v1/runs", { input: 1 })).body;
+  const sam = bearer(url, await sign({ sub: "sam", role: "support" }));
+  expect((await sam.call(`/v1/runs/${runId}/approve`, {})).body.output).toEqual(["ada", "gold"]);
+});
+
+test("a worker answers probes, and counts its calls", async () => {
+  const team = deployment({ nats: nats.fresh(), agents: { main: step({ group: "back" }) } });
+  const worker = await startWorker(["--group", "back", "--port", "0"], { cwd: team.dir, env: { CONCLAVE_TOKEN: "t" } });
+  const [url] = await worker.printed(/http:\/\/[\d.:]+/);
+  await (await front(team)).call("/v1/runs", { input: {} });
+  const statuses = ["/healthz", "/readyz", "/metrics"].map(async (path) => (await fetch(url + path)).status);
+  expect(await Promise.all(statuses)).toEqual([200, 200, 401]);
+  const metrics = await (await bearer(url, "t").send("/metrics")).text();
+  expect(metrics).toContain('conclave_calls_total{plugin="main",code="OK"} 1');
+  expect((await bearer(url, "t").send("/v1/runs")).status).toBe(404);
 });

@@ -1,7 +1,7 @@
 import { Ajv2020 } from "ajv/dist/2020.js";
 import type { Context } from "conclave-agents";
 import { expect, test } from "vitest";
-import { until } from "../support.js";
+import { project, until } from "../support.js";
 import { echo, served } from "./support.js";
 
 const model = (_: unknown, ctx: Context) => {
@@ -28,6 +28,9 @@ test("every operation in the OpenAPI document answers as its schema says", async
     ["approveRun", "r", {}],
     ["cancelRun", "other", {}],
     ["getTrace", "r"],
+    ["answerRun", "r", { value: 1 }],
+    ["listWaits", ""],
+    ["listDecisions", ""],
     ...["getTotals", "getCaller", "listConversations", "getConversation"].map((name): [string, string] => [name, "c"]),
     ["createChatCompletion", "", { model: "main", messages: [{ role: "user", content: "x" }] }],
     ...["listModels", "getModel", "listAgents", "listPlugins", "listWorkers", "getHealth", "getReadiness"].map(
@@ -92,4 +95,25 @@ test("it is not ready while the entry agent cannot start, and recovers with no r
   );
   isDown = false;
   await until(async () => (await call("/readyz")).status === 200);
+});
+
+test("metrics count each route with the step that chose it", async () => {
+  const router = { mode: "router", routes: { desk: { match: ["order"] } }, fallback: "other" };
+  const { call, send } = await served({ agents: { main: router, desk: { use: echo }, other: { use: echo } } });
+  for (const input of ["order", "order", "hello"]) await call("/v1/runs", { input });
+  expect((await (await send("/metrics")).text()).match(/^conclave_routes_total.*/gm)).toEqual([
+    'conclave_routes_total{agent="main",route="desk",by="rule"} 2',
+    'conclave_routes_total{agent="main",route="other",by="fallback"} 1',
+  ]);
+});
+
+test("a plugin that keeps crashing shows its last error and its back-off", async () => {
+  const dir = project({ "crash.mjs": "export default () => process.exit(3);" });
+  const { call } = await served({ agents: { main: { use: `${dir}/crash.mjs`, isolation: "process" } } });
+  const status = await until(async () => {
+    await call("/v1/runs", { input: 1 });
+    return (await call("/v1/plugins")).body.plugins.find(({ name, retryAt }: any) => name === "main" && retryAt);
+  });
+  expect(status.failuresInARow).toBe(status.stats.calls);
+  expect(status.lastError).toMatchObject({ code: "PLUGIN_CRASHED" });
 });

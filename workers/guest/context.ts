@@ -54,6 +54,7 @@ export class GuestContext implements Context {
   readonly runId: string;
   readonly conversation: string | undefined;
   readonly user: string | undefined;
+  readonly claims: Context["claims"];
   readonly history: Utterance[] | undefined;
   readonly caller: string;
   readonly idempotencyKey: string;
@@ -76,6 +77,7 @@ export class GuestContext implements Context {
     this.runId = fields.runId ?? "";
     this.conversation = fields.conversation;
     this.user = fields.user;
+    this.claims = fields.claims;
     this.history = fields.history;
     this.caller = fields.caller ?? "";
     this.idempotencyKey = fields.idempotencyKey ?? "";

@@ -57,6 +57,11 @@ export class Pool implements Instance {
     if (spare) this.lingering = setTimeout(() => this.takeSpare()?.worker.kill(), LINGER).unref();
   }
 
+  get restsUntil(): number {
+    const { wait } = this.restarts;
+    return wait && Date.now() + wait;
+  }
+
   describe(): ReturnType<Instance["describe"]> {
     return this.probe.description;
   }

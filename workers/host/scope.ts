@@ -32,6 +32,7 @@ export function fieldsOf(ctx: Context): CallFields {
     runId,
     conversation,
     user,
+    claims: ctx.claims,
     history,
     idempotencyKey,
     target,

@@ -1,0 +1,3 @@
+store: sqlite
+agents:
+  main: ./greet.ts
