@@ -2,6 +2,7 @@ import { builtins } from "./builtins.js";
 import { Conclave, type ConclaveOptions } from "./orchestrator/conclave.js";
 import type { PluginFunction } from "./protocol/plugin/plugin.js";
 
+export { Corrections, type CorrectOptions } from "./agents/router/corrections/library.js";
 export type { Cluster, SubmitOptions, Submitted, WorkerInfo } from "./orchestrator/cluster/cluster.js";
 export type { Conclave, ConclaveOptions } from "./orchestrator/conclave.js";
 export type { ConversationSummary } from "./orchestrator/conversations/conversations.js";
@@ -20,6 +21,7 @@ export type { ListWaitsOptions, WaitPage } from "./orchestrator/runs/waits/lists
 export type { KnowledgeReply } from "./plugins/knowledge/knowledge.js";
 export { fromLanguageModel } from "./plugins/models/language-model.js";
 export * from "./protocol/index.js";
+export type { Correction } from "./protocol/plugin/corrections.js";
 
 /** Only there to give a function that is written in place its types. The config is checked when it is read. */
 type ConfigObject = Record<"plugins" | "agents", Record<string, Use | { use?: Use }>>;

@@ -6,6 +6,7 @@ import { Command, CommanderError } from "commander";
 import { ConclaveError, type ErrorCode } from "../protocol/errors.js";
 import * as chat from "./commands/chat.js";
 import * as cluster from "./commands/cluster.js";
+import * as corrections from "./commands/corrections.js";
 import * as doctor from "./commands/doctor.js";
 import * as evaluate from "./commands/eval.js";
 import * as project from "./commands/project.js";
@@ -23,7 +24,8 @@ const { version, description } = createRequire(import.meta.url)("../../package.j
 const program = new Command("conclave").description(description).version(version).exitOverride();
 // A usage error quotes the argument.
 program.configureOutput({ outputError: (text, write) => write(printable(text)) });
-for (const commands of [run, chat, evaluate, serve, cluster, recorded, project, doctor]) commands.register(program);
+for (const commands of [run, chat, evaluate, serve, cluster, recorded, corrections, project, doctor])
+  commands.register(program);
 
 try {
   await program.parseAsync();

@@ -90,7 +90,7 @@ function weights({ weights, rows, disputes }: Fit): Block[] {
 }
 
 function routing(
-  { deciders, confusions, coverage, suggested, targetAccuracy }: Routing,
+  { deciders, confusions, coverage, suggested, targetAccuracy, questions }: Routing,
   limits: ReportLimits,
 ): Block[] {
   const advice = suggested
@@ -124,6 +124,12 @@ function routing(
     },
     { type: "text", text: advice },
   ];
+  if (questions) {
+    const text =
+      `The router asked a question on ${percent(questions.share)} of the rows, ` +
+      `and offered the right desk in ${percent(questions.rightOffered)} of those.`;
+    blocks.push({ type: "text", text });
+  }
   const rows = confusions
     .slice(0, limits.rows)
     .map((each) => [clip(each.expected, limits), clip(each.got, limits), each.rows]);

@@ -16,6 +16,8 @@ export type Routing = {
   /** The threshold that covers most rows at the accuracy asked for, if any reaches it. */
   suggested: ThresholdScore | null;
   targetAccuracy: number;
+  /** If the router asked: on what share of the rows, and for what share of those it offered the right desk. */
+  questions?: { rows: number; share: number; rightOffered: number };
 };
 
 const COVERAGE_STEPS = 20;
@@ -31,6 +33,7 @@ export function isExpected(label: string | null | undefined, { expected }: Trial
 /** The label that a router gave. A row that is expected to fall back has a blank label, or the fallback's name. */
 export function labelOf(trial: Trial): string {
   const { by, agent, label } = decisionOf(trial);
+  if (by === "question") return "(a question)";
   const expected = cellText(trial.expected);
   const wasDeclined = by === "fallback" && !trial.result.details.failed;
   return wasDeclined && (expected === "" || isExpected(agent, trial)) ? expected : (label ?? agent ?? "");
@@ -60,7 +63,17 @@ export function analyseRouting(trials: Trial[], marks: boolean[], targetAccuracy
     coverage: [...new Set(steps as ThresholdScore[])],
     suggested: cuts.findLast(({ accuracy }) => accuracy >= targetAccuracy) ?? null,
     targetAccuracy,
+    questions: scoreQuestions(trials),
   };
+}
+
+function scoreQuestions(trials: Trial[]): Routing["questions"] {
+  const asked = trials.filter((trial) => decisionOf(trial).by === "question");
+  if (asked.length === 0) return undefined;
+  const right = asked.filter((trial) =>
+    decisionOf(trial).offered?.some(({ agent, labels }) => [agent, ...labels].some((name) => isExpected(name, trial))),
+  );
+  return { rows: asked.length, share: asked.length / trials.length, rightOffered: right.length / asked.length };
 }
 
 /** Scores each threshold of four decimals, highest first. Rows of equal confidence are never split. */

@@ -2,6 +2,7 @@ import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { Conclave } from "../index.js";
 import { mountConsole } from "./assets.js";
 import { conversationEndpoints } from "./conversations.js";
+import { correctionEndpoints } from "./corrections.js";
 import { mount } from "./endpoint.js";
 import { Gateway, type GatewayOptions } from "./gateway.js";
 import { type GuardOptions, guard } from "./guard.js";
@@ -48,6 +49,7 @@ export function createApi(app: Conclave, options: ApiOptions, entrance: Entrance
     ...runEndpoints(gateway, entrance.basePath),
     ...waitEndpoints(gateway),
     ...conversationEndpoints(gateway),
+    ...correctionEndpoints(app),
     ...openAiEndpoints(gateway),
     ...statusEndpoints(gateway),
     ...probeEndpoints(app, gateway.closing, () => [app.entry]),

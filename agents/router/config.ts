@@ -3,8 +3,6 @@ import type { ConfigScope } from "../../protocol/plugin/plugin.js";
 import { existingFile, pluginName } from "../../protocol/settings/schemas.js";
 import { ruleFlags } from "./rules.js";
 
-export const DEFAULT_THRESHOLD = 0.3;
-
 export type RouterConfig = z.output<ReturnType<typeof routerConfig>>;
 
 /** "Billing." and "billing" are one label, or each would take half of the other's confidence. */
@@ -57,6 +55,8 @@ export function routerConfig(scope: ConfigScope) {
     field: text.default("text"),
     threshold: z.number().min(0).max(1).optional(),
     model: pluginName(scope).optional(),
+    embeddings: pluginName(scope).optional(),
+    clarify: z.union([z.boolean(), text]).default(false),
     fallback: pluginName(scope).optional(),
     sticky: z.boolean().default(true),
   });

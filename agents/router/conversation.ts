@@ -6,13 +6,19 @@ import { conversationSpace, type Store } from "../../protocol/plugin/store.js";
 import { asText, headOf } from "../loop/text.js";
 import { keptInSteps, LEAST_TURN_TOKENS, tokensOf, toTurns, withLatestFiles } from "../loop/window.js";
 import type { ActiveRoute } from "./active-routes.js";
+import { openingOf, questionFor } from "./clarify.js";
+import type { Candidate } from "./decision.js";
+import { readMessage } from "./mail/message.js";
 import type { RouterContext } from "./routes.js";
 
 /** What a router knows of the conversation before this message. */
-export type ConversationState = { active?: ActiveRoute; history?: Utterance[] };
+export type ConversationState = { active?: ActiveRoute; history?: Utterance[]; pending?: Pending };
+
+/** A message that waits for the customer to choose among the desks that they were offered. */
+export type Pending = { input: Json; offered: Candidate[] };
 
 /** `holder` is the stored name of the active route. */
-type Saved = { v: number; holder: ActiveRoute; history: Utterance[] };
+type Saved = { v: number; holder?: ActiveRoute; history: Utterance[]; pending?: Pending };
 
 const FORMAT = 1;
 const KEY = "route";
@@ -35,27 +41,31 @@ export async function recall(ctx: RouterContext): Promise<ConversationState> {
   const active = config.sticky
     ? (saved?.holder ?? self.activeRoutes.find(ctx) ?? (await infer(history ?? [], ctx)))
     : undefined;
+  const pending = config.clarify ? (saved ? saved.pending : await askedIn(history ?? [], ctx)) : undefined;
   // The stored route may since have been removed from the config.
-  return { active: active && self.has(active.agent) ? active : undefined, history: history ?? saved?.history };
+  return { active: active && self.has(active.agent) ? active : undefined, history: history ?? saved?.history, pending };
+}
+
+/** The question that a caller's history ends with, if the router would ask it of the message before. */
+async function askedIn(history: Utterance[], ctx: RouterContext): Promise<Pending | undefined> {
+  const [message, reply] = history.slice(-2);
+  if (message?.role !== "user" || !reply?.content.startsWith(openingOf(ctx.config))) return undefined;
+  const { offered } = await ctx.self.read(readMessage(message.content), undefined, ctx);
+  if (!offered || questionFor(offered, ctx.config) !== reply.content.trim()) return undefined;
+  return { input: message.parts ? { parts: message.parts } : message.content, offered };
 }
 
 /** Infers the active route from a history that the caller supplied, by classifying the user's messages in order. */
 async function infer(history: Utterance[], ctx: RouterContext): Promise<ActiveRoute | undefined> {
   let active: ActiveRoute | undefined;
   for (const { role, content } of history.slice(-READ_MESSAGES)) {
-    const classification = role === "user" ? await ctx.self.read(content, active, ctx) : undefined;
-    if (classification?.sure) active = classification.decision as ActiveRoute;
+    const classification = role === "user" ? await ctx.self.read(readMessage(content), active, ctx) : undefined;
+    if (classification?.sure && !classification.offered) active = classification.decision as ActiveRoute;
   }
   return active;
 }
 
-export async function remember(
-  active: ActiveRoute,
-  state: ConversationState,
-  input: Json,
-  output: Json,
-  ctx: RouterContext,
-): Promise<void> {
+export async function remember(state: ConversationState, input: Json, output: Json, ctx: RouterContext): Promise<void> {
   // A replay stores nothing, and its record may be of a write under other limits.
   if (ctx.replaying) return;
   const turn: Utterance[] = [
@@ -65,7 +75,9 @@ export async function remember(
   const turns = toTurns([...(state.history ?? []), ...turn].map(shortened));
   const sizes = turns.map((each) => Math.max(LEAST_TURN_TOKENS, tokensOf(each)));
   const history = withLatestFiles(turns.slice(-keptInSteps(sizes, KEPT_TOKENS))).flat() as Utterance[];
-  await store(ctx).put(conversationSpace(ctx, ctx.name), KEY, { v: FORMAT, holder: active, history } satisfies Saved);
+  const { active, pending } = state;
+  const saved: Saved = { v: FORMAT, history, ...(active && { holder: active }), ...(pending && { pending }) };
+  await store(ctx).put(conversationSpace(ctx, ctx.name), KEY, saved);
 }
 
 function shortened(said: Utterance): Utterance {

@@ -22,8 +22,8 @@ export class Delivery {
     private readonly ctx: RouterContext,
   ) {}
 
-  async to(first: string): Promise<Json> {
-    let reply = await this.call(first, this.ctx.history);
+  async to(first: string, history = this.ctx.history): Promise<Json> {
+    let reply = await this.call(first, history);
     while (!reply.ok || reply.details.handoff != null) {
       const next = reply.ok ? this.handOff(reply.details.handoff as Json) : this.rescue(reply.error);
       if (this.ctx.streaming) await this.ctx.write({ type: "reroute", agent: next });

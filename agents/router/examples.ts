@@ -4,38 +4,44 @@ import type { Json } from "../../protocol/json.js";
 import type { Context } from "../../protocol/plugin/context.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
 import { escapeRegExp, withGaps } from "../../protocol/util/text.js";
-import { cachedModel } from "./classifier/cache.js";
-import { Classifier } from "./classifier/classifier.js";
 import type { Examples } from "./classifier/train.js";
 import { foldLabel, type RouterConfig } from "./config.js";
+import { readMessage } from "./mail/message.js";
 
 type Setup = Context<RouterConfig>;
 
-/** A classifier, and the agent that takes each of its labels. */
-export type TrainedClassifier = { classifier: Classifier; agents: Map<string, string> };
+/** The examples of each label, and the agent that takes it. */
+export type Labelled = { examples: Examples; agents: Map<string, string> };
 
-export async function learn(ctx: Setup): Promise<TrainedClassifier> {
-  const examples = await gather(ctx);
-  const agents = assign([...examples.keys()], ctx);
-  return { agents, classifier: new Classifier(examples, await cachedModel(examples, ctx)) };
-}
-
-async function gather(ctx: Setup): Promise<Examples> {
+/** Reads the examples that the config gives. With `embeddings`, a route's description is one too. */
+export async function readLabelled(ctx: Setup): Promise<Labelled> {
+  const { routes, embeddings } = ctx.config;
   const examples: Examples = new Map();
   const byFolded = new Map<string, string[]>();
-  const add = (text: string, label: string): void => {
+  const add = (example: string, label: string): void => {
+    const text = readMessage(example).written;
     const texts = byFolded.get(foldLabel(label));
     if (texts) texts.push(text);
     else byFolded.set(foldLabel(label), examples.set(label, [text]).get(label) as string[]);
   };
-  for (const [name, route] of Object.entries(ctx.config.routes)) {
+  for (const [name, route] of Object.entries(routes)) {
     for (const text of route.examples ?? []) add(text, name);
   }
   for (const { file, text = "text", label = "label" } of ctx.config.examples ?? []) {
     if (file === undefined) add(text, label);
     else await readExamples(file, [text, label], add, ctx);
   }
-  return examples;
+  const agents = examples.size > 0 ? assign([...examples.keys()], ctx) : new Map<string, string>();
+  for (const [name, { description }] of Object.entries(routes)) {
+    if (embeddings === undefined || !description?.trim()) continue;
+    const [only, ...others] = [...agents.keys()].filter((label) => agents.get(label) === name);
+    if (only !== undefined && others.length === 0) add(description, only);
+    else if (!byFolded.has(foldLabel(name)) || agents.get(name) === name) {
+      add(description, name);
+      agents.set(name, name);
+    }
+  }
+  return { examples, agents };
 }
 
 async function readExamples(

@@ -1,17 +1,20 @@
 import { ConclaveError } from "../../protocol/errors.js";
-import { isJsonObject, type Json } from "../../protocol/json.js";
-import { isMultipart, textOf as wordsOf } from "../../protocol/plugin/parts.js";
+import type { Json } from "../../protocol/json.js";
+import type { Utterance } from "../../protocol/plugin/context.js";
+import { isMultipart } from "../../protocol/plugin/parts.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { subjectService } from "../../protocol/plugin/waits.js";
-import { didYouMean } from "../../protocol/settings/suggest.js";
+import { choose } from "./choose.js";
+import { questionFor } from "./clarify.js";
 import { type RouterConfig, routerConfig } from "./config.js";
-import { consult } from "./consult.js";
 import { type ConversationState, recall, remember } from "./conversation.js";
+import { Trainer } from "./corrections/trainer.js";
+import type { Decision } from "./decision.js";
 import { Delivery } from "./delivery.js";
 import { suppliesId } from "./follow-up.js";
-import { type Decision, Routes } from "./routes.js";
-
-type Routed = Decision & { agent: string };
+import { messageOf } from "./input.js";
+import { readMessage } from "./mail/message.js";
+import { Routes } from "./routes.js";
 
 export default definePlugin<Json, Json, RouterConfig, Routes>({
   name: "router",
@@ -21,70 +24,58 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
   config: routerConfig,
 
   async setup(ctx) {
-    const { examples, routes } = ctx.config;
-    const learns = examples?.length || Object.values(routes).some((route) => route.examples?.length);
-    const learnt = new Routes(ctx.config, learns ? await (await import("./examples.js")).learn(ctx) : undefined);
+    const routes = new Routes(ctx.config, await Trainer.start(ctx));
     ctx.provide(subjectService(ctx.name), {
       async leaves(text: string, agent: string) {
-        const { sure, decision } = await learnt.read(text, { agent, label: agent }, ctx);
-        return sure && decision.agent !== agent && decision.by !== "fallback" && !suppliesId(text);
+        const message = readMessage(text);
+        const { sure, decision } = await routes.read(message, { agent, label: agent }, ctx);
+        return sure && decision.agent !== agent && decision.by !== "fallback" && !suppliesId(message.written);
       },
     });
-    return learnt;
+    return routes;
   },
 
   async execute(input, ctx) {
-    const { field, model } = ctx.config;
-    const text = textOf(input, field);
+    const message = messageOf(input, ctx.config.field);
+    const said = isMultipart(input) ? input : message.text;
     const state: ConversationState = ctx.conversation !== undefined || ctx.history ? await recall(ctx) : {};
-    const choose = async (): Promise<Routed> => {
-      const read = ctx.self.read(text, state.active, ctx);
-      const classification = read instanceof Promise ? await read : read;
-      const choice =
-        classification.sure || model === undefined
-          ? classification.decision
-          : await consult(model, text, classification, state, ctx);
-      if (choice.agent !== null) return choice as Routed;
+    const route = async (): Promise<Decision> => {
+      const choice = await choose(message, state, ctx);
+      if (choice.agent !== null || choice.offered) return choice;
       ctx.setDetails(choice);
       throw unrouted(choice, ctx.name);
     };
     // A resumed run keeps its route even if the examples have changed, unless the route was removed from the config.
-    const earlier = await ctx.decide("route", choose);
-    const decision = ctx.self.has(earlier.agent) ? earlier : await choose();
+    const earlier = await ctx.decide("route", route);
+    const decision = earlier.agent === null || ctx.self.has(earlier.agent) ? earlier : await route();
     ctx.setDetails(decision);
 
-    const delivery = new Delivery(input, state.history, ctx);
-    const output = await delivery.to(decision.agent);
+    if (decision.agent === null) {
+      const { offered = [] } = decision;
+      const question = questionFor(offered, ctx.config);
+      if (ctx.conversation !== undefined)
+        await remember({ ...state, pending: { input, offered } }, said, question, ctx);
+      await ctx.write(question);
+      return question;
+    }
+
+    // After a question, the agent gets the first message as its input, and the answer at the end of its history.
+    const asked = decision.clarified === undefined ? undefined : state.pending;
+    const answer: Utterance = { role: "user", content: message.text };
+    const history = asked ? [...(state.history ?? []), answer] : state.history;
+    const delivery = new Delivery(asked ? asked.input : input, history, ctx);
+    const output = await delivery.to(decision.agent, asked && history);
     // A fallback that answered because an agent failed does not become the active route.
     const agent = delivery.usedFallback ? decision.agent : (delivery.path.at(-1) as string);
     const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
-    if (ctx.conversation !== undefined)
-      await remember({ agent, label }, state, isMultipart(input) ? input : text, output, ctx);
-    else if (ctx.history || agent !== decision.agent || decision.by === "model") {
+    if (ctx.conversation !== undefined) {
+      await remember({ active: { agent, label }, history: state.history }, said, output, ctx);
+    } else if (ctx.history || agent !== decision.agent || decision.by === "model") {
       ctx.self.activeRoutes.note({ agent, label }, ctx, input, output);
     }
     return output;
   },
 });
-
-function textOf(input: Json, field: string): string {
-  if (typeof input === "string") return input;
-  if (typeof input === "number") return String(input);
-  if (isMultipart(input)) return wordsOf(input);
-  const fields = isJsonObject(input) ? input : {};
-  const key = Object.hasOwn(fields, field)
-    ? field
-    : Object.keys(fields).find((each) => each.toLowerCase() === field.toLowerCase());
-  const text = key === undefined ? undefined : fields[key];
-  if (typeof text === "string" || typeof text === "number") return String(text);
-  // A debate sends this shape to its members in later rounds, and to its judge.
-  if (key === undefined && fields.question != null) return textOf(fields.question, field);
-  const hint = key === undefined ? didYouMean(field, Object.keys(fields)) : "";
-  throw new ConclaveError(
-    "INVALID_INPUT",
-    `a router takes text, or an object with text in "${field}" (its "field" setting)${hint}`,
-  );
-}
 
 function unrouted({ label, confidence }: Decision, router: string): ConclaveError {
   const best = label === null ? "" : ` (the best guess is "${label}", with confidence ${confidence.toFixed(2)})`;

@@ -1,32 +1,31 @@
-import { type Cancellable, PatternRunner } from "../../protocol/patterns/runner.js";
+import { ConclaveError, isInterruption } from "../../protocol/errors.js";
+import { PatternRunner } from "../../protocol/patterns/runner.js";
 import type { Context } from "../../protocol/plugin/context.js";
 import { type ActiveRoute, ActiveRoutes } from "./active-routes.js";
-import { DEFAULT_THRESHOLD, type RouterConfig } from "./config.js";
-import type { TrainedClassifier } from "./examples.js";
+import { plausibleDesks } from "./clarify.js";
+import type { Prediction } from "./classifier/classifier.js";
+import type { RouterConfig } from "./config.js";
+import { type Candidate, type Decision, decide, type Option, RUNNERS_UP } from "./decision.js";
+import { embed } from "./embeddings.js";
 import { isBare, suppliesId } from "./follow-up.js";
+import { keyOf, type TrainedClassifier } from "./learn.js";
+import type { Message } from "./mail/message.js";
 import { patternJob } from "./rules.js";
+
+export { type Decision, decide };
 
 export type RouterContext = Context<RouterConfig, Routes>;
 
-export type Candidate = { label: string; agent: string; confidence: number };
+/**
+ * The result of the rules and the classifier. Unless `sure`, `decision` is used only if no model decides. `ranking`
+ * has every label unless `sure`. `offered` are the desks to ask the customer about, if the router is to ask.
+ */
+export type Classification = { decision: Decision; sure: boolean; ranking: Candidate[]; offered?: Option[] };
 
-/** A router's `details`. `agent` is null when nobody takes the message, and `label` when nothing gave it one. */
-export type Decision = {
-  agent: string | null;
-  label: string | null;
-  confidence: number;
-  by: "rule" | "classifier" | "conversation" | "model" | "handoff" | "fallback";
-  candidates: Candidate[];
-};
-
-/** The result of the rules and the classifier. Unless `sure`, `decision` is used only if no model decides. */
-export type Classification = { decision: Decision; sure: boolean; ranking: Candidate[] };
-
-const RUNNERS_UP = 3;
 /** The prior odds that a message stays with the active route, when it could also be about that route's topic. */
 const STAY_ODDS = 16;
 
-/** The routing steps that call no plugin: the rules, then the classifier. */
+/** The routing steps that need no language model: the rules, then the classifier. */
 export class Routes {
   readonly activeRoutes = new ActiveRoutes();
   private readonly rules: { pattern: string; classification: Classification }[];
@@ -34,7 +33,7 @@ export class Routes {
 
   constructor(
     private readonly config: RouterConfig,
-    readonly learnt: TrainedClassifier | undefined,
+    private readonly trainer: { learnt: TrainedClassifier | undefined },
   ) {
     this.rules = Object.entries(config.routes).flatMap(([agent, { match = [] }]) => {
       const decision = decide({ agent, label: agent }, "rule", [], 1);
@@ -44,30 +43,34 @@ export class Routes {
     this.runner = new PatternRunner(patternJob, patterns, "a route's match");
   }
 
+  get learnt(): TrainedClassifier | undefined {
+    return this.trainer.learnt;
+  }
+
   has(agent: string): boolean {
     return Object.hasOwn(this.config.routes, agent) || agent === this.config.fallback;
   }
 
-  /** Classifies a message. Returns a promise only if the rules cannot be matched synchronously. */
-  read(text: string, active: ActiveRoute | undefined, caller: Cancellable): Classification | Promise<Classification> {
-    const toReading = (rule: number) =>
-      rule < 0 ? this.guess(text, active) : (this.rules[rule]?.classification as Classification);
-    const rule = this.runner.run(text, caller);
-    return typeof rule === "number" ? toReading(rule) : rule.then(toReading);
-  }
-
-  private guess(text: string, active: ActiveRoute | undefined): Classification {
-    const { ranking, favourite } = this.classify(text, active);
-    const [best] = ranking;
-    const confident = best !== undefined && best.confidence >= (this.config.threshold ?? DEFAULT_THRESHOLD);
-    const answersHolder = active !== undefined && suppliesId(text);
-    if (confident && favourite && !answersHolder) {
-      const by = favourite === best ? "classifier" : "conversation";
-      return { sure: true, ranking, decision: decide(favourite, by, ranking) };
+  async read(message: Message, active: ActiveRoute | undefined, ctx: Context): Promise<Classification> {
+    for (const text of message.unquoted) {
+      const run = this.runner.run(text, ctx);
+      const rule = this.rules[typeof run === "number" ? run : await run];
+      if (rule) return rule.classification;
     }
-    const stays = active && (answersHolder || Object.hasOwn(this.config.routes, active.agent));
-    const decision = stays ? decide(active, "conversation", ranking) : this.defaultDecision(ranking);
-    return { sure: answersHolder || (active !== undefined && isBare(text)), ranking, decision };
+    const { written, withContext } = message;
+    const { learnt } = this;
+    if (!learnt) return this.undecided(written, active, []);
+    const corrected = learnt.corrected.size > 0 ? learnt.corrected.get(keyOf(withContext ?? written)) : undefined;
+    if (corrected !== undefined && !(active && (isBare(written) || suppliesId(written)))) {
+      const best = candidateOf(learnt, corrected, 1);
+      return { sure: true, ranking: [best], decision: decide(best, "classifier", [best]) };
+    }
+    const embeds = this.config.embeddings !== undefined;
+    const own = this.guess(learnt, written, embeds ? await this.vectorOf(written, ctx) : undefined, active);
+    if (withContext === undefined || (own.sure && !message.forwards)) return own;
+    const wider = this.guess(learnt, withContext, embeds ? await this.vectorOf(withContext, ctx) : undefined, active);
+    // "Can you look at this?" above a forwarded mail may happen to resemble some label.
+    return own.sure && own.decision.confidence >= 0.8 * wider.decision.confidence ? own : wider;
   }
 
   /** With no fallback the best guess is used, unless the config sets a threshold. */
@@ -78,29 +81,75 @@ export class Routes {
     return decide({ agent: fallback, label: best?.label ?? null }, "fallback", ranking);
   }
 
-  /** `favourite` is the best label after the active route has been given its extra weight. */
-  private classify(text: string, active: ActiveRoute | undefined): { ranking: Candidate[]; favourite?: Candidate } {
-    if (!this.learnt) return { ranking: [] };
-    const { classifier, agents } = this.learnt;
-    const guesses = classifier.rank(text);
-    const ranking = guesses.map(({ label, confidence }) => ({ label, agent: agents.get(label) as string, confidence }));
-    if (!active) return { ranking, favourite: ranking[0] };
-    const sameLabel = ranking.findIndex(({ label }) => label === active.label);
-    const sameAgent = ranking.findIndex(({ agent }) => agent === active.agent);
-    const odds = guesses.map(({ label, probability }, i) => {
-      const held = i === sameLabel || (i === sameAgent && i > 0);
-      return held ? probability * (1 + STAY_ODDS * classifier.familiarity(text, label)) : probability;
-    });
-    return { ranking, favourite: ranking[odds.indexOf(Math.max(...odds))] };
+  private async vectorOf(text: string, ctx: Context): Promise<Float32Array | undefined> {
+    const model = this.config.embeddings as string;
+    if (text.trim() === "") return undefined;
+    try {
+      return (await embed(model, [text], ctx))[0];
+    } catch (error) {
+      const failure = ConclaveError.from(error);
+      if (isInterruption(failure) || ctx.signal.aborted) throw error;
+      ctx.log.warn(`"${model}" could not embed the message, so its words alone decide: ${failure.message}`);
+      return undefined;
+    }
+  }
+
+  private guess(
+    learnt: TrainedClassifier,
+    text: string,
+    vector: Float32Array | undefined,
+    active: ActiveRoute | undefined,
+  ): Classification {
+    const prediction = learnt.classifier.predict(text, vector);
+    const { probabilities, familiarity, best } = prediction;
+    const candidate = (label: number) => candidateOf(learnt, label, (probabilities[label] as number) * familiarity);
+    const confident = candidate(best).confidence >= (this.config.threshold ?? prediction.threshold);
+    const places = likeliest(probabilities, confident && !active ? RUNNERS_UP + 1 : probabilities.length);
+    const ranking = places.map(candidate);
+    const asks = this.config.clarify && !(active && Object.hasOwn(this.config.routes, active.agent));
+    const desks = asks ? plausibleDesks(prediction, candidate, this.config) : [];
+    const offered = desks.length > 0 ? desks : undefined;
+    if (!confident || (active && suppliesId(text))) return { ...this.undecided(text, active, ranking), offered };
+    const favourite = active ? favouritePlace(prediction, places, ranking, active) : 0;
+    const decision = decide(ranking[favourite] as Candidate, favourite === 0 ? "classifier" : "conversation", ranking);
+    return { sure: true, ranking, decision, offered };
+  }
+
+  private undecided(text: string, active: ActiveRoute | undefined, ranking: Candidate[]): Classification {
+    const answersActive = active !== undefined && suppliesId(text);
+    const stays = active && (answersActive || Object.hasOwn(this.config.routes, active.agent));
+    const decision = stays ? decide(active, "conversation", ranking) : this.defaultDecision(ranking);
+    return { sure: answersActive || (active !== undefined && isBare(text)), ranking, decision };
   }
 }
 
-export function decide(
-  { agent, label }: Pick<Decision, "agent" | "label">,
-  by: Decision["by"],
-  ranking: Candidate[],
-  confidence = ranking.find((candidate) => candidate.label === label)?.confidence ?? 0,
-): Decision {
-  const others = ranking.slice(0, RUNNERS_UP + 1).filter((candidate) => candidate.label !== label);
-  return { agent, label, confidence, by, candidates: others.slice(0, RUNNERS_UP) };
+function candidateOf({ classifier, agents }: TrainedClassifier, label: number, confidence: number): Candidate {
+  const rounded = Math.round(confidence * 1e6) / 1e6;
+  return { label: classifier.labels[label] as string, agent: agents[label] as string, confidence: rounded };
+}
+
+/** The `count` likeliest labels in order. Most messages need only a few, which is cheaper than a sort. */
+function likeliest(probabilities: Float64Array, count: number): number[] {
+  const at = (label: number) => probabilities[label] as number;
+  if (count >= probabilities.length) return [...probabilities.keys()].sort((a, b) => at(b) - at(a));
+  const top: number[] = [];
+  for (let label = 0; label < probabilities.length; label++) {
+    let place = top.length;
+    for (; place > 0 && at(top[place - 1] as number) < at(label); place--) {
+      if (place < count) top[place] = top[place - 1] as number;
+    }
+    if (place < count) top[place] = label;
+  }
+  return top;
+}
+
+/** The place in `ranking` of the best label, after the active route has been given its extra weight. */
+function favouritePlace(prediction: Prediction, labels: number[], ranking: Candidate[], active: ActiveRoute): number {
+  const sameLabel = ranking.findIndex(({ label }) => label === active.label);
+  const sameAgent = ranking.findIndex(({ agent }) => agent === active.agent);
+  const odds = labels.map((label, i) => {
+    const held = i === sameLabel || (i === sameAgent && i > 0);
+    return (prediction.probabilities[label] as number) * (held ? 1 + STAY_ODDS * prediction.fitOf(label) : 1);
+  });
+  return odds.indexOf(Math.max(...odds));
 }

@@ -51,7 +51,10 @@ export class Dispatcher {
     try {
       const slot = this.slotOf(call);
       const payload = this.admit(call, slot, input);
-      for (const observer of this.observers) observer(call, payload);
+      // A plugin that polls a service between runs would fill traces and metrics with noise.
+      const isHousekeeping =
+        !call.parent && call.run.startedBy !== undefined && call.request.operation?.kind === "service";
+      if (!isHousekeeping) for (const observer of this.observers) observer(call, payload);
       // The calls of a caller that can be retried may be needed again, so even a run with no record has a journal then.
       const journal = call.parent && mayBeRetried(call.parent) ? journalOf(call.run) : findJournal(call.run);
       if (journal) journal.step(call, payload, (approved) => this.forward(call, slot, approved));

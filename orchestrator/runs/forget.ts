@@ -1,5 +1,6 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
+import { announceCorrections, CORRECTIONS } from "../../protocol/plugin/corrections.js";
 import type { Space, Store } from "../../protocol/plugin/store.js";
 import type { Events } from "../dispatch/events.js";
 import { forgetMessages } from "./listings.js";
@@ -31,6 +32,7 @@ export async function forget(deps: ForgetDeps, { user, conversation }: Subject, 
   await forgetRuns(store, { user, conversation }, belongs);
   await forgetMessages(store, { user, conversation }, belongs);
   await forEachIn(store, BATCHES, ({ key, value }) => belongs(value as Subject) && store.delete(BATCHES, key));
+  await forgetCorrections(store, belongs);
   await forgetMemories(store, { user: isExact ? (user ?? "") : user, conversation });
   const [failed] = await deps.events.emitAndWait({
     event: "data.forgotten",
@@ -52,4 +54,14 @@ async function forgetRuns(store: Store, subject: Subject, belongs: (record: Subj
     else if (!record || record[listedBy] !== subject[listedBy]) await store.delete(index, id);
   };
   await forEachIn(store, index, ({ key }) => forgetRun(key));
+}
+
+async function forgetCorrections(store: Store, belongs: (record: Subject) => boolean): Promise<void> {
+  let found = false;
+  await forEachIn(store, CORRECTIONS, async ({ key, value }) => {
+    if (!belongs(value as Subject)) return;
+    found = true;
+    await store.delete(CORRECTIONS, key);
+  });
+  if (found) await announceCorrections(store);
 }

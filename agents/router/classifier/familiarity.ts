@@ -1,74 +1,115 @@
 // A softmax only ranks labels, and is happy to rank them for a message about the weather. Familiarity is the other
 // half of confidence: how much of what a message is about also occurs in the examples of a label.
-import { hashOf, isDense, isTopical, mix } from "./words.js";
+import { Index } from "./hash-index.js";
+import { hashOf, mix } from "./words.js";
 
-/** A topical word. It is partly known by its `root`, and fully when one of its `forms` is known as well. */
+/** What the examples are about. `keys` are roots, forms and phrases, each alone and joined with each label that has it. */
+export type Topics = { keys: Int32Array; counts: Int32Array; functionWords: Int32Array };
+
+/** A word is partly known by its `root`, and fully when one of its `forms` is known as well. */
 type Cue = { weight: number; root: number; partly: number; forms: number[] };
 
-/** `phrases` are pairs of neighbouring words, for a message with no topical word, such as "who are you". */
-export type Cues = { topical: Cue[]; phrases: number[] };
-
-/** Whether a label's examples hold a root, a form or a phrase. */
-export type Knows = (key: number) => boolean;
-
+/** A function word says little, and occurs anywhere by chance. A very short word may be either kind. */
+const FUNCTION_WORD = { weight: 0.15, partly: 0.1 };
+const SHORT_WORD = { weight: 0.7, partly: 0.15 };
+/** Every message starts with this much unknown weight, so that one function word does not make it familiar. */
+const DOUBT = 0.4;
 /** Unknown words count against a message up to this many, as real ones tell a story round their request. */
 const MOST_UNKNOWN = 5;
 
-export function cuesOf(words: string[]): Cues {
-  const hashes = words.map((word) => (isTopical(word) ? hashOf(word) : 0));
-  const topical = words.flatMap((word, i): Cue | [] => {
-    const root = hashes[i];
-    if (!root) return [];
-    if (!isDense(word)) {
-      const singular = word.endsWith("s") ? word.slice(0, -1) : word;
-      return { weight: 1, root: hashOf(singular, 4), partly: 0.5, forms: [hashOf(singular, 6)] };
+export function topicsOf(examples: { words: string[]; label: number }[], functionWords: Set<string>): Topics {
+  const minor = new Index([...functionWords].map((word) => hashOf(word)));
+  const index = new Index();
+  const counts: number[] = [];
+  for (const { words, label } of examples) {
+    const keys = new Set<number>();
+    for (const { root, forms } of cuesOf(words, minor)) {
+      keys.add(root).add(pair(root, label));
+      for (const form of forms) keys.add(pair(form, label));
     }
-    // One character is about half a word, and occurs in unrelated words by chance.
-    const [before, after] = [hashes[i - 1], hashes[i + 1]];
-    const forms = [before && pair(before, root), after && pair(root, after)].filter(Boolean) as number[];
-    if (forms.length > 0) return { weight: 0.5, root, partly: 0.15, forms };
-    // Many examples hold nearly every common character, so one that stands alone is known by the words round it.
-    const [left, right] = [hashOf(words[i - 1] ?? ""), hashOf(words[i + 1] ?? "")];
-    return { weight: 0.5, root, partly: 0.5, forms: [pair(left, root), pair(root, right)] };
-  });
-  // One number is as familiar as another.
-  const spoken =
-    topical.length > 0 ? [] : words.filter((word) => word !== "?").map((word) => hashOf(word.replace(/\d+/, "0")));
-  const phrases = spoken.length > 0 ? [0, ...spoken].map((hash, i) => pair(hash, spoken[i] ?? 0)) : [];
-  return { topical, phrases };
+    for (const key of keys) {
+      const id = index.add(key);
+      counts[id] = (counts[id] ?? 0) + 1;
+    }
+  }
+  return {
+    keys: Int32Array.from(index.keys),
+    counts: Int32Array.from(counts),
+    functionWords: Int32Array.from(minor.keys),
+  };
+}
+
+export class Familiarity {
+  private readonly index: Index;
+  private readonly functionWords: Index;
+
+  constructor(private readonly topics: Topics) {
+    this.index = new Index(topics.keys);
+    this.functionWords = new Index(topics.functionWords);
+  }
+
+  /** From 0 to 1: the share of a message's words that a label's examples have, by weight. */
+  knownShare(words: string[], label: number): number {
+    let known = 0;
+    let all = DOUBT;
+    let [hasSubject, knowsSubject] = [false, false];
+    for (const { weight, root, partly, forms } of cuesOf(words, this.functionWords)) {
+      const own = this.count(pair(root, label));
+      all += weight;
+      const isSubject = weight > FUNCTION_WORD.weight;
+      hasSubject ||= isSubject;
+      if (own === 0) continue;
+      knowsSubject ||= isSubject || own > 2;
+      // A word that many of this label's examples have, and few others, is its subject whatever a list says.
+      const typical = ((own - 1) / (this.count(root) + 1)) ** 1.5;
+      const share = forms.some((form) => this.count(pair(form, label)) > 0) ? 1 : partly;
+      known += Math.max(weight * share, typical);
+      all += Math.max(0, typical - weight);
+    }
+    // "Where is the beach" is phrased like "where is the parcel", and has nothing else in common with it.
+    if (hasSubject && !knowsSubject) known /= 3;
+    return known / Math.min(all, known + MOST_UNKNOWN);
+  }
+
+  private count(key: number): number {
+    const id = this.index.find(key);
+    return id < 0 ? 0 : (this.topics.counts[id] as number);
+  }
+}
+
+function cuesOf(words: string[], functionWords: Index): Cue[] {
+  const hashes = words.map((word) => hashOf(word));
+  const cues: Cue[] = [];
+  for (let i = 0; i < words.length; i++) {
+    const word = words[i] as string;
+    const hash = hashes[i] as number;
+    if (word === "?") continue;
+    // One number is as familiar as another.
+    if (word.charCodeAt(0) < 58 && word.charCodeAt(0) > 47) {
+      cues.push({ weight: FUNCTION_WORD.weight, root: 0, partly: 1, forms: [] });
+      continue;
+    }
+    const isListed = functionWords.find(hash) >= 0;
+    if (isListed || isShort(word)) {
+      // Such a word is known by the words round it.
+      const forms = words.length === 1 ? [hash] : [];
+      if (i > 0) forms.push(pair(hashes[i - 1] as number, hash));
+      if (i + 1 < words.length) forms.push(pair(hash, hashes[i + 1] as number));
+      const { weight, partly } = isListed ? FUNCTION_WORD : SHORT_WORD;
+      cues.push({ weight, root: hash, partly, forms });
+    } else {
+      const singular = word.endsWith("s") ? word.slice(0, -1) : word;
+      cues.push({ weight: 1, root: hashOf(singular, 4), partly: 0.5, forms: [hashOf(singular, 6)] });
+    }
+  }
+  return cues;
+}
+
+/** In any language the commonest words are the shortest. Vowel signs are not counted. */
+function isShort(word: string): boolean {
+  return word.length <= 2 || (word.charCodeAt(0) > 0x7f && word.replace(/\p{M}/gu, "").length <= 2);
 }
 
 function pair(first: number, second: number): number {
   return mix(mix(5, first), second);
-}
-
-/** All that an example with these cues makes known. */
-export function keysOf({ topical, phrases }: Cues): Set<number> {
-  const keys = new Set(phrases);
-  for (const { root, forms } of topical) for (const key of [root, ...forms]) keys.add(key);
-  return keys;
-}
-
-/** The share of a message's topical words that are known. */
-export function knownShare({ topical }: Cues, knows: Knows): number {
-  let known = 0;
-  let all = 0;
-  for (const { weight, root, partly, forms } of topical) {
-    const isKnown = knows(root);
-    // An unknown character says as much as an unknown word.
-    all += isKnown ? weight : 1;
-    if (isKnown) known += forms.some(knows) ? weight : weight * partly;
-  }
-  return known && known / Math.min(all, known + MOST_UNKNOWN);
-}
-
-/**
- * From 0 to 1. `usual` is the known share of an example among the others of its label. It is low with five examples
- * and high with a hundred, which is what lets one threshold serve both.
- */
-export function familiarity(cues: Cues, knows: Knows, usual: number): number {
-  const { phrases } = cues;
-  const enough = 0.7 * Math.max(usual, 0.35);
-  const ratio = phrases.length > 0 ? phrases.filter(knows).length / phrases.length : knownShare(cues, knows) / enough;
-  return Math.min(1, ratio) ** 2.5;
 }

@@ -1,3 +1,4 @@
+import { Index } from "./hash-index.js";
 import { hashOf, mix } from "./words.js";
 
 // A feature is a hash whose two lowest bits give its kind. Each kind is normalised apart and has its own weight.
@@ -6,67 +7,98 @@ const KIND_WEIGHTS = [1, 0.7, 1.4, 1].map((weight, _, all) => weight / Math.hypo
 const STEM = 5;
 const NEARBY_WORDS = 4;
 const LONGEST_RUN = 5;
+/** From this many examples on, a pair or a run of letters that only one of them has is noise. */
+const PLENTY = 3000;
 
 /** A sparse vector: `values[i]` belongs to the feature numbered `ids[i]`. */
-export type Vector = { ids: Int32Array; values: Float32Array };
+export type Vector = { ids: Int32Array; values: Float32Array; length: number };
 
 /** The features that a model knows, and how much each tells. `unseen` is the rarity of any other. */
-export type Vocabulary = { ids: Map<number, number>; rarity: Float32Array; unseen: number };
+export type Vocabulary = { features: Int32Array; rarity: Float32Array; unseen: number };
 
-/** Words, pairs of neighbours, pairs near each other in either order, and runs of letters; sorted, with repeats. */
-export function featuresOf(words: string[]): Int32Array {
+/** Words, pairs of neighbours, pairs near each other in either order, and runs of letters, with repeats. */
+export function featuresOf(words: string[]): number[] {
   const features: number[] = [];
-  const add = (hash: number, kind: number): number => features.push((hash << 2) | kind);
   const stems = words.map((word) => hashOf(word, STEM));
-  words.forEach((word, i) => {
+  for (let i = 0; i < words.length; i++) {
+    const word = words[i] as string;
     const stem = stems[i] as number;
-    add(hashOf(word), WORD);
-    if (i > 0) add(mix(mix(1, stems[i - 1] as number), stem), PAIR);
-    for (const other of stems.slice(Math.max(0, i - NEARBY_WORDS), i)) {
-      add(mix(mix(2, Math.min(stem, other)), Math.max(stem, other)), NEARBY);
+    features.push((hashOf(word) << 2) | WORD);
+    if (i > 0) features.push((mix(mix(1, stems[i - 1] as number), stem) << 2) | PAIR);
+    for (let j = Math.max(0, i - NEARBY_WORDS); j < i; j++) {
+      const other = stems[j] as number;
+      features.push((mix(mix(2, Math.min(stem, other)), Math.max(stem, other)) << 2) | NEARBY);
     }
-    const padded = ` ${word} `;
-    for (let start = 0; start < padded.length; start++) {
-      let hash = mix(3, padded.charCodeAt(start));
-      for (let end = start + 1; end < start + LONGEST_RUN && end < padded.length; end++) {
-        hash = mix(hash, padded.charCodeAt(end));
-        add(hash, LETTERS);
+    // Runs include the space on either side of the word.
+    for (let start = -1; start < word.length; start++) {
+      let hash = mix(3, start < 0 ? 32 : word.charCodeAt(start));
+      for (let end = start + 1; end < start + LONGEST_RUN && end <= word.length; end++) {
+        hash = mix(hash, end < word.length ? word.charCodeAt(end) : 32);
+        features.push((hash << 2) | LETTERS);
       }
     }
-  });
-  return new Int32Array(features).sort();
-}
-
-export function isWord(feature: number): boolean {
-  return (feature & 3) === WORD;
-}
-
-/** A softened inverse document frequency. */
-export function rarityOf(examplesWith: number, examples: number): number {
-  return (1 + Math.log((examples + 1) / (examplesWith + 1))) ** 0.75;
-}
-
-/** TF-IDF. Unknown features count towards the length, so a text that is mostly unknown gives a short vector. */
-export function vectorOf(features: Int32Array, vocabulary: Vocabulary): Vector {
-  const ids = new Int32Array(features.length);
-  const values = new Float32Array(features.length);
-  const kinds: number[] = [];
-  const squares = [0, 0, 0, 0];
-  for (let start = 0, end = 0; start < features.length; start = end) {
-    const feature = features[start] as number;
-    while (end < features.length && features[end] === feature) end++;
-    const id = vocabulary.ids.get(feature);
-    const rarity = id === undefined ? vocabulary.unseen : (vocabulary.rarity[id] as number);
-    const value = end - start === 1 ? rarity : rarity * (1 + Math.log(end - start));
-    (squares[feature & 3] as number) += value * value;
-    if (id === undefined) continue;
-    ids[kinds.length] = id;
-    values[kinds.length] = value;
-    kinds.push(feature & 3);
   }
-  const scales = KIND_WEIGHTS.map((weight, kind) => weight / Math.sqrt(squares[kind] as number));
-  kinds.forEach((kind, i) => {
-    (values[i] as number) *= scales[kind] as number;
-  });
-  return { ids: ids.subarray(0, kinds.length), values: values.subarray(0, kinds.length) };
+  return features;
+}
+
+export function vocabularyOf(examples: number[][]): Vocabulary {
+  const index = new Index();
+  const counts: number[] = [];
+  const lastSeen: number[] = [];
+  for (const [example, features] of examples.entries()) {
+    for (const feature of features) {
+      const id = index.add(feature);
+      if (lastSeen[id] !== example) counts[id] = (counts[id] ?? 0) + 1;
+      lastSeen[id] = example;
+    }
+  }
+  const isKept = (id: number) =>
+    counts[id] !== 1 || examples.length < PLENTY || (index.keys[id] as number) % 4 === WORD;
+  // A softened inverse document frequency.
+  const rarityOf = (count: number) => (1 + Math.log((examples.length + 1) / (count + 1))) ** 0.75;
+  return {
+    features: Int32Array.from(index.keys.filter((_, id) => isKept(id))),
+    rarity: Float32Array.from(counts.filter((_, id) => isKept(id)).map(rarityOf)),
+    unseen: rarityOf(0),
+  };
+}
+
+/** Turns features into TF-IDF vectors. Unknown ones count towards the length, so a strange text gives a short vector. */
+export class Vectorizer {
+  private readonly index: Index;
+  private readonly counts: Uint16Array;
+  private readonly vector: Vector;
+
+  constructor(private readonly vocabulary: Vocabulary) {
+    const { length } = vocabulary.features;
+    this.index = new Index(vocabulary.features);
+    this.counts = new Uint16Array(length);
+    this.vector = { ids: new Int32Array(length), values: new Float32Array(length), length: 0 };
+  }
+
+  /** The vector is overwritten by the next call. */
+  vectorOf(features: number[]): Vector {
+    const { index, counts, vector } = this;
+    const { ids, values } = vector;
+    const { features: known, rarity, unseen } = this.vocabulary;
+    const squares = [0, 0, 0, 0];
+    let length = 0;
+    for (const feature of features) {
+      const id = index.find(feature);
+      if (id < 0) (squares[feature & 3] as number) += unseen * unseen;
+      else if ((counts[id] as number)++ === 0) ids[length++] = id;
+    }
+    for (let i = 0; i < length; i++) {
+      const id = ids[i] as number;
+      const count = counts[id] as number;
+      const value = (rarity[id] as number) * (count === 1 ? 1 : 1 + Math.log(count));
+      counts[id] = 0;
+      values[i] = value;
+      (squares[(known[id] as number) & 3] as number) += value * value;
+    }
+    const scales = KIND_WEIGHTS.map((weight, kind) => weight / Math.sqrt(squares[kind] as number));
+    for (let i = 0; i < length; i++) (values[i] as number) *= scales[(known[ids[i] as number] as number) & 3] as number;
+    vector.length = length;
+    return vector;
+  }
 }

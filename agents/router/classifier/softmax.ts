@@ -4,23 +4,27 @@ import type { Vector } from "./features.js";
 const DROPOUT = 0.65;
 /** How far the right label must lead before an example stops teaching. */
 const MARGIN = 3;
-const LEARNING_RATE = 3;
-/** Errors below this change no weights, which spares nearly all labels at nearly every step. */
-const NEGLIGIBLE = 0.005;
+const LEARNING_RATE = 4;
+/** A feature gets a weight for a label only after an error this large, so the model grows with the examples alone. */
+const NOTABLE = 0.2;
+/** An example with a smaller error changes nothing. */
+const NEGLIGIBLE = 0.01;
+/** Smaller weights are left out of the finished model. */
+const SLIGHT = 0.05;
 
-/** Writes each label's score for the first `length` features into `scores`. `weights` has one row for each feature. */
-export function score(weights: Float32Array, { ids, values }: Vector, length: number, scores: Float64Array): void {
-  const labels = scores.length;
+/** A sparse matrix. The weights of feature `f`, and the labels that they are for, lie from `starts[f]` to `ends[f]`. */
+export type Weights = { starts: Int32Array; ends: Int32Array; labels: Int32Array; values: Float32Array };
+
+export type Lesson = Vector & { label: number };
+
+/** Writes each label's score into `scores`. */
+export function score({ starts, ends, labels, values }: Weights, vector: Vector, scores: Float64Array): void {
   scores.fill(0);
-  // Two rows a pass halve the traffic to `scores`, and this loop is most of the training time.
-  for (let i = 0; i < length; i += 2) {
-    const paired = i + 1 < length;
-    const first = (ids[i] as number) * labels;
-    const second = paired ? (ids[i + 1] as number) * labels : first;
-    const x = values[i] as number;
-    const y = paired ? (values[i + 1] as number) : 0;
-    for (let k = 0; k < labels; k++) {
-      (scores[k] as number) += (weights[first + k] as number) * x + (weights[second + k] as number) * y;
+  for (let i = 0; i < vector.length; i++) {
+    const id = vector.ids[i] as number;
+    const x = vector.values[i] as number;
+    for (let at = starts[id] as number, end = ends[id] as number; at < end; at++) {
+      (scores[labels[at] as number] as number) += (values[at] as number) * x;
     }
   }
 }
@@ -29,7 +33,7 @@ export function score(weights: Float32Array, { ids, values }: Vector, length: nu
 export function softmax(scores: Float64Array): void {
   let top = -Infinity;
   let sum = 0;
-  for (let k = 0; k < scores.length; k++) top = Math.max(top, scores[k] as number);
+  for (let k = 0; k < scores.length; k++) if ((scores[k] as number) > top) top = scores[k] as number;
   for (let k = 0; k < scores.length; k++) {
     scores[k] = Math.exp((scores[k] as number) - top);
     sum += scores[k] as number;
@@ -37,20 +41,43 @@ export function softmax(scores: Float64Array): void {
   for (let k = 0; k < scores.length; k++) (scores[k] as number) /= sum;
 }
 
-/** Learns one softmax layer by stochastic gradient descent. It is seeded: the same examples give the same weights. */
-export class Learner {
-  readonly weights: Float32Array;
-  private readonly scores: Float64Array;
+/** Learns one softmax layer by stochastic gradient descent. It is seeded: the same lessons give the same weights. */
+export function learnWeights(lessons: Lesson[], features: number, labels: number): Weights {
+  // A few examples need many passes to be learnt at all; a great many need few.
+  const passes = Math.ceil(Math.max(3000 / lessons.length, Math.min(14, 200_000 / lessons.length), 4));
+  const learner = new Learner(lessons, features, labels);
+  const order = [...lessons];
+  for (let pass = 0; pass < passes; pass++) {
+    learner.shuffle(order);
+    for (const [i, lesson] of order.entries()) learner.learn(lesson, (pass + i / order.length) / passes);
+  }
+  return compact(learner.weights);
+}
+
+class Learner {
+  readonly weights: Weights;
+  /** Where each feature's room for weights ends, and where the room that no feature has begins. */
+  private readonly limits: Int32Array;
+  private used = 0;
+  private readonly errors: Float64Array;
   /** Added while learning only, so that a label is not preferred for having more examples. */
   private readonly priors: Float64Array;
   private readonly kept: Vector;
+  /** For each label, the last visit to a feature that found a weight for it. */
+  private readonly seen: Float64Array;
+  private visit = 0;
   private seed = 1;
 
-  constructor(features: number, examplesPerLabel: number[]) {
-    this.weights = new Float32Array(features * examplesPerLabel.length);
-    this.scores = new Float64Array(examplesPerLabel.length);
-    this.priors = Float64Array.from(examplesPerLabel, Math.log);
-    this.kept = { ids: new Int32Array(features), values: new Float32Array(features) };
+  constructor(lessons: Lesson[], features: number, labels: number) {
+    const ids = () => new Int32Array(features);
+    this.weights = { starts: ids(), ends: ids(), labels: ids(), values: new Float32Array(features) };
+    this.limits = ids();
+    this.kept = { ids: ids(), values: new Float32Array(features), length: 0 };
+    this.errors = new Float64Array(labels);
+    this.seen = new Float64Array(labels);
+    const sizes = new Float64Array(labels);
+    for (const { label } of lessons) (sizes[label] as number)++;
+    this.priors = sizes.map(Math.log);
   }
 
   shuffle(items: unknown[]): void {
@@ -61,30 +88,86 @@ export class Learner {
   }
 
   /** `progress` runs from 0 to 1 over the training, and the steps shrink with it. */
-  learn({ ids, values }: Vector, label: number, progress: number): void {
-    const { weights, scores, priors, kept } = this;
-    let length = 0;
-    for (let i = 0; i < ids.length; i++) {
+  learn({ ids, values, length, label }: Lesson, progress: number): void {
+    const { errors, priors, kept } = this;
+    let count = 0;
+    for (let i = 0; i < length; i++) {
       if (this.random() < DROPOUT) continue;
-      kept.ids[length] = ids[i] as number;
-      kept.values[length++] = (values[i] as number) / (1 - DROPOUT);
+      kept.ids[count] = ids[i] as number;
+      kept.values[count++] = (values[i] as number) / (1 - DROPOUT);
     }
-    score(weights, kept, length, scores);
-    for (let k = 0; k < scores.length; k++) (scores[k] as number) += priors[k] as number;
-    (scores[label] as number) -= MARGIN;
-    softmax(scores);
-    for (let k = 0; k < scores.length; k++) {
-      const error = (k === label ? 1 : 0) - (scores[k] as number);
-      if (Math.abs(error) < NEGLIGIBLE) continue;
-      const step = error * LEARNING_RATE * (1 - progress);
-      for (let i = 0; i < length; i++) {
-        (weights[(kept.ids[i] as number) * scores.length + k] as number) += step * (kept.values[i] as number);
-      }
+    kept.length = count;
+    score(this.weights, kept, errors);
+    for (let k = 0; k < errors.length; k++) (errors[k] as number) += priors[k] as number;
+    (errors[label] as number) -= MARGIN;
+    softmax(errors);
+    (errors[label] as number) -= 1;
+    if (-(errors[label] as number) < NEGLIGIBLE) return;
+    const notable = [label];
+    for (let k = 0; k < errors.length; k++) if ((errors[k] as number) > NOTABLE) notable.push(k);
+    const rate = -LEARNING_RATE * (1 - progress);
+    for (let i = 0; i < count; i++) this.adjust(kept.ids[i] as number, rate * (kept.values[i] as number), notable);
+  }
+
+  private adjust(feature: number, step: number, notable: number[]): void {
+    const { errors, seen } = this;
+    const { starts, ends, labels, values } = this.weights;
+    const visit = ++this.visit;
+    for (let at = starts[feature] as number, end = ends[feature] as number; at < end; at++) {
+      const label = labels[at] as number;
+      (values[at] as number) += step * (errors[label] as number);
+      seen[label] = visit;
     }
+    for (const label of notable)
+      if (seen[label] !== visit) this.append(feature, label, step * (errors[label] as number));
+  }
+
+  private append(feature: number, label: number, value: number): void {
+    const { weights } = this;
+    if (weights.ends[feature] === this.limits[feature]) this.relocate(feature);
+    const at = (weights.ends[feature] as number)++;
+    weights.labels[at] = label;
+    weights.values[at] = value;
+  }
+
+  /** Moves a feature's weights to where they have twice the room. */
+  private relocate(feature: number): void {
+    const { weights, used } = this;
+    const [start, end] = [weights.starts[feature] as number, weights.ends[feature] as number];
+    this.used += Math.min(2 * (end - start) || 4, this.errors.length);
+    if (this.used > weights.values.length) {
+      const { labels, values } = weights;
+      weights.labels = new Int32Array(2 * this.used);
+      weights.values = new Float32Array(2 * this.used);
+      weights.labels.set(labels);
+      weights.values.set(values);
+    }
+    weights.labels.copyWithin(used, start, end);
+    weights.values.copyWithin(used, start, end);
+    weights.starts[feature] = used;
+    weights.ends[feature] = used + end - start;
+    this.limits[feature] = this.used;
   }
 
   private random(): number {
     this.seed = (Math.imul(this.seed, 1664525) + 1013904223) | 0;
     return (this.seed >>> 0) / 2 ** 32;
   }
+}
+
+/** Drops slight weights and the gaps between features. */
+function compact({ starts, ends, labels, values }: Weights): Weights {
+  const kept = { labels: new Int32Array(labels.length), values: new Float32Array(values.length) };
+  let used = 0;
+  for (let feature = 0; feature < starts.length; feature++) {
+    const start = starts[feature] as number;
+    starts[feature] = used;
+    for (let at = start; at < (ends[feature] as number); at++) {
+      if (Math.abs(values[at] as number) < SLIGHT) continue;
+      kept.labels[used] = labels[at] as number;
+      kept.values[used++] = values[at] as number;
+    }
+    ends[feature] = used;
+  }
+  return { starts, ends, labels: kept.labels.slice(0, used), values: kept.values.slice(0, used) };
 }

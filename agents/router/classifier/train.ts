@@ -1,94 +1,72 @@
 import { pooled } from "../../../protocol/pool/pool.js";
-import { cuesOf, keysOf, knownShare } from "./familiarity.js";
-import { featuresOf, isWord, rarityOf, type Vocabulary, vectorOf } from "./features.js";
-import { Learner } from "./softmax.js";
+import { type Calibration, calibrate, type HeldOut } from "./calibration.js";
+import { topicsOf } from "./familiarity.js";
+import { featuresOf, Vectorizer, vocabularyOf } from "./features.js";
+import { functionWordsOf } from "./function-words.js";
+import { type Embedded, sample } from "./meanings.js";
+import { Scorer, type WordModel } from "./scorer.js";
+import { learnWeights } from "./softmax.js";
 import { wordsOf } from "./words.js";
 
 /** The texts of each label's examples. */
 export type Examples = Map<string, string[]>;
 
-/** All that training produces. Labels are numbered in the order of the examples. */
-export type Trained = {
-  features: Int32Array;
-  rarity: Float32Array;
-  unseen: number;
-  weights: Float32Array;
-  /** For each label, the keys that its examples make known. */
-  known: Int32Array[];
-  usualShare: number;
-};
+export type TrainingSet = { examples: Examples; embedded?: Embedded };
 
-/** Bounds the model at 96 MB: with more features than fit, the rarest go. */
-const MAX_WEIGHTS = 24e6;
-/** From this many examples on, a pair or a run of letters that only one of them has is noise. */
-const PLENTY = 3000;
+/** All that training produces. Labels are numbered in the order of the examples. */
+export type Trained = WordModel & { byWords: Calibration; withMeanings?: Calibration };
+
+/** `fold` says when the example is held out. A label's only text never is. */
+type Example = { text: string; label: number; words: string[]; features: number[]; fold?: number };
+
+const FOLDS = 5;
+/** No further fold is trained once this many examples have been held out, and no fold scores more than `MOST`. */
+const HELD_OUT = { enough: 500, most: 2000 };
 
 export const trainInPool = pooled(import.meta.url, train);
 
-export function train(examples: Examples): Trained {
-  const labels = [...examples.values()];
-  const sizes = labels.map((texts) => texts.length);
-  const vocabulary = chooseVocabulary(labels.flat(), MAX_WEIGHTS / labels.length);
-  const lessons = [];
-  for (const [label, texts] of labels.entries()) {
-    for (const text of texts) lessons.push({ label, ...vectorOf(featuresOf(wordsOf(text)), vocabulary) });
-  }
-  // A few examples need many passes to be learnt at all; a great many need few.
-  const passes = Math.ceil(Math.max(3000 / lessons.length, Math.min(20, 400_000 / lessons.length), 4));
-  const learner = new Learner(vocabulary.ids.size, sizes);
-  for (let pass = 0; pass < passes; pass++) {
-    learner.shuffle(lessons);
-    for (const [i, lesson] of lessons.entries()) {
-      learner.learn(lesson, lesson.label, (pass + i / lessons.length) / passes);
-    }
-  }
-  const { ids, rarity, unseen } = vocabulary;
-  return { features: Int32Array.from(ids.keys()), rarity, unseen, weights: learner.weights, ...study(labels) };
-}
-
-function chooseVocabulary(texts: string[], room: number): Vocabulary {
-  const counts = new Map<number, number>();
-  for (const text of texts) {
-    featuresOf(wordsOf(text)).forEach((feature, i, all) => {
-      if (i === 0 || feature !== all[i - 1]) counts.set(feature, (counts.get(feature) ?? 0) + 1);
+export function train({ examples, embedded }: TrainingSet): Trained {
+  const all = [...examples.values()].flatMap((texts, label) => {
+    // The copies of a text share a fold, or it would vouch for itself.
+    const places = new Map([...new Set(texts)].map((text, place) => [text, place]));
+    return texts.map((text): Example => {
+      const words = wordsOf(text);
+      const fold = places.size > 1 ? ((places.get(text) as number) + label) % FOLDS : undefined;
+      return { text, label, words, features: featuresOf(words), fold };
     });
-  }
-  const byCount: number[][] = [];
-  for (const [feature, count] of counts) {
-    if (count === 1 && texts.length >= PLENTY && !isWord(feature)) continue;
-    byCount[count] ??= [];
-    byCount[count].push(feature);
-  }
-  const ids = new Map<number, number>();
-  const rarity: number[] = [];
-  for (let count = byCount.length - 1; count > 0; count--) {
-    for (const feature of byCount[count]?.slice(0, Math.floor(room) - ids.size) ?? []) {
-      ids.set(feature, ids.size);
-      rarity.push(rarityOf(count, texts.length));
+  });
+  const functionWords = functionWordsOf(all.map(({ words }) => words));
+  const fit = (some: Example[]) => fitWords(some, examples.size, functionWords);
+
+  const heldOut: HeldOut[] = [];
+  for (let fold = 0; fold < FOLDS && heldOut.length < HELD_OUT.enough; fold++) {
+    const held = all.filter((example) => example.fold === fold);
+    if (held.length === 0) continue;
+    const rest = all.filter((example) => example.fold !== fold);
+    const texts = Array.from(examples, (): string[] => []);
+    for (const { text, label } of rest) texts[label]?.push(text);
+    const scorer = new Scorer(fit(rest), texts, embedded);
+    for (const { text, words, label } of sample(held, HELD_OUT.most)) {
+      heldOut.push({ label, scores: scorer.score(words, embedded?.vectors.get(text)) });
     }
   }
-  return { ids, rarity: new Float32Array(rarity), unseen: rarityOf(0, texts.length) };
+  // Words alone are calibrated too, for a message that the embedding model fails on.
+  const wordsAlone = heldOut.map(({ label, scores }) => ({ label, scores: { ...scores, meanings: undefined } }));
+  const perLabel = all.length / examples.size;
+  return {
+    ...fit(all),
+    byWords: calibrate(wordsAlone, false, perLabel),
+    withMeanings: embedded && calibrate(heldOut, true, perLabel),
+  };
 }
 
-/** Notes what each label's examples are about, and how well each example is known from the others. */
-function study(labels: string[][]): Pick<Trained, "known" | "usualShare"> {
-  const known: Int32Array[] = [];
-  let shares = 0;
-  let examples = 0;
-  for (const texts of labels) {
-    const counts = new Map<number, number>();
-    const all = [];
-    // A repeated example would vouch for itself.
-    for (const text of new Set(texts)) {
-      const cues = cuesOf(wordsOf(text));
-      for (const key of keysOf(cues)) counts.set(key, (counts.get(key) ?? 0) + 1);
-      if (cues.topical.length > 0) all.push(cues);
-    }
-    for (const cues of all) {
-      shares += knownShare(cues, (key) => (counts.get(key) ?? 0) > 1);
-    }
-    examples += all.length;
-    known.push(Int32Array.from(counts.keys()));
-  }
-  return { known, usualShare: shares / (examples || 1) };
+function fitWords(examples: Example[], labels: number, functionWords: Set<string>): WordModel {
+  const vocabulary = vocabularyOf(examples.map(({ features }) => features));
+  const vectorizer = new Vectorizer(vocabulary);
+  const lessons = examples.map(({ features, label }) => {
+    const { ids, values, length } = vectorizer.vectorOf(features);
+    return { ids: ids.slice(0, length), values: values.slice(0, length), length, label };
+  });
+  const weights = learnWeights(lessons, vocabulary.features.length, labels);
+  return { vocabulary, weights, topics: topicsOf(examples, functionWords) };
 }
