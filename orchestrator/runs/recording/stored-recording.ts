@@ -15,7 +15,6 @@ import type { Logger } from "../../log.js";
 import type { Mask } from "../mask.js";
 import type { Owners } from "../owners.js";
 import { Tasks } from "../tasks.js";
-import type { WaitLists } from "../waits/lists.js";
 import { RunWaits, type RunWaitsDeps } from "../waits/run-waits.js";
 import { Descriptions, type DescriptionsDeps } from "./descriptions.js";
 import { StepLog } from "./step-log.js";
@@ -34,7 +33,6 @@ export interface StoredRecordingDeps extends DescriptionsDeps, RunWaitsDeps {
   mask: Mask;
   owners: Pick<Owners, "confirm">;
   remote(): Pick<Remote, "catchUp"> | undefined;
-  lists: Pick<WaitLists, "beside">;
   secrets: Secrets;
   log: Logger;
 }

@@ -15,6 +15,7 @@ import type { Mask } from "../mask.js";
 import { readAll, stepsOf } from "../records.js";
 import { checkerOf } from "./answers.js";
 import { type Ledger, lapse, type StoredWait, shown } from "./ledger.js";
+import type { WaitLists } from "./lists.js";
 
 /** A hundred years. A longer wait is a mistake, such as a date given for a length of time. */
 const LONGEST_WAIT = 36_500 * 86_400_000;
@@ -23,6 +24,7 @@ export interface RunWaitsDeps {
   store(): Promise<Store>;
   mask: Mask;
   ledger: Ledger;
+  lists: Pick<WaitLists, "migrate" | "beside">;
   events: Pick<Events, "announce">;
 }
 
@@ -125,7 +127,8 @@ export class RunWaits {
       await ledger.list(wait);
       return wait;
     }
-    const made = await draft();
+    // The first wait of a store marks it as migrated, while that is still cheap.
+    const [made] = await Promise.all([draft(), this.deps.lists.migrate()]);
     if (lapse(made)) made.decision = lapse(made);
     if (!(await ledger.write(made, 0))) return this.open(id, draft);
     await ledger.list(made);
