@@ -36,6 +36,7 @@ export const builtins: Builtins = {
   catalog,
   modes: ["router", "pipeline", "debate"],
   modelAgent: "agent",
+  mcpClient: "mcp",
   stores: { volatile: "memory", lasting: "sqlite", clustered: "nats" },
   adapt: (object) => (isLanguageModel(object) ? fromLanguageModel(object) : undefined),
   instrument: startTracing,

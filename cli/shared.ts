@@ -1,12 +1,14 @@
 import { once } from "node:events";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Conclave, ConclaveOptions } from "../index.js";
+import { loadEnvFile } from "./env-file.js";
 import { logDestination } from "./print.js";
 
 export interface CommonOptions {
   config: string;
   logLevel?: ConclaveOptions["logLevel"];
   nats?: string;
+  inspect?: string;
   watch?: boolean;
 }
 
@@ -16,7 +18,9 @@ export function command(program: Command, usage: string): Command {
   return program
     .command(usage)
     .option("-c, --config <file>", "the config file", "conclave.yaml")
-    .addOption(new Option("--log-level <level>", "overrides the config's logLevel").choices(levels));
+    .addOption(new Option("--log-level <level>", "overrides the config's logLevel").choices(levels))
+    .option("--inspect <plugin>", "makes a sandboxed plugin wait for a debugger on port 9229")
+    .hook("preAction", (_, action) => loadEnvFile(action));
 }
 
 export function positiveInteger(text: string): number {
@@ -34,7 +38,7 @@ export function portNumber(text: string): number {
  * a second signal ends the process at once.
  */
 export async function withApp<T>(
-  { config, logLevel, nats }: CommonOptions,
+  { config, logLevel, nats, inspect }: CommonOptions,
   work: (app: Conclave, stop: AbortSignal) => Promise<T>,
   options: ConclaveOptions = {},
 ): Promise<T> {
@@ -44,6 +48,7 @@ export async function withApp<T>(
     logTo: logDestination(),
     logLevel,
     nats,
+    inspect,
     ...options,
   });
   const stop = new AbortController();

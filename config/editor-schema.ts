@@ -1,6 +1,7 @@
 import { type ZodType, z } from "zod";
 import type { JsonObject } from "../protocol/json.js";
 import type { ConfigScope, Plugin } from "../protocol/plugin/plugin.js";
+import { McpServer } from "./mcp-servers.js";
 import type { PluginLibrary } from "./plan.js";
 import { Config, Settings } from "./schema.js";
 
@@ -54,6 +55,7 @@ export async function editorSchema({ catalog, modes, modelAgent }: PluginLibrary
     ...file,
     properties: {
       ...file.properties,
+      mcpServers: { type: ["object", "null"], additionalProperties: convert(McpServer) },
       plugins: entries,
       agents: entries,
       store: ref("entry"),

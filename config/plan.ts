@@ -7,6 +7,7 @@ import { checkSettings, type Problem } from "../protocol/settings/problems.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
 import { type Discovered, discover, isPath, type Located, locatePackage, locatePath } from "./discovery.js";
 import { displayPath, type Source } from "./document.js";
+import { entryOf, McpServer } from "./mcp-servers.js";
 import { noSuchPlugin } from "./names.js";
 import { NatsSettings } from "./nats.js";
 import { Config, Name, Settings } from "./schema.js";
@@ -34,6 +35,8 @@ export interface Entry extends Omit<Settings, "use" | "middleware" | "permission
   /** An installed package that the config never names. Being installed is no licence to listen to users' messages. */
   isUnlisted: boolean;
   isolation: Isolation;
+  /** Its process waits for a debugger. */
+  inspect?: boolean;
   /** Absent for trusted code, which may call anything. */
   permissions: Permissions | undefined;
   /** What is wrong with the grants of an inline plugin, unless it turns out to declare `spawns`. */
@@ -70,6 +73,8 @@ export interface PluginLibrary {
   modes: string[];
   /** The plugin for an entry that has `model`, and no `use` or `mode`. */
   modelAgent: string;
+  /** The plugin for an entry of `mcpServers`. */
+  mcpClient: string;
   /** The stores for a config that names none: by default, if a run can pause, and with NATS. */
   stores: { volatile: string; lasting: string; clustered: string };
   /** Turns another library's object, such as a provider's model, into a plugin. Gives undefined for anything else. */
@@ -81,6 +86,7 @@ export interface PlanOptions {
   defaultStore?: string;
   changes: Map<string, Change>;
   nats?: string;
+  inspect?: string;
 }
 
 export function makePlan(source: Source, options: PlanOptions): Plan {
@@ -126,6 +132,7 @@ class Planner {
         isOn,
       );
     }
+    if (this.options.inspect !== undefined) this.inspect(this.options.inspect);
     if (config.entry !== undefined) this.requireName(config.entry, ["entry"]);
     const middleware = everywhere.filter(isOn);
     return {
@@ -140,6 +147,15 @@ class Planner {
     };
   }
 
+  /** A plugin that stands at a breakpoint must not be taken for a stuck one. */
+  private inspect(name: string): void {
+    const entry = this.entries.get(name);
+    const patient = { timeout: Infinity, startTimeout: Infinity, grace: 2 ** 30, warm: true, workers: 1 };
+    if (!entry) this.requireName(name, []);
+    else if (entry.isolation === "process") Object.assign(entry, patient, { inspect: true });
+    else this.report(entry.at, "--inspect needs isolation: process");
+  }
+
   private lastingStore(): Entry | undefined {
     const { config, options, entries } = this;
     if (config.store || config.nats || options.defaultStore) return undefined;
@@ -151,12 +167,13 @@ class Planner {
   /** Collects every name: from the file, from changes made while running, from discovery, and the store. */
   private gather(): void {
     const { config, written, options } = this;
-    for (const section of ["plugins", "agents"] as const) {
+    for (const section of ["mcpServers", "plugins", "agents"] as const) {
       for (const [name, value] of Object.entries(config[section] ?? {})) {
         const at = [section, name];
-        if (written.has(name))
-          this.report(at, `the name "${name}" is taken by both plugins.${name} and agents.${name}`);
-        else written.set(name, { fields: this.expand(value), at });
+        const holder = written.get(name)?.at.join(".");
+        if (holder) this.report(at, `the name "${name}" is taken by both ${holder} and ${at.join(".")}`);
+        else if (section !== "mcpServers") written.set(name, { fields: this.expand(value), at });
+        else written.set(name, { fields: entryOf(this.check(McpServer, value, at), options.library.mcpClient), at });
       }
     }
     for (const [name, { isPackage }] of this.discovered) {

@@ -97,6 +97,7 @@ export const Config = z.strictObject({
   limits: Limits.prefault({}),
   drain: duration.default(30_000).describe("How long calls in flight get on a reload or close"),
   logLevel: LogLevel.optional(),
+  mcpServers: Entries.describe("MCP servers as desktop clients write them; each becomes a plugin"),
   plugins: Entries,
   agents: Entries,
 });

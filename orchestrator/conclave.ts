@@ -37,6 +37,8 @@ export interface ConclaveOptions {
   lazy?: boolean;
   /** Connects to no NATS server, and loads every group's plugins here, as for checking a config. */
   offline?: boolean;
+  /** A `process` plugin that waits for a debugger before it loads. It gets the network, and has no time limits. */
+  inspect?: string;
   /** Overrides the config's NATS URL. */
   nats?: string;
   /** With NATS: the groups that this process hosts. */
@@ -84,7 +86,7 @@ export class Conclave {
       typeof config === "string" ? readSource(config, env, secrets) : objectSource(config, dir);
     const replan: Replan = async (changes, known) => {
       const source = known ?? (await read());
-      const plan = makePlan(source, { library: builtins, defaultStore, nats, changes });
+      const plan = makePlan(source, { library: builtins, defaultStore, nats, changes, inspect: options.inspect });
       if (options.offline) plan.config.nats = undefined;
       secrets.collect([source.value, nats, ...changes.values()]);
       for (const name of [...plan.entries.values()].flatMap((entry) => entry.permissions?.env ?? [])) {

@@ -106,6 +106,7 @@ export class Loader {
       maxPayload: this.plan.config.limits.payload,
       idempotent: this.entry.idempotent,
       startTimeout: this.entry.startTimeout,
+      inspect: this.entry.inspect,
       permissions: this.entry.permissions ?? NO_PERMISSIONS,
     };
   }

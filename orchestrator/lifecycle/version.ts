@@ -183,12 +183,14 @@ export class Version {
     try {
       await step();
     } catch (thrown) {
-      const { code, message } = ConclaveError.from(thrown);
+      const { code, message, cause } = ConclaveError.from(thrown);
+      // The stack that helps is the plugin's own, and not that of the host which passed its error on.
+      const hasGuestStack = this.entry.isolation !== "inline" && Object(cause).stack;
       const verb = from === "discovered" ? "load" : "start";
       const text = this.deps.secrets.redact(
         `"${this.entry.name}" failed to ${verb}: ${this.loader.locate(message, thrown)}`,
       );
-      this.failure = new ConclaveError(code, text, { cause: thrown });
+      this.failure = new ConclaveError(code, text, { cause: hasGuestStack ? cause : thrown });
       await this.release();
       if (canMove(this.state, "failed")) this.move("failed");
     }

@@ -53,6 +53,8 @@ export interface Placement {
   warm?: boolean;
   idempotent?: boolean;
   startTimeout?: number;
+  /** Its process waits for a debugger. */
+  inspect?: boolean;
   workers: number;
   maxMemory: number;
   maxPayload: number;

@@ -156,6 +156,31 @@ describe("a stdio server", () => {
   });
 });
 
+describe("mcpServers, as a desktop client writes it", () => {
+  it("mounts each server that is not disabled, in the sandbox", async () => {
+    const url = await serve(createMcpHandler(fragileServer).fetch);
+    const path = join(project({ "private.txt": "private" }), "private.txt");
+    const mcpServers = {
+      local: { type: "stdio", ...fragile, env: {}, autoApprove: ["read"], permissions },
+      remote: { type: "http", url, env: {} },
+      off: { command: "no-such-program", disabled: true },
+    };
+    const app = await start({ mcpServers });
+    await expect(app.request("local.read", { path })).rejects.toThrow(/ENOENT|EACCES/);
+    expect(await app.request("remote.read", { path })).toBe("private");
+    expect(app.plugin("off")?.state).toBe("disabled");
+  });
+
+  it.each([
+    [{ mcpServers: { a: { type: "sse", url: "http://a.test" } } }, "mcpServers.a.type"],
+    [{ mcpServers: { a: { command: "a", timeout: 60 } } }, /mcpServers.a.timeout.*needs a unit/],
+    [{ mcpServers: { a: null } }, "mcpServers.a"],
+    [{ mcpServers: { a: { command: "a" } }, plugins: { a: "calculator" } }, "both mcpServers.a and plugins.a"],
+  ])("refuses %j", async (config, reason) => {
+    await expect(start(config)).rejects.toThrow(reason);
+  });
+});
+
 describe("an HTTP server", () => {
   it("gets the config's headers, and a new session when it has forgotten the old one", async () => {
     const sessions = new Map<string, WebStandardStreamableHTTPServerTransport>();

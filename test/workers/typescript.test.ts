@@ -1,5 +1,6 @@
+import { WebSocket } from "undici";
 import { describe, expect, test } from "vitest";
-import { cli, project, startProject, writeFiles } from "../support.js";
+import { cli, project, start, startProject, writeFiles } from "../support.js";
 import { startPlugins } from "./support.js";
 
 async function resultOf(files: Record<string, string>, settings: object = {}, rest: object = {}) {
@@ -152,3 +153,43 @@ test("the command line gives a load error with its file and line", async () => {
 
   expect(stderr).toContain("p.ts:2: no key");
 });
+
+test("the command line reads the .env beside the config, of which a plugin sees only what it is granted", async () => {
+  const cwd = project({
+    "app/conclave.yaml": `agents: { main: { use: ./p.ts, config: "\${WORD}", permissions: { env: [GRANTED, SET] } } }`,
+    "app/.env": '\uFEFFWORD="two words"\r\n# comment\r\nexport GRANTED=yes\r\nOTHER=no\r\nSET=file\r\n',
+    "app/p.ts": "export default (_, ctx) => [ctx.config, process.env];",
+  });
+  const { stdout } = await cli(["run", "x", "-c", "app/conclave.yaml"], { cwd, env: { SET: "shell" } });
+  expect(JSON.parse(stdout)).toEqual(["two words", { GRANTED: "yes", SET: "shell" }]);
+});
+
+test.runIf(process.platform === "linux" && process.env.CONCLAVE_SANDBOX !== "none")(
+  "a debugger attaches to a sandboxed plugin, which still cannot read the project",
+  async () => {
+    const dir = project({
+      "private.txt": "private",
+      "p.ts": `import { readFileSync } from "node:fs";
+        export default () => { debugger; return readFileSync("private.txt", "utf8"); };`,
+    });
+    process.debugPort = 0;
+    let announce = (_url: string) => {};
+    const url = new Promise<string>((resolve) => (announce = resolve));
+    const logTo = { write: (line: string) => line.match(/ws:[\w/.:-]+/)?.map(announce) };
+    const starting = start({ plugins: { main: "./p.ts" } }, { dir, inspect: "main", logLevel: "info", logTo });
+    const socket = new WebSocket(await url);
+    const send = (method: string) => socket.send(JSON.stringify({ id: 1, method }));
+    const events: string[] = [];
+    socket.onopen = () => ["Debugger.enable", "Runtime.runIfWaitingForDebugger"].map(send);
+    socket.onmessage = ({ data }) => {
+      const { method, params } = JSON.parse(data);
+      if (params?.url?.includes("conclave-program")) events.push(atob(params.sourceMapURL.split(",")[1]));
+      if (method === "Debugger.paused" && events.push("paused")) send("Debugger.resume");
+    };
+    expect(await (await starting).run(null)).toMatchObject({
+      error: { message: expect.stringMatching(/ENOENT|EACCES/) },
+    });
+    expect(events).toEqual([expect.stringContaining("p.ts"), "paused"]);
+    socket.close();
+  },
+);

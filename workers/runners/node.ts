@@ -56,18 +56,24 @@ export async function checkNode(sandbox: Sandbox, { name, permissions }: Pick<Gr
 /** Node in the system's sandbox, with its own permission model as a second layer. The caller removes `guest.home`. */
 export async function nodeCommand(
   sandbox: Sandbox,
-  grantee: Grantee,
+  { inspect, ...asked }: Grantee & { inspect?: boolean },
   { folders, links }: Pick<Bundle, "folders" | "links">,
   main = [GUEST],
 ): Promise<NodeCommand> {
+  // A debugger needs a port. It also needs Node's permission model off, which leaves the system's sandbox alone.
+  const grantee = inspect ? { ...asked, permissions: { ...asked.permissions, network: true, addons: true } } : asked;
   const { name, permissions, maxMemory } = grantee;
   const node = [process.execPath, `--max-old-space-size=${Math.ceil(maxMemory / 2 ** 20)}`, "--max-semi-space-size=8"];
+  if (inspect) node.push(`--inspect-wait=127.0.0.1:${process.debugPort}`);
   const env = [...permissions.env, ...(permissions.spawn ? ["PATH"] : [])].filter((each) => each in process.env);
   const granted = policyOf(grantee);
   if (permissions.spawn) return { ...unconfined(granted, [...node, ...main]), name, guest: { env }, pinned: [] };
 
   const { wrapper } = await sandbox.detect();
   const holdsFiles = wrapper !== undefined && process.platform === "linux";
+  if (inspect && !holdsFiles) {
+    throw new ConclaveError("INVALID_CONFIG", `to debug "${name}" on this host, give it permissions: { spawn: true }`);
+  }
   const hosts = Array.isArray(granted.network) ? granted.network : undefined;
   const read = [...GUEST_NEEDS, ...folders, ...granted.read];
   const named = withRealPaths(permissions.read);
@@ -84,7 +90,7 @@ export async function nodeCommand(
       links,
       env: { ...granted.env, ...(hosts && { NODE_CHANNEL_FD: String(CHANNEL_FD) }) },
     };
-    const words = [...node, ...permissionFlags(policy), ...main];
+    const words = [...node, ...(inspect ? [] : permissionFlags(policy)), ...main];
     const command = wrapper
       ? await sandbox.confine({ ...policy, read: [...hostRuntime(), ...policy.read] }, words)
       : unconfined(policy, words);
