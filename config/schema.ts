@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { approvalSetting } from "../protocol/conditions/approval.js";
 import { DEFAULT_MAX_PAYLOAD } from "../protocol/json.js";
 import { ISOLATIONS } from "../protocol/plugin/placement.js";
 import { host } from "../protocol/settings/hosts.js";
@@ -69,7 +70,9 @@ export const Settings = z.strictObject({
   priority: z.number().default(0).describe("Of its event subscriptions; higher runs first"),
   logLevel: LogLevel.optional(),
   budget: Budget.optional(),
-  approval: z.boolean().default(false).describe("Each call waits for `conclave approve`"),
+  approval: approvalSetting
+    .default(false)
+    .describe("Each call, or each that meets `when`, waits for `conclave approve`"),
 });
 export type Settings = z.infer<typeof Settings>;
 

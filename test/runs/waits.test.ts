@@ -143,6 +143,20 @@ describe("an approval", () => {
     await expect(app.runs.approve("r", { reject: true })).rejects.toThrow(/approved with an edit by ana .*one item/);
   });
 
+  test.each([
+    [{ amount: 100 }, undefined],
+    [{ amount: 101 }, "PAUSED"],
+    [{ amount: "lots" }, "PAUSED"],
+    [{ amuont: 5 }, "PAUSED"],
+  ])("with a condition, for %j: %s", async (input, code) => {
+    const app = await shop({ when: { amount: { gt: 100 } } });
+    expect(((await app.run(input)) as any).error?.code).toBe(code);
+  });
+
+  test("with a faulty condition stops the start", async () => {
+    await expect(shop({ when: { amount: { over: 100 } } })).rejects.toThrow("must be one of eq");
+  });
+
   test("of a stage has a condition too, and expires as a rejection", async () => {
     const approval = { when: { "input.amount": { gt: 100 } }, expires: "20ms" };
     const app = await recorded({
