@@ -1,11 +1,13 @@
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import type { Context } from "conclave-agents";
 import OpenAI from "openai";
-import { expect, test } from "vitest";
-import { until } from "../support.js";
+import { expect, test, vi } from "vitest";
 import { type Bearer, servedWithAuth } from "./identities.js";
 
 const CUSTOMERS = 200;
+
+/** Asks seldom, since all the customers ask at once. */
+const until = <T>(check: () => T | Promise<T>) => vi.waitUntil(check, { interval: 500, timeout: 240_000 });
 
 /**
  * Sends one message, and gives all that came back. Every customer uses the same conversation id, key and claimed user,

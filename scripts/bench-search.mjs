@@ -1,0 +1,64 @@
+// Times searches and totals on a SQLite store of generated runs: node scripts/bench-search.mjs [runs]
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createConclave } from "../dist/index.js";
+
+const RUNS = Number(process.argv[2] ?? 1_000_000);
+const SPAN = 28 * 86_400_000;
+const first = Date.now() - SPAN;
+
+/** Twelve words of 5,000, the first of which are by far the most common, and an order number. */
+function record(n) {
+  const words = Array.from({ length: 12 }, (_, at) => `w${Math.floor(5000 ** ((n * 0.618034 + at * 0.414214) % 1))}`);
+  const details = { agent: `desk${n % 77}`, label: `label${n % 77}`, by: n % 20 ? "classifier" : "fallback" };
+  const startedAt = Math.floor(first + (n * SPAN) / RUNS);
+  return {
+    ...{ format: 1, id: `r${n}`, agent: "main", status: n % 1000 ? "done" : "failed", attempts: 1, crashes: 0 },
+    ...{ input: `${words.join(" ")} A${n}`, startedAt, endedAt: startedAt + (n % 900) },
+    result: { ok: true, output: "Thank you.", details, usage: { inputTokens: 90, outputTokens: 20 } },
+  };
+}
+
+async function time(name, work) {
+  const times = [];
+  for (let round = 0; round < 5; round++) {
+    const start = performance.now();
+    await work();
+    times.push(performance.now() - start);
+  }
+  const [least, , median] = times.sort((a, b) => a - b);
+  console.log(`${name.padEnd(56)} median ${median.toFixed(1)} ms, least ${least.toFixed(1)} ms`);
+}
+
+const dir = mkdtempSync(join(tmpdir(), "conclave-search-"));
+const app = await createConclave({ store: "sqlite", agents: { main: () => 1 } }, { dir });
+try {
+  const store = await app.store();
+  for (let from = 0; from < RUNS; from += 2000) {
+    const batch = Array.from({ length: Math.min(2000, RUNS - from) }, (_, at) => record(from + at));
+    await Promise.all(batch.map((run) => store.put(["runs"], run.id, run)));
+  }
+  await app.run("hello", { user: "ada", conversation: "c" });
+  const start = performance.now();
+  await app.runs.totals();
+  console.log(`indexing ${RUNS} runs from nothing took ${((performance.now() - start) / 1000).toFixed(1)} s`);
+
+  const filters = [
+    { user: "ada" },
+    { conversation: "c" },
+    { status: "failed" },
+    { answeredBy: "desk5" },
+    { label: "label5", decidedBy: "fallback" },
+    { since: first, until: first + 3_600_000 },
+    { words: "w1 w2" },
+    { words: "A7" },
+    { words: "absent" },
+    { label: "label5", answeredBy: "desk6" },
+  ];
+  for (const filter of filters) await time(JSON.stringify(filter), () => app.runs.list({ ...filter, agents: ["main"] }));
+  await time("totals of 28 days", () => app.runs.totals());
+} finally {
+  await app.close();
+  rmSync(dir, { recursive: true });
+}
