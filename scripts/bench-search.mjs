@@ -22,13 +22,15 @@ function record(n) {
 
 async function time(name, work) {
   const times = [];
+  const before = process.cpuUsage();
   for (let round = 0; round < 5; round++) {
     const start = performance.now();
     await work();
     times.push(performance.now() - start);
   }
-  const [least, , median] = times.sort((a, b) => a - b);
-  console.log(`${name.padEnd(56)} median ${median.toFixed(1)} ms, least ${least.toFixed(1)} ms`);
+  const { user, system } = process.cpuUsage(before);
+  const [, , median] = times.sort((a, b) => a - b);
+  console.log(`${name.padEnd(56)} median ${median.toFixed(1)} ms, CPU ${((user + system) / 5000).toFixed(1)} ms`);
 }
 
 const dir = mkdtempSync(join(tmpdir(), "conclave-search-"));
@@ -56,7 +58,8 @@ try {
     { words: "absent" },
     { label: "label5", answeredBy: "desk6" },
   ];
-  for (const filter of filters) await time(JSON.stringify(filter), () => app.runs.list({ ...filter, agents: ["main"] }));
+  for (const filter of filters)
+    await time(JSON.stringify(filter), () => app.runs.list({ ...filter, agents: ["main"] }));
   await time("totals of 28 days", () => app.runs.totals());
 } finally {
   await app.close();

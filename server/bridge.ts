@@ -1,7 +1,7 @@
 import { request as httpRequest, type IncomingMessage, type Server } from "node:http";
 import { type Duplex, duplexPair, Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
 import type { ReadableStream } from "node:stream/web";
+import { ConclaveError } from "../protocol/errors.js";
 import { whenAborted } from "../protocol/util/signals.js";
 
 /** These describe one connection, so they are passed on in neither direction. */
@@ -37,7 +37,9 @@ export async function fetchFrom(
   );
   if (body && !passed["content-length"]) outgoing.setHeader("transfer-encoding", "chunked");
   // A body that fails to arrive destroys the request, and `answered` reports that.
-  pipeline(body ? Readable.fromWeb(body as ReadableStream) : [], outgoing).catch(() => {});
+  Readable.from(bodyOf(request))
+    .on("error", (error) => outgoing.destroy(error))
+    .pipe(outgoing);
   const unwatch = whenAborted(signal, disconnect);
   near.once("close", unwatch);
 
@@ -55,4 +57,20 @@ export async function fetchFrom(
     return new Response(Readable.toWeb(incoming) as ReadableStream<Uint8Array>, init);
   incoming.resume();
   return new Response(null, init);
+}
+
+/** A body that the host has read already would leave the server waiting for bytes that never come. */
+async function* bodyOf({ body, bodyUsed, headers }: Request): AsyncGenerator<Uint8Array> {
+  const declared = Number(headers.get("content-length") ?? Number.NaN);
+  let length = 0;
+  for await (const chunk of body && !bodyUsed ? (body as ReadableStream<Uint8Array>) : []) {
+    length += chunk.length;
+    if (length > declared) break;
+    yield chunk;
+  }
+  if (!bodyUsed && (Number.isNaN(declared) || length === declared)) return;
+  throw new ConclaveError(
+    "INVALID_CONFIG",
+    "the body was read already; mount the handler before any body parser, such as express.json()",
+  );
 }

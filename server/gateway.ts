@@ -3,11 +3,12 @@ import { setMaxListeners } from "node:events";
 import { createRequire } from "node:module";
 import { setImmediate } from "node:timers/promises";
 import type { Conclave, ConversationId, RunOptions, RunRecord } from "../index.js";
-import { failure } from "../protocol/call/replies.js";
 import { ConclaveError, isRetryable } from "../protocol/errors.js";
+import { isJsonObject } from "../protocol/json.js";
 import type { Description, Result } from "../protocol/plugin/context.js";
 import { type PausedDetails, questionReply } from "../protocol/plugin/waits.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
+import { ActiveRuns, type RunIdentity, type Work } from "./active-runs.js";
 import { type Caller, forbidden, mayRead, nameOf, requireRole, runIdFor } from "./identity/caller.js";
 import { DailyBudget } from "./identity/daily-budget.js";
 import { Limits } from "./identity/limits.js";
@@ -37,9 +38,6 @@ export type ClientRunOptions = Pick<
   "agent" | "runId" | "conversation" | "user" | "history" | "timeout" | "traceparent" | "onChunk"
 >;
 
-type RunIdentity = Pick<RunRecord, "id" | "user" | "conversation">;
-type Work = (signal: AbortSignal) => Promise<Result>;
-
 /**
  * Every protocol starts its runs here. The gateway decides which agents clients may call, whose a run is, what its
  * caller is shown, how many runs may be active, and which run a retry rejoins.
@@ -48,7 +46,7 @@ export class Gateway {
   readonly limits: Limits;
   private readonly budget: DailyBudget;
   private readonly draining = new AbortController();
-  private readonly activeRuns = new Map<ActiveRun, RunIdentity>();
+  private readonly activeRuns = new ActiveRuns();
   private readonly repeats: Repeats;
   private readonly maxRuns: number;
 
@@ -134,7 +132,7 @@ export class Gateway {
     const { caller } = client;
     const arrived = Date.now();
     this.requireOpen();
-    const settings = await this.optionsFor(requested, caller);
+    const settings = await this.optionsFor(input, requested, caller);
     const { user, conversation, timeout } = settings;
     const joined = await this.repeats.joinOrStart(input, settings, client, (runId, isRepeat) => {
       const active = this.launch({ id: runId, user, conversation }, caller, (signal) => {
@@ -157,7 +155,7 @@ export class Gateway {
   /** Resolves once the run is recorded. With NATS a worker takes it; without, it runs here. */
   async queue(input: unknown, requested: ClientRunOptions, client: Client): Promise<string> {
     const { app } = this;
-    const settings = await this.optionsFor(requested, client.caller);
+    const settings = await this.optionsFor(input, requested, client.caller);
     const { runId = randomUUID(), user, conversation } = settings;
     const options = { ...settings, runId };
     if (app.cluster) {
@@ -188,7 +186,7 @@ export class Gateway {
   /** Cancels a run by its id, or by the caller's key for it, and gives the id. */
   async cancel(named: string, caller: Caller): Promise<string> {
     const ids = [named, runIdFor(caller, named)];
-    const results = await this.stop((run) => ids.includes(run.id) && mayRead(caller, run));
+    const results = await this.activeRuns.stop((run) => ids.includes(run.id) && mayRead(caller, run));
     const stopped = results.find((result) => !result.ok && result.error.code === "CANCELLED");
     if (stopped) return stopped.runId;
     const { id, status } = await this.record(named, caller);
@@ -198,7 +196,7 @@ export class Gateway {
   }
 
   async deleteConversation(id: ConversationId): Promise<void> {
-    await this.stop(({ user, conversation }) => user === id.user && conversation === id.conversation);
+    await this.activeRuns.stop(({ user, conversation }) => user === id.user && conversation === id.conversation);
     await this.budget.carryOver(id);
     await this.app.conversations.delete(id);
   }
@@ -207,16 +205,17 @@ export class Gateway {
   async drain(): Promise<void> {
     this.draining.abort();
     await this.app.close();
-    await Promise.all([...this.activeRuns.keys()].map(({ result }) => result));
+    await this.activeRuns.settled();
     await noticeDisconnects();
     await setImmediate();
   }
 
   /** A verified caller's run is their own, whatever the request says. */
-  private async optionsFor(requested: ClientRunOptions, caller: Caller): Promise<RunOptions> {
+  private async optionsFor(input: unknown, requested: ClientRunOptions, caller: Caller): Promise<RunOptions> {
     const { agent = this.app.entry, runId: key, onChunk } = requested;
     const { user, claims } = caller;
-    requireRole(caller, "customer");
+    // A model agent's `step` answers with its tool results and reasoning.
+    requireRole(caller, isJsonObject(input) && input.$op === "step" ? "staff" : "customer");
     this.requireAgent(agent);
     if (user === undefined) return { ...requested, agent };
     const runId = key === undefined ? undefined : runIdFor(caller, key);
@@ -228,25 +227,7 @@ export class Gateway {
 
   private launch(run: RunIdentity, caller: Caller, work: Work): ActiveRun {
     this.requireRoom();
-    const release = this.limits.holdRun(caller);
-    const stop = new AbortController();
-    // The work starts a moment later, so that the caller has its handle before the first chunk.
-    const result = setImmediate(stop.signal)
-      .then(work)
-      .catch((error) => failure(run.id, ConclaveError.from(error, "UNAVAILABLE")))
-      .finally(() => {
-        this.activeRuns.delete(active);
-        release?.();
-      });
-    const active: ActiveRun = { runId: run.id, result, cancel: () => stop.abort() };
-    this.activeRuns.set(active, run);
-    return active;
-  }
-
-  private stop(isChosen: (run: RunIdentity) => boolean): Promise<Result[]> {
-    const chosen = [...this.activeRuns].filter(([, run]) => isChosen(run)).map(([active]) => active);
-    for (const active of chosen) active.cancel();
-    return Promise.all(chosen.map(({ result }) => result));
+    return this.activeRuns.launch(run, work, this.limits.holdRun(caller));
   }
 
   exposes(name: string): boolean {

@@ -74,7 +74,11 @@ export async function createHandler<Extra = unknown>(
       // Some hosts, such as Express, have taken the base off already.
       const path = `${pathname}/`.startsWith(`${basePath}/`) ? pathname.slice(basePath.length) || "/" : pathname;
       const onConnect = (socket: object) => senders.set(socket, { request, extra: extra as Extra });
-      return fetchFrom(http.server, request, path + search, onConnect);
+      return fetchFrom(http.server, request, path + search, onConnect).catch((error) => {
+        if (!(error instanceof ConclaveError)) throw error;
+        app.log.error(error.message);
+        return Response.json({ error }, { status: 500 });
+      });
     },
     async close() {
       await gateway.drain();

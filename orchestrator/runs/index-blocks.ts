@@ -9,7 +9,7 @@ import { count, type Tallies } from "./totals.js";
 export type Block = { from: number; through: number; size: number; parts: Record<string, Json> };
 
 /** The number is that of the layout. A version with another builds its own index from the start. */
-const ROOT: Space = ["run-index", "2"];
+const ROOT: Space = ["run-index", "3"];
 /** Names the parts of each block, so that they can be pruned. */
 const BLOCKS: Space = [...ROOT, "blocks"];
 /** Holds this part of each block that has it, under the block's `from`. */
@@ -105,6 +105,11 @@ export class PartReader {
   async get(from: number): Promise<Json | undefined> {
     if (from === this.head.from) return this.head.parts[this.name];
     return (await this.store.get(this.space, String(from)))?.value;
+  }
+
+  /** Nothing waits for this, as it only saves time later. */
+  drop(from: number): void {
+    this.store.delete(this.space, String(from)).catch(() => {});
   }
 
   private async turnPage(): Promise<void> {

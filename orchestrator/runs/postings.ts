@@ -3,18 +3,21 @@
 
 /** Nearly every search names one of these fields, so each has a part of its own, which stays small. */
 const OWN_PART = /^(status|agent|inConversation|decidedBy)=/;
+/** Most runs with one of these statuses are soon rewritten. Each has a part of its own, to be dropped when all have been. */
+const TRANSIENT = /^status=(queued|running|paused)$/;
 const BUCKETS = 64;
 /** Above this many runs, a bitmap is shorter than a list of positions. */
 const DENSE = 64;
 
 /** Where a term's runs are written: in which part of a block, and after which tag in it. */
-export type Address = { part: string; tag: string };
+export type Address = { part: string; tag: string; isTransient: boolean };
 
 export function addressOf(term: string): Address {
   let fnv = 0x811c9dc5;
   for (let at = 0; at < term.length; at++) fnv = Math.imul(fnv ^ term.charCodeAt(at), 0x01000193);
-  const part = OWN_PART.exec(term)?.[1] ?? `terms-${(fnv >>> 11) % BUCKETS}`;
-  return { part, tag: ` ${(fnv >>> 17).toString(36)}:` };
+  const isTransient = TRANSIENT.test(term);
+  const part = (isTransient ? term : OWN_PART.exec(term)?.[1]) ?? `terms-${(fnv >>> 11) % BUCKETS}`;
+  return { part, isTransient, tag: ` ${(fnv >>> 17).toString(36)}:` };
 }
 
 /** The parts of a block whose runs have these terms. */

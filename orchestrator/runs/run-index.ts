@@ -3,7 +3,7 @@ import type { Store, Stored } from "../../protocol/plugin/store.js";
 import type { Logger } from "../log.js";
 import { advance, BLOCK_RUNS, type Block, PAGE, PartReader, readHead } from "./index-blocks.js";
 import { LISTED_RUNS, readListing, shorterListing } from "./listings.js";
-import { addressOf, readPostings } from "./postings.js";
+import { type Address, addressOf, readPostings } from "./postings.js";
 import { RUNS, type RunRecord, type RunStatus, scan } from "./records.js";
 import { groupsOf, type RunFilter } from "./run-filter.js";
 import type { Tasks } from "./tasks.js";
@@ -133,14 +133,16 @@ async function* search(store: Store, head: Block, query: Query, before: number):
     return readers.get(name) as PartReader;
   };
   const groups = query.groups.map((terms) => terms.map(addressOf));
+  const transient = groups.flat().filter(({ isTransient }) => isTransient);
+  const runsAt = async ({ part, tag }: Address, from: number): Promise<bigint> => {
+    const found = await reader(part).seek(from);
+    return found?.from === from ? readPostings(found.value as string, tag) : 0n;
+  };
   const passing = async (from: number): Promise<bigint> => {
-    let runs = -1n;
+    let runs = BigInt.asUintN(BLOCK_RUNS, -1n);
     for (const group of groups) {
       let any = 0n;
-      for (const { part, tag } of group) {
-        const found = await reader(part).seek(from);
-        if (found?.from === from) any |= readPostings(found.value as string, tag);
-      }
+      for (const address of group) any |= await runsAt(address, from);
       runs &= any;
       if (!runs) break;
     }
@@ -153,8 +155,20 @@ async function* search(store: Store, head: Block, query: Query, before: number):
     const runs = last < since || first >= until ? 0n : await passing(span.from);
     if (!runs) continue;
     const revisions = ((await reader("revisions").get(span.from)) ?? []) as number[];
-    const bits = BigInt.asUintN(BLOCK_RUNS, runs).toString(2);
-    yield* readRecords(store, revisions.filter((at, n) => at < before && bits.at(-1 - n) === "1").reverse());
+    const among = (bitmap: bigint) => {
+      const bits = bitmap.toString(2);
+      return revisions.filter((_, n) => bits.at(-1 - n) === "1");
+    };
+    const wanted = among(runs).filter((revision) => revision < before);
+    const lapsed = new Set(wanted);
+    for await (const stored of readRecords(store, wanted.reverse())) {
+      lapsed.delete(stored.revision);
+      yield stored;
+    }
+    for (const address of transient) {
+      const entries = among(await runsAt(address, span.from));
+      if (entries.length > 0 && entries.every((revision) => lapsed.has(revision))) reader(address.part).drop(span.from);
+    }
   }
 }
 

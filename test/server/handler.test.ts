@@ -84,3 +84,12 @@ test("the entry points for bundlers export all that the package's own do", async
   expect(await names("#bundled/index.js")).toEqual(await names("#index.js"));
   expect(await names("#bundled/server.js")).toEqual(await names("#server/index.js"));
 });
+
+test("behind a body parser, a request fails at once and names the fix", async () => {
+  const listener = getRequestListener((await handlerOf(() => 1)).fetch, { overrideGlobalObjects: false });
+  const server = express().use(express.json(), listener).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => void server.close().closeAllConnections());
+  const { call } = client(`http://127.0.0.1:${(server.address() as AddressInfo).port}${BASE}`);
+  expect((await call("/v1/runs", { input: 1 }, ADA)).body.error.message).toContain("before any body parser");
+});

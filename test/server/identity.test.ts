@@ -94,6 +94,15 @@ test("a customer sees the reply, and nothing of how it was made or why it failed
   }
 });
 
+test("a customer cannot step through a model agent, which would show its tool results", async () => {
+  const { ada, sam } = await servedWithAuth({
+    plugins: { llm: () => ({ text: "hi" }) },
+    agents: { main: { model: "llm" } },
+  });
+  const step = { input: { $op: "step", input: "hello" }, conversation: "c" };
+  expect([(await ada.call("/v1/runs", step)).status, (await sam.call("/v1/runs", step)).status]).toEqual([403, 200]);
+});
+
 test("a key names a run for its customer alone", async () => {
   const { ada, bob } = await servedWithAuth({ agents: { main: echo } });
   const send = ({ call }: typeof ada, input: string) => call("/v1/runs", { input }, { "idempotency-key": "k" });

@@ -114,3 +114,18 @@ test("runs are found by route, time and words, alone or together, and counted by
   ]);
   expect(await app.runs.totals({ since: day + 1001 * 86_400 })).toMatchObject([{ runs: 800 }]);
 });
+
+test("runs that were indexed while they ran are looked for only once after they end", async () => {
+  const app = await start({ store: "memory", agents });
+  const store = await app.store();
+  const records = await seed(store, 2000);
+  const write = (status: string, some: typeof records) =>
+    Promise.all(some.map((record) => store.put(["runs"], record.id, { ...record, status })));
+  await write("queued", records);
+  await app.runs.totals();
+  await write("done", records.slice(1));
+  await app.runs.totals();
+  const list = vi.spyOn(store, "list");
+  expect(await allIds(app, { status: "queued" })).toEqual(["r1999"]);
+  expect(list.mock.calls.length).toBeLessThan(700);
+});

@@ -1,0 +1,44 @@
+import { setImmediate } from "node:timers/promises";
+import type { RunRecord } from "../index.js";
+import { failure } from "../protocol/call/replies.js";
+import { ConclaveError } from "../protocol/errors.js";
+import type { Dispose, Result } from "../protocol/plugin/context.js";
+import type { ActiveRun } from "./repeats.js";
+
+export type RunIdentity = Pick<RunRecord, "id" | "user" | "conversation">;
+export type Work = (signal: AbortSignal) => Promise<Result>;
+
+/** The runs that this server is working on. */
+export class ActiveRuns {
+  private readonly runs = new Map<ActiveRun, RunIdentity>();
+
+  get size(): number {
+    return this.runs.size;
+  }
+
+  launch(run: RunIdentity, work: Work, onEnd?: Dispose): ActiveRun {
+    const stop = new AbortController();
+    // The work starts a moment later, so that the caller has its handle before the first chunk.
+    const result = setImmediate(stop.signal)
+      .then(work)
+      .catch((error) => failure(run.id, ConclaveError.from(error, "UNAVAILABLE")))
+      .finally(() => {
+        this.runs.delete(active);
+        onEnd?.();
+      });
+    const active: ActiveRun = { runId: run.id, result, cancel: () => stop.abort() };
+    this.runs.set(active, run);
+    return active;
+  }
+
+  /** Cancels the chosen runs, and gives their Results. */
+  stop(isChosen: (run: RunIdentity) => boolean): Promise<Result[]> {
+    const chosen = [...this.runs].filter(([, run]) => isChosen(run)).map(([active]) => active);
+    for (const active of chosen) active.cancel();
+    return Promise.all(chosen.map(({ result }) => result));
+  }
+
+  async settled(): Promise<void> {
+    await Promise.all([...this.runs.keys()].map(({ result }) => result));
+  }
+}
