@@ -1,5 +1,5 @@
-import { appendFile, mkdir } from "node:fs/promises";
-import { dirname, resolve } from "node:path";
+import { appendFile } from "node:fs/promises";
+import { resolve } from "node:path";
 import type { Context } from "conclave-agents/plugin";
 import { type Ticket, textOf } from "./ticket.ts";
 
@@ -7,7 +7,6 @@ import { type Ticket, textOf } from "./ticket.ts";
 export default async function human(ticket: Ticket, ctx: Context<{ queue: string }>): Promise<string> {
   const queue = resolve(ctx.dir, ctx.config.queue);
   const entry = { run: ctx.runId, conversation: ctx.conversation, text: textOf(ticket), history: ctx.history };
-  await mkdir(dirname(queue), { recursive: true, mode: 0o700 });
-  await appendFile(queue, `${JSON.stringify(entry)}\n`, { mode: 0o600 });
+  await appendFile(queue, `${JSON.stringify(entry)}\n`);
   return "I have passed this to a person, who will write back to you.";
 }

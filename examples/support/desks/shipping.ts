@@ -1,5 +1,6 @@
 import type { Context } from "conclave-agents/plugin";
-import { orderNumber, readData, type Ticket } from "./ticket.ts";
+import orders from "../data/orders.json" with { type: "json" };
+import { orderNumber, type Ticket } from "./ticket.ts";
 
 type Order = {
   item: string;
@@ -8,10 +9,10 @@ type Order = {
   tracking?: string;
 };
 
-export default async function shipping(ticket: Ticket, ctx: Context): Promise<string> {
+export default function shipping(ticket: Ticket, ctx: Context): string {
   const id = orderNumber(ticket);
   if (!id) return "What is your order number? It looks like A-1042.";
-  const order = (await readData<Record<string, Order>>(ctx, "orders.json"))[id];
+  const order = (orders as Record<string, Order>)[id];
   if (!order) return `I cannot find order ${id}. Could you check the number?`;
 
   const subject = `Order ${id} (${order.item})`;

@@ -1,7 +1,3 @@
-import { readFile } from "node:fs/promises";
-import { join } from "node:path";
-import type { Context } from "conclave-agents/plugin";
-
 /** A desk gets what the router got: the text, or a whole row of tickets.csv. */
 export type Ticket = string | { text: string };
 
@@ -13,8 +9,4 @@ export function textOf(ticket: Ticket): string {
 export function orderNumber(ticket: Ticket): string | undefined {
   const digits = /(?:\bA[- ]?|#|\border |^\s*)(\d{4})\b/i.exec(textOf(ticket))?.[1];
   return digits && `A-${digits}`;
-}
-
-export async function readData<T>(ctx: Context, name: string): Promise<T> {
-  return JSON.parse(new TextDecoder().decode(await readFile(join(ctx.dir, "data", name))));
 }
