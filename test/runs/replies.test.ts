@@ -1,6 +1,7 @@
 import { scriptedModel } from "conclave-agents/testing";
 import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
+import { servedWithAuth } from "../server/identities.js";
 import { served } from "../server/support.js";
 import { cli, gate, project, start, until } from "../support.js";
 
@@ -127,6 +128,24 @@ test("over HTTP, waits are listed, answered and kept", async () => {
   const decided = { id: question, decision: { by: "ana", answer: 1 } };
   expect((await call("/v1/decisions")).body).toMatchObject({ waits: [decided], total: 1 });
   expect((await call("/v1/runs/r")).body).toMatchObject({ waits: [decided, { text: "Why?" }] });
+});
+
+test("a customer answers only their own question, and staff answer under their verified name", async () => {
+  const main = async (_: unknown, ctx: any) => [
+    await ctx.question({ text: "Yours?" }),
+    await ctx.question({ text: "Is this fraud?", to: "staff" }),
+  ];
+  const { app, ada, bob, sam } = await servedWithAuth({ agents: { main } });
+  const { runId } = (await ada.call("/v1/runs", { input: null })).body;
+  const path = `/v1/runs/${runId}/answer`;
+  expect(await bob.call(path, { value: "bob" })).toMatchObject({ status: 404 });
+  expect(JSON.stringify((await ada.call(path, { value: "ada" })).body)).not.toContain("fraud");
+  const question = (await sam.call("/v1/waits?to=staff")).body.waits[0].id;
+  for (const named of [{}, { question }]) {
+    expect(await ada.call(path, { value: "no", ...named })).toMatchObject({ status: 404 });
+  }
+  expect((await sam.call(path, { value: "sam", by: "the boss" })).body).toMatchObject({ output: ["ada", "sam"] });
+  expect((await app.runs.decisions()).waits.map(({ decision }) => decision?.by)).toEqual(["ada", "sam"]);
 });
 
 test.each(["wait", "stream"])("an approved run goes on when the approver hangs up: %s", async (mode) => {

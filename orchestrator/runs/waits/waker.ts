@@ -100,6 +100,11 @@ export class Waker {
   private async wake({ runId, wait }: Filed): Promise<boolean> {
     const { ledger, recorder, continuations, registry } = this.deps;
     const found = await recorder.find(runId);
+    // A process that died between storing a decision and listing it has left the lists behind.
+    if (!wait)
+      await Promise.all(
+        (await ledger.ofRun(runId)).map((each) => each.decision && each.createdAt && ledger.list(each)),
+      );
     if (!found || (found.record.result && found.record.status !== "paused")) return true;
     const { record, revision } = found;
     if (wait && !(await ledger.expireIfDue(wait)).decision) return false;
