@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { readFileSync, statSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { dirname, extname } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type { ImportKind, Loader, OnLoadResult, OnResolveArgs, OnResolveResult, PluginBuild } from "esbuild";
@@ -7,7 +7,7 @@ import type { Isolation } from "../../protocol/plugin/placement.js";
 import { CODE, type ImportAccess } from "./access.js";
 import { type CompileError, compile } from "./compile.js";
 import { GENERATED, generate, mainModule, type Recipe, scopeModule } from "./generated.js";
-import { realPath } from "./paths.js";
+import { isFile, realPath } from "./paths.js";
 import type { Fault, Module, Program } from "./program.js";
 import { type Resolution, Resolver, UNHOOKED } from "./resolve.js";
 import { requiredBy, resolvedBy, SCOPE, withScope } from "./scope.js";
@@ -106,7 +106,7 @@ export class Build {
     let text: string | undefined;
     let fault = this.access.checkPath(file);
     try {
-      if (!fault && !statSync(file, { throwIfNoEntry: false })?.isFile()) throw new Error("there is no such file");
+      if (!fault && !isFile(file)) throw new Error("there is no such file");
       text = fault ? undefined : readFileSync(file, "utf8");
       fault ??= this.access.checkText(file, text as string);
     } catch (error) {

@@ -1,4 +1,4 @@
-import { type Dirent, readdirSync, realpathSync } from "node:fs";
+import { type Dirent, readdirSync, realpathSync, statSync } from "node:fs";
 import { join, sep } from "node:path";
 
 /** Whether `path` is `folder` or lies below it. Both are absolute and normal. */
@@ -13,6 +13,10 @@ export function realPath(path: string): string {
   } catch {
     return path;
   }
+}
+
+export function isFile(path: string): boolean {
+  return statSync(path, { throwIfNoEntry: false })?.isFile() ?? false;
 }
 
 /** Each path as it was written and as it really is: code may come to a file by either. */

@@ -4,7 +4,7 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import type { ImportKind, PluginBuild } from "esbuild";
 import type { Isolation } from "../../protocol/plugin/placement.js";
 import { CODE, type ImportAccess } from "./access.js";
-import { realPath } from "./paths.js";
+import { isFile, realPath } from "./paths.js";
 import { CONTRACT, type Fault } from "./program.js";
 
 /** Where an import leads: to a file of the program, to a module that the platform loads, or nowhere. */
@@ -34,7 +34,11 @@ export class Resolver {
     const request = specifier.startsWith("file:") ? fileURLToPath(specifier) : specifier;
     const isPackage = !isPath && access.packages.add(specifier, folder);
     const borrows = !isPackage && /^zod(\/|$)/.test(specifier) && access.packages.add(specifier, HERE);
-    const found = await build.resolve(request, { kind, resolveDir: borrows ? HERE : folder, pluginData: UNHOOKED });
+    // Most imports name their file exactly, and a question to esbuild makes it read the folders anew.
+    const found =
+      isPath && isFile(resolve(folder, request))
+        ? { path: resolve(folder, request), external: false }
+        : await build.resolve(request, { kind, resolveDir: borrows ? HERE : folder, pluginData: UNHOOKED });
     if (!found.path || found.external) {
       return isPath ? this.missing(resolve(folder, request), kind) : notFound("it is not installed or exported", kind);
     }
