@@ -69,7 +69,10 @@ export class CallTracker implements Tracker {
     const log = slot?.version.log ?? this.deps.log;
     const fields = { run: run.id, duration: Math.round(duration * 100) / 100 };
     if (!error) return void log.debug(fields, "call finished");
+    // The deploy has logged a failure to load.
+    const failedToLoad = error === slot?.version.failure && !slot.version.instance;
     const isNew =
+      !failedToLoad &&
       !this.logged.has(error) &&
       !this.logged.has(error.cause as ConclaveError) &&
       error.code !== "CANCELLED" &&

@@ -1,8 +1,9 @@
-import { existsSync, mkdirSync, symlinkSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { cpSync, existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, test } from "vitest";
-import { project, startProject, writeFiles } from "../support.js";
+import { project, ROOT, startProject, writeFiles } from "../support.js";
 import { startPlugins } from "./support.js";
 
 function pack(at: string, code: string, manifest = {}) {
@@ -119,4 +120,14 @@ test("an unchanged plugin starts no worker until it is called, and its reference
   await again.app.close();
   expect(again.logs.map(({ msg }) => msg)).not.toContain("loaded");
   await expect(startPlugins(dir, { p: plugins.p })).rejects.toThrow(/config\.to.*other/);
+});
+
+test("a plugin fails to load, with the reason, if the supervisor's own module is broken", () => {
+  const cwd = project({ "conclave.yaml": "plugins: { main: ./p.js }", "p.js": "export default () => 1;" });
+  const copy = project();
+  for (const part of ["dist", "package.json"]) cpSync(join(ROOT, part), join(copy, part), { recursive: true });
+  symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));
+  writeFiles(copy, { "dist/workers/runners/supervisor.js": 'throw new Error("damaged");' });
+  const { stderr } = spawnSync(process.execPath, [join(copy, "dist/cli/main.js"), "check"], { cwd, timeout: 25_000 });
+  expect(String(stderr)).toMatch(/"main" failed to load: .*could not be started: damaged/);
 });

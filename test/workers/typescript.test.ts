@@ -144,14 +144,14 @@ test("a reload notices that tsconfig.json points a path elsewhere", async () => 
   expect(await app.run(null)).toMatchObject({ output: "b" });
 });
 
-test("the command line gives a load error with its file and line", async () => {
+test("the command line gives a load error with its file and line, once in the log and once as the result", async () => {
   const cwd = project({
     "conclave.yaml": "agents: { main: ./p.ts }",
     "p.ts": 'type A = 1;\nthrow new Error("no key");',
   });
   const { stderr } = await cli(["run", "x"], { cwd });
 
-  expect(stderr).toContain("p.ts:2: no key");
+  expect(stderr.match(/(p\.ts:2: )?no key/g)).toEqual(["p.ts:2: no key", "p.ts:2: no key"]);
 });
 
 test("the command line reads the .env beside the config, of which a plugin sees only what it is granted", async () => {

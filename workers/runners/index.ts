@@ -105,7 +105,8 @@ export class Runners {
   async close(): Promise<void> {
     const { supervisor, spare } = this;
     this.supervisor = this.spare = undefined;
-    await supervisor?.run([urlOf("./supervisor.js"), "shutDown"]);
+    // A supervisor that did not load has nothing to shut down, and its workers have reported why.
+    await supervisor?.run([urlOf("./supervisor.js"), "shutDown"]).catch(() => {});
     await Promise.all([supervisor?.destroy(), spare?.destroy()]);
   }
 }
