@@ -3,7 +3,7 @@ import { retrySettings } from "../../plugins/middleware/attempts.js";
 import { approvalSetting } from "../../protocol/conditions/approval.js";
 import type { Json } from "../../protocol/json.js";
 import type { ConfigScope } from "../../protocol/plugin/plugin.js";
-import { duration, pluginName } from "../../protocol/settings/schemas.js";
+import { duration, period, pluginName } from "../../protocol/settings/schemas.js";
 
 /** A template is taken as written, since `z.json()` would drop a key called `__proto__`. */
 export const template = (z.unknown() as z.ZodType<Json>).refine(
@@ -14,6 +14,7 @@ export const template = (z.unknown() as z.ZodType<Json>).refine(
 export function stageSchema(scope: ConfigScope) {
   const agent = pluginName(scope);
   const id = z.string().min(1);
+  const delay = period.superRefine(() => scope.requireRecording()).optional();
   return z.union(
     [
       agent,
@@ -26,6 +27,14 @@ export function stageSchema(scope: ConfigScope) {
         enabled: z.boolean().optional(),
         each: z.union([z.string(), z.literal(true)], { error: "must be the path of a list, or true" }).optional(),
         concurrency: z.int().positive().optional(),
+        delay: delay.describe("The run sleeps this long before the stage"),
+        repeat: z
+          .strictObject({
+            until: template.optional().describe("A condition, in which the stage's id is the last pass's output"),
+            max: z.int().positive(),
+            delay: delay.describe("The run sleeps this long between passes"),
+          })
+          .optional(),
         details: z.boolean().optional(),
         retry: z
           .union([z.int().nonnegative(), retrySettings], {

@@ -126,7 +126,7 @@ function compileStage(
   reportProblem: ReportProblem,
 ) {
   const at = (...keys: ConfigPath): ConfigPath => ["stages", stage.position, ...keys];
-  const { needs, each, when, input } = config;
+  const { needs, each, when, input, repeat } = config;
   const previous = stageIndex.stages[stage.position - 1];
   if (needs === undefined && previous) stage.waitsFor.set(previous, at());
   for (const [i, id] of [needs ?? []].flat().entries()) {
@@ -143,14 +143,19 @@ function compileStage(
     if (typeof read !== "string") stage.waitsFor.set(read, place);
     else if (read !== "input") readsItem = true;
   };
-  const names = stageIndex.names(each ? Object.keys(VARIABLES) : ["input"], onRead);
+  const variables = each ? Object.keys(VARIABLES) : ["input"];
+  const names = stageIndex.names(variables, onRead);
   const condition = when === undefined ? undefined : compileCondition(when, names, at("when"));
   const conditions = readsItem ? { itemWhen: condition } : { when: condition };
+  // Only in `until` may a stage read itself, and it does not wait for that.
+  const untilNames = stageIndex.names(variables, (read, place) => read === stage || onRead(read, place));
+  const holds = repeat?.until === undefined ? undefined : compileCondition(repeat.until, untilNames, at("repeat", "until"));
   stage.work = compileStageRunner(stage.id, config, {
     ...conditions,
+    until: holds && { holds, position: stage.position },
     input: input === undefined ? undefined : compileMapping(input, names, at("input")),
     list: typeof each === "string" ? compilePath(each, stageIndex.names(["input"], onRead), at("each")) : undefined,
-    streams: streams && !each,
+    streams: streams && !each && !repeat,
     hearsHistory: !stage.needs.length,
   });
 }

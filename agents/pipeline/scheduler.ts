@@ -2,9 +2,10 @@ import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Context } from "../../protocol/plugin/context.js";
 import type { Stage, StageGraph } from "./graph.js";
-import { type PipelineState, withOrigin } from "./work.js";
+import type { PipelineState } from "./state.js";
+import { withOrigin } from "./work.js";
 
-/** `details` lists at most this many tolerated failures, but counts them all. */
+/** `details` lists at most this many tolerated failures, and as many repeats. It counts all that went wrong. */
 const MAX_LISTED = 100;
 
 /** Runs a graph once. A stage starts when the last stage that it waits for ends, so each starts exactly once. */
@@ -18,6 +19,8 @@ export class Scheduler implements PipelineState {
   private skipped: Map<Stage, Json> | undefined;
   private recovered: JsonObject[] | undefined;
   private failures = 0;
+  private repeats: JsonObject[] | undefined;
+  private reachedMax = 0;
   private stop: AbortController | undefined;
 
   constructor(
@@ -50,6 +53,13 @@ export class Scheduler implements PipelineState {
     this.ctx.log.warn({ step, code, fallback }, `${fallback ? "falling back" : "skipping"} after: ${message}`);
     this.recovered ??= [];
     this.recovered.push({ step, error: { code, message }, ...(fallback && { fallback }) });
+  }
+
+  noteRepeat(step: string, passes: number, reachedMax: boolean): void {
+    this.repeats ??= [];
+    if (this.repeats.length < MAX_LISTED) this.repeats.push({ step, passes, reachedMax });
+    if (reachedMax && ++this.reachedMax <= MAX_LISTED)
+      this.ctx.log.warn({ step }, `"until" did not hold after ${passes} passes (max); going on with the last output`);
   }
 
   private start(stage: Stage): void {
@@ -93,13 +103,14 @@ export class Scheduler implements PipelineState {
   }
 
   private end(error = this.pause): void {
-    const { ctx, skipped, recovered, failures } = this;
+    const { ctx, skipped, recovered, failures, repeats, reachedMax } = this;
     const { stages, output } = this.graph;
     this.isOver = true;
     this.stop?.abort(error);
     try {
       if (skipped) ctx.setDetails({ skipped: stages.filter((stage) => skipped.has(stage)).map(({ id }) => id) });
       if (recovered) ctx.setDetails({ failures, recovered });
+      if (repeats) ctx.setDetails({ repeats, reachedMax });
       if (error) this.reject(error);
       else this.resolve(output ? output(this) : this.handedOnBy(stages[stages.length - 1] as Stage));
     } catch (thrown) {

@@ -1,11 +1,13 @@
 import { attempt, retrySettings, StreamWatch } from "../../plugins/middleware/attempts.js";
 import { reword } from "../../plugins/middleware/reword.js";
 import { approvalFor } from "../../protocol/conditions/approval.js";
-import { kindOf, type PathValues, type Reader } from "../../protocol/conditions/mapping.js";
+import { kindOf, type Reader } from "../../protocol/conditions/mapping.js";
 import { ConclaveError, type ErrorCode, type ErrorData, isInterruption } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Context, RequestOptions } from "../../protocol/plugin/context.js";
 import type { StageConfig } from "./config.js";
+import { repeated, type Until } from "./repeat.js";
+import type { PipelineState, Task } from "./state.js";
 
 const DEFAULT_CONCURRENCY = 8;
 const DEFAULT_RETRY = retrySettings.parse({});
@@ -21,17 +23,6 @@ const FINAL_CODES = new Set<ErrorCode>([
   "REJECTED",
 ]);
 
-/** One run of the pipeline, as its stages see it. */
-export interface PipelineState extends PathValues {
-  readonly ctx: Context;
-  /** True once the run has failed, after which no stage may start. */
-  readonly isOver: boolean;
-  /** Aborts when the run fails or is stopped. */
-  readonly signal: AbortSignal;
-  /** Records a failure that the pipeline tolerates. */
-  recover(step: string, error: ErrorData, fallback?: string): void;
-}
-
 /**
  * Runs one stage on the outputs of the stages that it needs. Resolves to undefined if the stage is skipped, and never
  * throws synchronously.
@@ -44,17 +35,16 @@ type CompiledSettings = {
   itemWhen?: Reader<boolean>;
   input?: Reader;
   list?: Reader;
+  until?: Until;
   streams: boolean;
   hearsHistory: boolean;
 };
 
-/** One call of a stage's agent: for the whole stage, or for one item of an `each`. */
-type Task = (received: Json, run: PipelineState, values: PathValues, step: string) => Promise<Json | undefined>;
-
 export function compileStageRunner(id: string, config: StageConfig, parts: CompiledSettings): StageRunner {
-  const { enabled = true, each, concurrency = DEFAULT_CONCURRENCY } = config;
+  const { enabled = true, each, delay, repeat, concurrency = DEFAULT_CONCURRENCY } = config;
   if (!enabled) return async () => undefined;
-  const task = compileTask(config, parts, each ? parts.itemWhen : parts.when);
+  const once = each ? compileTask(config, parts, parts.itemWhen) : compileTask(config, parts, parts.when, delay);
+  const task = repeat ? repeated(once, compileTask(config, { ...parts, input: undefined }), config, parts.until) : once;
   if (!each) return (received, run) => task(received, run, run, id);
 
   return async (received, run) => {
@@ -62,6 +52,7 @@ export function compileStageRunner(id: string, config: StageConfig, parts: Compi
     const items = parts.list ? parts.list(run) : received;
     if (items === null) return undefined;
     if (!Array.isArray(items)) throw new ConclaveError("INVALID_INPUT", `"each" needs a list, not ${kindOf(items)}`);
+    if (delay) await run.ctx.sleep(delay, { step: id });
     const { input, outputs } = run;
     return forEach(items, concurrency, run, (item, index) =>
       task(item, run, { input, outputs, item, index }, `${id}[${index}]`),
@@ -69,7 +60,7 @@ export function compileStageRunner(id: string, config: StageConfig, parts: Compi
   };
 }
 
-function compileTask(config: StageConfig, parts: CompiledSettings, when: Reader<boolean> | undefined): Task {
+function compileTask(config: StageConfig, parts: CompiledSettings, when?: Reader<boolean>, delay?: number): Task {
   const { agent, timeout, approval, details, onError = "fail" } = config;
   const retry = typeof config.retry === "number" ? { ...DEFAULT_RETRY, times: config.retry } : config.retry;
   const isWorthRetrying = ({ code, retryable }: ErrorData) =>
@@ -93,7 +84,7 @@ function compileTask(config: StageConfig, parts: CompiledSettings, when: Reader<
     };
     return details ? withDetails(ctx, to, input, options) : ctx.request(to, input, options);
   };
-  if (!when && !parts.input && !retry && onError === "fail") {
+  if (!when && !delay && !parts.input && !retry && onError === "fail") {
     return (received, run, _values, step) => call(agent, received, run.ctx, step, parts.streams);
   }
 
@@ -104,6 +95,8 @@ function compileTask(config: StageConfig, parts: CompiledSettings, when: Reader<
     try {
       if (when && !when(values)) return undefined;
       input = parts.input ? parts.input(values) : received;
+      if (delay) await ctx.sleep(delay, { step });
+      if (run.isOver) return undefined;
       const callAgent = () => call(agent, input as Json, ctx, step, watch.stream);
       if (!retry) return await callAgent();
       return await attempt(callAgent, retry, ctx, watch, isWorthRetrying, run);
