@@ -1,4 +1,5 @@
-const WARNINGS = {
+/** The gravest first. */
+export const WARNINGS = {
   safety: /\b(sparks?|smoke|caught fire|injur\w+|electric shock)\b/i,
   fraud: /\b(fraud\w*|stolen|hacked|scam\w*|compromised)\b/i,
   dispute: /\b(chargeback|lawyer|solicitor|ombudsman|legal action)\b/i,

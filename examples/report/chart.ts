@@ -1,12 +1,14 @@
 import type { Tally } from "./tally.js";
 
+type Checked = { summary: string; passed: boolean };
+
 const CHARTED_TOPICS = 12;
 
 const readable = (topic: string | null) => topic?.replaceAll("_", " ") ?? null;
 const quote = (text: string) => (text.length > 300 ? `${text.slice(0, 300)}…` : text).trim();
 
 /** Lays the figures out as the blocks that the report writer takes. `summary` is null when no model wrote one. */
-export default function chart({ file, tally, summary }: { file: string; tally: Tally; summary: string | null }) {
+export default function chart({ file, tally, summary }: { file: string; tally: Tally; summary: Checked | null }) {
   const { tickets, flagged, unsorted, topics, days } = tally.overview;
   const share = (count: number) => (tickets ? count / tickets : null);
   const part = (shown: number, all: number) => (shown < all ? ` (${shown} of ${all})` : "");
@@ -22,7 +24,7 @@ export default function chart({ file, tally, summary }: { file: string; tally: T
         { label: "To read first", value: flagged },
       ],
     },
-    summary && { type: "text", text: summary },
+    summary && { type: "text", text: summary.passed ? summary.summary : "The summary is left out: it did not fit the figures." },
     { type: "heading", text: "What customers wrote about" },
     {
       type: "bar",
@@ -43,15 +45,15 @@ export default function chart({ file, tally, summary }: { file: string; tally: T
     { type: "heading", text: "What needs a person" },
     {
       type: "table",
-      title: `To read first${part(tally.flagged.length, flagged)}`,
-      columns: ["Ticket", "Topic", "Why"],
-      rows: tally.flagged.map(({ text, topic, warning }) => [quote(text), readable(topic), warning]),
+      title: "To read first",
+      columns: ["Id", "Ticket", "Topic", "Why"],
+      rows: tally.flagged.map(({ id, text, topic, warning }) => [id, quote(text), readable(topic), warning]),
     },
     {
       type: "table",
       title: `No topic fits${part(tally.unsorted.length, unsorted)}`,
-      columns: ["Ticket"],
-      rows: tally.unsorted.map(({ text }) => [quote(text)]),
+      columns: ["Id", "Ticket"],
+      rows: tally.unsorted.map(({ id, text }) => [id, quote(text)]),
     },
     { type: "heading", text: "All topics" },
     {

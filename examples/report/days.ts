@@ -26,3 +26,17 @@ export function daysOf(column: unknown[]): (string | undefined)[] {
     return date.toISOString().slice(0, 10);
   });
 }
+
+const DAY = 86_400_000;
+/** Ten years. An export that spans more has a mistyped date. */
+const MOST_DAYS = 3653;
+
+/** Every day from the earliest of these to the latest, so that a chart shows the days with no tickets too. */
+export function daysBetween(days: string[]): string[] {
+  const sorted = [...days].sort();
+  const [first, last] = [sorted[0], sorted.at(-1)];
+  if (!first || !last) return [];
+  const length = (Date.parse(last) - Date.parse(first)) / DAY + 1;
+  if (length > MOST_DAYS) throw new Error(`the dates run from ${first} to ${last}, which is over ten years`);
+  return Array.from({ length }, (_, i) => new Date(Date.parse(first) + i * DAY).toISOString().slice(0, 10));
+}

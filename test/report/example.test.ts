@@ -11,7 +11,7 @@ test("the example writes its report with no key", async () => {
   expect(markdown).toContain("- Tickets: **48**");
   expect(markdown).toMatch(/\| late delivery \| 1\d \| █{20} \|/);
   expect(markdown).toContain("| 2026-03-05 | 10 |");
-  expect(markdown).toContain("| The kettle leaks and there were sparks from the plug | damaged item | safety |");
+  expect(markdown).toContain("| 4117 | The kettle leaks and there were sparks from the plug | damaged item | safety |");
   expect(readFileSync(join(dir, "out/report.html"), "utf8").match(/<svg/g)).toHaveLength(2);
 });
 
@@ -24,8 +24,35 @@ test("with a model, unsure tickets are asked about, and the summary is made from
   expect(markdown).toContain("Deliveries ran &lt;b&gt;late&lt;/b&gt;.");
   expect(requests.map(({ body }) => body.messages.at(-1).content)).toContain("Are you hiring for the summer?");
   expect(requests.length).toBeLessThan(12);
-  expect(JSON.parse(requests.find(isSummary)!.body.messages.at(-1).content)).toMatchObject({ tickets: 48 });
+  expect(JSON.parse(requests.find(isSummary)!.body.messages.at(-1).content)).toMatchObject({ figures: { tickets: 48 } });
   expect(JSON.stringify(requests.find(isSummary)!.body)).not.toContain("kettle");
+});
+
+test.each([
+  ["is revised", ["Of 480 tickets, most were late.", "Of 48 tickets, most were late."], "Of 48 tickets, most were"],
+  ["is left out after three passes", ["Of 480 tickets.", "Of 481 tickets.", "Of 482 tickets."], "summary is left out"],
+])("a summary with an invented number %s", async (_, drafts, expected) => {
+  const asked: string[] = [];
+  const { baseUrl } = await startProvider((response, request) => {
+    const { messages } = request.body;
+    const isSummary = messages[0].content.includes("three plain sentences");
+    return say(isSummary ? drafts[asked.push(messages.at(-1).content) - 1] : "none")(response, request);
+  });
+  const { markdown } = await runExample("tickets.csv", { LLM_BASE_URL: baseUrl, LLM_MODEL: "any" });
+  expect(markdown).toContain(expected);
+  expect(markdown).not.toMatch(/Of 48\d/);
+  expect(asked).toHaveLength(drafts.length);
+  expect(asked[1]).toContain("480 is not in the figures");
+});
+
+test("every urgent ticket is listed with its id, safety first, and a day with no tickets is charted", async () => {
+  const urgent = Array.from({ length: 14 }, (_, i) => `T${i},2026-01-30,Where is my order? It is urgent`);
+  const rows = ["Ticket ID,date,text", ...urgent, "T99,2026-02-02,The toaster caught fire"].join("\n");
+  const { markdown } = await runExample("mine.csv", {}, { "mine.csv": rows });
+  const listed = [...markdown.matchAll(/^\| (T\d+) \|.*(?:safety|critical) \|$/gm)].map(([, id]) => id);
+  expect(listed).toEqual(["T99", ...urgent.map((_, i) => `T${i}`)]);
+  expect(markdown).toContain("| 2026-01-31 | 0 |");
+  expect(markdown).toContain("| 2026-02-01 | 0 |");
 });
 
 test("a model that fails costs only the summary", async () => {

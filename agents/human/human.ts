@@ -1,0 +1,53 @@
+import { z } from "zod";
+import { ConclaveError } from "../../protocol/errors.js";
+import { HANDOFF_QUEUE, type HandoffRecord, updateHandoff, withMessage } from "../../protocol/plugin/handoffs.js";
+import { contentOf } from "../../protocol/plugin/parts.js";
+import { definePlugin } from "../../protocol/plugin/plugin.js";
+import type { Store } from "../../protocol/plugin/store.js";
+
+const text = z.string().min(1);
+
+export default definePlugin({
+  name: "human",
+  description: "Hands the conversation to a person. Say why",
+  defaults: { idempotent: true },
+  config(scope) {
+    scope.requireRecording();
+    return z.strictObject({
+      reply: text.default("I have passed this to a person, who will reply here.").describe("Said at the handoff"),
+      waiting: text.default("Your message has been passed on.").describe("Said to each message until the release"),
+    });
+  },
+
+  async execute(input, ctx) {
+    const { user, conversation, runId, name: desk, caller } = ctx;
+    if (conversation === undefined) {
+      throw new ConclaveError("INVALID_INPUT", `"${desk}" needs a run with a conversation, where a person can reply`);
+    }
+    const store = ctx.service<Store>("store");
+    const { chain } = await ctx.inspect();
+    const [{ content }, at] = [contentOf(input), Date.now()];
+    // A model that calls the desk as a tool sends its own words, and not the user's.
+    const isTool = chain.some(({ coordinator }) => coordinator?.converses);
+
+    const open = async (earlier: HandoffRecord | undefined): Promise<HandoffRecord> => {
+      // The queue is written first, so that a kill never leaves a conversation with people who cannot see it.
+      await store.put(HANDOFF_QUEUE, runId, { conversation, ...(user !== undefined && { user }) });
+      return {
+        ...{ isOpen: true, agent: chain[0]?.plugin ?? desk, desk, runId, since: at, waitingSince: at },
+        ...{ from: caller || undefined, reason: isTool ? content : undefined, messages: earlier?.messages ?? [] },
+      };
+    };
+    const record = await updateHandoff(store, ctx, async (earlier) => {
+      // A resumed run must not undo a release that came after its first attempt.
+      const isKnown = earlier?.runId === runId || earlier?.messages.some(({ id }) => id === runId);
+      const current = earlier && (earlier.isOpen || isKnown) ? earlier : await open(earlier);
+      return isTool ? current : withMessage(current, runId, { role: "user", content, at });
+    });
+
+    const isNew = record.runId === runId;
+    ctx.emit(isNew ? "handoff.opened" : "handoff.message", { desk, runId });
+    ctx.setDetails({ human: true });
+    return isNew ? ctx.config.reply : ctx.config.waiting;
+  },
+});

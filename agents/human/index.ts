@@ -1,0 +1,5 @@
+import type { Catalog } from "../../protocol/plugin/plugin.js";
+
+export const desks: Catalog = {
+  human: () => import("./human.js"),
+};
