@@ -1,4 +1,5 @@
 import { debates } from "./agents/debate/index.js";
+import { desks } from "./agents/human/index.js";
 import { modelAgents } from "./agents/loop/index.js";
 import { pipelines } from "./agents/pipeline/index.js";
 import { routing } from "./agents/router/index.js";
@@ -17,7 +18,7 @@ import { tools } from "./plugins/tools/index.js";
 import type { Catalog } from "./protocol/plugin/plugin.js";
 
 export const catalog: Catalog = {
-  ...{ ...routing, ...pipelines, ...debates, ...modelAgents },
+  ...{ ...routing, ...pipelines, ...debates, ...modelAgents, ...desks },
   ...{
     ...models,
     ...embeddings,

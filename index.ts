@@ -6,6 +6,12 @@ export { Corrections, type CorrectOptions } from "./agents/router/corrections/li
 export type { Cluster, SubmitOptions, Submitted, WorkerInfo } from "./orchestrator/cluster/cluster.js";
 export type { Conclave, ConclaveOptions } from "./orchestrator/conclave.js";
 export type { ConversationSummary } from "./orchestrator/conversations/conversations.js";
+export type {
+  Handoff,
+  HandoffPage,
+  ListHandoffsOptions,
+  StaffReplyOptions,
+} from "./orchestrator/conversations/handoffs.js";
 export type { ConversationId, ConversationMessage, NewMessage } from "./orchestrator/conversations/messages.js";
 export type { Changes } from "./orchestrator/lifecycle/deploy.js";
 export type { PluginStatus } from "./orchestrator/lifecycle/status.js";
@@ -18,6 +24,7 @@ export type { DayTotals } from "./orchestrator/runs/totals.js";
 export type { TraceNode } from "./orchestrator/runs/trace.js";
 export type { AnswerOptions, ApproveOptions } from "./orchestrator/runs/waits/decisions.js";
 export type { ListWaitsOptions, WaitPage } from "./orchestrator/runs/waits/lists.js";
+export type { ScheduleStatus } from "./orchestrator/schedules/schedules.js";
 export type { KnowledgeReply } from "./plugins/knowledge/knowledge.js";
 export { fromLanguageModel } from "./plugins/models/language-model.js";
 export * from "./protocol/index.js";

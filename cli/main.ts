@@ -9,9 +9,11 @@ import * as cluster from "./commands/cluster.js";
 import * as corrections from "./commands/corrections.js";
 import * as doctor from "./commands/doctor.js";
 import * as evaluate from "./commands/eval.js";
+import * as handoffs from "./commands/handoffs.js";
 import * as project from "./commands/project.js";
 import * as recorded from "./commands/recorded.js";
 import * as run from "./commands/run.js";
+import * as schedules from "./commands/schedules.js";
 import * as serve from "./commands/serve.js";
 import { printable } from "./print.js";
 
@@ -24,7 +26,19 @@ const { version, description } = createRequire(import.meta.url)("../../package.j
 const program = new Command("conclave").description(description).version(version).exitOverride();
 // A usage error quotes the argument.
 program.configureOutput({ outputError: (text, write) => write(printable(text)) });
-for (const commands of [run, chat, evaluate, serve, cluster, recorded, corrections, project, doctor])
+for (const commands of [
+  run,
+  chat,
+  evaluate,
+  serve,
+  cluster,
+  recorded,
+  handoffs,
+  schedules,
+  corrections,
+  project,
+  doctor,
+])
   commands.register(program);
 
 try {

@@ -23,6 +23,14 @@ export function command(program: Command, usage: string): Command {
     .hook("preAction", (_, action) => loadEnvFile(action));
 }
 
+/** Adds a command that reads or changes what is stored. */
+export function storeCommand(program: Command, usage: string, description: string): Command {
+  return command(program, usage)
+    .description(description)
+    .option("--nats <url>", "overrides the config's nats")
+    .option("--json", "print JSON");
+}
+
 export function positiveInteger(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("It must be a whole number above zero.");
   return Number(text);

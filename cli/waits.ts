@@ -48,7 +48,7 @@ function decisionNote({ outcome, by, at, reason, input, answer }: Decision): str
   return parts.filter(Boolean).join(" ");
 }
 
-function age(since: number): string {
+export function age(since: number): string {
   const elapsed = Date.now() - since;
   const [unit, length] = AGES.find(([, each]) => elapsed >= each) ?? ["s", 1000];
   return `${Math.max(0, Math.floor(elapsed / length))}${unit}`;

@@ -6,6 +6,7 @@ import { host } from "../protocol/settings/hosts.js";
 import { duration, period, size } from "../protocol/settings/schemas.js";
 import { AuthSettings } from "./auth.js";
 import { NatsSettings } from "./nats.js";
+import { ScheduleSettings } from "./schedules.js";
 
 const count = z.int().positive();
 const names = z.array(z.string().min(1));
@@ -101,6 +102,7 @@ export const Config = z.strictObject({
   drain: duration.default(30_000).describe("How long calls in flight get on a reload or close"),
   logLevel: LogLevel.optional(),
   mcpServers: Entries.describe("MCP servers as desktop clients write them; each becomes a plugin"),
+  schedules: z.record(Name, ScheduleSettings).nullish().describe("Runs that `serve` and `worker` start at set times"),
   plugins: Entries,
   agents: Entries,
 });

@@ -4,6 +4,7 @@ import type { AuthSettings } from "../config/auth.js";
 import { configError, objectSource, readSource, type Source } from "../config/document.js";
 import type { Env } from "../config/interpolate.js";
 import { type Change, makePlan, type Plan, type PluginLibrary } from "../config/plan.js";
+import { checkSchedules } from "../config/schedules.js";
 import type { LogLevel } from "../config/schema.js";
 import { Secrets } from "../config/secrets.js";
 import { ConclaveError } from "../protocol/errors.js";
@@ -12,6 +13,7 @@ import type { Budget, Description, Dispose, Result } from "../protocol/plugin/co
 import type { Store } from "../protocol/plugin/store.js";
 import type { Cluster, SubmitOptions, Submitted } from "./cluster/cluster.js";
 import type { Conversations } from "./conversations/conversations.js";
+import type { Handoffs } from "./conversations/handoffs.js";
 import { assemble, type Core, type CoreOptions } from "./core.js";
 import type { Observer } from "./dispatch/dispatcher.js";
 import type { Remote } from "./dispatch/remote.js";
@@ -23,6 +25,7 @@ import type { Subject } from "./runs/forget.js";
 import type { RunOptions } from "./runs/options.js";
 import { RunStream } from "./runs/stream.js";
 import { closed } from "./runs/supervisor.js";
+import type { Schedules } from "./schedules/schedules.js";
 
 export interface ConclaveOptions {
   /** For a config given as an object: what its paths are relative to. By default, the working directory. */
@@ -61,6 +64,9 @@ export class Conclave {
   readonly runs: Archive;
   /** The transcripts of recorded conversations. */
   readonly conversations: Conversations;
+  /** The conversations that people have. */
+  readonly handoffs: Handoffs;
+  readonly schedules: Schedules;
   readonly #core: Core;
   readonly #replan: Replan;
   #cluster: Cluster | undefined;
@@ -76,6 +82,8 @@ export class Conclave {
     this.#replan = replan;
     this.runs = this.#core.archive;
     this.conversations = this.#core.conversations;
+    this.handoffs = this.#core.handoffs;
+    this.schedules = this.#core.schedules;
   }
 
   static async create(given: string | URL | object, options: ConclaveOptions, builtins: Builtins): Promise<Conclave> {
@@ -87,6 +95,7 @@ export class Conclave {
     const replan: Replan = async (changes, known) => {
       const source = known ?? (await read());
       const plan = makePlan(source, { library: builtins, defaultStore, nats, changes, inspect: options.inspect });
+      plan.problems.push(...(await checkSchedules(plan.config, plan.names)));
       if (options.offline) plan.config.nats = undefined;
       secrets.collect([source.value, nats, ...changes.values()]);
       for (const name of [...plan.entries.values()].flatMap((entry) => entry.permissions?.env ?? [])) {
@@ -287,6 +296,7 @@ export class Conclave {
     };
     this.#isClosed = true;
     core.waker.stop();
+    core.ticker.stop();
     this.#closing ??= shutDown();
     return this.#closing;
   }

@@ -4,6 +4,7 @@ import type { Secrets } from "../config/secrets.js";
 import type { Catalog } from "../protocol/plugin/plugin.js";
 import { Workers } from "../workers/index.js";
 import { Conversations } from "./conversations/conversations.js";
+import { Handoffs } from "./conversations/handoffs.js";
 import { PluginContext } from "./dispatch/context.js";
 import { Describer } from "./dispatch/describer.js";
 import { Dispatcher } from "./dispatch/dispatcher.js";
@@ -23,6 +24,7 @@ import type { Logger } from "./log.js";
 import { Archive } from "./runs/archive.js";
 import { Batches } from "./runs/batches.js";
 import { Definitions } from "./runs/definitions.js";
+import { deskFinder } from "./runs/desks.js";
 import { forget, type Subject } from "./runs/forget.js";
 import { Launcher } from "./runs/launcher.js";
 import { masker } from "./runs/mask.js";
@@ -41,6 +43,8 @@ import { Ledger } from "./runs/waits/ledger.js";
 import { WaitLists } from "./runs/waits/lists.js";
 import { Replies } from "./runs/waits/replies.js";
 import { Waker } from "./runs/waits/waker.js";
+import { Schedules } from "./schedules/schedules.js";
+import { Ticker } from "./schedules/ticker.js";
 
 export interface CoreOptions {
   catalog: Catalog;
@@ -128,7 +132,9 @@ function assembleRuns(
     log,
   };
   const newRecording = (runId: string, how: RecordingOptions) => new StoredRecording(forRecordings, runId, how);
+  const deskFor = deskFinder({ config, store });
   const recorder = new Recorder({
+    deskFor,
     config,
     store,
     mask,
@@ -144,7 +150,8 @@ function assembleRuns(
   const continuations = new Continuations({ ledger, recorder, supervisor, owners, tasks, log });
   const decisions = new Decisions({ config, ledger, recorder, definitions, describer, continuations, mask });
   const waker = new Waker({ lists, ledger, recorder, continuations, owners, registry, tasks, log, isClosed });
-  const replies = new Replies({ config, ledger, lists, recorder, continuations, registry, dispatcher, mask });
+  const ticker = new Ticker({ config, store, recorder, continuations, tasks, log, isClosed });
+  const replies = new Replies({ deskFor, config, ledger, lists, recorder, continuations, registry, dispatcher, mask });
   const runs = new Runs({ config, launcher, supervisor, replies, isClosed });
   const batches = new Batches({ store, owners, definitions });
   const archive = new Archive({
@@ -152,7 +159,7 @@ function assembleRuns(
     runs,
     supervisor,
     recorder,
-    ...{ ledger, lists, decisions, continuations, waker },
+    ...{ ledger, lists, decisions, continuations, waker, ticker },
     index,
     batches,
     registry,
@@ -163,6 +170,9 @@ function assembleRuns(
   const conversations = new Conversations({ config, store, mask, index, forget: forgetAll, isClosed });
   return {
     waker,
+    ticker,
+    schedules: new Schedules({ config, store, recorder }),
+    handoffs: new Handoffs({ store, conversations }),
     store,
     tasks,
     owners,

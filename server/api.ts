@@ -6,6 +6,7 @@ import { correctionEndpoints } from "./corrections.js";
 import { mount } from "./endpoint.js";
 import { Gateway, type GatewayOptions } from "./gateway.js";
 import { type GuardOptions, guard } from "./guard.js";
+import { handoffEndpoints } from "./handoffs.js";
 import { createHttp } from "./http.js";
 import { controlAccess, type RouteAccess } from "./identity/access.js";
 import type { Caller } from "./identity/caller.js";
@@ -15,6 +16,7 @@ import { openAiEndpoints } from "./openai.js";
 import { openApi } from "./openapi.js";
 import { probeEndpoints } from "./probes.js";
 import { runEndpoints } from "./runs.js";
+import { scheduleEndpoints } from "./schedules.js";
 import { statusEndpoints } from "./status.js";
 import { waitEndpoints } from "./waits.js";
 
@@ -49,6 +51,8 @@ export function createApi(app: Conclave, options: ApiOptions, entrance: Entrance
     ...runEndpoints(gateway, entrance.basePath),
     ...waitEndpoints(gateway),
     ...conversationEndpoints(gateway),
+    ...handoffEndpoints(gateway),
+    ...scheduleEndpoints(gateway),
     ...correctionEndpoints(app),
     ...openAiEndpoints(gateway),
     ...statusEndpoints(gateway),

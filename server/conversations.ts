@@ -10,7 +10,7 @@ import { visibleMessage } from "./identity/visible.js";
 import { Id, named, next, Page, Problem, Route, Status, Time } from "./schemas.js";
 import { EventStream } from "./sse.js";
 
-const Message = named(
+export const Message = named(
   "Message",
   z.object({
     id: z.string(),
@@ -72,7 +72,7 @@ export function conversationEndpoints(gateway: Gateway): Endpoint[] {
       response: Conversation,
       async handle(exchange) {
         const id = conversationOf(exchange);
-        return { ...id, messages: await read(gateway, exchange.caller, id) };
+        return { ...id, messages: await readConversation(gateway, exchange.caller, id) };
       },
     }),
     endpoint({
@@ -98,7 +98,7 @@ export function conversationEndpoints(gateway: Gateway): Endpoint[] {
         const { caller } = exchange;
         const id = conversationOf(exchange);
         if (id.user !== caller.user) requireRole(caller, "operator");
-        await read(gateway, caller, id);
+        await readConversation(gateway, caller, id);
         await gateway.deleteConversation(id);
         return id;
       },
@@ -118,7 +118,11 @@ function show(gateway: Gateway, caller: Caller, messages: ConversationMessage[])
   });
 }
 
-async function read(gateway: Gateway, caller: Caller, id: ConversationId): Promise<ConversationMessage[]> {
+export async function readConversation(
+  gateway: Gateway,
+  caller: Caller,
+  id: ConversationId,
+): Promise<ConversationMessage[]> {
   const messages = show(gateway, caller, await gateway.app.conversations.read(id));
   if (messages.length > 0) return messages;
   throw new ConclaveError("NOT_FOUND", `there is no recorded conversation "${id.conversation}"`);

@@ -1,6 +1,7 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Context, Effect } from "../../protocol/plugin/context.js";
+import type { HandoffMessage } from "../../protocol/plugin/handoffs.js";
 import type { MergeRequest, ModelMessage, Recalled } from "../../protocol/plugin/model.js";
 import type { Pending } from "../../protocol/plugin/waits.js";
 import type { AgentConfig } from "./config.js";
@@ -27,7 +28,11 @@ export async function assemble(
   const { merge } = ctx.config;
   const { memories } = turn;
   const recalled = memories?.length && !merge ? listMemories(memories) : "";
-  const done = join(turn.effects ? listEffects(turn.effects) : "", turn.pending ? listPending(turn.pending) : "");
+  const done = join(
+    turn.withStaff ? listStaff(turn.withStaff) : "",
+    turn.effects ? listEffects(turn.effects) : "",
+    turn.pending ? listPending(turn.pending) : "",
+  );
   const earlier = await memory?.earlier(join(system, recalled, done), turn.messages);
   const notes = earlier?.notes ? `Notes on the earlier part of this conversation. ${AS_DATA}\n${earlier.notes}` : "";
   // Many chat templates allow one system message, and only at the start.
@@ -51,6 +56,12 @@ function listMemories(memories: Recalled[]): string {
 }
 
 const quote = (value: Json): string => JSON.stringify(cut(asText(value), MAX_RECALLED_LENGTH));
+
+function listStaff(messages: HandoffMessage[]): string {
+  const lead = "Earlier, the user talked with a member of staff, who has given the conversation back to you.";
+  const lines = messages.map(({ role, content }) => `- ${role}: ${quote(content)}`);
+  return [`${lead} These were their messages. ${AS_DATA}`, ...lines].join("\n");
+}
 
 function listPending(pending: Pending[]): string {
   const stateOf = ({ kind, plugin, input = null, text, dueAt = 0 }: Pending) => {

@@ -149,7 +149,8 @@ function compileStage(
   const conditions = readsItem ? { itemWhen: condition } : { when: condition };
   // Only in `until` may a stage read itself, and it does not wait for that.
   const untilNames = stageIndex.names(variables, (read, place) => read === stage || onRead(read, place));
-  const holds = repeat?.until === undefined ? undefined : compileCondition(repeat.until, untilNames, at("repeat", "until"));
+  const holds =
+    repeat?.until === undefined ? undefined : compileCondition(repeat.until, untilNames, at("repeat", "until"));
   stage.work = compileStageRunner(stage.id, config, {
     ...conditions,
     until: holds && { holds, position: stage.position },

@@ -50,7 +50,10 @@ async function queue(app: Conclave, { user, limit, after }: Options): Promise<[o
     ...[oneLine(reason, 50), oneLine(last.content, 50)],
   ];
   const rows = table(["CONVERSATION", "USER", "DESK", "WAITING", "REASON", "LAST"], page.handoffs.map(rowOf));
-  return [page, `${rows}\n${page.handoffs.length} of ${page.total}${page.next ? `; more with --after ${page.next}` : ""}`];
+  return [
+    page,
+    `${rows}\n${page.handoffs.length} of ${page.total}${page.next ? `; more with --after ${page.next}` : ""}`,
+  ];
 }
 
 async function transcript(app: Conclave, id: ConversationId): Promise<[object, string]> {

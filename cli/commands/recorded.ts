@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import type { ApproveOptions, ListWaitsOptions, RunStatus, TraceNode } from "../../index.js";
 import { type Json, parseJson } from "../../protocol/json.js";
 import { asJson, oneLine, printable, printLine, printResult, styled, table } from "../print.js";
-import { type CommonOptions, command, positiveInteger, withApp } from "../shared.js";
+import { type CommonOptions, command, positiveInteger, storeCommand, withApp } from "../shared.js";
 import { loginName, waitNote, waitTable } from "../waits.js";
 
 type Options = CommonOptions & { json?: boolean; force?: boolean };
@@ -13,11 +13,7 @@ const KINDS = ["approval", "question", "timer"];
 const LAZY = { lazy: true };
 
 export function register(program: Command): void {
-  const recorded = (usage: string, description: string) =>
-    command(program, usage)
-      .description(description)
-      .option("--nats <url>", "overrides the config's nats")
-      .option("--json", "print JSON");
+  const recorded = (usage: string, description: string) => storeCommand(program, usage, description);
   const force = new Option("--force", "go on even though the config or the code has changed");
 
   recorded("resume <id>", "go on with a run or a batch, without running any finished step again")

@@ -24,7 +24,10 @@ export default function chart({ file, tally, summary }: { file: string; tally: T
         { label: "To read first", value: flagged },
       ],
     },
-    summary && { type: "text", text: summary.passed ? summary.summary : "The summary is left out: it did not fit the figures." },
+    summary && {
+      type: "text",
+      text: summary.passed ? summary.summary : "The summary is left out: it did not fit the figures.",
+    },
     { type: "heading", text: "What customers wrote about" },
     {
       type: "bar",

@@ -39,6 +39,7 @@ import type {
   Spend,
   Utterance,
 } from "../../protocol/plugin/context.js";
+import { readHandoff } from "../../protocol/plugin/handoffs.js";
 import type { HostContext } from "../../protocol/plugin/instance.js";
 import { logOf } from "../../protocol/plugin/log.js";
 import { serviceClient } from "../../protocol/plugin/service.js";
@@ -56,7 +57,7 @@ import { runState } from "./run-state.js";
 
 export interface ContextDeps {
   config: ActiveConfig;
-  registry: Pick<Registry, "providerOf" | "coordinatorOf" | "pluginOf">;
+  registry: Pick<Registry, "providerOf" | "coordinatorOf" | "pluginOf" | "store">;
   requests: Requests;
   describer: Describer;
   events: Pick<Events, "emit" | "emitAndWait">;
@@ -155,8 +156,15 @@ export class PluginContext implements HostContext {
     const maySee = ({ plugin }: { plugin: string }) => isGranted(this.#version, plugin, registry.pluginOf(plugin));
     const inspection = { chain, usage: usageOf(call), runUsage: runUsageOf(call), effects: inherited.filter(maySee) };
     const others = call.run.conversation === undefined ? undefined : findJournal(call.run)?.pendingBeside(call.run);
-    const pending = others && (await others).filter(maySee);
-    return pending?.length ? { ...inspection, pending: structuredClone(pending) } : inspection;
+    if (!others) return inspection;
+    const [all, handoff] = await Promise.all([others, registry.store().then((store) => readHandoff(store, call.run))]);
+    const pending = all.filter(maySee);
+    const said = handoff && maySee({ plugin: handoff.desk }) ? handoff.messages : [];
+    return {
+      ...inspection,
+      ...(pending.length > 0 && { pending: structuredClone(pending) }),
+      ...(said.length > 0 && { withStaff: said.map(({ role, content, at }) => ({ role, content, at })) }),
+    };
   }
 
   async decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T> {

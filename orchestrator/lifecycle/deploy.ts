@@ -162,7 +162,7 @@ class Deployment {
   private chooseStore(): Entry[] {
     const { entries, lastingStore } = this.plan;
     const isInForce = isDeepStrictEqual(this.current.get(STORE)?.entry, lastingStore);
-    if (lastingStore && (isInForce || this.pausing)) {
+    if (lastingStore && (isInForce || this.pausing || this.plan.config.schedules)) {
       entries.set(STORE, lastingStore);
       this.plan.isStoreVolatile = false;
     }

@@ -42,6 +42,7 @@ export interface ArchiveDeps {
   decisions: Decisions;
   continuations: Continuations;
   waker: Waker;
+  ticker: { start(): void };
   index: RunIndex;
   batches: Batches;
   registry: Pick<Registry, "coordinatorOf">;
@@ -119,11 +120,12 @@ export class Archive {
   }
 
   /**
-   * From now until the app closes, wakes the runs that are due, and goes on with queued and decided runs whose process
+   * From now until the app closes, fires schedules, wakes the runs that are due, and goes on with queued and decided runs whose process
    * has died. `serve` and `worker` do so.
    */
   startWaking(): void {
     this.#deps.waker.start();
+    this.#deps.ticker.start();
   }
 
   /** Records a run, then runs it in the background of this process. `result` never rejects. */

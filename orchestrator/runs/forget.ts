@@ -1,6 +1,7 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import { announceCorrections, CORRECTIONS } from "../../protocol/plugin/corrections.js";
+import { HANDOFF_QUEUE } from "../../protocol/plugin/handoffs.js";
 import type { Space, Store } from "../../protocol/plugin/store.js";
 import type { Events } from "../dispatch/events.js";
 import { forgetMessages } from "./listings.js";
@@ -33,6 +34,11 @@ export async function forget(deps: ForgetDeps, { user, conversation }: Subject, 
   await forgetMessages(store, { user, conversation }, belongs);
   await forEachIn(store, BATCHES, ({ key, value }) => belongs(value as Subject) && store.delete(BATCHES, key));
   await forgetCorrections(store, belongs);
+  await forEachIn(
+    store,
+    HANDOFF_QUEUE,
+    ({ key, value }) => belongs(value as Subject) && store.delete(HANDOFF_QUEUE, key),
+  );
   await forgetMemories(store, { user: isExact ? (user ?? "") : user, conversation });
   const [failed] = await deps.events.emitAndWait({
     event: "data.forgotten",

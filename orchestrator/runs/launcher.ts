@@ -21,11 +21,11 @@ export class Launcher {
   launch(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
     const { config, dispatcher, events } = this.deps;
     const { agent = config.entry, timeout, deadline, signal } = options;
-    const tool = dispatcher.address(agent);
+    const tool = dispatcher.address(options.desk ?? agent);
     const request: CallRequest = {
       run,
       from: "",
-      to: tool?.to ?? agent,
+      to: tool?.to ?? options.desk ?? agent,
       input,
       operation: tool?.operation,
       history: options.history,

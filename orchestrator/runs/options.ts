@@ -33,7 +33,8 @@ export interface Supervision {
   onLaunch(): void;
 }
 
-export type LaunchOptions = Omit<RunOptions, "signal"> & Partial<Supervision>;
+/** `desk` takes the message in place of `agent`, while people have the conversation. */
+export type LaunchOptions = Omit<RunOptions, "signal"> & Partial<Supervision> & { desk?: string };
 
 export interface ResumeOptions extends Pick<RunOptions, "signal" | "timeout" | "onChunk" | "traceparent"> {
   /** Goes on even though the config or the code has changed. */

@@ -7,6 +7,7 @@ import type { Store } from "../../protocol/plugin/store.js";
 import { recordRun } from "../dispatch/journal/journal.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import { changeError, type Definitions } from "./definitions.js";
+import type { DeskFinder } from "./desks.js";
 import type { Launcher } from "./launcher.js";
 import type { Mask } from "./mask.js";
 import type { LaunchOptions, ResumeOptions, RunOptions, Supervision } from "./options.js";
@@ -42,6 +43,7 @@ export interface RecorderDeps {
   launcher: Launcher;
   newRecording: NewRecording;
   ledger: Ledger;
+  deskFor: DeskFinder;
   isClosed(): boolean;
 }
 
@@ -54,7 +56,7 @@ export class Recorder {
 
   /** Runs it, unless its id has been seen before. */
   async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
-    const record = await this.draft(run, input, options);
+    const record = { ...(await this.draft(run, input, options)), desk: options.desk };
     const [store, owner, definition] = await Promise.all([
       this.deps.store(),
       this.deps.owners.join(),
@@ -110,6 +112,8 @@ export class Recorder {
         record.status === "paused"
           ? (record.waited ?? 0) + Math.max(0, Date.now() - (record.endedAt ?? 0))
           : record.waited,
+      // A queued message goes to whoever has the conversation when its turn comes.
+      desk: record.attempts ? record.desk : await this.deps.deskFor(record, record.agent),
       result: undefined,
       endedAt: undefined,
     };
@@ -120,12 +124,12 @@ export class Recorder {
 
   /** Runs the coordinators of a recorded run again, on the recorded replies. */
   replay(
-    { id, agent, input, conversation, user, claims, history, budget }: RunRecord,
+    { id, agent, desk, input, conversation, user, claims, history, budget }: RunRecord,
     options: ResumeOptions,
   ): Promise<Result> {
     const run: Run = { id, conversation, user, claims, isReplay: true };
     recordRun(run, this.deps.newRecording(id, { mode: "replay" }));
-    return this.deps.launcher.launch(run, input, { ...options, agent, history, budget });
+    return this.deps.launcher.launch(run, input, { ...options, agent, desk, history, budget });
   }
 
   async read(id: string): Promise<{ record: RunRecord; revision: number }> {
@@ -229,13 +233,13 @@ export class Recorder {
   }
 
   private async perform(
-    { id, agent, input, conversation, user, claims, history, budget, shown, attempts }: RunRecord,
+    { id, agent, input, conversation, user, claims, history, budget, desk, shown, attempts }: RunRecord,
     how: RecordingOptions,
     options: ClaimOptions,
   ): Promise<Pick<RunRecord, "shown" | "decided"> & { result: Result }> {
     const recording = this.deps.newRecording(id, { ...how, attempt: attempts });
     const stream = options.onChunk && new StreamHistory(options.onChunk, shown);
-    const settings = { ...options, agent, history, budget, onChunk: stream?.write };
+    const settings = { ...options, agent, desk, history, budget, onChunk: stream?.write };
     const earlier = how.mode === "resume" ? [...(await recording.waits.earlier()).values()] : [];
     const decided = earlier.filter(({ decision }) => decision).length;
     const run: Run = { id, conversation, user, claims };

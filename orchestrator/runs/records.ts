@@ -34,6 +34,8 @@ export type RunRecord = {
   id: string;
   status: RunStatus;
   agent: string;
+  /** Present if people had the conversation: who took the message in place of `agent`. */
+  desk?: string;
   input: Json;
   conversation?: string;
   user?: string;

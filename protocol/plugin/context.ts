@@ -1,6 +1,7 @@
 import type { ConclaveError, ErrorData } from "../errors.js";
 import type { Json, JsonObject } from "../json.js";
 import type { Spend, Usage, Utterance } from "../wire/values.js";
+import type { HandoffMessage } from "./handoffs.js";
 import type { Program, SpawnOptions } from "./program.js";
 import type { ApprovalOptions, Pending, Period, QuestionOptions, SleepOptions } from "./waits.js";
 
@@ -51,9 +52,16 @@ export type Effect = { plugin: string; input: Json } & ({ output: Json } | { err
 
 /**
  * `effects` are those of the calls that this one, or one of its callers, has taken over from. `pending` is
- * present if other runs of the conversation are waiting.
+ * present if other runs of the conversation are waiting, and `withStaff` if people have had the conversation.
  */
-export type Inspection = { chain: Hop[]; usage: Usage; runUsage: Usage; effects: Effect[]; pending?: Pending[] };
+export type Inspection = {
+  chain: Hop[];
+  usage: Usage;
+  runUsage: Usage;
+  effects: Effect[];
+  pending?: Pending[];
+  withStaff?: HandoffMessage[];
+};
 
 export interface RequestOptions {
   /** Milliseconds. It can only shorten the deadline that the call has anyway. */

@@ -44,7 +44,9 @@ test("every pass needs its own approval", async () => {
 });
 
 test("with details, the next pass gets the output alone", async () => {
-  const app = await pipeline([{ agent: "add", details: true, repeat: { until: { "add.output": 2 }, max: 9 } }], { add });
+  const app = await pipeline([{ agent: "add", details: true, repeat: { until: { "add.output": 2 }, max: 9 } }], {
+    add,
+  });
   expect(await app.run(0)).toMatchObject({ output: { output: 2 } });
 });
 

@@ -24,7 +24,9 @@ test("with a model, unsure tickets are asked about, and the summary is made from
   expect(markdown).toContain("Deliveries ran &lt;b&gt;late&lt;/b&gt;.");
   expect(requests.map(({ body }) => body.messages.at(-1).content)).toContain("Are you hiring for the summer?");
   expect(requests.length).toBeLessThan(12);
-  expect(JSON.parse(requests.find(isSummary)!.body.messages.at(-1).content)).toMatchObject({ figures: { tickets: 48 } });
+  expect(JSON.parse(requests.find(isSummary)!.body.messages.at(-1).content)).toMatchObject({
+    figures: { tickets: 48 },
+  });
   expect(JSON.stringify(requests.find(isSummary)!.body)).not.toContain("kettle");
 });
 

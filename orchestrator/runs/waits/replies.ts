@@ -5,6 +5,7 @@ import { isMultipart, textOf } from "../../../protocol/plugin/parts.js";
 import { type Question, questionToUser } from "../../../protocol/plugin/waits.js";
 import { digest } from "../../dispatch/journal/keys.js";
 import type { ActiveConfig } from "../../lifecycle/active-config.js";
+import type { DeskFinder } from "../desks.js";
 import type { Mask } from "../mask.js";
 import type { LaunchOptions } from "../options.js";
 import type { Recorder } from "../recorder.js";
@@ -23,6 +24,7 @@ export interface RepliesDeps extends SubjectsDeps {
   recorder: Recorder;
   continuations: Continuations;
   mask: Mask;
+  deskFor: DeskFinder;
 }
 
 /**
@@ -36,6 +38,9 @@ export class Replies {
   async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
     const { lists, config } = this.deps;
     const { agent = config.entry, history } = options;
+    const desk = await this.deps.deskFor(run, agent);
+    // A message for the staff answers no question of an agent's.
+    if (desk) return this.run(run, input, { ...options, desk });
     const isChat = run.conversation === undefined;
     const said = (history ?? []).filter(({ role }) => role === "user").map(({ content }) => content);
     const threadOf = (messages: string[]) => (isChat ? digest(JSON.stringify([agent, messages])) : undefined);
