@@ -11,7 +11,7 @@ const setClock = (time: string) => vi.useFakeTimers({ toFake: ["Date"], now: new
 const weekly = { cron: "0 8 * * 1", timezone: "Europe/Paris", input: "sales" };
 
 async function serving(dir: string, schedule: object, main: (input: any, ctx: any) => unknown) {
-  const app = await start({ schedules: { job: schedule }, agents: { main } }, { dir });
+  const app = await start({ schedules: { job: schedule }, agents: { main } }, { dir, defaultStore: undefined });
   app.runs.startWaking();
   await until(async () => (await app.store()).get(["schedules"], "job"));
   return Object.assign(app, { status: async () => (await app.schedules.list())[0]! });
