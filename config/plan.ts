@@ -35,6 +35,8 @@ export interface Entry extends Omit<Settings, "use" | "middleware" | "permission
   /** An installed package that the config never names. Being installed is no licence to listen to users' messages. */
   isUnlisted: boolean;
   isolation: Isolation;
+  /** The config's `lib`, for a plugin that is a file. It is part of the entry, so that a change reloads the plugin. */
+  lib?: string[];
   /** Its process waits for a debugger. */
   inspect?: boolean;
   /** Absent for trusted code, which may call anything. */
@@ -222,6 +224,7 @@ class Planner {
       code,
       kind: at[0] === "agents" ? "agent" : "plugin",
       hasFlatConfig,
+      lib: "file" in code ? this.config.lib.map((folder) => resolve(this.source.dir, folder)) : undefined,
       enabled: settings.enabled ?? manifest?.enabled ?? true,
       isUnlisted: this.unlisted.has(name),
       description: settings.description ?? manifest?.description,

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import type { Entry, Plan } from "../../config/plan.js";
 import { causesOf } from "../../protocol/errors.js";
 import type { Context, Program, SpawnOptions } from "../../protocol/plugin/context.js";
@@ -101,7 +101,7 @@ export class Loader {
       ...{ name, config, isolation, concurrency, warm, workers, maxMemory, grace, idleTimeout, dir },
       file: code.file,
       root: code.root,
-      lib: this.plan.config.lib.map((folder) => resolve(dir, folder)),
+      lib: this.entry.lib,
       private: [join(dir, HOME), ...(file ? [file] : [])],
       maxPayload: this.plan.config.limits.payload,
       idempotent: this.entry.idempotent,

@@ -144,6 +144,19 @@ test("a reload notices that tsconfig.json points a path elsewhere", async () => 
   expect(await app.run(null)).toMatchObject({ output: "b" });
 });
 
+test("a reload applies a new lib", async () => {
+  const yaml = "plugins: { main: ./desk/p.ts }";
+  const app = await startProject({
+    "conclave.yaml": yaml,
+    "lib/money.ts": MONEY,
+    "desk/p.ts": 'export default async () => (await import("../lib/money")).cents(1);',
+  });
+  expect(await app.run(null)).toMatchObject({ error: { code: "PERMISSION_DENIED" } });
+  writeFiles(app.dir, { "conclave.yaml": `${yaml}\nlib: [./lib]` });
+  await app.reload();
+  expect(await app.run(null)).toMatchObject({ output: 100 });
+});
+
 test("the command line gives a load error with its file and line, once in the log and once as the result", async () => {
   const cwd = project({
     "conclave.yaml": "agents: { main: ./p.ts }",
