@@ -1,4 +1,4 @@
-// Runs that ask, sleep and wait for approval, on two servers that share a store and are killed at random, on loopback.
+// Runs that ask, sleep and wait for approval, and a schedule, on two loopback servers that share a store and are killed.
 //   node scripts/chaos-waits.mjs [--store sqlite|file|postgres|nats] [--kills N] [--seed N]
 // Nothing here resumes a run. The seed fixes the sleeps and the kills; how they interleave is up to the machine.
 import { hash } from "node:crypto";
@@ -6,6 +6,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual, parseArgs } from "node:util";
+import { reportFirings, schedules, TICK } from "./chaos-waits/schedule.mjs";
 import { makeProject, Server } from "./chaos-waits/servers.mjs";
 
 const { values: options } = parseArgs({
@@ -36,10 +37,11 @@ const inline = { isolation: "inline", concurrency: "parallel" };
 const dir = await makeProject(
   options.store,
   {
+    schedules,
     plugins: { pay: { use: "./pay.mjs", approval: true, ...inline } },
-    agents: { main: { use: "./desk.mjs", ...inline } },
+    agents: { main: { use: "./desk.mjs", ...inline }, tick: { use: "./tick.mjs", ...inline } },
   },
-  { "desk.mjs": DESK, "pay.mjs": PAY, "payments.log": "" },
+  { "desk.mjs": DESK, "pay.mjs": PAY, "payments.log": "", "tick.mjs": TICK, "ticks.log": "" },
 );
 
 const random = (what, below) => hash("sha256", `${options.seed} ${what}`, "buffer").readUInt32BE() % below;
@@ -50,6 +52,7 @@ setTimeout(() => process.exit(console.error("not finished after 5 minutes") ?? 1
 const runIds = [];
 /** For each wait, the deciders whose decision a server acknowledged. */
 const acknowledged = new Map();
+const killedAt = new Map();
 let [isKilling, isOver, requests] = [true, false, 0];
 
 const customers = Array.from({ length: CUSTOMERS }, startRuns);
@@ -57,6 +60,7 @@ const staff = decideAll();
 for (let kill = 0; kill < Number(options.kills); kill++) {
   await sleep(300 + random(`pause ${kill}`, 900));
   const server = servers[random(`victim ${kill}`, 2)];
+  killedAt.set(server.pid, Date.now());
   await server.kill();
   await server.start();
 }
@@ -65,7 +69,8 @@ await Promise.all(customers);
 const runs = await endedRuns();
 isOver = true;
 await staff;
-process.exit((await report()) ? 0 : 1);
+const verdicts = [await report(), await reportFirings(dir, servers[0], killedAt, SETTLE)];
+process.exit(verdicts.includes(false) ? 1 : 0);
 
 async function startRuns() {
   while (isKilling) {
