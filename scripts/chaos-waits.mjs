@@ -39,7 +39,7 @@ const dir = await makeProject(
   {
     schedules,
     plugins: { pay: { use: "./pay.mjs", approval: true, ...inline } },
-    agents: { main: { use: "./desk.mjs", ...inline }, tick: { use: "./tick.mjs", ...inline } },
+    agents: { main: { use: "./desk.mjs", ...inline }, tick: { use: "./tick.mjs", expose: true, ...inline } },
   },
   { "desk.mjs": DESK, "pay.mjs": PAY, "payments.log": "", "tick.mjs": TICK, "ticks.log": "" },
 );
