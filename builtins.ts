@@ -12,6 +12,7 @@ import { models } from "./plugins/models/index.js";
 import { fromLanguageModel, isLanguageModel } from "./plugins/models/language-model.js";
 import { natsStores } from "./plugins/nats/index.js";
 import { reporting } from "./plugins/report/index.js";
+import { scorers } from "./plugins/scorers/index.js";
 import { stores } from "./plugins/stores/index.js";
 import { startTracing } from "./plugins/telemetry/index.js";
 import { tools } from "./plugins/tools/index.js";
@@ -29,6 +30,7 @@ export const catalog: Catalog = {
     ...tools,
     ...middleware,
     ...reporting,
+    ...scorers,
   },
 };
 

@@ -3,6 +3,7 @@ import { Conclave, type ConclaveOptions } from "./orchestrator/conclave.js";
 import type { PluginFunction } from "./protocol/plugin/plugin.js";
 
 export { Corrections, type CorrectOptions } from "./agents/router/corrections/library.js";
+export * from "./evaluation/index.js";
 export type { Cluster, SubmitOptions, Submitted, WorkerInfo } from "./orchestrator/cluster/cluster.js";
 export type { Conclave, ConclaveOptions } from "./orchestrator/conclave.js";
 export type { ConversationSummary } from "./orchestrator/conversations/conversations.js";

@@ -1,104 +1,91 @@
-import { debateConfig } from "../agents/debate/config.js";
-import { noSuchPlugin } from "../config/names.js";
-import { ConclaveError, type ErrorData } from "../protocol/errors.js";
-import type { Json } from "../protocol/json.js";
-import type { Usage } from "../protocol/plugin/context.js";
-import type { ConfigScope } from "../protocol/plugin/plugin.js";
-import { type Columns, readCases } from "./cases.js";
-import { type Comparison, compare } from "./debate.js";
-import { type Fit, fit } from "./fit.js";
-import { markExactly, markLoosely } from "./marking.js";
-import { analyseRouting, isExpected, labelOf, type Routing } from "./router.js";
-import type { Runner, Trial } from "./runner.js";
-import { type Score, type Spread, score, spread, sum } from "./statistics.js";
+import type { Conclave } from "../orchestrator/conclave.js";
+import { ConclaveError } from "../protocol/errors.js";
+import { fit } from "./fit.js";
+import { checkOptions, prepareOutput, settingsOf, spoolCases, spoolResults } from "./plan.js";
+import { Folder } from "./run/folder.js";
+import { writing } from "./run/lines.js";
+import { Runner } from "./run/runner.js";
+import { type Outline, runStage, type StageDeps } from "./run/stage.js";
+import { Scorers } from "./scorers.js";
+import { findSubjects, type Subject } from "./subjects.js";
+import { Baseline } from "./tally/baseline.js";
+import { type Evaluation, problemsOf, Tally } from "./tally/evaluation.js";
+import type { EvaluateOptions, Rows } from "./types.js";
 
-export type EvaluationSettings = Columns & {
-  agent?: string;
-  fit?: string;
-  exact?: boolean;
-  compare: boolean;
-  targetAccuracy: number;
-};
+/** Runs agents on rows and scores them. A bad score is no error: see `passed`. Throws CANCELLED if it is stopped. */
+export async function evaluate(app: Conclave, rows: Rows, options: EvaluateOptions = {}): Promise<Evaluation> {
+  checkOptions(options);
+  const named = [options.agent ?? []].flat();
+  const asked = options.rescore ? undefined : findSubjects(app, named.length ? named : [app.entry], options);
+  const debate = options.fit === undefined ? undefined : requireVote(asked?.[0] as Subject);
+  if (options.out !== undefined) await prepareOutput("the rows", options.out, [rows, options.fit, options.baseline]);
 
-export type Mistake = { line: number; input: Json; expected: Json; got?: Json; error?: ErrorData };
+  const folder = await Folder.create(options);
+  const cleanups: (() => Promise<unknown>)[] = [() => folder.close()];
+  try {
+    const earlier = options.rescore ? await spoolResults(folder, rows, options) : undefined;
+    const outline = earlier?.outline ?? (await spoolCases(folder, "rows", rows, options));
+    const fitOutline = options.fit === undefined ? undefined : await spoolCases(folder, "fit", options.fit, options);
+    const subjects = asked ?? findSubjects(app, earlier?.agents ?? [], options);
+    const agents = subjects.map(({ name }) => name);
+    const baseline = options.baseline === undefined ? undefined : await Baseline.open(options.baseline, agents);
+    if (baseline) cleanups.push(() => baseline.close());
+    await folder.settle(settingsOf(options, agents));
 
-/** What `eval --json` prints. */
-export type Evaluation = Score & {
-  agent: string;
-  total: number;
-  failed: number;
-  /** The requests that the agent itself made, over all rows. */
-  calls: number;
-  callsPerRow: number;
-  usage: Usage;
-  /** Milliseconds for one row. */
-  latency: Spread;
-  fit?: Fit;
-  debate?: Comparison;
-  router?: Routing;
-  mistakes: Mistake[];
-};
+    const scorers = new Scorers(app, subjects, options);
+    cleanups.push(() => scorers.close());
+    await scorers.load(folder.id);
+    const runner = await Runner.open(app, folder, options);
+    cleanups.push(() => runner.close());
+    if (options.resume && outline.lastRows.size) await requireMemories(runner);
 
-const MAX_MISTAKES = 100;
-/** The app has checked the config. It is parsed again only for its defaults. */
-const ALREADY_CHECKED: ConfigScope = { dir: ".", reference: () => undefined, requireRecording() {} };
-
-export async function evaluate(runner: Runner, file: string, settings: EvaluationSettings): Promise<Evaluation> {
-  const { name: agent, use, config: written } = findAgent(runner, settings.agent);
-  const config = use === "debate" ? debateConfig(ALREADY_CHECKED).parse(written) : undefined;
-  if (settings.fit && (!config || typeof config.decide === "object")) {
-    const message = `--fit learns the weights of a debate that is decided by vote, which "${agent}" is not`;
-    throw new ConclaveError("INVALID_INPUT", message);
+    const deps = { folder, runner, scorers, subjects, options };
+    const [first] = subjects as [Subject];
+    if (!debate || !fitOutline) return await score(deps, outline, baseline);
+    const { weights, decide = weights ? "weighted" : "majority" } = debate;
+    cleanups.push(() => app.configure(first.name, { config: { ...debate, decide, weights } }));
+    const fitted = await fit(deps, first.name, debate, fitOutline);
+    first.debate = { ...debate, weights: fitted.weights };
+    return { ...(await score(deps, outline, baseline)), fit: fitted };
+  } finally {
+    for (const cleanup of cleanups.reverse()) {
+      await cleanup().catch((error) => app.log.warn({ err: error }, "could not clean up after an evaluation"));
+    }
   }
-  const mark = settings.exact ? markExactly : markLoosely;
-  const scored = await readCases(file, settings);
-  let fitted: Fit | undefined;
-  if (settings.fit && config) {
-    fitted = await fit(runner, { agent, config, mark }, { scored, fitted: await readCases(settings.fit, settings) });
-    config.weights = fitted.weights;
-  }
+}
 
-  const { trials, calls } = await runner.runCases("Scoring", agent, scored);
-  const isRouter = use === "router";
-  const marks = trials.map((trial) => {
-    if (!trial.result.ok) return false;
-    return isRouter ? isExpected(labelOf(trial), trial) : mark(trial.result.output, trial);
-  });
-  // Failures are listed first, since the score means little until they are fixed.
-  const failures = trials.filter(({ result }) => !result.ok);
-  const wrong = [...failures, ...trials.filter(({ result }, i) => result.ok && !marks[i])];
+async function score(deps: StageDeps, outline: Outline, earlier: Baseline | undefined): Promise<Evaluation> {
+  const { folder, subjects, scorers, options } = deps;
+  const tally = new Tally(subjects, scorers.mark, outline.trials, options);
+  await writing(options.out, "w", (write) =>
+    runStage(deps, "rows", outline, (rows, lines) => {
+      write(lines);
+      tally.add(rows);
+      for (const row of rows) options.onRow?.(row);
+      return earlier?.add(rows);
+    }),
+  );
+  const [agents, baseline] = [tally.result(), earlier?.result(options.margin)];
+  const problems = problemsOf(agents, baseline, options.min);
   return {
-    agent,
-    total: trials.length,
-    ...score(marks),
-    failed: failures.length,
-    calls,
-    callsPerRow: calls / trials.length,
-    usage: totalUsage(trials.map(({ result }) => result.usage)),
-    latency: spread(trials.filter(({ problem }) => !problem).map(({ elapsed }) => elapsed)),
-    fit: fitted,
-    debate: config && settings.compare ? await compare(runner, config, { trials, marks, mark }) : undefined,
-    router: isRouter ? analyseRouting(trials, marks, settings.targetAccuracy) : undefined,
-    mistakes: wrong.slice(0, MAX_MISTAKES).map((trial) => mistakeOf(trial, isRouter)),
+    ...(agents[0] as (typeof agents)[number]),
+    ...{ rows: outline.total, trials: outline.trials, agents: agents.length > 1 ? agents : undefined, baseline },
+    ...{ passed: problems.length === 0, problems },
+    out: options.out ?? (options.dir === undefined ? undefined : folder.results("rows")),
   };
 }
 
-function findAgent({ app }: Runner, name = app.entry) {
-  const plugins = app.plugins();
-  const found = plugins.find((plugin) => plugin.name === name);
-  if (found) return found;
-  const names = plugins.map((plugin) => plugin.name);
-  throw new ConclaveError("NOT_FOUND", noSuchPlugin(name, names));
+function requireVote({ name, debate }: Subject): NonNullable<Subject["debate"]> {
+  if (debate && typeof debate.decide !== "object") return debate;
+  const message = `--fit learns the weights of a debate that is decided by vote, which "${name}" is not`;
+  throw new ConclaveError("INVALID_INPUT", message);
 }
 
-function mistakeOf(trial: Trial, isRouter: boolean): Mistake {
-  const { line, input, expected, result } = trial;
-  const outcome = result.ok ? { got: isRouter ? labelOf(trial) : result.output } : { error: result.error };
-  return { line, input, expected, ...outcome };
-}
-
-function totalUsage(usages: Usage[]): Usage {
-  const total = (key: keyof Usage) => sum(usages.map((usage) => usage[key] ?? 0));
-  const cost = usages.some((usage) => usage.cost !== undefined) ? total("cost") : undefined;
-  return { inputTokens: total("inputTokens"), outputTokens: total("outputTokens"), cost };
+/** A conversation that was cut off can go on only from the memory that its finished rows left. */
+async function requireMemories({ app, records }: Runner): Promise<void> {
+  if (records && (await (await app.store()).reach?.()) !== "process") return;
+  throw new ConclaveError(
+    "CONFLICT",
+    "conversations can be resumed only if they were recorded, with a store that lasts",
+  );
 }

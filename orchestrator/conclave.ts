@@ -14,7 +14,7 @@ import type { Store } from "../protocol/plugin/store.js";
 import type { Cluster, SubmitOptions, Submitted } from "./cluster/cluster.js";
 import type { Conversations } from "./conversations/conversations.js";
 import type { Handoffs } from "./conversations/handoffs.js";
-import { assemble, type Core, type CoreOptions } from "./core.js";
+import { assemble, type Core, type CoreOptions, type SeparateRuns } from "./core.js";
 import type { Observer } from "./dispatch/dispatcher.js";
 import type { Remote } from "./dispatch/remote.js";
 import type { Changes } from "./lifecycle/deploy.js";
@@ -233,6 +233,11 @@ export class Conclave {
 
   store(): Promise<Store> {
     return this.#core.store();
+  }
+
+  /** Runs the same plugins, but keeps the records and waits in `store`, where nothing wakes them. */
+  recordIn(store: Store): SeparateRuns {
+    return this.#core.recordIn(store);
   }
 
   /** Deletes the memories and recorded runs of a user, of a conversation, or of one user in one conversation. */

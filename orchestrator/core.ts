@@ -1,7 +1,9 @@
 import type { Plan } from "../config/plan.js";
 import type { LogLevel } from "../config/schema.js";
 import type { Secrets } from "../config/secrets.js";
+import type { Result } from "../protocol/plugin/context.js";
 import type { Catalog } from "../protocol/plugin/plugin.js";
+import type { Store } from "../protocol/plugin/store.js";
 import { Workers } from "../workers/index.js";
 import { Conversations } from "./conversations/conversations.js";
 import { Handoffs } from "./conversations/handoffs.js";
@@ -28,6 +30,7 @@ import { deskFinder } from "./runs/desks.js";
 import { forget, type Subject } from "./runs/forget.js";
 import { Launcher } from "./runs/launcher.js";
 import { masker } from "./runs/mask.js";
+import type { RunOptions } from "./runs/options.js";
 import { Owners } from "./runs/owners.js";
 import { Recorder } from "./runs/recorder.js";
 import { type RecordingOptions, StoredRecording } from "./runs/recording/stored-recording.js";
@@ -60,6 +63,13 @@ export interface CoreOptions {
   isClosed(): boolean;
 }
 
+/** Runs whose records are kept apart from the app's. Close it before its store. */
+export interface SeparateRuns {
+  run(input: unknown, options: RunOptions): Promise<Result>;
+  runs: Archive;
+  close(): Promise<void>;
+}
+
 export type Core = ReturnType<typeof assemble>;
 
 /**
@@ -69,7 +79,22 @@ export type Core = ReturnType<typeof assemble>;
 export function assemble(plan: Plan, options: CoreOptions) {
   const config = new ActiveConfig(plan, options.groups, options.lazy);
   const plugins = assemblePlugins(config, options);
-  return { config, log: options.log, secrets: options.secrets, ...plugins, ...assembleRuns(config, plugins, options) };
+  const recordIn = (store: Store): SeparateRuns => {
+    const { runs, archive, tasks, owners } = assembleRuns(config, plugins, options, store);
+    const close = async () => {
+      while (tasks.all.length) await Promise.allSettled(tasks.all);
+      await owners.leave();
+    };
+    return { run: (input, settings) => runs.start(input, settings), runs: archive, close };
+  };
+  return {
+    config,
+    log: options.log,
+    secrets: options.secrets,
+    recordIn,
+    ...plugins,
+    ...assembleRuns(config, plugins, options),
+  };
 }
 
 /** The parts that load plugins and carry calls to them. */
@@ -104,8 +129,9 @@ function assembleRuns(
   config: ActiveConfig,
   { inFlight, registry, dispatcher, events, describer }: ReturnType<typeof assemblePlugins>,
   { log, secrets, remote, isClosed }: CoreOptions,
+  separate?: Store,
 ) {
-  const store = () => registry.store();
+  const store = () => (separate ? Promise.resolve(separate) : registry.store());
   const mask = masker({ config, registry });
   const tasks = new Tasks();
   const owners: Owners = new Owners({ store, remote, onLost: (reason) => supervisor.stopAll(reason) });
@@ -120,7 +146,8 @@ function assembleRuns(
   const forRecordings = {
     lists,
     ledger,
-    events,
+    // Staff cannot decide a wait that is kept apart, so they are not told of it.
+    events: separate ? { announce() {} } : events,
     store,
     mask,
     registry,

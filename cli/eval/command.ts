@@ -1,26 +1,40 @@
-import { access, constants, mkdir, stat, writeFile } from "node:fs/promises";
-import { basename, dirname } from "node:path";
-import { type Evaluation, type EvaluationSettings, evaluate, Runner, reportOf } from "../../evaluation/index.js";
-import { formatCell } from "../../plugins/report/format.js";
+import { writeFile } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { parse } from "yaml";
+import { evaluate } from "../../evaluation/evaluate.js";
+import type { EvaluateOptions, Evaluation, ScorerSpec } from "../../evaluation/index.js";
+import { explorerOf } from "../../evaluation/output/explorer.js";
+import { junitOf } from "../../evaluation/output/junit.js";
+import { reportOf } from "../../evaluation/output/report.js";
+import { prepareOutput } from "../../evaluation/plan.js";
 import { renderHtml } from "../../plugins/report/html.js";
+import { renderMarkdown } from "../../plugins/report/markdown.js";
 import { ConclaveError } from "../../protocol/errors.js";
+import { HOME } from "../../protocol/util/home.js";
 import { asJson, printable, printLine } from "../print.js";
 import { type CommonOptions, withApp } from "../shared.js";
 import { renderText, showProgress } from "./terminal.js";
 
 export type EvalOptions = CommonOptions &
-  EvaluationSettings & { concurrency: number; min?: number; report?: string; json?: boolean };
+  EvaluateOptions & { scorer?: string[]; report?: string; junit?: string; markdown?: string; json?: boolean };
 
-const ON_PAGE = { rows: 25, characters: 200 };
-const ON_TERMINAL = { rows: 5, characters: 40 };
+/** The page lists all mistakes and confusions itself. */
+const ON_PAGE = { rows: 0, changes: 2000, characters: 200 };
+const IN_SUMMARY = { rows: 10, changes: 50, characters: 100 };
+const ON_TERMINAL = { rows: 5, changes: 20, characters: 40 };
 
 export async function runEval(file: string, options: EvalOptions): Promise<void> {
-  const { concurrency, min, report, json } = options;
-  if (report) await prepareReport(report, [file, options.fit, options.config]);
-  const evaluation = await withApp(options, (app, stop) =>
-    evaluate(new Runner(app, concurrency, stop, showProgress), file, options),
+  const { report, junit, markdown, json } = options;
+  await prepareOutputs(file, options);
+  const settings = { ...options, scorers: options.scorer?.map(readScorer), onProgress: showProgress };
+  const dir = join(dirname(options.config), HOME, "evaluations");
+  const evaluation = await withApp(options, (app, signal) => evaluate(app, file, { ...settings, dir, signal })).catch(
+    (error: ConclaveError) => {
+      if (error.code === "CANCELLED") console.error("To go on from here, run the same command with --resume");
+      throw error;
+    },
   );
-  const { accuracy, correct, total, failed, fit } = evaluation;
+  const { fit, out = "", problems } = evaluation;
   const source = file === "-" ? "standard input" : basename(file);
 
   if (json) await printLine(asJson(evaluation));
@@ -28,35 +42,49 @@ export async function runEval(file: string, options: EvalOptions): Promise<void>
     await printLine(renderText(reportOf(evaluation, source, ON_TERMINAL)));
     if (fit) await printLine(`\n# To keep these weights, put this in the debate:\n${printable(fit.yaml.trimEnd())}`);
   }
-  if (report) await writeFile(report, renderHtml(reportOf(evaluation, source, ON_PAGE)));
+  if (report)
+    await writeFile(report, renderHtml(reportOf(evaluation, source, ON_PAGE), await explorerOf(evaluation, out)));
+  if (junit) await writeFile(junit, junitOf(evaluation, out));
+  if (markdown) {
+    const summary = reportOf(evaluation, source, IN_SUMMARY);
+    summary.blocks.unshift({ type: "text", text: problems.length ? `Failed: ${problems.join("; ")}` : "Passed" });
+    await writeFile(markdown, renderMarkdown(summary));
+  }
   warn(evaluation);
-
-  if (min === undefined ? failed === 0 : accuracy >= min) return;
-  const shortfall = `${correct} of ${total} correct is below the minimum of ${formatCell(min ?? 0, "percent")}`;
-  console.error(min === undefined ? `${failed} of ${total} rows failed` : shortfall);
-  process.exitCode = 1;
+  for (const problem of problems) console.error(printable(problem));
+  if (problems.length) process.exitCode = 1;
 }
 
-/** Finds out before any call is paid for whether the report can be written. */
-async function prepareReport(report: string, inputs: (string | undefined)[]): Promise<void> {
-  const identify = (path = "") => stat(path, { bigint: true }).catch(() => undefined);
-  try {
-    const existing = await identify(report);
-    if (existing?.isDirectory()) throw new Error("it is a folder");
-    for (const input of await Promise.all(inputs.map(identify))) {
-      if (input && input.ino === existing?.ino && input.dev === existing.dev)
-        throw new Error("it is one of the inputs");
-    }
-    await mkdir(dirname(report), { recursive: true });
-    await access(existing ? report : dirname(report), constants.W_OK);
-  } catch (error) {
-    throw new ConclaveError("INVALID_INPUT", `cannot write the report to ${report}: ${(error as Error).message}`);
+async function prepareOutputs(file: string, options: EvalOptions): Promise<void> {
+  const { out, report, junit, markdown, fit, config, baseline } = options;
+  const outputs = { "the rows": out, "the report": report, "the JUnit XML": junit, "the summary": markdown };
+  const taken = new Set<string>();
+  for (const [what, path] of Object.entries(outputs)) {
+    if (path === undefined) continue;
+    if (taken.has(resolve(path))) throw new ConclaveError("INVALID_INPUT", `${path} is named for two outputs`);
+    taken.add(resolve(path));
+    await prepareOutput(what, path, [file, fit, config, baseline]);
   }
 }
 
-function warn({ fit, total }: Evaluation): void {
+/** Reads `NAME`, or `NAME:{settings}` in YAML. `name` and `expect` are the evaluation's, and the rest the scorer's. */
+function readScorer(text: string): ScorerSpec {
+  const [, use = text, written] = /^(.*?):\s*(\{.*)$/s.exec(text) ?? [];
+  if (written === undefined) return { use };
+  try {
+    const { name, expect, ...config } = parse(written) as Record<string, unknown>;
+    return { use, name: name?.toString(), expect: expect?.toString(), config };
+  } catch (error) {
+    throw new ConclaveError(
+      "INVALID_INPUT",
+      `cannot read the settings of the scorer ${use}: ${(error as Error).message}`,
+    );
+  }
+}
+
+function warn({ fit, rows }: Evaluation): void {
   if (fit?.overlap) {
-    console.error(`${fit.overlap} of the ${total} scored rows were also fitted on, which flatters the score`);
+    console.error(`${fit.overlap} of the ${rows} scored rows were also fitted on, which flatters the score`);
   }
   if (fit?.disputes === 0) {
     console.error("on no fitted row was one member right and another wrong, so all have the same weight");

@@ -1,4 +1,4 @@
-import type { ProgressListener } from "../../evaluation/index.js";
+import type { ProgressListener } from "../../evaluation/types.js";
 import type { Block, BlockOf, Report } from "../../plugins/report/document.js";
 import { formatCell, formatRange, layOut } from "../../plugins/report/format.js";
 import { printable } from "../print.js";
@@ -18,6 +18,7 @@ export function renderText({ title, subtitle, blocks }: Report): string {
 function linesOf(block: Block): string[] {
   switch (block.type) {
     case "heading":
+      return [`# ${block.text}`];
     case "line":
       return [];
     case "text":

@@ -12,6 +12,8 @@ import { waitIdOf } from "./waits/run-waits.js";
 export type TraceNode = {
   plugin: string;
   label?: string;
+  /** The short name, when the call was for `<plugin>.<tool>`. */
+  tool?: string;
   startedAt: number;
   /** Absent for a call that has not finished. */
   duration?: number;
@@ -51,8 +53,8 @@ export function buildTrace(record: RunRecord, steps: Step[], waits: StoredWait[]
     return node;
   };
   const inOrder = steps.toSorted((a, b) => a.startedAt - b.startedAt || a.path.length - b.path.length);
-  for (const { key, path, spent, label, startedAt, duration, input, output, error, details } of inOrder) {
-    const step = { label, startedAt, duration, input, output, error, details };
+  for (const { key, path, spent, label, tool, startedAt, duration, input, output, error, details } of inOrder) {
+    const step = { label, tool, startedAt, duration, input, output, error, details };
     const { inputTokens = 0, outputTokens = 0, cost } = spent ?? {};
     const usage = spent && { inputTokens, outputTokens, cost: cost || undefined };
     place(key, path, { plugin: path.at(-1) ?? "", ...step, usage, children: [] });

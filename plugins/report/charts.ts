@@ -2,7 +2,8 @@ import type { BlockOf, Format } from "./document.js";
 import { formatCell, formatRange, formatTick, xValues } from "./format.js";
 import { html, type Markup } from "./markup.js";
 
-const WIDTH = 800;
+/** A chart is drawn at both widths and the page shows one, since text in a picture that is scaled down gets too small. */
+const WIDTHS = { wide: 800, narrow: 340 };
 const CHARACTER_WIDTH = 7;
 const COLOURS = 6;
 
@@ -46,6 +47,17 @@ function shorten(text: string, width: number): string {
   return `${kept.join("")}…`;
 }
 
+/** Breaks a text into lines, after a space or an underscore where it can. */
+function wrap(text: string, width: number): string[] {
+  const pieces = text.split(/(?<=[\s_])/).flatMap((word) => (widthOf(word) > width ? [...word] : [word]));
+  const lines = [""];
+  for (const piece of pieces) {
+    if (widthOf(lines.at(-1) + piece) > width) lines.push(piece);
+    else lines[lines.length - 1] += piece;
+  }
+  return lines;
+}
+
 /** Keeps as many of a horizontal axis's ticks as have room for their labels, including zero if it is on the axis. */
 function spaced({ at, ticks }: Scale): Tick[] {
   const [first, second] = ticks;
@@ -63,40 +75,62 @@ function penOf(position: number): string {
   return `c${position % COLOURS}${Math.floor(position / COLOURS) % 2 ? " dashed" : ""}`;
 }
 
-function svg(height: number, title: string, content: Markup): Markup {
-  return html`<svg viewBox="0 0 ${WIDTH} ${height}" role="img" aria-label="${title}">${content}</svg>`;
+type Drawing = { height: number; content: Markup };
+
+function svg(title: string, draw: (width: number) => Drawing): Markup {
+  const pictures = Object.entries(WIDTHS).map(([name, width]) => {
+    const { height, content } = draw(width);
+    return html`<svg class="${name}" viewBox="0 0 ${width} ${height}" role="img" aria-label="${title}">${content}</svg>`;
+  });
+  return html`${pictures}`;
+}
+
+export function barChart(chart: BlockOf<"bar">): Markup {
+  return svg(chart.title ?? "Bar chart", (width) => drawBars(chart, width));
+}
+
+export function lineChart(chart: BlockOf<"line">): Markup {
+  const legend = chart.series.map(({ name }, i) => html`<li><i class="${penOf(i)}"></i>${name}</li>`);
+  return html`${legend.length > 1 && html`<ul class="legend">${legend}</ul>`}
+${svg(chart.title ?? "Line chart", (width) => drawLines(chart, width))}`;
 }
 
 /** Bars are horizontal, so that long labels stay readable, and always start from zero. */
-export function barChart({ title, bars, format }: BlockOf<"bar">): Markup {
-  const ROW = 28;
-  const labels = bars.map(({ label }) => shorten(label, 300));
+function drawBars({ bars, format }: BlockOf<"bar">, width: number): Drawing {
+  const [ROW, LINE] = [28, 17];
+  const labels = bars.map(({ label }) => label);
+  // Labels that would crowd out the bars go above them, whole.
+  const above = widest(labels) > 0.4 * width ? labels.map((label) => wrap(label, width - 24)) : undefined;
   const amounts = bars.map(({ value }) => formatCell(value, format));
-  const left = widest(labels) + 20;
-  const bottom = bars.length * ROW + 4;
+  const left = above ? 14 : widest(labels) + 20;
+  const bottom = bars.length * ROW + (above?.flat().length ?? 0) * LINE + 4;
   const extent = [0, ...bars.flatMap(({ value, range = [] }) => [value, ...range])];
-  const x = scale(extent, format, left, WIDTH - widest(amounts) - 20);
+  const x = scale(extent, format, left, Math.max(left + 40, width - widest(amounts) - 20));
 
   const grid = spaced(x).map(
     ({ value, label }) => html`<path class="grid" d="M${x.at(value)} 0V${bottom}"/>
 <text class="quiet middle" x="${x.at(value)}" y="${bottom + 14}">${label}</text>`,
   );
+  let linesAbove = 0;
   const rows = bars.map(({ label, value, range, highlight }, i) => {
-    const y = i * ROW + ROW / 2 + 2;
+    const lines = above?.[i]?.map((line) => {
+      return html`<text x="${left}" y="${i * ROW + ++linesAbove * LINE - 3}">${line}</text>`;
+    });
+    const y = i * ROW + linesAbove * LINE + ROW / 2 + 2;
     const [start, end] = [x.at(Math.min(0, value)), x.at(Math.max(0, value))];
     const [low = end, high = end] = range?.map(x.at) ?? [];
     return html`<g><title>${label}: ${amounts[i]}${range && ` (${formatRange(range, format)})`}</title>
-<text class="end" x="${left - 10}" y="${y}">${labels[i]}</text>
+${lines ?? html`<text class="end" x="${left - 10}" y="${y}">${label}</text>`}
 <rect class="${highlight ? "c1" : "c0"}" x="${start}" y="${y - 9}" width="${end - start}" height="18" rx="2"/>
 ${range && html`<path class="range" d="M${low} ${y - 5}v10m0 -5H${high}m0 -5v10"/>`}
 <text class="amount" x="${Math.max(end, low, high) + 7}" y="${y}">${amounts[i]}</text></g>`;
   });
-  return svg(bottom + 26, title ?? "Bar chart", html`${grid}${rows}`);
+  return { height: bottom + 26, content: html`${grid}${rows}` };
 }
 
-export function lineChart(chart: BlockOf<"line">): Markup {
-  const { title, series, marks = [] } = chart;
-  const [top, bottom, right] = [chart.y?.label ? 34 : 14, 280, WIDTH - 40];
+function drawLines(chart: BlockOf<"line">, width: number): Drawing {
+  const { series, marks = [] } = chart;
+  const [top, bottom, right] = [chart.y?.label ? 34 : 14, Math.min(280, 0.7 * width), width - 40];
   const plotted = [...series.map(({ points }) => points), ...marks.map(({ at }) => [at])];
   const ys = plotted.flat().map((point) => point[1]);
   const y = scale(ys, chart.y?.format, bottom, top);
@@ -117,23 +151,20 @@ export function lineChart(chart: BlockOf<"line">): Markup {
   const lines = series.map(({ name, points }, i) => {
     const path = points.toSorted((a, b) => xOf(a[0]) - xOf(b[0])).map(([a, b]) => html`${xOf(a)},${y.at(b)} `);
     const dots = (points.length <= 40 ? points : []).map(
-      ([a, b]) => html`<circle cx="${xOf(a)}" cy="${y.at(b)}" r="3">
+      ([a, b]) => html`<circle cx="${xOf(a)}" cy="${y.at(b)}" r="${points.length === 1 ? 6 : 3}">
 <title>${name}, ${formatCell(a, chart.x?.format)}: ${formatCell(b, chart.y?.format)}</title></circle>`,
     );
     return html`<g class="${penOf(i)}"><polyline points="${path}"/>${dots}</g>`;
   });
   const callouts = marks.map(({ label, at }) => {
     const [across, down] = [xOf(at[0]), y.at(at[1])];
-    const side = across > WIDTH / 2 ? -1 : 1;
+    const side = across > width / 2 ? -1 : 1;
     return html`<circle class="mark" cx="${across}" cy="${down}" r="6"/>
 <text class="amount ${side < 0 && "end"}" x="${across + side * 10}" y="${down + (down > bottom - 30 ? -16 : 16)}">${label}</text>`;
   });
   const axes = html`<text class="quiet" x="0" y="10">${chart.y?.label}</text>
 <text class="quiet middle" x="${(left + right) / 2}" y="${bottom + 40}">${chart.x?.label}</text>`;
-  const legend = series.map(({ name }, i) => html`<li><i class="${penOf(i)}"></i>${name}</li>`);
-  const height = bottom + (chart.x?.label ? 52 : 30);
-  return html`${series.length > 1 && html`<ul class="legend">${legend}</ul>`}
-${svg(height, title ?? "Line chart", html`${grid}${ticks}${axes}${lines}${callouts}`)}`;
+  return { height: bottom + (chart.x?.label ? 52 : 30), content: html`${grid}${ticks}${axes}${lines}${callouts}` };
 }
 
 /** Builds a scale that spaces names evenly, in order. */

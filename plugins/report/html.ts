@@ -1,24 +1,30 @@
+import { hash } from "node:crypto";
 import { barChart, lineChart } from "./charts.js";
 import type { Block, BlockOf, Report } from "./document.js";
 import { formatCell, layOut, paragraphs } from "./format.js";
-import { html, type Markup } from "./markup.js";
+import { html, Markup } from "./markup.js";
 import { style } from "./style.js";
 
-/** One page that needs no other file. It has no script, and its policy lets none run and nothing load. */
-export function renderHtml({ title, subtitle, blocks }: Report): string {
+/** A further part of a page, with the one script that the page may run. */
+export type Appendix = { content: Markup; script: string };
+
+/** One page that needs no other file. Its policy lets nothing load, and no script run but the appendix's. */
+export function renderHtml({ title, subtitle, blocks }: Report, appendix?: Appendix): string {
+  const scripts = appendix && `; script-src 'sha256-${hash("sha256", appendix.script, "base64")}'`;
   return html`<!doctype html>
 <html>
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'${scripts}">
 <title>${title}</title>
 <style>${style}</style>
 </head>
 <body>
 <main>
 <header><h1>${title}</h1>${subtitle && html`<p>${subtitle}</p>`}</header>
-${blocks.map((block) => html`${renderBlock(block)}\n`)}</main>
+${blocks.map((block) => html`${renderBlock(block)}\n`)}${appendix?.content}</main>
+${appendix && html`<script>${new Markup(appendix.script)}</script>`}
 </body>
 </html>
 `.source;

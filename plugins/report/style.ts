@@ -28,7 +28,8 @@ td { max-width: 32em; border-top: 1px solid var(--rule) }
 th { color: var(--quiet); font-size: 0.8rem; font-weight: 600 }
 tr > :first-child { padding-left: 0 } tr > :last-child { padding-right: 0 }
 .number { text-align: right; font-variant-numeric: tabular-nums }
-svg { display: block; width: 100%; min-width: 600px; overflow: visible; fill: currentColor; font-size: 13px }
+svg { display: block; width: 100%; overflow: visible; fill: currentColor; font-size: 13px }
+svg.narrow { display: none }
 text { dominant-baseline: central }
 .quiet { fill: var(--quiet); font-size: 12px } .middle { text-anchor: middle } .end { text-anchor: end }
 .amount { font-weight: 600; paint-order: stroke; stroke: var(--card); stroke-width: 4px; stroke-linejoin: round }
@@ -38,5 +39,21 @@ polyline { fill: none; stroke: currentColor; stroke-width: 2.25; stroke-linejoin
 .dashed polyline { stroke-dasharray: 6 5 } .legend .dashed { border-width: 2px }
 .legend { display: flex; flex-wrap: wrap; gap: 2px 18px; margin: 0 0 10px; padding: 0; list-style: none; font-size: 0.85rem }
 .legend i { display: inline-block; width: 10px; height: 10px; margin-right: 6px; border: 5px solid; border-radius: 3px }
-@media print { body { background: none } main { padding: 0 } svg, tr, .figures { break-inside: avoid } }
+.filters { display: flex; flex-wrap: wrap; gap: 8px; margin-bottom: 12px } .filters > * { flex: 1 1 140px; width: 0 }
+input, select, button { padding: 6px 10px; font: inherit; font-size: 0.9rem }
+td button { padding: 0; border: 0; background: none; color: inherit; text-align: start; text-decoration: underline; cursor: pointer }
+.rows td { overflow-wrap: anywhere } .rows td:first-child { overflow-wrap: normal }
+.rows small { display: block; color: var(--quiet) } .scroll { max-height: 22em; overflow-y: auto }
+@media screen and (max-width: 640px) {
+  main { padding: 28px 12px 40px } figure { padding: 14px } th, td { padding: 7px 5px }
+  svg.wide { display: none } svg.narrow { display: block; max-width: 420px }
+  .rows thead { display: none } .rows tr { display: block; padding: 8px 0; border-top: 1px solid var(--rule) }
+  .rows td { display: block; padding: 1px 0; border: 0 }
+  .rows td::before { content: attr(data-label) ": "; color: var(--quiet) }
+}
+@media print {
+  body { background: none } main { padding: 0 } figure, .scroll { max-height: none; overflow: visible }
+  svg, tr, .figures, figure:has(svg) { break-inside: avoid } h2, figcaption, thead { break-after: avoid }
+  td:not(.number) { overflow-wrap: anywhere } .filters, figure > button { display: none }
+}
 `);

@@ -3,16 +3,10 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { cli, project, spawnCli, start } from "../support.js";
+import { evaluate, inline, jsonl } from "./support.js";
 
-const inline = (file: string) => `{ use: ./${file}.mjs, isolation: inline }`;
-const jsonl = (rows: object[]) => rows.map((row) => JSON.stringify(row)).join("\n");
 const solo = (code: string, rows: string) =>
   project({ "conclave.yaml": `agents:\n  main: ${inline("main")}`, "main.mjs": `export default ${code}`, rows });
-
-async function evaluate(cwd: string, args: string) {
-  const exit = await cli(["eval", "rows", ...args.split(" ")], { cwd });
-  return { ...exit, json: args.includes("--json") && exit.stdout ? JSON.parse(exit.stdout) : undefined };
-}
 
 describe("any agent", () => {
   const ECHO = `(text, ctx) => {
@@ -47,6 +41,33 @@ describe("any agent", () => {
     expect(await evaluate(dir, "--expect want --json")).toMatchObject({ code: 0, json: { correct: 1 } });
   });
 
+  test("an expected cell with working is met by the answer after its ####", async () => {
+    const rows = 'q,a\nThe answer is 18.,"16 - 7 = 9 eggs\n9 * 2 = 18\n#### 18"\n9,"9 * 2\n#### 18"\n';
+    expect((await evaluate(solo(ECHO, rows), "--field q --expect a --json")).json).toMatchObject({
+      total: 2,
+      correct: 1,
+      mistakes: [{ got: "9" }],
+    });
+  });
+
+  test("rows may be a JSON object with one list", async () => {
+    const rows = JSON.stringify(
+      {
+        name: "sums",
+        examples: [
+          { q: 1, a: 1 },
+          { q: 2, a: 3 },
+        ],
+      },
+      null,
+      2,
+    );
+    expect((await evaluate(solo(ECHO, rows), "--field q --expect a --json")).json).toMatchObject({
+      total: 2,
+      correct: 1,
+    });
+  });
+
   test("two names with the same initial are not the same answer", async () => {
     const { json } = await evaluate(
       solo(ECHO, "q,a\nJ. Doe,J. Smith\nj. doe.,J. Doe\n"),
@@ -72,6 +93,10 @@ describe("any agent", () => {
     ["--expect a --agent mian", ROWS, /did you mean "main"/],
     ["--expect a --fit rows", ROWS, /--fit learns the weights of a debate/],
     ["--expect a --report rows", ROWS, /cannot write the report to rows: it is one of the inputs/],
+    ["--field q", ROWS, /--expect, or give a --scorer/],
+    ["--expect a --scorer contians", ROWS, /did you mean "contains"/],
+    ['--expect a --scorer number:{"tolerence":1}', ROWS, /tolerence.*did you mean "tolerance"/],
+    ["--expect a --baseline rows", ROWS, /line 1 is not a row that --out wrote/],
     ["--expect a", "q,a\n", /no rows/],
   ])("%s is refused before any call", async (args, rows, message) => {
     const { code, stdout, stderr } = await evaluate(solo("() => console.log('called')", rows), args);

@@ -1,8 +1,11 @@
 import { expect, test } from "vitest";
 import { fitWeights } from "#evaluation/logit.js";
-import { difference, score, spread } from "#evaluation/statistics.js";
+import { corrected, Paired, Rate } from "#evaluation/statistics.js";
 
 const marks = (right: number, wrong: number) => [...Array(right).fill(true), ...Array(wrong).fill(false)];
+const score = (all: boolean[]) => all.reduce((rate, mark) => rate.add([mark]), new Rate()).score();
+const difference = (first: boolean[], second: boolean[]) =>
+  first.reduce((paired, mark, i) => paired.add([[mark, second[i]!]]), new Paired()).difference();
 
 // The expected values in this file are SciPy's.
 test.each([
@@ -23,11 +26,21 @@ test.each([
 ])("%i gained against %i lost has the exact two-sided p", (gained, lost, p) => {
   const first = [...marks(gained, lost), true, false];
   const second = [...marks(gained, lost).map((mark) => !mark), true, false];
-  expect(difference(first, second)).toEqual({ gained, lost, p: expect.closeTo(p, 6) });
+  expect(difference(first, second)).toMatchObject({ gained, lost, p: expect.closeTo(p, 6) });
 });
 
-test("percentiles are taken in numeric order", () => {
-  expect(spread(Array.from({ length: 100 }, (_, i) => 100 - i))).toEqual({ mean: 50.5, p50: 50, p95: 95, max: 100 });
+test("with too many rows for the exact test, the normal curve gives the same p", () => {
+  const first = marks(50_300, 49_700);
+  expect(
+    difference(
+      first,
+      first.map((mark) => !mark),
+    ).p,
+  ).toBeCloseTo(0.058198, 4);
+});
+
+test("Holm's correction scales each p by its rank, and keeps their order", () => {
+  expect(corrected([0.04, 0.01, 0.03].map((p) => ({ p }))).map(({ p }) => p)).toEqual([0.06, 0.03, 0.06]);
 });
 
 test("fitted weights are the minimum of the penalised loss, and never negative", () => {

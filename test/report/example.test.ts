@@ -12,7 +12,7 @@ test("the example writes its report with no key", async () => {
   expect(markdown).toMatch(/\| late delivery \| 1\d \| █{20} \|/);
   expect(markdown).toContain("| 2026-03-05 | 10 |");
   expect(markdown).toContain("| 4117 | The kettle leaks and there were sparks from the plug | damaged item | safety |");
-  expect(readFileSync(join(dir, "out/report.html"), "utf8").match(/<svg/g)).toHaveLength(2);
+  expect(readFileSync(join(dir, "out/report.html"), "utf8").match(/<svg class="wide"/g)).toHaveLength(2);
 });
 
 test("with a model, unsure tickets are asked about, and the summary is made from figures alone", async () => {

@@ -20,15 +20,18 @@ test("in a browser, markup in any field is shown as text and nothing else is loa
   const page = await newPage();
   const requests: string[] = [];
   page.on("request", (request) => requests.push(request.url()));
+  // A long label takes several lines, and so more elements.
   const elementsOf = async (text: string) => {
     await page.setContent(renderHtml(filledWith(text)));
-    return page.$$eval("*", (all) => all.map((element) => `${element.tagName} ${element.getAttributeNames()}`));
+    return page.$$eval(":not(text)", (all) =>
+      all.map((element) => `${element.tagName} ${element.getAttributeNames()}`),
+    );
   };
   const expected = await elementsOf("plain");
   for (const text of ['"><img src=x.png>', "</title></svg><script>1</script>", "' onload='1", "&lt;b&gt; <!--"]) {
     expect(await elementsOf(text)).toEqual(expected);
     expect(await page.title()).toBe(text);
-    for (const selector of ["h1", "h2", "td", "dt", "svg text.end:not(.quiet)"]) {
+    for (const selector of ["h1", "h2", "td", "dt", ".wide g > text"]) {
       expect(await page.locator(selector).first().textContent()).toBe(text);
     }
   }
@@ -52,7 +55,7 @@ test("a long figure stays on one line, and long ticks do not overlap", async ({ 
   const boxes = (selector: string) =>
     page.$$eval(selector, (all) => all.map((each) => each.getBoundingClientRect().toJSON()));
   expect(new Set((await boxes("dd")).map(({ height }) => height)).size).toBe(1);
-  const ticks = await boxes("text.middle");
+  const ticks = await boxes(".wide text.middle");
   expect(ticks.length).toBeGreaterThan(1);
   expect(ticks.filter(({ left }, i) => left < ticks[i - 1]?.right)).toEqual([]);
 });

@@ -1,0 +1,62 @@
+import { STORE } from "../../config/plan.js";
+import type { Conclave } from "../../orchestrator/conclave.js";
+import type { TraceNode } from "../../orchestrator/runs/trace.js";
+import type { ToolUse } from "../../plugins/scorers/scorer.js";
+import type { Call } from "../../protocol/call/call.js";
+import { isJsonObject, type Json } from "../../protocol/json.js";
+import type { Dispose } from "../../protocol/plugin/context.js";
+import type { Attempt } from "../types.js";
+
+/** A request that one plugin made to another during a run. */
+export type Request = { from: string; to: string; tool?: string; input: Json; isRejected: boolean };
+
+export function requestsIn({ plugin: from, children }: TraceNode): Request[] {
+  return children.flatMap((child) => {
+    const { plugin: to, tool, input = null, error, duration } = child;
+    const request = { from, to, tool, input, isRejected: error?.code === "REJECTED" || duration === undefined };
+    return to === STORE ? [] : [request, ...requestsIn(child)];
+  });
+}
+
+/** Collects requests as they are made, which spares reading each run's trace back. */
+export class RequestWatcher {
+  private readonly runs = new Map<string, [Call, Json][]>();
+  readonly dispose: Dispose;
+
+  constructor(app: Conclave) {
+    this.dispose = app.observe((call, input) => {
+      const { operation } = call.request;
+      if (call.from && (operation?.kind ?? "tool") === "tool") this.runs.get(call.run.id)?.push([call, input]);
+    });
+  }
+
+  async during<T>(runId: string, work: () => Promise<T>): Promise<[T, Request[]]> {
+    const seen: [Call, Json][] = [];
+    this.runs.set(runId, seen);
+    const outcome = await work().finally(() => this.runs.delete(runId));
+    const requests = seen.map(([{ from, to, request, error }, input]) => {
+      const tool = request.operation?.kind === "tool" ? request.operation.name : undefined;
+      return { from, to, tool, input, isRejected: error?.code === "REJECTED" };
+    });
+    return [outcome, requests];
+  }
+}
+
+/**
+ * Makes a function that sums up a run's requests. A tool call is a request to an entry under `plugins`, or from a model
+ * agent to another agent. Requests to models, and calls that were rejected, are not among them.
+ */
+export function callCounter(
+  app: Conclave,
+): (agent: string, requests: Request[]) => Pick<Attempt, "calls" | "toolCalls"> {
+  const plugins = new Map(app.plugins().map((plugin) => [plugin.name, plugin]));
+  const isToolCall = ({ from, to, input, isRejected }: Request) => {
+    const isForModel = isJsonObject(input) && Array.isArray(input.messages ?? input.embed);
+    return !isForModel && !isRejected && (plugins.get(to)?.kind === "plugin" || plugins.get(from)?.use === "agent");
+  };
+  const asToolUse = ({ to, tool, input }: Request): ToolUse => ({ name: tool ? `${to}.${tool}` : to, input });
+  return (agent, requests) => ({
+    calls: requests.filter(({ from }) => from === agent).length,
+    toolCalls: requests.filter(isToolCall).map(asToolUse),
+  });
+}
