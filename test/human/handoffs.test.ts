@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { say, startProvider } from "../models/server.js";
+import { say, startProvider, toolCalls } from "../models/server.js";
 import { servedWithAuth } from "../server/identities.js";
 import { cli, project, start } from "../support.js";
 
@@ -101,3 +101,22 @@ test("staff list, read, reply and release by command, each in a process of its o
   expect((await conclave("handoffs", "c")).match(/^staff.*/gm)).toEqual(["staff (sam): Hello"]);
   expect(await conclave("release", "c")).toBe("Released.\n");
 }, 120_000);
+
+test("a model that calls the desk as a tool gives the reason, and a held message replays", async () => {
+  const call = { tool_calls: toolCalls(["human", { input: "Over my limit" }]) };
+  const { baseUrl } = await startProvider(say(call, "tool_calls"), say("A person will reply."));
+  const llm = { use: "openai-compatible", config: { baseUrl, model: "any" } };
+  const agents = { main: { model: "llm", tools: ["human"] }, human: { use: "human" } };
+  const app = await start({ plugins: { llm }, agents });
+  await app.run("refund 900", ada);
+  expect(await app.handoffs.get(ada)).toMatchObject({ reason: "Over my limit", last: { content: "refund 900" } });
+  const { runId } = await app.run("hello?", ada);
+  expect(await app.runs.replay(runId)).toMatchObject({ output: PASSED_ON });
+});
+
+test("a desk that is the fallback is told what failed", async () => {
+  const { agents } = desk(() => Promise.reject(new Error("the database is down")));
+  const app = await start({ agents: { ...agents, main: { ...agents.main, fallback: "human" } } });
+  await app.run("my order", ada);
+  expect(await app.handoffs.get(ada)).toMatchObject({ from: "bot", reason: '"bot" failed: the database is down' });
+});
