@@ -178,7 +178,7 @@ export class Archive {
   async replay(id: string, options: ResumeOptions = {}): Promise<Result> {
     const record = await this.get(id);
     // A run that was one plain call has nothing to run again.
-    if (record.result && !this.#deps.registry.coordinatorOf(record.agent)) return record.result;
+    if (record.result && !this.#deps.registry.coordinatorOf(record.desk ?? record.agent)) return record.result;
     return this.#deps.recorder.replay(record, options);
   }
 
