@@ -70,7 +70,7 @@ export class Routes {
     if (withContext === undefined || (own.sure && !message.forwards)) return own;
     const wider = this.guess(learnt, withContext, embeds ? await this.vectorOf(withContext, ctx) : undefined, active);
     // "Can you look at this?" above a forwarded mail may happen to resemble some label.
-    return own.sure && own.decision.confidence >= 0.8 * wider.decision.confidence ? own : wider;
+    return own.sure && own.decision.confidence >= wider.decision.confidence / 2 ? own : wider;
   }
 
   /** With no fallback the best guess is used, unless the config sets a threshold. */

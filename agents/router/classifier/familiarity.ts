@@ -16,6 +16,8 @@ const SHORT_WORD = { weight: 0.7, partly: 0.15 };
 const DOUBT = 0.4;
 /** Unknown words count against a message up to this many, as real ones tell a story round their request. */
 const MOST_UNKNOWN = 5;
+/** From this many words on, function words vouch less and less for a message. */
+const LONG = 15;
 
 export function topicsOf(examples: { words: string[]; label: number }[], functionWords: Set<string>): Topics {
   const minor = new Index([...functionWords].map((word) => hashOf(word)));
@@ -51,6 +53,7 @@ export class Familiarity {
   /** From 0 to 1: the share of a message's words that a label's examples have, by weight. */
   knownShare(words: string[], label: number): number {
     let known = 0;
+    let phrasing = 0;
     let all = DOUBT;
     let [hasSubject, knowsSubject] = [false, false];
     for (const { weight, root, partly, forms } of cuesOf(words, this.functionWords)) {
@@ -59,13 +62,16 @@ export class Familiarity {
       const isSubject = weight > FUNCTION_WORD.weight;
       hasSubject ||= isSubject;
       if (own === 0) continue;
-      knowsSubject ||= isSubject || own > 2;
+      knowsSubject ||= isSubject || (own > 2 && words.length < LONG);
       // A word that many of this label's examples have, and few others, is its subject whatever a list says.
       const typical = ((own - 1) / (this.count(root) + 1)) ** 1.5;
       const share = forms.some((form) => this.count(pair(form, label)) > 0) ? 1 : partly;
-      known += Math.max(weight * share, typical);
+      if (isSubject) known += Math.max(weight * share, typical);
+      else phrasing += Math.max(weight * share, typical);
       all += Math.max(0, typical - weight);
     }
+    // Any long text has many of a label's function words.
+    known += words.length < LONG ? phrasing : (phrasing * LONG) / words.length / 2;
     // "Where is the beach" is phrased like "where is the parcel", and has nothing else in common with it.
     if (hasSubject && !knowsSubject) known /= 3;
     return known / Math.min(all, known + MOST_UNKNOWN);

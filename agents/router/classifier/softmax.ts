@@ -1,12 +1,13 @@
 import type { Vector } from "./features.js";
 
 /** The share of features hidden at each step, so that no label leans on a few of them. */
-const DROPOUT = 0.65;
+const DROPOUT = 0.6;
 /** How far the right label must lead before an example stops teaching. */
 const MARGIN = 3;
-const LEARNING_RATE = 4;
+/** The first step is this divided by the number of passes, within bounds: many small steps even out the dropout. */
+const LEARNING = { total: 56, least: 1.5, most: 4 };
 /** A feature gets a weight for a label only after an error this large, so the model grows with the examples alone. */
-const NOTABLE = 0.2;
+const NOTABLE = 0.1;
 /** An example with a smaller error changes nothing. */
 const NEGLIGIBLE = 0.01;
 /** Smaller weights are left out of the finished model. */
@@ -44,12 +45,13 @@ export function softmax(scores: Float64Array): void {
 /** Learns one softmax layer by stochastic gradient descent. It is seeded: the same lessons give the same weights. */
 export function learnWeights(lessons: Lesson[], features: number, labels: number): Weights {
   // A few examples need many passes to be learnt at all; a great many need few.
-  const passes = Math.ceil(Math.max(3000 / lessons.length, Math.min(14, 200_000 / lessons.length), 4));
+  const passes = Math.ceil(Math.max(3000 / lessons.length, Math.min(36, 160_000 / lessons.length), 4));
+  const rate = Math.max(LEARNING.least, Math.min(LEARNING.most, LEARNING.total / passes));
   const learner = new Learner(lessons, features, labels);
   const order = [...lessons];
   for (let pass = 0; pass < passes; pass++) {
     learner.shuffle(order);
-    for (const [i, lesson] of order.entries()) learner.learn(lesson, (pass + i / order.length) / passes);
+    for (const [i, lesson] of order.entries()) learner.learn(lesson, rate * (1 - (pass + i / order.length) / passes));
   }
   return compact(learner.weights);
 }
@@ -87,8 +89,7 @@ class Learner {
     }
   }
 
-  /** `progress` runs from 0 to 1 over the training, and the steps shrink with it. */
-  learn({ ids, values, length, label }: Lesson, progress: number): void {
+  learn({ ids, values, length, label }: Lesson, rate: number): void {
     const { errors, priors, kept } = this;
     let count = 0;
     for (let i = 0; i < length; i++) {
@@ -105,8 +106,7 @@ class Learner {
     if (-(errors[label] as number) < NEGLIGIBLE) return;
     const notable = [label];
     for (let k = 0; k < errors.length; k++) if ((errors[k] as number) > NOTABLE) notable.push(k);
-    const rate = -LEARNING_RATE * (1 - progress);
-    for (let i = 0; i < count; i++) this.adjust(kept.ids[i] as number, rate * (kept.values[i] as number), notable);
+    for (let i = 0; i < count; i++) this.adjust(kept.ids[i] as number, -rate * (kept.values[i] as number), notable);
   }
 
   private adjust(feature: number, step: number, notable: number[]): void {
