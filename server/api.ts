@@ -1,6 +1,9 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { Conclave } from "../index.js";
 import { mountConsole } from "./assets.js";
+import { openAiEndpoints } from "./chat/completions.js";
+import { responsesEndpoint } from "./chat/responses.js";
+import { uiStreamEndpoint } from "./chat/ui-stream.js";
 import { conversationEndpoints } from "./conversations.js";
 import { correctionEndpoints } from "./corrections.js";
 import { mount } from "./endpoint.js";
@@ -12,7 +15,6 @@ import { controlAccess, type RouteAccess } from "./identity/access.js";
 import type { Caller } from "./identity/caller.js";
 import { mountMcp } from "./mcp-route.js";
 import { metricsEndpoint } from "./metrics.js";
-import { openAiEndpoints } from "./openai.js";
 import { openApi } from "./openapi.js";
 import { probeEndpoints } from "./probes.js";
 import { runEndpoints } from "./runs.js";
@@ -55,6 +57,8 @@ export function createApi(app: Conclave, options: ApiOptions, entrance: Entrance
     ...scheduleEndpoints(gateway),
     ...correctionEndpoints(app),
     ...openAiEndpoints(gateway),
+    responsesEndpoint(gateway),
+    uiStreamEndpoint(gateway),
     ...statusEndpoints(gateway),
     ...probeEndpoints(app, gateway.closing, () => [app.entry]),
     metricsEndpoint(http, app, () => gateway.running),

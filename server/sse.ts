@@ -30,7 +30,7 @@ export class EventStream {
   /** Must be called, whether or not anything was sent. */
   end(last?: string): void {
     clearInterval(this.heartbeat);
-    if (this.isOpen) this.reply.raw.end(last);
+    if (this.isOpen && !this.reply.raw.writableEnded) this.reply.raw.end(last);
   }
 
   private write(text: string): Promise<void> | undefined {

@@ -35,6 +35,12 @@ const PROTOCOLS: Record<string, Protocol> = {
   },
   chat: (customer, text, key) => chat(customer, text, key, false),
   "chat stream": (customer, text, key) => chat(customer, text, key, true),
+  responses: async ({ send }, input, key) =>
+    (await send("/v1/responses", { ...SHARED, model: "main", input, stream: true }, { "idempotency-key": key })).text(),
+  async useChat({ send }, text, id) {
+    const messages = [{ id, role: "user", parts: [{ type: "text", text }] }];
+    return (await send("/api/chat", { id: SHARED.conversation, user: SHARED.user, messages })).text();
+  },
   async MCP({ url, token }, input) {
     const client = new Client({ name: "test", version: "1" });
     const requestInit = { headers: { authorization: `Bearer ${token}` } };

@@ -11,7 +11,7 @@ const OPEN_TO = {
     "POST /v1/runs/:id/answer",
     ...["GET /v1/conversations", "GET /v1/conversations/:id", "GET /v1/conversations/:id/events"],
     "DELETE /v1/conversations/:id",
-    "POST /v1/chat/completions",
+    ...["POST /v1/chat/completions", "POST /v1/responses", "POST /api/chat"],
     ...["GET /mcp", "POST /mcp", "DELETE /mcp"],
   ],
 };
