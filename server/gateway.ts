@@ -36,7 +36,10 @@ export interface GatewayOptions {
 export type ClientRunOptions = Pick<
   RunOptions,
   "agent" | "runId" | "conversation" | "user" | "history" | "timeout" | "traceparent" | "onChunk"
->;
+> & {
+  /** A person has asked to try again, so a failed run of this `runId` is resumed whatever its error. */
+  isTriedAgain?: boolean;
+};
 
 /**
  * Every protocol starts its runs here. The gateway decides which agents clients may call, whose a run is, what its
@@ -138,7 +141,7 @@ export class Gateway {
       const active = this.launch({ id: runId, user, conversation }, caller, (signal) => {
         const left = timeout && Math.max(1, timeout - (Date.now() - arrived));
         const options = { ...settings, runId, signal, timeout: left };
-        if (requested.runId !== undefined) return runOnce(app, input, options);
+        if (requested.runId !== undefined) return runOnce(app, input, options, requested.isTriedAgain);
         return isRepeat ? rejoin(app, input, { ...options, onChunk: undefined }) : app.run(input, options);
       });
       client.hold?.(active.result);

@@ -14,11 +14,12 @@ export function findRun(app: Conclave, id: string): Promise<RunRecord | undefine
 }
 
 /** Starts a recorded run, returns its stored Result, or resumes it. A run whose failure may be temporary is resumed. */
-export async function runOnce(app: Conclave, input: unknown, options: Named): Promise<Result> {
+export async function runOnce(app: Conclave, input: unknown, options: Named, isTriedAgain = false): Promise<Result> {
   const { status, result: earlier } = (await findRun(app, options.runId)) ?? {};
   const result = await app.run(input, { ...options, record: true });
   // Only the same request gets the recorded failure back. A different request must not resume that run.
-  const isDue = status === "failed" && isDeepStrictEqual(result, earlier) && (await mayResume(app, result));
+  const isDue =
+    status === "failed" && isDeepStrictEqual(result, earlier) && (isTriedAgain || (await mayResume(app, result)));
   return isDue ? app.runs.resume(options.runId, options) : result;
 }
 

@@ -11,7 +11,7 @@ import { inputFromText } from "../text-input.js";
 import { AnswerText, type Say } from "./answer-text.js";
 
 /** One message of a chat client, in any protocol. `messages` ends with it. */
-export interface Turn extends Pick<ClientRunOptions, "runId" | "conversation" | "user"> {
+export interface Turn extends Pick<ClientRunOptions, "runId" | "conversation" | "user" | "isTriedAgain"> {
   agent: string;
   messages: Utterance[];
   /** For a streamed reply: takes its pieces, after `onStart`. */
@@ -30,7 +30,7 @@ export async function takeTurn(
   { caller, request, reply }: CheckedRequest,
   turn: Turn,
 ): Promise<Outcome> {
-  const { agent, messages, runId, conversation, user, say } = turn;
+  const { agent, messages, runId, conversation, user, isTriedAgain, say } = turn;
   const client = httpClient(reply, request.body);
   const last = messages.at(-1);
   if (last?.role !== "user") throw new ConclaveError("INVALID_INPUT", "messages: the last must be the user's");
@@ -47,7 +47,7 @@ export async function takeTurn(
   const traceparent = header(request, "traceparent");
   const active = await gateway.start(
     input,
-    { agent, history, runId, conversation, user, traceparent, onChunk },
+    { agent, history, runId, conversation, user, isTriedAgain, traceparent, onChunk },
     client,
   );
   nameRun(reply, active);

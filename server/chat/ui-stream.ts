@@ -89,8 +89,9 @@ async function turnOf(gateway: Gateway, { body, caller }: CheckedRequest<UiChatR
   const key = `chat-${hash("sha256", JSON.stringify([agent, user, conversation, last]), "base64url")}`;
   const earlier = await gateway.record(key, caller).catch(() => undefined);
   if (earlier) {
-    const isAskedAnew = earlier.status === "done" && body.trigger === "regenerate-message";
-    return isAskedAnew ? turn : { ...turn, runId: key, messages: earlier.history ? messages : messages.slice(-1) };
+    const isTriedAgain = body.trigger === "regenerate-message";
+    if (isTriedAgain && earlier.status === "done") return turn;
+    return { ...turn, runId: key, isTriedAgain, messages: earlier.history ? messages : messages.slice(-1) };
   }
   // The stored conversation has tool results and staff replies that the client lacks. An edit replaces it.
   const owner = { user: caller.user ?? user, conversation };

@@ -1,10 +1,13 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { cpSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { ConclaveError, type Context } from "conclave-agents";
 import { build } from "esbuild";
 import { type Browser, chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { executablePath } from "../chromium.js";
-import { ROOT, until } from "../support.js";
+import { project, ROOT, until } from "../support.js";
 import { served } from "./support.js";
 
 describe.skipIf(!executablePath)("useChat in a browser (needs Chromium)", () => {
@@ -62,5 +65,24 @@ describe.skipIf(!executablePath)("useChat in a browser (needs Chromium)", () => 
     expect((await state("error", 1)).error).toContain("the model is away");
     await page.click("text=Again");
     expect([(await state("ready", 2)).shown[1], paid]).toEqual(["Refunded", 1]);
+  });
+
+  test("the support example's page holds a conversation, and keeps it through a reload", async () => {
+    const dir = project({ "package.json": '{ "type": "module" }' });
+    cpSync(join(ROOT, "examples/support"), dir, { recursive: true, filter: (file) => !file.endsWith(".conclave") });
+    mkdirSync(join(dir, "node_modules"));
+    symlinkSync(ROOT, join(dir, "node_modules/conclave-agents"));
+    const child = spawn(process.execPath, ["chat/serve.mjs"], { cwd: dir, stdio: ["ignore", "pipe", "inherit"] });
+    onTestFinished(() => void child.kill());
+    const [printed] = await once(child.stdout, "data");
+    const page = await browser.newPage({ viewport: { width: 390, height: 600 } });
+    onTestFinished(() => page.close());
+    await page.goto(/http\S+/.exec(String(printed))![0]);
+    await page.fill("input", "/track <b>A-1042</b>");
+    await page.click("button");
+    await page.waitForSelector(".assistant");
+    await page.reload();
+    expect(await page.textContent(".assistant")).toContain("A-1042");
+    expect(await page.textContent(".user")).toBe("/track <b>A-1042</b>");
   });
 });
