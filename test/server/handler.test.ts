@@ -81,8 +81,8 @@ test("a handler is never open, and a fault in the host's function is not shown",
 
 test("the entry points for bundlers export all that the package's own do", async () => {
   const names = async (path: string) => Object.keys(await import(path)).sort();
-  expect(await names("#bundled/index.js")).toEqual(await names("#index.js"));
-  expect(await names("#bundled/server.js")).toEqual(await names("#server/index.js"));
+  expect(await names("#external/index.js")).toEqual(await names("#index.js"));
+  expect(await names("#external/server.js")).toEqual(await names("#server/index.js"));
 });
 
 test("behind a body parser, a request fails at once and names the fix", async () => {
