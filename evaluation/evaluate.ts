@@ -71,7 +71,7 @@ async function score(deps: StageDeps, outline: Outline, earlier: Baseline | unde
     ...(agents[0] as (typeof agents)[number]),
     ...{ rows: outline.total, trials: outline.trials, agents: agents.length > 1 ? agents : undefined, baseline },
     ...{ passed: problems.length === 0, problems },
-    out: options.out ?? (options.dir === undefined ? undefined : folder.results("rows")),
+    out: options.dir === undefined ? options.out : folder.results("rows"),
   };
 }
 

@@ -137,7 +137,7 @@ function assembleRuns(
   const owners: Owners = new Owners({ store, remote, onLost: (reason) => supervisor.stopAll(reason) });
   const turns = new Turns({ config, store, owners, log });
   const supervisor = new Supervisor({ turns, tasks, inFlight, secrets, isClosed });
-  const launcher = new Launcher({ config, dispatcher, events });
+  const launcher = new Launcher({ config, dispatcher, events, isRehearsal: separate !== undefined });
   const definitions = new Definitions({ config, registry, store });
   const index = new RunIndex({ store, tasks, log, isClosed });
   const retention = new Retention({ config, store, tasks, log, isClosed });
@@ -159,7 +159,7 @@ function assembleRuns(
     log,
   };
   const newRecording = (runId: string, how: RecordingOptions) => new StoredRecording(forRecordings, runId, how);
-  const deskFor = deskFinder({ config, store });
+  const deskFor = deskFinder({ config, store: () => registry.store() });
   const recorder = new Recorder({
     deskFor,
     config,

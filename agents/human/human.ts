@@ -21,18 +21,22 @@ export default definePlugin({
 
   async execute(input, ctx) {
     const { user, conversation, runId, name: desk, caller } = ctx;
+    const { chain, isRehearsal } = await ctx.inspect();
+    if (conversation === undefined && isRehearsal) {
+      ctx.setDetails({ human: true });
+      return ctx.config.reply;
+    }
     if (conversation === undefined) {
       throw new ConclaveError("INVALID_INPUT", `"${desk}" needs a run with a conversation, where a person can reply`);
     }
     const store = ctx.service<Store>("store");
-    const { chain } = await ctx.inspect();
     const [{ content }, at] = [contentOf(input), Date.now()];
     // A model that calls the desk as a tool sends its own words, and not the user's.
     const isTool = chain.some(({ coordinator }) => coordinator?.converses);
 
     const open = async (earlier: HandoffRecord | undefined): Promise<HandoffRecord> => {
       // The queue is written first, so that a kill never leaves a conversation with people who cannot see it.
-      await store.put(HANDOFF_QUEUE, runId, { conversation, ...(user !== undefined && { user }) });
+      if (!isRehearsal) await store.put(HANDOFF_QUEUE, runId, { conversation, ...(user !== undefined && { user }) });
       return {
         ...{ isOpen: true, agent: chain[0]?.plugin ?? desk, desk, runId, since: at, waitingSince: at },
         ...{ from: caller || undefined, reason: isTool ? content : undefined, messages: earlier?.messages ?? [] },
@@ -46,7 +50,7 @@ export default definePlugin({
     });
 
     const isNew = record.runId === runId;
-    ctx.emit(isNew ? "handoff.opened" : "handoff.message", { desk, runId });
+    if (!isRehearsal) ctx.emit(isNew ? "handoff.opened" : "handoff.message", { desk, runId });
     ctx.setDetails({ human: true });
     return isNew ? ctx.config.reply : ctx.config.waiting;
   },

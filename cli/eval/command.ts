@@ -1,4 +1,6 @@
-import { writeFile } from "node:fs/promises";
+import { accessSync, constants } from "node:fs";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { parse } from "yaml";
 import { evaluate } from "../../evaluation/evaluate.js";
@@ -24,10 +26,27 @@ const IN_SUMMARY = { rows: 10, changes: 50, characters: 100 };
 const ON_TERMINAL = { rows: 5, changes: 20, characters: 40 };
 
 export async function runEval(file: string, options: EvalOptions): Promise<void> {
-  const { report, junit, markdown, json } = options;
   await prepareOutputs(file, options);
-  const settings = { ...options, scorers: options.scorer?.map(readScorer), onProgress: showProgress };
   const dir = join(dirname(options.config), HOME, "evaluations");
+  if (isWritable(dir)) return evaluateIn(dir, file, options);
+  // A project on a read-only disk can be evaluated, though not resumed.
+  const scratch = await mkdtemp(join(tmpdir(), "conclave-eval-"));
+  await evaluateIn(scratch, file, options).finally(() => rm(scratch, { recursive: true, force: true }));
+}
+
+/** Whether the folder is writable, or else the nearest above it that exists. */
+function isWritable(dir: string): boolean {
+  try {
+    accessSync(dir, constants.W_OK);
+    return true;
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === "ENOENT" && isWritable(dirname(dir));
+  }
+}
+
+async function evaluateIn(dir: string, file: string, options: EvalOptions): Promise<void> {
+  const { report, junit, markdown, json } = options;
+  const settings = { ...options, scorers: options.scorer?.map(readScorer), onProgress: showProgress };
   const evaluation = await withApp(options, (app, signal) => evaluate(app, file, { ...settings, dir, signal })).catch(
     (error: ConclaveError) => {
       if (error.code === "CANCELLED") console.error("To go on from here, run the same command with --resume");

@@ -4,7 +4,7 @@ import { html, Markup } from "../../plugins/report/markup.js";
 import { cellText } from "../../plugins/scorers/cells.js";
 import type { Json } from "../../protocol/json.js";
 import { readResults } from "../run/lines.js";
-import { gotOf, reasonOf } from "../tally/agent.js";
+import { type AgentResult, gotOf, reasonOf } from "../tally/agent.js";
 import type { Evaluation } from "../tally/evaluation.js";
 import type { EvaluatedRow } from "../types.js";
 import { explorerScript } from "./explorer-script.js";
@@ -43,22 +43,22 @@ function select(id: string, all: string, values: string[], chosen?: string): Mar
   return html`<select id="${id}" aria-label="${id}"><option value="">${all}</option>${options}</select>`;
 }
 
-function confusions(evaluation: Evaluation): Markup | false {
-  const { agents } = evaluation;
-  const lines = (agents ?? [evaluation]).flatMap(({ agent, router }) =>
-    (router?.confusions ?? []).map(
-      ({ expected, got, rows }) => html`<tr><td>${agents && `${agent}: `}${expected || "(none)"}</td>
-<td><button data-agent="${agent}" data-expected="${expected}" data-got="${got}">${got || "(none)"}</button></td>
+/** A label such as `card_arrival` may break after an underscore. */
+function breakable(label: string): Markup[] {
+  return (label || "(none)").split(/(?<=_)/).map((part) => html`${part}<wbr>`);
+}
+
+function confusions({ agent, router }: AgentResult): Markup[] {
+  const lines = (router?.confusions ?? []).map(
+    ({ expected, got, rows }) => html`<tr><td>${breakable(expected)}</td>
+<td><button data-agent="${agent}" data-expected="${expected}" data-got="${got}">${breakable(got)}</button></td>
 <td class="number">${formatCell(rows)}</td></tr>`,
-    ),
   );
-  return (
-    lines.length > 0 &&
-    html`<h2>Confusions</h2><figure><figcaption>Each leads to its messages</figcaption><div class="scroll">
-<table style="table-layout: fixed; overflow-wrap: anywhere">
+  const figure = html`<figure><figcaption>Confusions of ${agent}, each leading to its messages</figcaption>
+<div class="scroll"><table style="table-layout: fixed; overflow-wrap: anywhere">
 <thead><tr><th>Expected</th><th>Got</th><th class="number" style="width: 4.5em">Rows</th></tr></thead>
-<tbody>${lines}</tbody></table></div></figure>`
-  );
+<tbody>${lines}</tbody></table></div></figure>`;
+  return lines.length ? [figure] : [];
 }
 
 /** The part of the HTML report that lists and filters every row of `file`. */
@@ -85,7 +85,7 @@ export async function explorerOf(evaluation: Evaluation, file: string): Promise<
   }
   const agents = evaluation.agents?.map(({ agent }) => agent);
   const columns = Object.entries(choices).filter(([, values]) => values.size <= MAX_CHOICES);
-  const content = html`${confusions(evaluation)}<h2>Rows</h2>
+  const content = html`<h2>Rows</h2>${(evaluation.agents ?? [evaluation]).map(confusions)}
 ${omitted > 0 && html`<p>${counted(omitted, "row")} did not fit in this page. The file of --out has them all.</p>`}
 <figure><figcaption id="count" role="status">Scripts are off, so the rows cannot be listed</figcaption>
 <div class="filters">${agents && select("agent", "Any agent", agents)}

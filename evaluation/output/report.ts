@@ -61,7 +61,7 @@ function figures({
     },
     { label: "Median ms", value: latency.p50, note: `95% within ${formatCell(latency.p95)}` },
   ];
-  if (cost !== undefined) items.push({ label: "Cost", value: cost });
+  if (cost !== undefined) items.push({ label: "Cost", value: cost, note: "in all" });
   if (unscored) items.push({ label: "Unscored", value: unscored, note: "a scorer failed" });
   return { type: "figures", items };
 }

@@ -17,6 +17,8 @@ export class Runner {
   /** Whether each call is recorded. A worker on NATS would record its part in the store that staff read. */
   readonly records: boolean;
   private readonly stopper = new AbortController();
+  /** The conversations that have begun and not ended. */
+  private readonly conversations = new Set<string>();
   private readonly signal: AbortSignal;
   private readonly watcher: RequestWatcher;
   private readonly countCalls: ReturnType<typeof callCounter>;
@@ -52,6 +54,7 @@ export class Runner {
   async run(agent: string, input: Json, runId: string, conversation?: string): Promise<Result> {
     const { records: record, signal } = this;
     this.throwIfStopped();
+    if (conversation !== undefined) this.conversations.add(conversation);
     const result = await this.separate.run(input, { agent, runId, conversation, record, signal });
     this.throwIfStopped();
     return result;
@@ -83,6 +86,7 @@ export class Runner {
   /** Agents keep their memories in the app's own store. `app.forget` would also search its runs. */
   async forget(conversation: string): Promise<void> {
     await forgetMemories(await this.app.store(), { conversation });
+    this.conversations.delete(conversation);
   }
 
   throwIfStopped(): void {
@@ -97,5 +101,8 @@ export class Runner {
     this.stop();
     this.watcher.dispose();
     await this.separate.close().finally(this.closeStore);
+    // Only a resume has any use for the memories of a conversation that was cut off.
+    if (this.records && this.options.dir !== undefined) return;
+    for (const conversation of this.conversations) await this.forget(conversation);
   }
 }

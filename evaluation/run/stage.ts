@@ -95,7 +95,7 @@ function beginCase(deps: StageDeps, schedule: Schedule, stage: Stage, outline: O
 }
 
 async function attemptCase(
-  { runner, options: { approveField = "", answerField = "" } }: StageDeps,
+  { runner, options: { approveField = "", answerField = "", scorers = [] } }: StageDeps,
   { name: agent, isRouter }: Subject,
   { line, input, expected, values, conversation, problem }: Case,
   { row, trial, runId }: Pick<Attempt, "row" | "trial" | "runId">,
@@ -107,7 +107,9 @@ async function attemptCase(
     : await runner.measure(agent, input, runId, talk, replies);
   const { details, usage } = result;
   const confidence = isRouter && typeof details.confidence === "number" ? details.confidence : undefined;
-  const [output, error] = result.ok ? [result.output] : [undefined, result.error];
+  // A router has done its part once it has chosen a desk, though that desk may wait for somebody.
+  const isRouted = isRouter && !scorers.length && !result.ok && result.error.code === "PAUSED" && "by" in details;
+  const [output, error] = result.ok ? [result.output] : isRouted ? [null] : [undefined, result.error];
   return {
     row,
     line,

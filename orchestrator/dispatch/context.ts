@@ -154,7 +154,13 @@ export class PluginContext implements HostContext {
     });
     const inherited = findJournal(call.run)?.effects(call) ?? [];
     const maySee = ({ plugin }: { plugin: string }) => isGranted(this.#version, plugin, registry.pluginOf(plugin));
-    const inspection = { chain, usage: usageOf(call), runUsage: runUsageOf(call), effects: inherited.filter(maySee) };
+    const inspection: Inspection = {
+      chain,
+      usage: usageOf(call),
+      runUsage: runUsageOf(call),
+      effects: inherited.filter(maySee),
+    };
+    if (call.run.isRehearsal) inspection.isRehearsal = true;
     const others = call.run.conversation === undefined ? undefined : findJournal(call.run)?.pendingBeside(call.run);
     if (!others) return inspection;
     const [all, handoff] = await Promise.all([others, registry.store().then((store) => readHandoff(store, call.run))]);

@@ -12,6 +12,7 @@ export interface LauncherDeps {
   config: ActiveConfig;
   dispatcher: Pick<Dispatcher, "address" | "send">;
   events: Pick<Events, "has" | "announce">;
+  isRehearsal: boolean;
 }
 
 /** Makes a run's first call, and announces its message and its reply. */
@@ -21,6 +22,7 @@ export class Launcher {
   launch(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
     const { config, dispatcher, events } = this.deps;
     const { agent = config.entry, timeout, deadline, signal } = options;
+    if (this.deps.isRehearsal) run.isRehearsal = true;
     const tool = dispatcher.address(options.desk ?? agent);
     const request: CallRequest = {
       run,

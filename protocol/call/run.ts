@@ -12,6 +12,8 @@ export interface Run {
   readonly claims?: JsonObject;
   /** The run goes over a finished one, so no event or span tells of it. */
   readonly isReplay?: boolean;
+  /** The run is recorded apart from the app's own, as an evaluation's is, so staff must not hear of it. */
+  isRehearsal?: boolean;
   /** A setup made the run during a reload, so its calls go to the versions that are about to take over. */
   readonly isStaging?: boolean;
   /** The version of the plugin that started the run, outside any call. */

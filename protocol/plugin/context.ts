@@ -58,6 +58,8 @@ export type Inspection = {
   chain: Hop[];
   usage: Usage;
   runUsage: Usage;
+  /** Present if the run is an evaluation's, and has no real user behind it. */
+  isRehearsal?: true;
   effects: Effect[];
   pending?: Pending[];
   withStaff?: HandoffMessage[];

@@ -119,6 +119,23 @@ test("in a conversation, a question is the row's output and the next row answers
   expect(json.mistakes).toEqual([]);
 });
 
+test("a router is scored by its label though its desk waits, and a handoff to people reaches no staff", async () => {
+  const dir = refunds({
+    "conclave.yaml": `
+      plugins: { pager: ${inline("pager")} }
+      agents:
+        main: { mode: router, fallback: people, routes: { billing: { match: [refund] } } }
+        billing: ${inline("main")}
+        people: { use: human }`,
+    "pager.mjs": `${NOTE} export default { on: { "handoff.opened": () => note("paged") } }`,
+    rows: "talk,q,a\n,refund,billing\n,zzz,people\n1,zzz,people\n",
+  });
+  const { json } = await evaluate(dir, "--field q --expect a --conversation-field talk --json");
+  expect([json.correct, json.mistakes, existsSync(join(dir, "calls"))]).toEqual([3, [], false]);
+  const app = await start(join(dir, "conclave.yaml"), { defaultStore: "sqlite" });
+  expect(await (await app.store()).list(["handoffs"])).toEqual([]);
+});
+
 test("a recorded run exports as a case that its agent passes, with its tool calls and decisions", async () => {
   const dir = refunds();
   const app = await start(join(dir, "conclave.yaml"), { defaultStore: "sqlite" });
