@@ -134,7 +134,12 @@ function assembleRuns(
   const store = () => (separate ? Promise.resolve(separate) : registry.store());
   const mask = masker({ config, registry });
   const tasks = new Tasks();
-  const owners: Owners = new Owners({ store, remote, onLost: (reason) => supervisor.stopAll(reason) });
+  const owners: Owners = new Owners({
+    store,
+    remote,
+    onLost: (reason) => supervisor.stopAll(reason),
+    onCancel: (id) => void supervisor.cancel((run) => run.id === id),
+  });
   const turns = new Turns({ config, store, owners, log });
   const supervisor = new Supervisor({ turns, tasks, inFlight, secrets, isClosed });
   const launcher = new Launcher({ config, dispatcher, events, isRehearsal: separate !== undefined });
@@ -186,6 +191,7 @@ function assembleRuns(
     runs,
     supervisor,
     recorder,
+    owners,
     ...{ ledger, lists, decisions, continuations, waker, ticker },
     index,
     batches,

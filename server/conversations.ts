@@ -34,14 +34,16 @@ const Conversation = named("Conversation", z.object({ ...name, messages: z.array
 const Summary = z.object({ ...name, updatedAt: Time, latest: z.array(Message).describe("Of its latest run") });
 const Conversations = named("Conversations", z.object({ conversations: z.array(Summary), next }));
 
-export const Owner = z.strictObject({ user: Id.optional().describe("Whose it is. By default, the caller's") });
+export const Owner = z.strictObject({
+  user: Id.or(z.literal("")).optional().describe("Whose it is. By default, the caller's. Empty for one with no user"),
+});
 const Follow = Owner.extend({
   after: z.string().optional().describe("The id of the last message that the client has"),
 });
 
 /** The conversation that a request's `:id` and `user` name. A customer can name only their own. */
 export function conversationOf({ id, query, caller }: CheckedRequest<unknown, { user?: string }>): ConversationId {
-  return { conversation: check(Id, id), user: userInQuestion(caller, query.user ?? caller.user) };
+  return { conversation: check(Id, id), user: userInQuestion(caller, (query.user ?? caller.user) || undefined) };
 }
 
 export function conversationEndpoints(gateway: Gateway): Endpoint[] {

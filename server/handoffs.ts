@@ -19,6 +19,8 @@ const fields = {
 };
 const Queue = named("Handoffs", z.object({ handoffs: z.array(z.object(fields)), total: z.int(), next }));
 const Handoff = named("Handoff", z.object({ ...fields, messages: z.array(Message) }));
+export type Queue = z.infer<typeof Queue>;
+export type Handoff = z.infer<typeof Handoff>;
 const Released = named("ReleasedConversation", z.object(name));
 const Reply = named(
   "StaffReply",
@@ -34,7 +36,7 @@ export function handoffEndpoints(gateway: Gateway): Endpoint[] {
   const find = async (exchange: CheckedRequest<unknown, { user?: string }>) => {
     const id = conversationOf(exchange);
     // A member of staff who names no user means a conversation that has none, and not their own.
-    id.user = exchange.query.user;
+    id.user = exchange.query.user || undefined;
     const handoff = await handoffs.get(id);
     if (!gateway.exposes(handoff.agent))
       throw new ConclaveError("NOT_FOUND", `the queue has no conversation "${id.conversation}"`);

@@ -208,9 +208,9 @@ function inUrl(id: string): string {
 }
 
 function outline(record: RunRecord, caller: Caller) {
-  const { id, agent, status, conversation, user, attempts, startedAt, endedAt, waited } = record;
+  const { id, agent, status, conversation, user, attempts, startedAt, endedAt, waited, idle } = record;
   const route = hasRole(caller, "staff") ? routeOf(record) : undefined;
-  return { id, agent, status, conversation, user, attempts, startedAt, endedAt, waited, route };
+  return { id, agent, status, conversation, user, attempts, startedAt, endedAt, waited, idle, route };
 }
 
 function summarize(record: RunRecord, caller: Caller): schemas.RunSummary {

@@ -16,6 +16,7 @@ const Schedule = z.object({
     .optional()
     .describe("The latest firing that was left out, if it came after `last`"),
 });
+export type Schedule = z.infer<typeof Schedule>;
 const Schedules = named("Schedules", z.object({ schedules: z.array(Schedule) }));
 
 export function scheduleEndpoints({ app }: Gateway): Endpoint[] {

@@ -173,6 +173,7 @@ const run = {
   startedAt: Time,
   endedAt: Time.optional(),
   waited: z.number().optional().describe("Milliseconds that it spent paused before it went on"),
+  idle: z.number().optional().describe("Milliseconds that it lay stopped before it was resumed"),
   route: Route.optional(),
 };
 
@@ -235,7 +236,7 @@ export const Plugin = named(
     use: z.string(),
     version: z.string().optional(),
     description: z.string().optional(),
-    state: z.string(),
+    state: z.string().describe("`failing` while it backs off, or its last three calls have failed"),
     reason: z.string().optional().describe("Why it failed, or what it is waiting for"),
     lastError: Problem.extend({ at: Time }).optional().describe("The latest failure of a call to it"),
     failuresInARow: z.int().describe("The calls that have failed since the last that succeeded"),

@@ -2,6 +2,14 @@ import { type Endpoint, endpoint } from "./endpoint.js";
 import type { Gateway } from "./gateway.js";
 import * as schemas from "./schemas.js";
 
+const FAILING_AFTER = 3;
+
+/** A plugin that has started is active, however its calls end, which says too little to whoever watches it. */
+function stateOf({ state, retryAt, failuresInARow }: Pick<schemas.Plugin, "state" | "retryAt" | "failuresInARow">) {
+  const isFailing = retryAt !== undefined || failuresInARow >= FAILING_AFTER;
+  return isFailing && (state === "active" || state === "remote") ? "failing" : state;
+}
+
 /** The endpoints that describe the deployment. */
 export function statusEndpoints(gateway: Gateway): Endpoint[] {
   const { app } = gateway;
@@ -36,7 +44,9 @@ export function statusEndpoints(gateway: Gateway): Endpoint[] {
       response: schemas.Plugins,
       async handle() {
         const exposed = new Set(gateway.agents());
-        const plugins = app.plugins().map((plugin) => ({ ...plugin, expose: exposed.has(plugin.name) }));
+        const plugins = app
+          .plugins()
+          .map((plugin) => ({ ...plugin, state: stateOf(plugin), expose: exposed.has(plugin.name) }));
         return { entry: app.entry, plugins };
       },
     }),

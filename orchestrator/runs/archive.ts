@@ -7,10 +7,12 @@ import type { Approval, Wait } from "../../protocol/plugin/waits.js";
 import type { Remote } from "../dispatch/remote.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Batches } from "./batches.js";
+import { cancelledIn, type OpenCall } from "./open-calls.js";
 import type { ResumeOptions, RunOptions } from "./options.js";
+import type { Owners } from "./owners.js";
 import type { Recorder } from "./recorder.js";
 import { readSteps } from "./recording/step-log.js";
-import { asRun, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
+import { asRun, PAUSED, RUNS, type RunRecord, readAll, scan } from "./records.js";
 import { deleteRun } from "./retention.js";
 import { matcher, type RunFilter } from "./run-filter.js";
 import type { RunIndex, TotalsOptions } from "./run-index.js";
@@ -37,6 +39,7 @@ export interface ArchiveDeps {
   runs: Pick<Runs, "start">;
   supervisor: Supervisor;
   recorder: Recorder;
+  owners: Pick<Owners, "askToCancel">;
   ledger: Ledger;
   lists: WaitLists;
   decisions: Decisions;
@@ -89,7 +92,11 @@ export class Archive {
   }
 
   async trace(id: string): Promise<TraceNode> {
-    return buildTrace(await this.get(id), await readSteps(await this.#deps.store(), id), await this.#waitsOf(id));
+    const [record, store] = [await this.get(id), await this.#deps.store()];
+    // Running calls are read first, so that one that ends meanwhile is among the steps.
+    const running = this.#deps.supervisor.callsOf(id);
+    const cancelled = await readAll<OpenCall>(store, cancelledIn(id));
+    return buildTrace(record, await readSteps(store, id), await this.#waitsOf(id), [...cancelled, ...running]);
   }
 
   /** The run's approvals that nobody has decided yet. */
@@ -182,7 +189,7 @@ export class Archive {
     return this.#deps.recorder.replay(record, options);
   }
 
-  /** Cancels a run that is under way in this process or on NATS, or one that is waiting. Says whether it did. */
+  /** Cancels a run that is under way in any process, or one that is waiting. Says whether it did. */
   async cancel(id: string): Promise<boolean> {
     const { supervisor, recorder } = this.#deps;
     if (await supervisor.cancel((run) => run.id === id)) return true;
@@ -209,11 +216,12 @@ export class Archive {
   /** The record is the only answer, so it asks again until that changes, for five seconds at most. */
   async #cancelElsewhere(id: string): Promise<boolean> {
     const remote = this.#deps.remote();
-    for (let tries = 0; remote && tries < 50; tries++) {
-      remote.cancelRun(id);
-      await sleep(100);
-      const { status } = await this.get(id);
+    for (let tries = 0; tries < 50; tries++) {
+      const { status, owner = "" } = await this.get(id);
       if (status !== "running") return status === "cancelled" || this.cancel(id);
+      if (remote) remote.cancelRun(id);
+      else await this.#deps.owners.askToCancel(owner, id);
+      await sleep(100);
     }
     return false;
   }

@@ -12,13 +12,15 @@ const LEASE = 15_000;
 /** How much longer a worker keeps its runs if only its loop is blocked. */
 const MAX_BLOCK = 600_000;
 
-type Heartbeat = { machine: string; pid: number; expires: number; node?: string };
+type Heartbeat = { machine: string; pid: number; expires: number; node?: string; cancels?: string[] };
 
 export interface OwnersDeps {
   store(): Promise<Store>;
   remote(): Pick<Remote, "id" | "hasPulse"> | undefined;
   /** Told when another process has taken this one for dead, and may now be running its work. */
   onLost(reason: ConclaveError): void;
+  /** Told when another process wants one of this one's runs cancelled. */
+  onCancel(runId: string): void;
 }
 
 /**
@@ -65,6 +67,16 @@ export class Owners {
     return (await store.get(OWNERS, owner)) !== null;
   }
 
+  /** Leaves word in an owner's heartbeat. Its next beat then fails, which makes it read the record. */
+  async askToCancel(owner: string, runId: string): Promise<void> {
+    const store = await this.deps.store();
+    const record = await store.get(OWNERS, owner);
+    if (!record) return;
+    const { cancels = [], ...heartbeat } = record.value as Heartbeat;
+    if (cancels.includes(runId)) return;
+    await store.put(OWNERS, owner, { ...heartbeat, cancels: [...cancels, runId] }, { ifRevision: record.revision });
+  }
+
   /** If the lease has run out, resolves once it is renewed or `onLost` has been told. Else there is nothing to wait for. */
   confirm(): Promise<unknown> | undefined {
     const hasLapsed = () => this.id !== undefined && this.expires <= Date.now();
@@ -100,10 +112,18 @@ export class Owners {
     return revision;
   }
 
+  /** Renews a heartbeat that has changed. Gives its revision, or undefined if it is gone. */
+  private async catchUp(store: Store, id: string): Promise<number | undefined> {
+    const record = await store.get(OWNERS, id);
+    if (!record) return undefined;
+    for (const runId of (record.value as Heartbeat).cancels ?? []) this.deps.onCancel(runId);
+    return (await this.beat(store, id, record.revision)) ?? record.revision;
+  }
+
   private schedule(store: Store, id: string, revision: number): void {
     const renew = async () => {
       // A beat whose answer was lost may still have been written; only a record that is gone means eviction.
-      const next = (await this.beat(store, id, revision)) ?? (await store.get(OWNERS, id))?.revision;
+      const next = (await this.beat(store, id, revision)) ?? (await this.catchUp(store, id));
       if (this.id !== id) return;
       if (next !== undefined) return this.schedule(store, id, next);
       this.id = this.membership = undefined;

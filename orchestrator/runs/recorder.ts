@@ -4,6 +4,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
 import type { Result, Utterance } from "../../protocol/plugin/context.js";
 import type { Store } from "../../protocol/plugin/store.js";
+import type { Step } from "../../protocol/wire/step.js";
 import { recordRun } from "../dispatch/journal/journal.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import { changeError, type Definitions } from "./definitions.js";
@@ -13,7 +14,7 @@ import type { Mask } from "./mask.js";
 import type { LaunchOptions, ResumeOptions, RunOptions, Supervision } from "./options.js";
 import type { Owners } from "./owners.js";
 import type { NewRecording, RecordingOptions } from "./recording/stored-recording.js";
-import { asRun, FORMAT, indexesOf, PAUSED, RUNS, type RunRecord } from "./records.js";
+import { asRun, FORMAT, indexesOf, PAUSED, RUNS, type RunRecord, stepsOf } from "./records.js";
 import { deleteRun, type Retention } from "./retention.js";
 import type { RunIndex } from "./run-index.js";
 import { StreamHistory } from "./stream-history.js";
@@ -108,10 +109,7 @@ export class Recorder {
       crashes: record.result ? 0 : record.crashes + Number(record.status === "interrupted"),
       owner: await this.deps.owners.join(),
       definition: onStray ? record.definition : await this.deps.definitions.current(),
-      waited:
-        record.status === "paused"
-          ? (record.waited ?? 0) + Math.max(0, Date.now() - (record.endedAt ?? 0))
-          : record.waited,
+      ...(await this.timeAtRest(record)),
       // A queued message goes to whoever has the conversation when its turn comes.
       desk: record.attempts ? record.desk : await this.deps.deskFor(record, record.agent),
       result: undefined,
@@ -178,6 +176,19 @@ export class Recorder {
     if (isWritten && mayHavePaused && status !== "paused") await store.delete(PAUSED, record.id);
     if (isWritten && !result.ok && status !== "paused") await this.deps.ledger.withdrawAll(record.id);
     return isWritten;
+  }
+
+  /** Counts the time since the run stopped. One that was cut off has no end, so its last step stands for that. */
+  private async timeAtRest(record: RunRecord): Promise<Pick<RunRecord, "waited" | "idle">> {
+    const { id, status, attempts, startedAt, endedAt, waited = 0, idle = 0 } = record;
+    const since = (time: number) => Math.max(0, Math.round(Date.now() - time));
+    if (status === "paused") return { waited: waited + since(endedAt ?? 0) };
+    if (endedAt !== undefined) return { idle: idle + since(endedAt) };
+    if (attempts === 0) return {};
+    const [last] = await (await this.deps.store()).list(stepsOf(id), { limit: 1, newestFirst: true });
+    const step = last?.value as Step | undefined;
+    // Time that is already counted as rest cannot be counted again.
+    return { idle: idle + since(Math.max(startedAt + waited + idle, step ? step.startedAt + step.duration : 0)) };
   }
 
   /** A new record is listed under its user and its conversation, in the same commit where the store has them. */

@@ -52,6 +52,8 @@ export type RunRecord = {
   endedAt?: number;
   /** Milliseconds that it spent paused, once it has gone on. */
   waited?: number;
+  /** Milliseconds that it lay failed, cancelled or interrupted, once it has been resumed. */
+  idle?: number;
   result?: Result;
   /** What it had streamed when it paused. */
   shown?: string[];

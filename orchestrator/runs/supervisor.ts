@@ -7,6 +7,7 @@ import type { Result } from "../../protocol/plugin/context.js";
 import { LONGEST_TIMER } from "../../protocol/settings/schemas.js";
 import { whenAborted } from "../../protocol/util/signals.js";
 import type { InFlight } from "../dispatch/in-flight.js";
+import { type OpenCall, openCall } from "./open-calls.js";
 import type { RunOptions, Supervision } from "./options.js";
 import type { Tasks } from "./tasks.js";
 import type { Turns } from "./turns.js";
@@ -69,6 +70,13 @@ export class Supervisor {
     for (const call of calls) call.abort(new ConclaveError("CANCELLED", "the run was cancelled"));
     await Promise.all(chosen.map(({ ended }) => ended));
     return chosen.length + calls.length > 0;
+  }
+
+  /** The calls of a run that this process has made, and that have not ended. */
+  callsOf(runId: string): OpenCall[] {
+    return this.deps.inFlight.calls.flatMap((call) =>
+      call.run.id === runId && call.parent && call.isJournalled && call.key ? [openCall(call, call.key)] : [],
+    );
   }
 
   stopAll(reason: ConclaveError): void {

@@ -36,7 +36,7 @@ export type DayTotals = {
 const bucketOf = (ms: number): number => Math.ceil(Math.log(Math.max(1, ms)) / Math.log(GROWTH));
 
 export function count(tallies: Tallies, run: RunRecord): void {
-  const { agent, status, startedAt, endedAt = startedAt, waited, result } = run;
+  const { agent, status, startedAt, endedAt = startedAt, waited, idle = 0, result } = run;
   const key = `${Math.floor(startedAt / DAY)} ${agent}`;
   tallies[key] ??= {};
   const tally = tallies[key];
@@ -50,7 +50,7 @@ export function count(tallies: Tallies, run: RunRecord): void {
   if (route?.by === "fallback") add("fallbacks");
   if (status === "paused" || waited !== undefined) add("waits");
   if (waited !== undefined) add(`waitTime:${bucketOf(waited)}`);
-  if (status === "done") add(`latency:${bucketOf(endedAt - startedAt - (waited ?? 0))}`);
+  if (status === "done") add(`latency:${bucketOf(endedAt - startedAt - (waited ?? 0) - idle)}`);
   for (const name of ["inputTokens", "outputTokens", "cost"] as const) add(name, result?.usage[name] ?? 0);
 }
 

@@ -4,6 +4,7 @@ import type { Usage } from "../../protocol/plugin/context.js";
 import type { Wait } from "../../protocol/plugin/waits.js";
 import type { Step } from "../../protocol/wire/step.js";
 import { ROOT_KEY } from "../dispatch/journal/keys.js";
+import type { OpenCall } from "./open-calls.js";
 import type { RunRecord } from "./records.js";
 import { type StoredWait, shown } from "./waits/ledger.js";
 import { waitIdOf } from "./waits/run-waits.js";
@@ -27,7 +28,7 @@ export type TraceNode = {
   children: TraceNode[];
 };
 
-export function buildTrace(record: RunRecord, steps: Step[], waits: StoredWait[]): TraceNode {
+export function buildTrace(record: RunRecord, steps: Step[], waits: StoredWait[], open: OpenCall[] = []): TraceNode {
   const { agent, startedAt, endedAt, input, result } = record;
   const root: TraceNode = { plugin: agent, startedAt, input, children: [] };
   if (result) {
@@ -52,7 +53,12 @@ export function buildTrace(record: RunRecord, steps: Step[], waits: StoredWait[]
     latest.set(key, node);
     return node;
   };
-  const inOrder = steps.toSorted((a, b) => a.startedAt - b.startedAt || a.path.length - b.path.length);
+  // A call that ended in a later attempt is shown by its step alone.
+  const ended = new Map(steps.map(({ key, startedAt }) => [key, startedAt]));
+  const unended = new Map(open.map((call) => [call.key, call]));
+  const others = [...unended.values()].filter(({ key, startedAt }) => startedAt > (ended.get(key) ?? 0) + 1);
+  const calls: (OpenCall & Partial<Step>)[] = [...steps, ...others];
+  const inOrder = calls.sort((a, b) => a.startedAt - b.startedAt || a.path.length - b.path.length);
   for (const { key, path, spent, label, tool, startedAt, duration, input, output, error, details } of inOrder) {
     const step = { label, tool, startedAt, duration, input, output, error, details };
     const { inputTokens = 0, outputTokens = 0, cost } = spent ?? {};

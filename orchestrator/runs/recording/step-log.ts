@@ -5,6 +5,7 @@ import type { Outcome, Step } from "../../../protocol/wire/step.js";
 import type { Recorded } from "../../dispatch/journal/recording.js";
 import { maskedFields } from "../../dispatch/journal/steps.js";
 import type { Mask } from "../mask.js";
+import { cancelledIn, type OpenCall } from "../open-calls.js";
 import { scan, stepsOf, unfinishedIn } from "../records.js";
 import { RunValues } from "../values/run-values.js";
 import type { StoredStep } from "../values/spaces.js";
@@ -82,6 +83,10 @@ export class StepLog {
       }
       ifRevision = stored?.revision ?? 0;
     }
+  }
+
+  async writeCancelled(call: OpenCall): Promise<void> {
+    await (await this.openStore()).put(cancelledIn(this.runId), call.key, call as Json);
   }
 
   /** Notes a call that a pause or a cancellation left unfinished, with the decisions that no step has carried yet. */

@@ -13,6 +13,7 @@ import type { Recorded, Recording } from "../../dispatch/journal/recording.js";
 import type { Remote } from "../../dispatch/remote.js";
 import type { Logger } from "../../log.js";
 import type { Mask } from "../mask.js";
+import { openCall } from "../open-calls.js";
 import type { Owners } from "../owners.js";
 import { Tasks } from "../tasks.js";
 import { RunWaits, type RunWaitsDeps } from "../waits/run-waits.js";
@@ -124,6 +125,9 @@ export class StoredRecording implements Recording {
 
   noteUnfinished(call: Call, key: string): undefined {
     this.hasPaused ||= call.error?.code === "PAUSED";
+    if (this.mode !== "replay" && call.parent && call.error?.code === "CANCELLED") {
+      this.inBackground(this.log.writeCancelled(openCall(call, key)));
+    }
     if (this.mode === "replay" || !call.error || !(this.hasPaused || this.unwritten)) return;
     this.inBackground(this.log.writeUnfinished(key, this.takeDecisions()));
   }
