@@ -3,22 +3,9 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createConclave } from "../dist/index.js";
+import { fillWithRuns, first } from "./generated-runs.mjs";
 
 const RUNS = Number(process.argv[2] ?? 1_000_000);
-const SPAN = 28 * 86_400_000;
-const first = Date.now() - SPAN;
-
-/** Twelve words of 5,000, the first of which are by far the most common, and an order number. */
-function record(n) {
-  const words = Array.from({ length: 12 }, (_, at) => `w${Math.floor(5000 ** ((n * 0.618034 + at * 0.414214) % 1))}`);
-  const details = { agent: `desk${n % 77}`, label: `label${n % 77}`, by: n % 20 ? "classifier" : "fallback" };
-  const startedAt = Math.floor(first + (n * SPAN) / RUNS);
-  return {
-    ...{ format: 1, id: `r${n}`, agent: "main", status: n % 1000 ? "done" : "failed", attempts: 1, crashes: 0 },
-    ...{ input: `${words.join(" ")} A${n}`, startedAt, endedAt: startedAt + (n % 900) },
-    result: { ok: true, output: "Thank you.", details, usage: { inputTokens: 90, outputTokens: 20 } },
-  };
-}
 
 async function time(name, work) {
   const times = [];
@@ -36,11 +23,7 @@ async function time(name, work) {
 const dir = mkdtempSync(join(tmpdir(), "conclave-search-"));
 const app = await createConclave({ store: "sqlite", agents: { main: () => 1 } }, { dir });
 try {
-  const store = await app.store();
-  for (let from = 0; from < RUNS; from += 2000) {
-    const batch = Array.from({ length: Math.min(2000, RUNS - from) }, (_, at) => record(from + at));
-    await Promise.all(batch.map((run) => store.put(["runs"], run.id, run)));
-  }
+  await fillWithRuns(await app.store(), RUNS);
   await app.run("hello", { user: "ada", conversation: "c" });
   const start = performance.now();
   await app.runs.totals();

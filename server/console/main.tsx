@@ -1,0 +1,6 @@
+import { render } from "preact";
+import { App } from "./app.js";
+import { onKey } from "./keys.js";
+
+addEventListener("keydown", onKey);
+render(<App />, document.body);
