@@ -12,7 +12,6 @@ import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { z } from "zod";
 import { assignAliases } from "../agents/loop/aliases.js";
 import { ConclaveError, type ErrorData } from "../protocol/errors.js";
-import { isJsonObject } from "../protocol/json.js";
 import type { Chunk, Description, Result } from "../protocol/plugin/context.js";
 import { whenAborted } from "../protocol/util/signals.js";
 import { check } from "./endpoint.js";
@@ -21,7 +20,7 @@ import { OPERATOR } from "./identity/caller.js";
 import { visibleRefusal } from "./identity/visible.js";
 import type { Client } from "./repeats.js";
 import { Id } from "./schemas.js";
-import { asText } from "./text.js";
+import { toContent } from "./mcp-content.js";
 
 /** A tool's arguments are an object, so an agent that takes anything else gets them in this wrapper. */
 const Wrapped = z.strictObject({
@@ -30,6 +29,8 @@ const Wrapped = z.strictObject({
 });
 const ANY_INPUT = { description: "The message or task", anyOf: [{ type: "string" }, { type: "object" }] };
 const CONVERSATION = { type: "string", description: "Calls that share this id continue one conversation" };
+/** Clients give up on a call that shows no progress, most of them after a minute. */
+const HEARTBEAT = 10_000;
 
 export function mcpOverHttp(gateway: Gateway): McpHttpHandler {
   return createMcpHandler(() => mcpServer(gateway), { onerror: (error) => gateway.app.log.debug(error.message) });
@@ -51,10 +52,14 @@ function mcpServer(gateway: Gateway): Server {
   server.setRequestHandler("tools/call", async ({ params }, ctx) => {
     const agent = toolNames(gateway.agents()).get(params.name);
     if (!agent) throw new ProtocolError(ProtocolErrorCode.InvalidParams, `there is no tool "${params.name}"`);
+    const report = progressReporter(ctx);
+    const heartbeat = report && setInterval(() => report(), HEARTBEAT);
     try {
-      return toResult(await run(gateway, agent, params.arguments ?? {}, ctx), gateway);
+      return toResult(await run(gateway, agent, params.arguments ?? {}, ctx, report), gateway);
     } catch (error) {
       return toFailure(visibleRefusal(clientOf(ctx)?.caller ?? OPERATOR, ConclaveError.from(error)));
+    } finally {
+      clearInterval(heartbeat);
     }
   });
   return server;
@@ -63,26 +68,30 @@ function mcpServer(gateway: Gateway): Server {
 /** Absent over stdio, where the client is the operator. */
 const clientOf = ({ http }: ServerContext) => http?.authInfo?.extra?.client as Client | undefined;
 
-async function run(gateway: Gateway, agent: string, args: object, ctx: ServerContext): Promise<Result> {
+type Report = (message?: string) => Promise<void>;
+
+/** Gives undefined if the client has not asked for progress. */
+function progressReporter({ mcpReq }: ServerContext): Report | undefined {
+  const progressToken = mcpReq._meta?.progressToken;
+  if (progressToken === undefined) return undefined;
+  let progress = 0;
+  return async (message) => {
+    if (mcpReq.signal.aborted) return;
+    const params = { progressToken, progress: ++progress, message };
+    await mcpReq.notify({ method: "notifications/progress", params }).catch(() => {});
+  };
+}
+
+async function run(gateway: Gateway, agent: string, args: object, ctx: ServerContext, report?: Report): Promise<Result> {
   const { mcpReq } = ctx;
   const takesObject = (await gateway.describe(agent)).input?.type === "object";
   const { input, conversation } = takesObject ? { input: args, conversation: undefined } : check(Wrapped, args);
-  const { progressToken, traceparent } = mcpReq._meta ?? {};
-  let progress = 0;
-  const report = ({ type, text }: Chunk) =>
-    type === "text" && progressToken !== undefined && !mcpReq.signal.aborted
-      ? mcpReq
-          .notify({
-            method: "notifications/progress",
-            params: { progressToken, progress: ++progress, message: text },
-          })
-          .catch(() => {})
-      : undefined;
+  const traceparent = mcpReq._meta?.traceparent;
   const order = {
     agent,
     conversation,
     traceparent: typeof traceparent === "string" ? traceparent : undefined,
-    onChunk: progressToken === undefined ? undefined : report,
+    onChunk: report && (({ type, text }: Chunk) => (type === "text" ? report(text as string) : undefined)),
   };
   const overHttp = clientOf(ctx);
   if (overHttp) return (await gateway.start(input, order, overHttp)).result;
@@ -120,12 +129,12 @@ function toResult(result: Result, gateway: Gateway): CallToolResult {
     };
   }
   if (!result.ok) return { ...toFailure(result.error), _meta };
-  const { output } = result;
-  const structuredContent = isJsonObject(output) ? output : undefined;
-  return { content: [{ type: "text", text: asText(output) }], structuredContent, _meta };
+  return { ...toContent(result.output), _meta };
 }
 
 function toFailure({ code, message, retryable }: ErrorData): CallToolResult {
-  const warning = retryable === false ? "\nDo not repeat this call: part of its work may have been done." : "";
+  // An output is refused only after the work that made it.
+  const mayHaveActed = retryable === false || (code === "INVALID_OUTPUT" && !retryable);
+  const warning = mayHaveActed ? "\nDo not repeat this call: part of its work may have been done." : "";
   return { isError: true, content: [{ type: "text", text: `${code}: ${message}${warning}` }] };
 }

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import {
   type CallToolResult,
   Client,
+  fromJsonSchema,
   ProtocolError,
   ProtocolErrorCode,
   SdkErrorCode,
@@ -14,9 +15,12 @@ import {
 import { ConclaveError } from "../../protocol/errors.js";
 import type { JsonObject } from "../../protocol/json.js";
 import type { Context, Log, SpawnOptions } from "../../protocol/plugin/context.js";
+import { type HttpServer, httpTransport, refusalIn } from "./mcp-http.js";
+import { tolerateFaultyTools } from "./mcp-listing.js";
+import { toolError } from "./mcp-result.js";
 import { ProgramTransport } from "./mcp-stdio.js";
 
-export type Server = SpawnOptions | { url: string; headers: Record<string, string> };
+export type Server = SpawnOptions | HttpServer;
 
 /** The server no longer knows the session, and so did not run the call. */
 export class SessionExpired extends ConclaveError {}
@@ -35,44 +39,66 @@ function describeError(error: unknown): string {
 
 /** One connection to an MCP server, from its handshake until either side ends it. */
 export class Session {
-  /** Settles after the handshake, with the server's tools. */
-  readonly ready: Promise<Tool[]>;
   ended = false;
   private readonly client: Client;
   private readonly transport: Transport;
   private readonly name: string;
   private readonly log: Log;
+  private readonly connected: Promise<void>;
+  private readonly outputSchemas = new WeakMap<Tool, ReturnType<typeof fromJsonSchema>>();
+  private listed: Promise<Tool[]> | undefined;
   private probing = false;
 
   constructor(
     ctx: Pick<Context, "name" | "log" | "spawn">,
     private readonly server: Server,
+    onToolsChanged: () => void,
   ) {
     const { name, log } = ctx;
     this.name = name;
     this.log = log;
+    const onChanged = () => {
+      this.listed = undefined;
+      onToolsChanged();
+    };
     this.client = new Client(
       { name: "conclave", version },
       {
         // Over stdio, "auto" would start the server twice.
         versionNegotiation: { mode: "url" in server ? "auto" : "legacy" },
+        listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged } },
         logger: { warn: (...parts) => log.warn(parts.join(" ")) },
       },
     );
-    this.transport =
-      "url" in server
-        ? new StreamableHTTPClientTransport(new URL(server.url), { requestInit: { headers: server.headers } })
-        : new ProgramTransport(ctx, server);
-    this.ready = this.connect();
+    tolerateFaultyTools(this.client, log);
+    this.transport = "url" in server ? httpTransport(name, server) : new ProgramTransport(ctx, server);
+    this.connected = this.connect();
   }
 
-  async call(tool: string, input: JsonObject, signal: AbortSignal): Promise<CallToolResult> {
-    try {
-      return await this.client.callTool({ name: tool, arguments: input }, { signal, timeout: NO_TIMEOUT });
-    } catch (cause) {
+  /** The server's tools. They are read again when it has said that they changed. */
+  tools(): Promise<Tool[]> {
+    this.listed ??= this.connected.then(() =>
+      this.client.listTools(undefined, { cacheMode: "bypass" }).then(
+        ({ tools }) => tools,
+        (cause) => {
+          this.listed = undefined;
+          throw this.isExpiry(cause) ? this.failure(cause) : this.unreachable(cause);
+        },
+      ),
+    );
+    return this.listed;
+  }
+
+  async call(tool: Tool, input: JsonObject, signal: AbortSignal): Promise<CallToolResult> {
+    // Given the output schema, the SDK would throw away a result that misses it, though the tool has had its effect.
+    const options = { signal, timeout: NO_TIMEOUT, toolDefinition: { ...tool, outputSchema: undefined } };
+    const result = await this.client.callTool({ name: tool.name, arguments: input }, options).catch((cause) => {
       signal.throwIfAborted();
       throw this.failure(cause);
-    }
+    });
+    const problem = await this.outputProblem(tool, result).catch(describeError);
+    if (problem) this.log.warn(`the result of "${tool.name}" does not fit its output schema: ${problem}`);
+    return result;
   }
 
   async close(): Promise<void> {
@@ -84,7 +110,14 @@ export class Session {
     await this.client.close();
   }
 
-  private async connect(): Promise<Tool[]> {
+  private async outputProblem(tool: Tool, { isError, structuredContent }: CallToolResult): Promise<string | undefined> {
+    if (isError || !tool.outputSchema) return undefined;
+    const schema = this.outputSchemas.get(tool) ?? fromJsonSchema(tool.outputSchema as object);
+    this.outputSchemas.set(tool, schema);
+    return (await schema["~standard"].validate(structuredContent)).issues?.[0]?.message;
+  }
+
+  private async connect(): Promise<void> {
     try {
       await this.client.connect(this.transport);
       this.client.onclose = () => {
@@ -92,16 +125,17 @@ export class Session {
       };
       this.client.onerror = (error) => {
         this.log.debug(describeError(error));
-        if ("url" in this.server) void this.probe();
+        if ("url" in this.server && !refusalIn(error)) void this.probe();
       };
-      return (await this.client.listTools()).tools;
     } catch (cause) {
       await this.close();
-      const problem = describeError(cause) + this.lastWords();
-      throw new ConclaveError("UNAVAILABLE", `cannot connect to the MCP server of "${this.name}": ${problem}`, {
-        cause,
-      });
+      throw this.unreachable(cause);
     }
+  }
+
+  private unreachable(cause: unknown): ConclaveError {
+    const message = `cannot connect to the MCP server of "${this.name}": ${describeError(cause)}${this.lastWords()}`;
+    return refusalIn(cause) ?? new ConclaveError("UNAVAILABLE", message, { cause });
   }
 
   /** The SDK leaves calls waiting when an HTTP server dies, so after an error, see whether it is still there. */
@@ -110,7 +144,8 @@ export class Session {
     this.probing = true;
     await this.client.listTools(undefined, { cacheMode: "bypass" }).catch((error) => {
       if (this.isExpiry(error)) return this.retire();
-      if (!(error instanceof ProtocolError || error instanceof SdkHttpError)) return this.client.close();
+      const hasAnswered = error instanceof ProtocolError || error instanceof SdkHttpError || refusalIn(error);
+      if (!hasAnswered) return this.client.close();
     });
     this.probing = false;
   }
@@ -132,9 +167,12 @@ export class Session {
 
   private failure(cause: unknown): ConclaveError {
     const message = `the MCP server of "${this.name}" failed: ${describeError(cause)}`;
+    const refusal = refusalIn(cause);
+    if (refusal) return refusal;
     if (cause instanceof ProtocolError) {
       const isInput = cause.code === ProtocolErrorCode.InvalidParams;
-      return new ConclaveError(isInput ? "INVALID_INPUT" : "PLUGIN_FAILED", cause.message, { cause });
+      const data = cause.data == null ? "" : `\n${JSON.stringify(cause.data)}`;
+      return toolError(isInput ? "INVALID_INPUT" : "PLUGIN_FAILED", cause.message + data, cause);
     }
     if (this.isExpiry(cause)) {
       this.retire();
@@ -143,8 +181,8 @@ export class Session {
     if (this.ended || (cause as { code?: string }).code === SdkErrorCode.ConnectionClosed) {
       return new ConclaveError("PLUGIN_CRASHED", message + this.lastWords(), { cause });
     }
-    // The tool may have run, so nothing here is safe to repeat.
-    return new ConclaveError("url" in this.server ? "UNAVAILABLE" : "PLUGIN_FAILED", message, {
+    const warning = `${message}; the tool may have run, so do not repeat the call`;
+    return new ConclaveError("url" in this.server ? "UNAVAILABLE" : "PLUGIN_FAILED", warning, {
       cause,
       retryable: false,
     });

@@ -1,10 +1,13 @@
-import type { CallToolResult, Tool } from "@modelcontextprotocol/client";
+import type { Tool } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
 import { isJsonObject, type JsonObject } from "../../protocol/json.js";
 import type { Description } from "../../protocol/plugin/context.js";
+import { TOOLS_CHANGED } from "../../protocol/plugin/events.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
+import { outputOf } from "./mcp-result.js";
+import type { Session as McpSession } from "./mcp-session.js";
 import { ProgramSettings, text } from "./program.js";
 
 const Config = z
@@ -27,17 +30,17 @@ function describe({ name, title, description, inputSchema, outputSchema }: Tool)
   };
 }
 
-/** Structured content if there is some, else the text, else the blocks as they came. */
-function outputOf({ content, structuredContent, isError }: CallToolResult): unknown {
-  const texts = content.flatMap((block) => (block.type === "text" ? [block.text] : []));
-  if (isError) throw new ConclaveError("PLUGIN_FAILED", texts.join("\n") || "the tool failed and gave no reason");
-  return structuredContent ?? (texts.length === content.length ? texts.join("\n") : content);
+function unknownTool(plugin: string, tool: string | undefined, tools: Tool[]): ConclaveError {
+  const names = tools.map(({ name }) => `${plugin}.${name}`);
+  const asked = tool === undefined ? plugin : `${plugin}.${tool}`;
+  const advice = (tool && didYouMean(asked, names)) || `; call one of ${names.join(", ")}`;
+  return new ConclaveError("NOT_FOUND", `"${asked}" is not a tool${advice}`);
 }
 
 export default definePlugin({
   description: "The tools of an MCP server",
   config: Config,
-  spawns: true,
+  spawns: ({ url }) => !url,
   // A command such as npx may download the server first.
   defaults: { startTimeout: 60_000 },
   async setup(ctx) {
@@ -45,44 +48,40 @@ export default definePlugin({
     const { command = "", args, env, cwd, url, headers = {}, tools: chosen } = ctx.config;
     const server = url ? { url, headers } : { command, args, env, cwd };
     ctx.signal.throwIfAborted();
-    let session = new Session(ctx, server);
+    const announce = () => ctx.emit(TOOLS_CHANGED);
+    let session = new Session(ctx, server, announce);
     ctx.defer(() => session.close());
 
-    const offered = await session.ready;
-    const names = offered.map(({ name }) => name);
+    const names = (await session.tools()).map(({ name }) => name);
     const missing = chosen?.find((name) => !names.includes(name));
     if (missing !== undefined) {
       const problem = `the MCP server of "${ctx.name}" has no tool "${missing}"${didYouMean(missing, names)}`;
       throw new ConclaveError("INVALID_CONFIG", problem);
     }
 
-    async function attempt(tool: string, input: JsonObject, signal: AbortSignal): Promise<CallToolResult> {
-      signal.throwIfAborted();
-      if (session.ended) session = new Session(ctx, server);
+    async function attempt<T>(work: (session: McpSession, tools: Tool[]) => T): Promise<T> {
+      if (session.ended) {
+        session = new Session(ctx, server, announce);
+        // A server that has started again may have other tools.
+        session.tools().then(announce, () => {});
+      }
       const current = session;
-      await current.ready;
-      return current.call(tool, input, signal);
+      const offered = await current.tools();
+      return work(current, chosen ? offered.filter(({ name }) => chosen.includes(name)) : offered);
     }
-    const call: typeof attempt = (...request) =>
-      attempt(...request).catch((error) =>
-        error instanceof SessionExpired ? attempt(...request) : Promise.reject(error),
-      );
-    return { call, tools: offered.filter(({ name }) => chosen?.includes(name) ?? true).map(describe) };
+    const withSession: typeof attempt = (work) =>
+      attempt(work).catch((error) => (error instanceof SessionExpired ? attempt(work) : Promise.reject(error)));
+    return { withSession };
   },
-  tools: (ctx) => ctx.self.tools,
-  async execute(input, ctx) {
-    const { tool, self } = ctx;
-    if (tool === undefined || !self.tools.some(({ name }) => name === tool)) {
-      const names = self.tools.map(({ name }) => `${ctx.name}.${name}`);
-      const advice = (tool && didYouMean(`${ctx.name}.${tool}`, names)) || `; call one of ${names.join(", ")}`;
-      throw new ConclaveError(
-        "NOT_FOUND",
-        `"${tool === undefined ? ctx.name : `${ctx.name}.${tool}`}" is not a tool${advice}`,
-      );
-    }
-    const given = input ?? {};
-    if (!isJsonObject(given))
-      throw new ConclaveError("INVALID_INPUT", `"${ctx.name}.${tool}" takes an object of arguments`);
-    return outputOf(await self.call(tool, given, ctx.signal));
-  },
+  tools: (ctx) => ctx.self.withSession((_, tools) => tools.map(describe)),
+  execute: (input, ctx) =>
+    ctx.self.withSession(async (session, tools) => {
+      const tool = tools.find(({ name }) => name === ctx.tool);
+      if (!tool) throw unknownTool(ctx.name, ctx.tool, tools);
+      const given = input ?? {};
+      if (!isJsonObject(given)) {
+        throw new ConclaveError("INVALID_INPUT", `"${ctx.name}.${tool.name}" takes an object of arguments`);
+      }
+      return outputOf(await session.call(tool, given, ctx.signal));
+    }),
 });

@@ -1,0 +1,32 @@
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { ConclaveError, causesOf } from "../../protocol/errors.js";
+import { readRetryAfter } from "../../protocol/util/retry-after.js";
+
+export type HttpServer = { url: string; headers: Record<string, string> };
+
+/** The server turned a request away, and so did not run it. */
+class Refusal extends ConclaveError {}
+
+const MAX_QUOTE = 300;
+
+/** The refusal behind an error, however the SDK has wrapped it. */
+export function refusalIn(error: unknown): ConclaveError | undefined {
+  return [...causesOf(error)].find((cause) => cause instanceof Refusal);
+}
+
+/** Streamable HTTP. Refusals are read here, since the SDK's errors leave out `Retry-After`. */
+export function httpTransport(plugin: string, { url, headers }: HttpServer): StreamableHTTPClientTransport {
+  return new StreamableHTTPClientTransport(new URL(url), {
+    requestInit: { headers },
+    async fetch(target, init) {
+      const response = await fetch(target, init);
+      const { status } = response;
+      if (init?.method !== "POST" || ![401, 403, 429].includes(status)) return response;
+      const quote = `HTTP ${status} ${(await response.text()).slice(0, MAX_QUOTE)}`.trim();
+      const server = `the MCP server of "${plugin}"`;
+      if (status !== 429) throw new Refusal("PERMISSION_DENIED", `${server} refused access (${quote}); check headers`);
+      const retryAfter = readRetryAfter(Object.fromEntries(response.headers));
+      throw new Refusal("RATE_LIMITED", `${server} is rate limited (${quote})`, { retryAfter });
+    },
+  });
+}
