@@ -18,9 +18,9 @@ import { check } from "./endpoint.js";
 import { type Gateway, VERSION } from "./gateway.js";
 import { OPERATOR } from "./identity/caller.js";
 import { visibleRefusal } from "./identity/visible.js";
+import { toContent } from "./mcp-content.js";
 import type { Client } from "./repeats.js";
 import { Id } from "./schemas.js";
-import { toContent } from "./mcp-content.js";
 
 /** A tool's arguments are an object, so an agent that takes anything else gets them in this wrapper. */
 const Wrapped = z.strictObject({
@@ -82,7 +82,13 @@ function progressReporter({ mcpReq }: ServerContext): Report | undefined {
   };
 }
 
-async function run(gateway: Gateway, agent: string, args: object, ctx: ServerContext, report?: Report): Promise<Result> {
+async function run(
+  gateway: Gateway,
+  agent: string,
+  args: object,
+  ctx: ServerContext,
+  report?: Report,
+): Promise<Result> {
   const { mcpReq } = ctx;
   const takesObject = (await gateway.describe(agent)).input?.type === "object";
   const { input, conversation } = takesObject ? { input: args, conversation: undefined } : check(Wrapped, args);

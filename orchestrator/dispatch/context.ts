@@ -39,6 +39,7 @@ import type {
   Spend,
   Utterance,
 } from "../../protocol/plugin/context.js";
+import { TOOLS_CHANGED } from "../../protocol/plugin/events.js";
 import { readHandoff } from "../../protocol/plugin/handoffs.js";
 import type { HostContext } from "../../protocol/plugin/instance.js";
 import { logOf } from "../../protocol/plugin/log.js";
@@ -358,6 +359,7 @@ export class PluginContext implements HostContext {
   }
 
   #emission(event: string, payload: unknown): Emission {
+    if (event === TOOLS_CHANGED) this.#version.withTools = undefined;
     return {
       event: checkEmit(event),
       payload: this.#copy(payload, "INVALID_INPUT"),

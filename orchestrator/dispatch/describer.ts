@@ -17,8 +17,6 @@ export interface DescriberDeps {
 
 /** Tells what a plugin or one of its tools is, wherever it runs. */
 export class Describer {
-  private readonly toolLists = new WeakMap<Version, Promise<Description>>();
-
   constructor(private readonly deps: DescriberDeps) {}
 
   async describe(name: string): Promise<Description> {
@@ -44,13 +42,14 @@ export class Describer {
   }
 
   private withTools(version: Version): Promise<Description> {
-    let listed = this.toolLists.get(version);
-    if (!listed) {
-      listed = this.listTools(version.entry.name).then((tools) => ({ ...version.describe(), tools }));
-      listed.catch(() => this.toolLists.delete(version));
-      this.toolLists.set(version, listed);
-    }
-    return listed;
+    version.withTools ??= this.listTools(version.entry.name).then(
+      (tools) => ({ ...version.describe(), tools }),
+      (error) => {
+        version.withTools = undefined;
+        throw error;
+      },
+    );
+    return version.withTools;
   }
 
   private listTools(to: string): Promise<Description[]> {

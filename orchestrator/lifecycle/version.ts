@@ -41,6 +41,8 @@ export class Version {
   coordinator: CoordinatorTraits | undefined;
   /** The number of calls whose code is running in it. */
   running = 0;
+  /** Its description with its tools, kept until it says that they have changed. */
+  withTools: Promise<Description> | undefined;
   logsCalls = false;
   readonly log: Logger;
   readonly scope: Scope;

@@ -1,5 +1,6 @@
 import type { APICallError } from "@ai-sdk/provider";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
+import { readRetryAfter } from "../../protocol/util/retry-after.js";
 import type { Generated } from "./generate.js";
 import { REPLY_TOO_LARGE } from "./reply-size.js";
 
@@ -84,14 +85,6 @@ function causeCodes(thrown: unknown): unknown[] {
     codes.push((error as NodeJS.ErrnoException).code);
   }
   return codes;
-}
-
-/** Returns the `Retry-After` header in milliseconds. The header holds seconds or a date. */
-function readRetryAfter(headers: Record<string, string>): number | undefined {
-  const value = headers["retry-after"] ?? "";
-  const waits = [Number(headers["retry-after-ms"] || Number.NaN), Number(value || Number.NaN) * 1000];
-  const wait = [...waits, Date.parse(value) - Date.now()].find(Number.isFinite);
-  return wait === undefined ? undefined : Math.max(0, wait);
 }
 
 /** Gemini gives the wait in the body, as the `retryDelay` of a `google.rpc.RetryInfo`. */

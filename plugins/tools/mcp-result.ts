@@ -32,9 +32,13 @@ const NO_REASON = "the tool failed and gave no reason";
 
 function partsOf({ content, structuredContent }: CallToolResult): Part[] {
   const parts = content.map(
-    (block): Part => fileOf(block) ?? { type: "text", text: block.type === "text" ? block.text : JSON.stringify(block) },
+    (block): Part =>
+      fileOf(block) ?? { type: "text", text: block.type === "text" ? block.text : JSON.stringify(block) },
   );
-  if (structuredContent == null || parts.some((part) => part.type === "text" && isJsonOf(structuredContent, part.text))) {
+  if (
+    structuredContent == null ||
+    parts.some((part) => part.type === "text" && isJsonOf(structuredContent, part.text))
+  ) {
     return parts;
   }
   // Some servers repeat a file in the structured content, where a model would get its base64 as text.

@@ -7,3 +7,6 @@ export const CORE_EVENTS = new Set([
   "wait.created",
   "data.forgotten",
 ]);
+
+/** A plugin emits this when its `tools` would now give another list. */
+export const TOOLS_CHANGED = "tools.changed";

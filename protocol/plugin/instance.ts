@@ -9,7 +9,8 @@ import type { WaitRequest } from "./waits.js";
 type Verdict = Awaited<ReturnType<ZodType["~standard"]["validate"]>>;
 
 /** What the orchestrator must know of a plugin before it is set up. */
-export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults" | "spawns"> & {
+export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults"> & {
+  spawns?: boolean;
   hasTools?: boolean;
   coordinator?: CoordinatorTraits;
 };
@@ -86,7 +87,6 @@ export class LocalInstance implements Instance {
     this.traits = {
       version: plugin.version,
       dependencies: plugin.dependencies,
-      spawns: plugin.spawns,
       hasTools: plugin.tools !== undefined,
       coordinator: coordinatorOf(plugin),
       defaults: { warm, ...plugin.defaults },
@@ -96,6 +96,9 @@ export class LocalInstance implements Instance {
       const schema = typeof plugin.config === "function" ? plugin.config(scope) : plugin.config;
       ({ value: this.config, problems: this.problems } = checkSettings(schema, this.config));
     }
+    const { spawns } = plugin;
+    // A faulty config is reported by itself, without complaints about grants that may be right.
+    this.traits.spawns = typeof spawns === "function" ? this.problems.length > 0 || spawns(this.config) : spawns;
   }
 
   describe(): Omit<Description, "name"> {

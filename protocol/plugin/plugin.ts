@@ -37,7 +37,7 @@ export interface Plugin<I = Json, O = unknown, C = unknown, S = unknown> {
   /** The plugin only calls others, and has no effects of its own. A replay runs it again. */
   coordinator?: boolean | CoordinatorTraits;
   /** The plugin does its work through `ctx.spawn`, so it may be given file, network and `env` grants though inline. */
-  spawns?: boolean;
+  spawns?: boolean | ((config: NoInfer<C>) => boolean);
   /** Event handlers. A plugin that has some is set up at start, so that it misses nothing. */
   on?: Record<string, EventHandler<NoInfer<C>, NoInfer<S>>>;
   /** Runs once, before the first call. What it returns becomes `ctx.self`. */

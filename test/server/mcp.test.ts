@@ -1,9 +1,9 @@
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
-import { type Context, definePlugin } from "conclave-agents";
+import { type Context, definePlugin, filePart } from "conclave-agents";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
-import { CLI, cli, project } from "../support.js";
+import { CLI, cli, gate, project } from "../support.js";
 import { echo, held, served } from "./support.js";
 
 const ERAS = [
@@ -94,6 +94,68 @@ describe.each(ERAS)("a client of the %s protocol", (_, mode) => {
     const client = await overHttp({ agents: { main: { use: echo, approval: true } } });
     const { isError, content } = await client.callTool({ name: "main", arguments: { input: "pay" } });
     expect([isError, content]).toMatchObject([undefined, [{ text: expect.stringContaining("waiting for approval") }]]);
+  });
+
+  test("a question is the reply, and the next call in its conversation answers it", async () => {
+    const main = async (input: string, ctx: Context) => `${input} to ${await ctx.question({ text: "Which city?" })}`;
+    const client = await overHttp({ agents: { main: { use: main } } });
+    const say = (input: string) => client.callTool({ name: "main", arguments: { input, conversation: "c" } });
+    const { isError, content, _meta } = await say("Fly");
+    expect([isError, _meta?.["conclave/status"]]).toEqual([undefined, "paused"]);
+    expect(content).toEqual([{ type: "text", text: "Which city?" }]);
+    expect(await say("Oslo")).toMatchObject({
+      content: [{ text: "Fly to Oslo" }],
+      _meta: { "conclave/runId": _meta?.["conclave/runId"] },
+    });
+  });
+
+  test("hears progress from a run that writes nothing", async () => {
+    const [entered, release] = [gate(), gate()];
+    const main = async () => {
+      entered.open();
+      await release;
+      return "done";
+    };
+    const client = await overHttp({ agents: { main: { use: main } } });
+    vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+    onTestFinished(() => void vi.useRealTimers());
+    const heard = gate<object>();
+    const call = client.callTool({ name: "main", arguments: { input: "x" } }, { onprogress: heard.open });
+    await entered;
+    vi.advanceTimersByTime(10_000);
+    expect(await heard).toEqual({ progress: 1 });
+    release.open();
+    expect((await call).content).toEqual([{ type: "text", text: "done" }]);
+  });
+
+  test("gets an output's images and files as blocks", async () => {
+    const data = "AAAA";
+    const parts = [
+      { type: "text", text: "Your bill" },
+      filePart(data, "image/png"),
+      filePart(data, "audio/wav"),
+      filePart(data, "application/pdf", "May bill.pdf"),
+      { type: "image", mediaType: "image/png", name: "logo", url: "https://a.test/logo.png" },
+      filePart("not base64!", "image/png"),
+    ];
+    const client = await overHttp({ agents: { main: { use: () => ({ parts }) } } });
+    const { content, structuredContent } = await client.callTool({ name: "main", arguments: { input: "x" } });
+    expect(structuredContent).toBeUndefined();
+    expect(content).toEqual([
+      parts[0],
+      { type: "image", data, mimeType: "image/png" },
+      { type: "audio", data, mimeType: "audio/wav" },
+      { type: "resource", resource: { uri: "attachment:///May%20bill.pdf", mimeType: "application/pdf", blob: data } },
+      { type: "resource_link", uri: "https://a.test/logo.png", name: "logo", mimeType: "image/png" },
+      { type: "text", text: expect.stringContaining("left out") },
+    ]);
+  });
+
+  test("is told not to repeat a call whose output missed its schema", async () => {
+    const use = definePlugin({ output: z.number().positive(), execute: () => -1 });
+    const client = await overHttp({ agents: { main: { use } } });
+    const { content } = await client.callTool({ name: "main", arguments: { input: "pay" } });
+    expect(content).toMatchObject([{ text: expect.stringMatching(/^INVALID_OUTPUT.*Do not repeat/s) }]);
   });
 
   test("calls and cancels through conclave mcp, though a plugin prints", async () => {

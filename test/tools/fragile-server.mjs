@@ -7,6 +7,8 @@ import { z } from "zod";
 
 const status = { pid: process.pid, waiting: 0, cancelled: 0 };
 
+const extras = [];
+
 export function fragileServer() {
   const server = new McpServer({ name: "fragile", version: "1.0.0" });
   server.registerTool("status", {}, () => ({ content: [], structuredContent: status }));
@@ -22,6 +24,13 @@ export function fragileServer() {
   server.registerTool("crash", {}, () => {
     console.error("out of cheese");
     process.exit(1);
+  });
+  const add = (name) => server.registerTool(name, {}, () => ({ content: [{ type: "text", text: name }] }));
+  extras.forEach(add);
+  server.registerTool("add", { inputSchema: z.object({ name: z.string() }) }, ({ name }) => {
+    extras.push(name);
+    add(name);
+    return { content: [] };
   });
   return server;
 }

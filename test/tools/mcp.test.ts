@@ -21,7 +21,7 @@ const fragile = { command: process.execPath, args: [here("fragile-server.mjs"), 
 const patiently = { timeout: 30_000 };
 
 const mount = (config: object, settings = {}): Promise<any> =>
-  start({ plugins: { server: { use: "mcp", config, permissions, ...settings } } });
+  start({ plugins: { server: { use: "mcp", config, ...("url" in config ? {} : { permissions }), ...settings } } });
 
 async function serveReference(wanted = 0) {
   const child = fork(EVERYTHING, ["streamableHttp"], {
@@ -68,6 +68,17 @@ it.each(["stdio", "HTTP"])("tells the server over %s when a call is cancelled", 
   await expect.poll(() => app.request("server.status"), patiently).toMatchObject({ cancelled: 1 });
 });
 
+it.each(["stdio", "HTTP"])("follows a change to the tools of a server over %s", async (transport) => {
+  const handler = createMcpHandler(fragileServer);
+  const app = await mount(transport === "stdio" ? fragile : { url: await serve(handler.fetch) });
+  const names = async () => (await app.describe("server")).tools.map(({ name }: any) => name);
+  expect(await names()).not.toContain("late");
+  await app.request("server.add", { name: "late" });
+  handler.notify.toolsChanged();
+  await expect.poll(names, patiently).toContain("late");
+  expect(await app.request("server.late")).toBe("late");
+});
+
 describe.each(["stdio", "Streamable HTTP"])("the reference server over %s", (transport) => {
   it("lists its tools and answers with text, structure, blocks and errors", async () => {
     const app = await mount(transport === "stdio" ? reference : { url: (await serveReference()).url });
@@ -78,7 +89,8 @@ describe.each(["stdio", "Streamable HTTP"])("the reference server over %s", (tra
     const echoes = await Promise.all(messages.map((message) => app.request("server.echo", { message })));
     expect(echoes).toEqual(messages.map((message) => `Echo: ${message}`));
     expect(await app.request("server.get-structured-content", { location: "Chicago" })).toHaveProperty("temperature");
-    expect(await app.request("server.get-tiny-image")).toContainEqual(expect.objectContaining({ type: "image" }));
+    const { parts } = await app.request("server.get-tiny-image");
+    expect(parts).toContainEqual(expect.objectContaining({ type: "image", mediaType: "image/png" }));
     await expect(app.request("server.get-sum", { a: "one" })).rejects.toThrow(/expected number/i);
     await expect(app.request("server.echo", "text")).rejects.toMatchObject({ code: "INVALID_INPUT" });
     await expect(app.request("server.ecoh", {})).rejects.toThrow('did you mean "server.echo"');
