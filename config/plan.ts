@@ -230,7 +230,7 @@ class Planner {
       description: settings.description ?? manifest?.description,
       dependencies: { ...manifest?.dependencies, ...settings.dependencies },
       isolation,
-      ...this.grants(settings.permissions, isolation, [...at, "permissions"]),
+      ...this.grants(settings.permissions, isolation, "file" in code, [...at, "permissions"]),
       middleware: middleware.map((item, i) => this.middleware(item, name, [...at, "middleware", i])),
       at,
     });
@@ -286,6 +286,7 @@ class Planner {
   private grants(
     written: Settings["permissions"],
     isolation: Isolation,
+    canIsolate: boolean,
     at: Path,
   ): Pick<Entry, "permissions" | "unlessSpawns"> {
     const unlessSpawns: Problem[] = [];
@@ -298,7 +299,9 @@ class Planner {
         // In wasm, `read` says what may be imported.
         if (key === "read" && isolation === "wasm") continue;
         const why = isolation === "wasm" ? "wasm has no such access to grant" : `${isolation} cannot enforce it`;
-        const message = `isolation: ${why}; use isolation: process, or remove "${key}"`;
+        const message = canIsolate
+          ? `isolation: ${why}; use isolation: process, or remove "${key}"`
+          : `it runs inline and starts no program, so nothing can enforce this grant; remove "${key}"`;
         if (isolation === "inline") unlessSpawns.push({ path: [...at, key], message });
         else this.report([...at, key], message);
       }
