@@ -3,19 +3,32 @@ import { Corrections } from "../agents/router/corrections/library.js";
 import type { Conclave } from "../index.js";
 import { type Endpoint, endpoint } from "./endpoint.js";
 import { nameOf } from "./identity/caller.js";
+import { named } from "./schemas.js";
 
-const Correction = z.object({
-  id: z.string(),
-  run: z.string(),
-  router: z.string(),
-  text: z.string().describe("What the customer wrote"),
-  label: z.string(),
-  was: z.string().nullable().describe("The label that the router gave"),
-  user: z.string().optional(),
-  conversation: z.string().optional(),
-  by: z.string().optional(),
-  at: z.number(),
-});
+const Correction = named(
+  "Correction",
+  z.object({
+    id: z.string(),
+    run: z.string(),
+    router: z.string(),
+    text: z.string().describe("What the customer wrote"),
+    label: z.string(),
+    was: z.string().nullable().describe("The label that the router gave"),
+    user: z.string().optional(),
+    conversation: z.string().optional(),
+    by: z.string().optional(),
+    at: z.number(),
+  }),
+);
+const Correct = named("Correct", z.strictObject({ label: z.string().min(1).max(500), router: z.string().optional() }));
+const Listed = named(
+  "Corrections",
+  z.object({
+    corrections: z.array(Correction),
+    labels: z.array(z.string()).optional().describe("With `router`: the labels that a correction may give"),
+  }),
+);
+const Removed = named("RemovedCorrection", z.object({ removed: z.boolean() }));
 
 export function correctionEndpoints(app: Conclave): Endpoint[] {
   const corrections = new Corrections(app);
@@ -26,7 +39,7 @@ export function correctionEndpoints(app: Conclave): Endpoint[] {
       role: "staff",
       name: "correctRun",
       summary: "Say what label a run should have had, for its router to learn",
-      body: z.strictObject({ label: z.string().min(1).max(500), router: z.string().optional() }),
+      body: Correct,
       response: Correction,
       handle: ({ id, body, caller }) => corrections.add(id, body.label, { router: body.router, by: nameOf(caller) }),
     }),
@@ -37,10 +50,7 @@ export function correctionEndpoints(app: Conclave): Endpoint[] {
       name: "listCorrections",
       summary: "Corrections, oldest first",
       query: z.object({ router: z.string().optional() }),
-      response: z.object({
-        corrections: z.array(Correction),
-        labels: z.array(z.string()).optional().describe("With `router`: the labels that a correction may give"),
-      }),
+      response: Listed,
       handle: async ({ query: { router } }) => ({
         corrections: await corrections.list({ router }),
         labels: router === undefined ? undefined : await corrections.labels(router),
@@ -52,7 +62,7 @@ export function correctionEndpoints(app: Conclave): Endpoint[] {
       role: "staff",
       name: "removeCorrection",
       summary: "Remove a correction, or those of a run",
-      response: z.object({ removed: z.boolean() }),
+      response: Removed,
       async handle({ id }) {
         await corrections.remove(id);
         return { removed: true };

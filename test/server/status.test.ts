@@ -14,7 +14,12 @@ const team = {
 };
 
 test("every operation in the OpenAPI document answers as its schema says", async () => {
-  const { call, send } = await served(team);
+  const desks = {
+    sorter: { mode: "router", routes: { human: { match: "." } }, expose: true },
+    human: { use: "human" },
+  };
+  const { call, send } = await served({ ...team, agents: { ...team.agents, ...desks } });
+  await call("/v1/runs", { input: "x", agent: "sorter", runId: "routed", conversation: "held" });
   const document = (await call("/openapi.json")).body;
   const ajv = new Ajv2020({ strict: false }).addSchema({ components: document.components });
   const fits = (schema: object, value: unknown) => ajv.validate({ ...schema, components: document.components }, value);
@@ -31,6 +36,14 @@ test("every operation in the OpenAPI document answers as its schema says", async
     ["answerRun", "r", { value: 1 }],
     ["listWaits", ""],
     ["listDecisions", ""],
+    ["correctRun", "routed", { label: "human" }],
+    ...["listCorrections", "listSchedules", "listHandoffs", "getHandoff"].map((name): [string, string] => [
+      name,
+      "held",
+    ]),
+    ["replyToHandoff", "held", { text: "hello" }],
+    ["releaseHandoff", "held", {}],
+    ["createResponse", "", { model: "main", input: "x" }],
     ...["getTotals", "getCaller", "listConversations", "getConversation"].map((name): [string, string] => [name, "c"]),
     ["createChatCompletion", "", { model: "main", messages: [{ role: "user", content: "x" }] }],
     ...["listModels", "getModel", "listAgents", "listPlugins", "listWorkers", "getHealth", "getReadiness"].map(
@@ -49,10 +62,12 @@ test("every operation in the OpenAPI document answers as its schema says", async
     expect(fits(schema, {}), name).toBe(false);
   }
   const untried = operations.filter(({ operationId }) => !steps.some(([name]) => name === operationId));
-  expect(untried.map(({ operationId }) => operationId)).toEqual([
+  expect(untried.map(({ operationId }) => operationId).sort()).toEqual([
     "deleteConversation",
     "followConversation",
     "getMetrics",
+    "removeCorrection",
+    "sendUiMessage",
   ]);
   expect((await send("/metrics")).headers.get("content-type")).toContain("text/plain");
 });
