@@ -58,3 +58,10 @@ test("deleting a conversation leaves those of other users that have its id", asy
   const statuses = await Promise.all([ada, bob, operator].map(async ({ call }) => (await call(PATH)).status));
   expect(statuses).toEqual([404, 200, 404]);
 });
+
+test("with an empty user, staff read a conversation that has none, and a customer still gets only their own", async () => {
+  const { operator, sam, ada } = await servedWithAuth({ agents: { main: { use: echo } } });
+  await operator.call("/v1/runs", { input: "hi", conversation: "c" });
+  const statuses = [sam, ada].map(async ({ call }) => (await call("/v1/conversations/c?user=")).status);
+  expect(await Promise.all(statuses)).toEqual([200, 404]);
+});

@@ -29,13 +29,14 @@ export async function continueRun(id: string, action: string, body: object, hasB
   const leave = new AbortController();
   const ending = stream(runPath(id, action), body, () => {}, leave.signal);
   const isSpare = streams <= MAX_STREAMS;
-  for (;;) {
+  // Somebody else's decision also makes `hasBegun` hold, so the refusal is given one more round to arrive.
+  for (let isUnderWay = false; ; ) {
     const result = await Promise.race([ending, new Promise<void>((resolve) => setTimeout(resolve, POLL))]);
     const error = result && !result.ok ? result.error : undefined;
     if (error?.code === "CONFLICT") throw new Refusal(error);
-    if (hasBegun(await call<Run>(runPath(id)))) break;
-    if (error) throw new Refusal(error);
-    if (result) break;
+    if (isUnderWay || result?.ok) break;
+    isUnderWay = hasBegun(await call<Run>(runPath(id)));
+    if (error && !isUnderWay) throw new Refusal(error);
   }
   if (!isSpare) leave.abort();
 }

@@ -64,6 +64,31 @@ export function inboxTests(): void {
     await winner.shows(CARD, /The approved call failed: .*card declined/);
   });
 
+  test("slow approvals leave the page usable, and whoever approves second is told", async () => {
+    const slow = held();
+    const pay = vi.fn(slow.use);
+    const { app, url } = await served(guarded(pay));
+    for (let i = 0; i < 8; i++) await app.run(`refund ${i}`, { runId: `r${i}` });
+    const { page, button, link, shows } = await open(url);
+    for (let i = 0; i < 7; i++) {
+      await link(`refund ${i}`).click();
+      await shows(CARD, `refund ${i}`);
+      await button("Approve").click();
+      await until(() => pay.mock.calls[i]);
+    }
+    await link("refund 7").click();
+    await shows(CARD, "refund 7");
+    await page.route("**/approve", async (route) => {
+      void app.runs.approve("r7", { by: "kim" });
+      await until(() => pay.mock.calls[7]);
+      await route.continue();
+    });
+    await button("Approve").click();
+    await shows(CARD, /Your approval came too late.*Approved by kim/);
+    slow.release.open();
+    await until(async () => (await app.runs.list({ status: "done" })).runs.length === 8);
+  });
+
   test("staff sign in, edit a model's tool call, and see its tokens and cost", async () => {
     const refund = vi.fn(echo);
     const usage = { inputTokens: 1200, outputTokens: 30, cost: 0.25 };
