@@ -20,7 +20,7 @@ test("a replay needs no MCP server, and sets no tool up", async () => {
 agents:
   main: { model: llm, tools: [server, orders] }`,
   });
-  const stdout = "server_status,server_wait,server_read,server_crash,orders\n";
+  const stdout = "server_status,server_wait,server_read,server_crash,server_add,orders\n";
   expect(await cli(["run", "go", "--run-id", "r"], { cwd })).toMatchObject({ code: 0, stdout });
   for (const file of ["server.mjs", "connected"]) rmSync(join(cwd, file), { force: true });
   expect(await cli(["replay", "r"], { cwd })).toEqual({ code: 0, stdout, stderr: "" });
