@@ -1,0 +1,119 @@
+import { hash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Message, SendMessageRequest, type StreamResponse, TaskState } from "@a2a-js/sdk";
+import type { Client } from "@a2a-js/sdk/client";
+import { type ConclaveError, isRetryable } from "../../protocol/errors.js";
+import type { Json } from "../../protocol/json.js";
+import type { Context } from "../../protocol/plugin/context.js";
+import type { Connection } from "./connection.js";
+import { toParts } from "./parts.js";
+import { isWorking, Progress, type Standing } from "./progress.js";
+
+const LONGEST_POLL = 5000;
+const CANCEL_TIMEOUT = 5000;
+
+export type Address = { taskId?: string; contextId?: string };
+
+/** An id that is the same for the same values, and tells the other side none of them. */
+export const idFrom = (...values: unknown[]): string => hash("sha256", JSON.stringify(values)).slice(0, 32);
+
+/**
+ * One call's dealings with the remote agent. The call runs again from its start after each pause, so all that it learns
+ * goes through `ctx.decide`, and a message that has been accepted is not sent again.
+ */
+export class Exchange {
+  private taskId = "";
+
+  constructor(private readonly ctx: Context<unknown, Connection>) {
+    ctx.onAbort((reason) => this.abandon(reason));
+  }
+
+  /** Sends the message of this turn, and waits until the task ends or pauses. */
+  async send(turn: number, value: Json, to: Address): Promise<Standing> {
+    const { ctx } = this;
+    const progress = new Progress();
+    let events: AsyncGenerator<StreamResponse> | undefined;
+    const first = await ctx.decide<Standing>(`sent ${turn}`, async () => {
+      const message = { ...Message.fromJSON({ ...to, role: "ROLE_USER" }), parts: toParts(value) };
+      events = this.open({ ...message, messageId: idFrom(ctx.idempotencyKey, turn) });
+      const opening = await events.next().catch((error) => Promise.reject(ctx.self.explain(error)));
+      if (!opening.done) await this.take(opening.value, progress);
+      // The stream of an answer may open with the task as it was when it asked.
+      const isStale = turn > 0 && progress.state === TaskState.TASK_STATE_INPUT_REQUIRED;
+      return { ...progress.standing(), ...(isStale && { state: TaskState.TASK_STATE_WORKING }) };
+    });
+    this.taskId = first.taskId || this.taskId;
+    try {
+      if (!isWorking(first.state)) return first;
+      return await ctx.decide<Standing>(`stopped ${turn}`, async () => {
+        if (events) await this.read(events, progress);
+        return isWorking(progress.state) ? this.poll() : progress.standing();
+      });
+    } finally {
+      await events?.return(undefined).catch(() => {});
+    }
+  }
+
+  /** Looks again at a task that was held. */
+  check(turn: number): Promise<Standing> {
+    return this.ctx.decide<Standing>(`stopped ${turn}`, () => this.poll());
+  }
+
+  private async *open(message: Message): AsyncGenerator<StreamResponse> {
+    const { signal, self } = this.ctx;
+    const client = await self.client(signal);
+    // Without a stream, only an early return tells us the task's id while it can still be cancelled.
+    const isPolled = !self.streams && !message.taskId;
+    const request = { ...SendMessageRequest.fromJSON({ configuration: { returnImmediately: isPolled } }), message };
+    yield* client.sendMessageStream(request, { signal });
+  }
+
+  private async take(event: StreamResponse, progress: Progress): Promise<void> {
+    const text = progress.add(event);
+    if (text && this.ctx.streaming) await this.ctx.write(text);
+  }
+
+  /** A stream that breaks leaves the task working, so it is then polled. */
+  private async read(events: AsyncGenerator<StreamResponse>, progress: Progress): Promise<void> {
+    try {
+      for await (const event of events) {
+        await this.take(event, progress);
+        if (event.payload?.$case !== "artifactUpdate" && !isWorking(progress.state)) return;
+      }
+    } catch (cause) {
+      const error = this.ctx.self.explain(cause);
+      if (error.code === "TOO_LARGE" || this.ctx.signal.aborted) throw error;
+      this.ctx.log.debug(`the stream broke: ${error.message}`);
+    }
+  }
+
+  /** Reads the task until it ends or pauses, and outlasts an outage. The call's timeout ends it. */
+  private async poll(): Promise<Standing> {
+    const { signal, self } = this.ctx;
+    const progress = new Progress();
+    for (let wait = 100; ; wait = Math.min(wait * 1.5, LONGEST_POLL)) {
+      try {
+        const client = await self.client(signal);
+        progress.replace(await client.getTask({ tenant: "", id: this.taskId, historyLength: 0 }, { signal }));
+        if (!isWorking(progress.state)) return progress.standing();
+      } catch (cause) {
+        const error = self.explain(cause, true);
+        if (!isRetryable(error) && error.code !== "UNAVAILABLE") throw error;
+      }
+      await sleep(wait, undefined, { signal });
+    }
+  }
+
+  /** After a timeout or a shutdown the task is left to work, since a retry or a resume goes on with it. */
+  private abandon({ code, cause }: ConclaveError): void {
+    const isShutdown = (cause as ConclaveError | undefined)?.code === "UNAVAILABLE";
+    if (!this.taskId || isShutdown || (code !== "CANCELLED" && code !== "BUDGET_EXCEEDED")) return;
+    const signal = AbortSignal.timeout(CANCEL_TIMEOUT);
+    const cancel = (client: Client) =>
+      client.cancelTask({ tenant: "", id: this.taskId, metadata: undefined }, { signal });
+    this.ctx.self
+      .client(signal)
+      .then(cancel)
+      .catch((error) => this.ctx.log.warn(`could not cancel the remote task ${this.taskId}: ${error.message}`));
+  }
+}
