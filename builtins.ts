@@ -4,6 +4,7 @@ import { modelAgents } from "./agents/loop/index.js";
 import { pipelines } from "./agents/pipeline/index.js";
 import { routing } from "./agents/router/index.js";
 import type { Builtins } from "./orchestrator/conclave.js";
+import { remoteAgents } from "./plugins/a2a/index.js";
 import { embeddings } from "./plugins/embeddings/index.js";
 import { knowledge } from "./plugins/knowledge/index.js";
 import { memories } from "./plugins/memory/index.js";
@@ -19,7 +20,7 @@ import { tools } from "./plugins/tools/index.js";
 import type { Catalog } from "./protocol/plugin/plugin.js";
 
 export const catalog: Catalog = {
-  ...{ ...routing, ...pipelines, ...debates, ...modelAgents, ...desks },
+  ...{ ...routing, ...pipelines, ...debates, ...modelAgents, ...desks, ...remoteAgents },
   ...{
     ...models,
     ...embeddings,

@@ -1,5 +1,6 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { Conclave } from "../index.js";
+import { mountA2a } from "./a2a/routes.js";
 import { mountConsole } from "./assets.js";
 import { openAiEndpoints } from "./chat/completions.js";
 import { responsesEndpoint } from "./chat/responses.js";
@@ -71,6 +72,7 @@ export function createApi(app: Conclave, options: ApiOptions, entrance: Entrance
     async () => (document ??= openApi(endpoints, !entrance.isOpen, entrance.basePath)),
   );
   mountMcp(http, gateway);
+  mountA2a(http, gateway, entrance);
   mountConsole(http);
   return { http, gateway, routes };
 }

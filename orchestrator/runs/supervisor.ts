@@ -86,7 +86,10 @@ export class Supervisor {
   /** Waits for what is under way, and cancels what is left after `limit` milliseconds. */
   async drain(limit: number): Promise<void> {
     const { inFlight, tasks } = this.deps;
-    const reason = new ConclaveError("CANCELLED", "the orchestrator closed before this call finished");
+    // The cause lets a plugin tell a shutdown, after which the run may be resumed, from a user's cancellation.
+    const reason = new ConclaveError("CANCELLED", "the orchestrator closed before this call finished", {
+      cause: closed(),
+    });
     const cutOff = () => {
       this.stopAll(reason);
       for (const call of inFlight.calls) call.abort(reason);

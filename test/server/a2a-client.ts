@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
 
-type Sender = { send(path: string, body?: unknown, headers?: Record<string, string>, signal?: AbortSignal): Promise<Response> };
+type Sender = {
+  send(path: string, body?: unknown, headers?: Record<string, string>, signal?: AbortSignal): Promise<Response>;
+};
 
 /** A2A's JSON-RPC, as it is on the wire. */
 export function a2a({ send }: Sender, agent = "main") {

@@ -34,7 +34,9 @@ test("data and files keep their form both ways", async () => {
   expect((await say("", { parts: [{ data: { n: 1 } }] })).artifacts[0].parts[0].data).toEqual({ n: 1 });
   const parts = [{ text: "see" }, { raw: "AAEC", mediaType: "image/png", filename: "a.png" }];
   expect((await say("", { parts })).artifacts[0].parts).toEqual(parts);
-  expect(use.mock.lastCall?.[0]).toEqual({ parts: [{ type: "text", text: "see" }, filePart("AAEC", "image/png", "a.png")] });
+  expect(use.mock.lastCall?.[0]).toEqual({
+    parts: [{ type: "text", text: "see" }, filePart("AAEC", "image/png", "a.png")],
+  });
 });
 
 test("a question is input-required; an unfit answer is asked again, and a repeated one answers nothing more", async () => {
@@ -74,7 +76,11 @@ test.for([
   const [first, ...rest] = resultsIn(await (await post("SendStreamingMessage", message("go"))).text());
   expect([stateOf(first.task), stateOf(rest.pop().statusUpdate)]).toEqual(["WORKING", "COMPLETED"]);
   const pieces = rest.map(({ artifactUpdate }) => [artifactUpdate.append, artifactUpdate.artifact.parts[0].text]);
-  expect(pieces).toEqual([[undefined, "one"], [true, " two"], [append, text]]);
+  expect(pieces).toEqual([
+    [undefined, "one"],
+    [true, " two"],
+    [append, text],
+  ]);
 });
 
 test("a task outlives its stream", async () => {
@@ -100,11 +106,13 @@ test("a task that was returned at once can be cancelled", async () => {
 });
 
 test("a customer reaches no other's task, and sees no internal error", async () => {
-  const use = (input: string, ctx: Context) => (input === "break" ? Promise.reject(new Error("SECRET")) : booking(input, ctx));
+  const use = (input: string, ctx: Context) =>
+    input === "break" ? Promise.reject(new Error("SECRET")) : booking(input, ctx);
   const { ada, bob } = await servedWithAuth(only(use));
   const { id } = await a2a(ada).say("a table");
   const { rpc, say } = a2a(bob);
-  for (const method of ["GetTask", "CancelTask", "SubscribeToTask"]) expect((await rpc(method, { id })).error.code).toBe(-32001);
+  for (const method of ["GetTask", "CancelTask", "SubscribeToTask"])
+    expect((await rpc(method, { id })).error.code).toBe(-32001);
   expect((await say("4", { taskId: id })).code).toBe(-32001);
   expect((await rpc("ListTasks", {})).result).toMatchObject({ tasks: [], totalSize: 0 });
   expect(saidBy(await say("break"))).toBe("PLUGIN_FAILED: the request could not be completed");

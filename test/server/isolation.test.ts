@@ -2,6 +2,7 @@ import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/cli
 import type { Context } from "conclave-agents";
 import OpenAI from "openai";
 import { expect, test, vi } from "vitest";
+import { a2a, message } from "./a2a-client.js";
 import { type Bearer, servedWithAuth } from "./identities.js";
 
 const CUSTOMERS = 200;
@@ -40,6 +41,11 @@ const PROTOCOLS: Record<string, Protocol> = {
   async useChat({ send }, text, id) {
     const messages = [{ id, role: "user", parts: [{ type: "text", text }] }];
     return (await send("/api/chat", { id: SHARED.conversation, user: SHARED.user, messages })).text();
+  },
+  async A2A(customer, text, messageId) {
+    const { post } = a2a(customer);
+    const stream = await post("SendStreamingMessage", message(text, { messageId, contextId: SHARED.conversation }));
+    return stream.text();
   },
   async MCP({ url, token }, input) {
     const client = new Client({ name: "test", version: "1" });

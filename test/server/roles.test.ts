@@ -4,7 +4,13 @@ import { echo, stages } from "./support.js";
 
 /** Every route that is open to more than staff. Opening another is a decision, so it must be added here too. */
 const OPEN_TO = {
-  public: ["GET /", "GET /healthz", "GET /readyz"],
+  public: [
+    "GET /",
+    "GET /healthz",
+    "GET /readyz",
+    "GET /.well-known/agent-card.json",
+    "GET /a2a/:id/.well-known/agent-card.json",
+  ],
   customer: [
     ...["GET /openapi.json", "GET /v1/me", "GET /v1/agents", "GET /v1/models", "GET /v1/models/:id"],
     ...["POST /v1/runs", "GET /v1/runs", "GET /v1/runs/:id", "POST /v1/runs/:id/cancel"],
@@ -13,6 +19,7 @@ const OPEN_TO = {
     "DELETE /v1/conversations/:id",
     ...["POST /v1/chat/completions", "POST /v1/responses", "POST /api/chat"],
     ...["GET /mcp", "POST /mcp", "DELETE /mcp"],
+    ...["POST /a2a/:id", "POST /a2a/:id/"],
   ],
 };
 const ROLES = ["public", "customer", "staff", "operator"];
