@@ -13,9 +13,10 @@ import {
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import semver from "semver";
+import { runPage } from "./run-page.mjs";
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
 const MAX_MEGABYTES = 120;
@@ -82,12 +83,24 @@ function checkDependencies(dir) {
   assert.ok(megabytes <= MAX_MEGABYTES, `an install may take ${MAX_MEGABYTES} MB`);
 }
 
+/** Each is followed in a folder below the project, where npx and imports find the install. */
+async function checkTutorials(dir) {
+  const tutorials = join(dir, "node_modules/conclave-agents/docs/tutorials");
+  for (const page of readdirSync(tutorials)) {
+    const folder = join(dir, `tutorial-${basename(page, ".md")}`);
+    mkdirSync(folder);
+    await runPage(readFileSync(join(tutorials, page), "utf8"), folder, { ...process.env, npm_config_offline: "true" });
+    console.log(`completed ${page}`);
+  }
+}
+
 async function check(dir, source) {
   mkdirSync(dir);
   writeFileSync(join(dir, "package.json"), '{ "type": "module" }');
   const tools = ["typescript", "@types/node"].map((name) => `${name}@${devDependencies[name]}`);
   run(dir, "npm", "install", "--loglevel=error", source);
   checkDependencies(dir);
+  await checkTutorials(dir);
   run(dir, "npm", "install", "--loglevel=error", "zod@4", ...tools);
   const conclave = join(dir, "node_modules/.bin/conclave");
 

@@ -1,21 +1,20 @@
-import { execSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { CLI, project, ROOT, writeFiles } from "./support.js";
+import { runPage } from "../scripts/run-page.mjs";
+import { CLI, project, ROOT } from "./support.js";
 
 const PAGES = [
   "README.md",
-  ...readdirSync(join(ROOT, "docs"))
+  ...readdirSync(join(ROOT, "docs"), { recursive: true, encoding: "utf8" })
     .filter((name) => name.endsWith(".md"))
     .map((name) => `docs/${name}`),
 ];
 const read = (page: string) => readFileSync(join(ROOT, page), "utf8");
 
-// A block with a title is a file, and a console block is commands with what they print.
 test.each(PAGES.filter((page) => /^```\w+ title=/m.test(read(page))))(
   "the examples in %s print what they say",
-  (page) => {
+  async (page) => {
     const dir = project({ "package.json": '{ "type": "module" }' });
     mkdirSync(join(dir, "bin"));
     symlinkSync(CLI, join(dir, "bin/conclave"));
@@ -23,6 +22,7 @@ test.each(PAGES.filter((page) => /^```\w+ title=/m.test(read(page))))(
     if (!page.endsWith("plugins.md")) {
       mkdirSync(join(dir, "node_modules"));
       symlinkSync(ROOT, join(dir, "node_modules/conclave-agents"));
+      symlinkSync(join(dir, "bin"), join(dir, "node_modules/.bin"));
     }
     const env = {
       ...process.env,
@@ -30,17 +30,24 @@ test.each(PAGES.filter((page) => /^```\w+ title=/m.test(read(page))))(
       npm_config_offline: "true",
       npm_config_audit: "false",
     };
-    let commands = 0;
-    for (const [, language, title, body] of read(page).matchAll(/^```(\w+)(?: title="(.+)")?\n([\s\S]*?)^```/gm)) {
-      if (title) writeFiles(dir, { [title]: body! });
-      for (const [, command, printed] of language === "console" ? body!.matchAll(/^\$ (.*)\n((?:[^$].*\n)*)/gm) : []) {
-        expect(execSync(command!, { cwd: dir, env, encoding: "utf8", stdio: "pipe" }), command).toBe(printed);
-        commands++;
-      }
-    }
-    expect(commands).toBeGreaterThan(0);
+    await runPage(read(page), dir, env);
   },
+  180_000,
 );
+
+test.each([
+  ["prints something else", "$ echo one\ntwo\n"],
+  ["prints more", "$ echo one; echo two\non...\n"],
+  ["lacks a line between two gaps", "$ echo one\n...\ntwo\n...\n"],
+  ["fails", "$ false\n...\n"],
+  ["is a server that does not start", "$ false &\nready\n"],
+])("a page is refused if a command %s", async (_, block) => {
+  await expect(runPage(`\`\`\`console\n${block}\`\`\`\n`, project())).rejects.toThrow(/and not:|Command failed/);
+});
+
+test("the README lists every page", () => {
+  expect(PAGES.slice(1).filter((page) => !read("README.md").includes(`](${page})`))).toEqual([]);
+});
 
 test.each(PAGES)("the links in %s lead somewhere", (page) => {
   const anchors = (file: string) =>
