@@ -45,9 +45,9 @@ export class Workers {
     return (await this.programs).start(grantee, options, log);
   }
 
-  /** Waits until every worker has really exited. */
+  /** Waits until every worker, program and compiler has really exited. */
   async close(): Promise<void> {
-    await Promise.all([(await this.isolated)?.close(), (await this.programs)?.close()]);
+    await Promise.all([this.isolated, this.programs, this.bundler].map(async (part) => (await part)?.close()));
   }
 
   private getSandbox(): Promise<Sandbox> {

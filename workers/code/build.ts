@@ -6,6 +6,7 @@ import type { ImportKind, Loader, OnLoadResult, OnResolveArgs, OnResolveResult, 
 import type { Isolation } from "../../protocol/plugin/placement.js";
 import { CODE, type ImportAccess } from "./access.js";
 import { type CompileError, compile } from "./compile.js";
+import type { Esbuild } from "./esbuild.js";
 import { GENERATED, generate, mainModule, type Recipe, scopeModule } from "./generated.js";
 import { isFile, realPath } from "./paths.js";
 import type { Fault, Module, Program } from "./program.js";
@@ -26,6 +27,7 @@ export class Build {
   private readonly preloaded = new Set<string>();
 
   constructor(
+    private readonly esbuild: Esbuild,
     private readonly access: ImportAccess,
     isolation: Isolation,
   ) {
@@ -37,7 +39,7 @@ export class Build {
     const { entry } = this.access;
     this.read(entry);
     const main = mainModule(this.faults.get(entry) ?? entry, this.preloaded);
-    const compiled = await compile(main, entry, { name: "conclave", setup: (build) => this.hook(build) });
+    const compiled = await compile(this.esbuild, main, entry, { name: "conclave", setup: (build) => this.hook(build) });
     if (await this.findLazyImports()) return this.run();
     if ("errors" in compiled) {
       this.noteErrors(compiled.errors);

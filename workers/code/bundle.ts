@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { ImportAccess, type Source } from "./access.js";
 import { Build } from "./build.js";
 import type { Credentials } from "./credentials.js";
+import { Esbuild } from "./esbuild.js";
 import type { Program } from "./program.js";
 import { rememberSourceMap } from "./stacks.js";
 
@@ -19,6 +20,7 @@ export interface Bundle {
 /** Compiles plugins. Names that load together from the same file, with the same grants, share one build. */
 export class Bundler {
   private readonly building = new Map<string, Promise<Bundle>>();
+  private readonly esbuild = new Esbuild();
 
   constructor(private readonly credentials: Credentials) {}
 
@@ -30,9 +32,13 @@ export class Bundler {
     return bundle;
   }
 
+  close(): Promise<void> {
+    return this.esbuild.close();
+  }
+
   private async build(source: Source): Promise<Bundle> {
     const access = new ImportAccess(source, this.credentials);
-    const build = new Build(access, source.isolation);
+    const build = new Build(this.esbuild, access, source.isolation);
     const program = await build.run();
     rememberSourceMap(program);
     // esbuild finds files in no fixed order.
