@@ -1,9 +1,11 @@
+import { relative } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { noSuchPlugin } from "../../config/names.js";
 import { type Plan, STORE } from "../../config/plan.js";
 import { Settings } from "../../config/schema.js";
 import type { Problem } from "../../protocol/settings/problems.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
+import { findRedirects } from "../../workers/sandbox/redirects.js";
 import { findCycle } from "./cycles.js";
 import type { Version } from "./version.js";
 
@@ -42,7 +44,20 @@ export function review(next: Versions, plan: Plan): Problem[] {
       message: `is part of a cycle: ${cycle.join(" -> ")}`,
     });
   }
-  return problems;
+  return [...problems, ...unsafeGrants(plan)];
+}
+
+/** A disabled plugin counts as a writer, since the links that it made outlast it. */
+function unsafeGrants({ entries, source }: Plan): Problem[] {
+  const shown = (path: string) => `./${relative(source.dir, path)}`;
+  return findRedirects([...entries.values()])
+    .filter(({ holder }) => holder.enabled)
+    .map(({ holder, grant, path, writer, folder }) => ({
+      path: [...holder.at, "permissions", grant],
+      message:
+        `"${writer}" may write ${shown(folder)}, and so could make ${shown(path)} a link to any file; ` +
+        `grant ${shown(folder)} itself here, or narrow the write grant of "${writer}"`,
+    }));
 }
 
 export function needsRestart(old: Plan, plan: Plan): Problem[] {
