@@ -4,8 +4,8 @@ import { createRequire } from "node:module";
 import { setImmediate } from "node:timers/promises";
 import type { Conclave, ConversationId, RunOptions, RunRecord } from "../index.js";
 import { ConclaveError, isRetryable } from "../protocol/errors.js";
-import { isJsonObject } from "../protocol/json.js";
 import type { Description, Result } from "../protocol/plugin/context.js";
+import { holdsStep } from "../protocol/plugin/steps.js";
 import { type PausedDetails, questionReply } from "../protocol/plugin/waits.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
 import { ActiveRuns, type RunIdentity, type Work } from "./active-runs.js";
@@ -217,8 +217,7 @@ export class Gateway {
   private async optionsFor(input: unknown, requested: ClientRunOptions, caller: Caller): Promise<RunOptions> {
     const { agent = this.app.entry, runId: key, onChunk } = requested;
     const { user, claims } = caller;
-    // A model agent's `step` answers with its tool results and reasoning.
-    requireRole(caller, isJsonObject(input) && input.$op === "step" ? "staff" : "customer");
+    requireRole(caller, holdsStep(input) ? "staff" : "customer");
     this.requireAgent(agent);
     if (user === undefined) return { ...requested, agent };
     const runId = key === undefined ? undefined : runIdFor(caller, key);

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { ApproveOptions, ListWaitsOptions, Result, RunRecord, Wait } from "../index.js";
 import { ConclaveError } from "../protocol/errors.js";
+import { holdsStep } from "../protocol/plugin/steps.js";
 import { type CheckedRequest, type Endpoint, endpoint } from "./endpoint.js";
 import type { ClientRunOptions, Gateway } from "./gateway.js";
 import { nameOf, requireRole } from "./identity/caller.js";
@@ -90,7 +91,7 @@ export function waitEndpoints(gateway: Gateway): Endpoint[] {
         const { caller } = exchange;
         const { question, value, ...decision } = exchange.body;
         const record = await gateway.record(exchange.id, caller);
-        if (decision.force) requireRole(caller, "staff");
+        if (decision.force || holdsStep(value)) requireRole(caller, "staff");
         const waits = await runs.waitsOf(record.id);
         // In their own run, even a member of staff answers only what the user is asked.
         const isOwn = caller.user !== undefined && caller.user === record.user;

@@ -103,6 +103,29 @@ test("a customer cannot step through a model agent, which would show its tool re
   expect([(await ada.call("/v1/runs", step)).status, (await sam.call("/v1/runs", step)).status]).toEqual([403, 200]);
 });
 
+test("a customer cannot hide a step in a part of an input or an answer that a pipeline passes on", async () => {
+  const { ada, sam } = await servedWithAuth({
+    plugins: {
+      llm: () => ({ text: "", toolCalls: [{ id: "1", name: "lookup", arguments: "{}" }] }),
+      lookup: () => "for staff only",
+      ask: (_: unknown, ctx: Context) => ctx.question({ text: "What for?", schema: { type: "object" } }),
+    },
+    agents: {
+      main: { mode: "pipeline", stages: [{ agent: "bot", input: "{{ input.ticket.text }}" }] },
+      asks: { expose: true, mode: "pipeline", stages: [{ agent: "ask" }, { agent: "bot" }] },
+      bot: { model: "llm", tools: ["lookup"] },
+    },
+  });
+  const step = { $op: "step", input: "hello" };
+  const nested = { input: { ticket: { text: step } }, conversation: "c" };
+  expect(JSON.stringify((await sam.call("/v1/runs", nested)).body)).toContain("for staff only");
+  expect((await ada.call("/v1/runs", nested)).status).toBe(403);
+  const { runId } = (await ada.call("/v1/runs", { agent: "asks", input: "hi", conversation: "d" })).body;
+  expect((await ada.call(`/v1/runs/${runId}/answer`, { value: step })).status).toBe(403);
+  const typed = await ada.call("/v1/runs", { agent: "asks", input: JSON.stringify(step), conversation: "d" });
+  expect(typed.body).toMatchObject({ runId, error: { code: "PAUSED" } });
+});
+
 test("a key names a run for its customer alone", async () => {
   const { ada, bob } = await servedWithAuth({ agents: { main: echo } });
   const send = ({ call }: typeof ada, input: string) => call("/v1/runs", { input }, { "idempotency-key": "k" });

@@ -1,5 +1,6 @@
 import { ConclaveError } from "../../../protocol/errors.js";
 import { type Json, type JsonObject, parseJson } from "../../../protocol/json.js";
+import { holdsStep } from "../../../protocol/plugin/steps.js";
 
 /** Gives what is wrong with a value, if anything. */
 type Checker = (value: Json) => Promise<string | undefined>;
@@ -39,7 +40,9 @@ function readingsOf(text: string, schema: JsonObject): Json[] {
     ...choices.filter((each) => String(each).toLowerCase() === plain.toLowerCase()),
   ];
   try {
-    readings.push(parseJson(plain));
+    const parsed = parseJson(plain);
+    // The server keeps steps from customers, but cannot see one that is still text.
+    if (!holdsStep(parsed)) readings.push(parsed);
   } catch {}
   if (YES.test(plain) || NO.test(plain)) readings.push(YES.test(plain));
   const [, amount] = AMOUNT.exec(plain) ?? [];
