@@ -39,6 +39,7 @@ import { RunIndex } from "./runs/run-index.js";
 import { Runs } from "./runs/runs.js";
 import { Supervisor } from "./runs/supervisor.js";
 import { Tasks } from "./runs/tasks.js";
+import { Threads } from "./runs/threads.js";
 import { Turns } from "./runs/turns.js";
 import { Continuations } from "./runs/waits/continuations.js";
 import { Decisions } from "./runs/waits/decisions.js";
@@ -184,7 +185,8 @@ function assembleRuns(
   const waker = new Waker({ lists, ledger, recorder, continuations, owners, registry, tasks, log, isClosed });
   const ticker = new Ticker({ config, store, recorder, continuations, tasks, log, isClosed });
   const replies = new Replies({ deskFor, config, ledger, lists, recorder, continuations, registry, dispatcher, mask });
-  const runs = new Runs({ config, launcher, supervisor, replies, isClosed });
+  const threads = new Threads({ config, store });
+  const runs = new Runs({ config, launcher, supervisor, replies, threads, isClosed });
   const batches = new Batches({ store, owners, definitions });
   const archive = new Archive({
     store,

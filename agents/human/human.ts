@@ -1,6 +1,11 @@
 import { z } from "zod";
-import { ConclaveError } from "../../protocol/errors.js";
-import { HANDOFF_QUEUE, type HandoffRecord, updateHandoff, withMessage } from "../../protocol/plugin/handoffs.js";
+import {
+  conversationOfRun,
+  HANDOFF_QUEUE,
+  type HandoffRecord,
+  updateHandoff,
+  withMessage,
+} from "../../protocol/plugin/handoffs.js";
 import { contentOf } from "../../protocol/plugin/parts.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import type { Store } from "../../protocol/plugin/store.js";
@@ -20,14 +25,11 @@ export default definePlugin({
   },
 
   async execute(input, ctx) {
-    const { user, conversation, runId, name: desk, caller } = ctx;
+    const { user, runId, conversation = conversationOfRun(runId), name: desk, caller } = ctx;
     const { chain, isRehearsal } = await ctx.inspect();
-    if (conversation === undefined && isRehearsal) {
+    if (ctx.conversation === undefined && isRehearsal) {
       ctx.setDetails({ human: true });
       return ctx.config.reply;
-    }
-    if (conversation === undefined) {
-      throw new ConclaveError("INVALID_INPUT", `"${desk}" needs a run with a conversation, where a person can reply`);
     }
     const store = ctx.service<Store>("store");
     const [{ content }, at] = [contentOf(input), Date.now()];
@@ -42,7 +44,7 @@ export default definePlugin({
         ...{ from: caller || undefined, reason: isTool ? content : undefined, messages: earlier?.messages ?? [] },
       };
     };
-    const record = await updateHandoff(store, ctx, async (earlier) => {
+    const record = await updateHandoff(store, { user, conversation }, async (earlier) => {
       // A resumed run must not undo a release that came after its first attempt.
       const isKnown = earlier?.runId === runId || earlier?.messages.some(({ id }) => id === runId);
       const current = earlier && (earlier.isOpen || isKnown) ? earlier : await open(earlier);
@@ -51,7 +53,7 @@ export default definePlugin({
 
     const isNew = record.runId === runId;
     if (!isRehearsal) ctx.emit(isNew ? "handoff.opened" : "handoff.message", { desk, runId });
-    ctx.setDetails({ human: true });
+    ctx.setDetails({ human: true, conversation });
     return isNew ? ctx.config.reply : ctx.config.waiting;
   },
 });

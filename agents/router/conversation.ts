@@ -1,6 +1,7 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Utterance } from "../../protocol/plugin/context.js";
+import { readHandoff } from "../../protocol/plugin/handoffs.js";
 import { contentOf } from "../../protocol/plugin/parts.js";
 import { conversationSpace, type Store } from "../../protocol/plugin/store.js";
 import { asText, headOf } from "../loop/text.js";
@@ -17,8 +18,8 @@ export type ConversationState = { active?: ActiveRoute; history?: Utterance[]; p
 /** A message that waits for the customer to choose among the desks that they were offered. */
 export type Pending = { input: Json; offered: Candidate[] };
 
-/** `holder` is the stored name of the active route. */
-type Saved = { v: number; holder?: ActiveRoute; history: Utterance[]; pending?: Pending };
+/** `holder` is the stored name of the active route, and `runId` is the run that saved it. */
+type Saved = { v: number; holder?: ActiveRoute; runId?: string; history: Utterance[]; pending?: Pending };
 
 const FORMAT = 1;
 const KEY = "route";
@@ -30,7 +31,10 @@ const MAX_UTTERANCE = 4000;
 
 export async function recall(ctx: RouterContext): Promise<ConversationState> {
   const { history, conversation, config, self } = ctx;
-  const record = conversation === undefined ? null : await store(ctx).get(conversationSpace(ctx, ctx.name), KEY);
+  const [record, handoff] =
+    conversation === undefined
+      ? []
+      : await Promise.all([store(ctx).get(conversationSpace(ctx, ctx.name), KEY), readHandoff(store(ctx), ctx)]);
   const saved = record?.value as Saved | undefined;
   if (saved && saved.v !== FORMAT) {
     throw new ConclaveError(
@@ -38,9 +42,12 @@ export async function recall(ctx: RouterContext): Promise<ConversationState> {
       `the conversation is stored in format ${saved.v}; this version reads ${FORMAT}`,
     );
   }
-  const active = config.sticky
-    ? (saved?.holder ?? self.activeRoutes.find(ctx) ?? (await infer(history ?? [], ctx)))
-    : undefined;
+  // The route that led to people, however deep in it their desk lies, must not lead there again after the release.
+  const ledToPeople = handoff && (!saved?.holder || saved.runId === handoff.runId);
+  const active =
+    config.sticky && !ledToPeople
+      ? (saved?.holder ?? self.activeRoutes.find(ctx) ?? (await infer(history ?? [], ctx)))
+      : undefined;
   const pending = config.clarify ? (saved ? saved.pending : await askedIn(history ?? [], ctx)) : undefined;
   // The stored route may since have been removed from the config.
   return { active: active && self.has(active.agent) ? active : undefined, history: history ?? saved?.history, pending };
@@ -76,7 +83,13 @@ export async function remember(state: ConversationState, input: Json, output: Js
   const sizes = turns.map((each) => Math.max(LEAST_TURN_TOKENS, tokensOf(each)));
   const history = withLatestFiles(turns.slice(-keptInSteps(sizes, KEPT_TOKENS))).flat() as Utterance[];
   const { active, pending } = state;
-  const saved: Saved = { v: FORMAT, history, ...(active && { holder: active }), ...(pending && { pending }) };
+  const saved: Saved = {
+    v: FORMAT,
+    runId: ctx.runId,
+    history,
+    ...(active && { holder: active }),
+    ...(pending && { pending }),
+  };
   await store(ctx).put(conversationSpace(ctx, ctx.name), KEY, saved);
 }
 

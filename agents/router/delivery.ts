@@ -10,8 +10,6 @@ export class Delivery {
   readonly path: string[] = [];
   /** Whether the answer came from the fallback because an agent failed. */
   usedFallback = false;
-  /** Whether the message has reached a human desk. */
-  isWithPeople = false;
   private readonly handoffs: { from: string; to: string; note?: string }[] = [];
   /** What the agents that handed off have told the next. */
   private readonly notes: Utterance[] = [];
@@ -41,8 +39,7 @@ export class Delivery {
       await this.ctx.write(reply.output);
     }
     if (Object.keys(reply.details).length > 0) this.ctx.setDetails({ inner: reply.details });
-    this.isWithPeople = reply.details.human === true;
-    if (this.isWithPeople) this.ctx.setDetails({ human: true });
+    if (reply.details.human === true) this.ctx.setDetails({ human: true });
     return reply.output;
   }
 

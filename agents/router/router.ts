@@ -69,9 +69,7 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const agent = delivery.usedFallback ? decision.agent : (delivery.path.at(-1) as string);
     const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
     if (ctx.conversation !== undefined) {
-      // The next message that the router sees comes after a release, and must not stay with the desk.
-      const active = delivery.isWithPeople ? undefined : { agent, label };
-      await remember({ active, history: state.history }, said, output, ctx);
+      await remember({ active: { agent, label }, history: state.history }, said, output, ctx);
     } else if (ctx.history || agent !== decision.agent || decision.by === "model") {
       ctx.self.activeRoutes.note({ agent, label }, ctx, input, output);
     }

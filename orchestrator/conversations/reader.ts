@@ -1,3 +1,4 @@
+import { readHandoff, runOfConversation } from "../../protocol/plugin/handoffs.js";
 import type { Space, Store } from "../../protocol/plugin/store.js";
 import { LISTED_RUNS, type Listed, MESSAGES, readListing, shorterListing } from "../runs/listings.js";
 import { asRun, RUNS, type RunRecord, type Subject } from "../runs/records.js";
@@ -18,7 +19,8 @@ export class TranscriptReader {
   ) {}
 
   async next(): Promise<ConversationMessage[]> {
-    const [known, started, added] = await Promise.all([
+    const [opening, known, started, added] = await Promise.all([
+      this.cursors.size === 0 ? this.opening() : [],
       Promise.all([...this.unfinished.keys()].map((id) => this.store.get(RUNS, id))),
       this.newRecords<RunRecord>(LISTED_RUNS),
       this.newRecords<ConversationMessage & Subject>(MESSAGES),
@@ -26,9 +28,21 @@ export class TranscriptReader {
     // A deleted run's id may have been taken by somebody else.
     const runs = known.flatMap((stored) => (stored ? [asRun(stored)] : [])).filter((run) => isIn(run, this.id));
     return inOrder([
+      ...opening,
       ...[...runs, ...started].flatMap((run) => this.newMessagesOf(run)),
       ...added.map(({ user: _user, conversation: _conversation, ...message }) => message),
     ]);
+  }
+
+  /** A conversation that a desk made for a run begins with that run's history and messages. */
+  private async opening(): Promise<ConversationMessage[]> {
+    const runId = runOfConversation(this.id.conversation);
+    const stored = runId && (await readHandoff(this.store, this.id)) && (await this.store.get(RUNS, runId));
+    const run = stored ? asRun(stored) : undefined;
+    if (!run || !isIn(run, { user: this.id.user })) return [];
+    const { agent, history = [], startedAt: at } = run;
+    const earlier = history.map(({ role, content }, i) => ({ id: `${runId}/history-${i}`, role, content, at, agent }));
+    return [...earlier, ...messagesOf(run)];
   }
 
   private newMessagesOf(run: RunRecord): ConversationMessage[] {

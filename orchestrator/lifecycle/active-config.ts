@@ -5,6 +5,7 @@ import type { Limits } from "../../config/schema.js";
 export class ActiveConfig {
   #plan: Plan;
   #records = false;
+  #mayPause = false;
 
   constructor(
     plan: Plan,
@@ -34,8 +35,14 @@ export class ActiveConfig {
     return this.#records;
   }
 
+  /** Whether some plugin may leave a run or a conversation to people. */
+  get mayPause(): boolean {
+    return this.#mayPause;
+  }
+
   adopt(plan: Plan, mayPause: boolean): void {
     this.#plan = plan;
+    this.#mayPause = mayPause;
     this.#records = plan.config.record ?? (!plan.isStoreVolatile || mayPause);
   }
 

@@ -7,6 +7,7 @@ import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Launcher } from "./launcher.js";
 import type { RunOptions } from "./options.js";
 import { closed, type Supervisor } from "./supervisor.js";
+import type { Threads } from "./threads.js";
 import type { Replies } from "./waits/replies.js";
 
 const MAX_ID_LENGTH = 512;
@@ -16,6 +17,7 @@ export interface RunsDeps {
   launcher: Launcher;
   supervisor: Supervisor;
   replies: Replies;
+  threads: Threads;
   isClosed(): boolean;
 }
 
@@ -24,13 +26,16 @@ export class Runs {
   constructor(private readonly deps: RunsDeps) {}
 
   start(input: unknown, options: RunOptions): Promise<Result> {
-    const { config, launcher, supervisor, replies } = this.deps;
+    const { config, launcher, supervisor, replies, threads } = this.deps;
     const { runId = newId(), conversation, user, claims } = options;
     const run: Run = { id: runId, conversation, user, claims };
     const refusal = this.refusal(run, options);
     if (refusal) return Promise.resolve(failure(runId, refusal));
     if (options.record ?? config.records) {
-      return supervisor.supervise(run, options, (bounds) => replies.start(run, input, { ...options, ...bounds }));
+      return supervisor.supervise(run, options, (bounds) => {
+        const start = (placed: Run) => replies.start(placed, input, { ...options, ...bounds });
+        return conversation === undefined && config.mayPause ? threads.follow(run, input, options, start) : start(run);
+      });
     }
     if (conversation === undefined) return launcher.launch(run, input, options);
     return supervisor.supervise(run, options, (bounds) => launcher.launch(run, input, { ...options, ...bounds }));

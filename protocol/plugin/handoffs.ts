@@ -25,6 +25,16 @@ type Records = Pick<Store, "get" | "put">;
 /** Lists the open handoffs by their `runId`, each with its user and conversation. Their records have the last word. */
 export const HANDOFF_QUEUE: Space = ["handoffs"];
 
+const OF_RUN = "run-";
+
+/** The conversation that a desk makes for a run that has none. */
+export const conversationOfRun = (runId: string): string => OF_RUN + runId;
+
+/** The run that a conversation is named after, if it has such a name. */
+export function runOfConversation(conversation: string): string | undefined {
+  return conversation.startsWith(OF_RUN) ? conversation.slice(OF_RUN.length) : undefined;
+}
+
 const KEY = "handoff";
 /** Every later prompt in the conversation holds these messages, so they are bounded. The transcript has them whole. */
 const KEPT = { messages: 40, length: 2000 };

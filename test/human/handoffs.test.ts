@@ -1,9 +1,12 @@
+import OpenAI from "openai";
 import { expect, test } from "vitest";
 import { say, startProvider, toolCalls } from "../models/server.js";
 import { servedWithAuth } from "../server/identities.js";
+import { served } from "../server/support.js";
 import { cli, project, start } from "../support.js";
 
 const ada = { conversation: "c", user: "ada" };
+const HANDED = "I have passed this to a person, who will reply here.";
 const PASSED_ON = "Your message has been passed on.";
 
 function desk(bot: unknown = (text: string) => `bot: ${text}`) {
@@ -69,9 +72,72 @@ test("the queue comes in pages, and a forgotten user leaves it", async () => {
   expect(await app.run("my order", ada)).toMatchObject({ output: "bot: my order" });
 });
 
-test("with no conversation, nobody is promised a reply", async () => {
+test("each message with no conversation is queued as one of its own", async () => {
   const app = await start(desk());
-  expect(await app.run("hello", { agent: "human" })).toMatchObject({ error: { code: "INVALID_INPUT" } });
+  for (const runId of ["a", "b", "a"]) expect(await app.run("a person", { runId })).toMatchObject({ output: HANDED });
+  const { handoffs } = await app.handoffs.list();
+  expect(handoffs.map(({ conversation }) => conversation)).toEqual(["run-a", "run-b"]);
+  await app.handoffs.reply({ conversation: "run-a" }, "Hello.");
+  const transcript = await app.conversations.read({ conversation: "run-a" });
+  expect(transcript.map(({ content }) => content)).toEqual(["a person", HANDED, "Hello."]);
+  expect(await app.conversations.read({ conversation: "run-a", user: "bob" })).toEqual([]);
+});
+
+async function chats() {
+  const { app, url } = await served(desk());
+  const { completions } = new OpenAI({ baseURL: `${url}/v1`, apiKey: "none" }).chat;
+  const chat =
+    (messages: OpenAI.ChatCompletionMessageParam[] = [], user?: string) =>
+    async (content: string) => {
+      messages.push({ role: "user", content });
+      const reply = (await completions.create({ model: "main", messages, user })).choices[0]?.message.content;
+      messages.push({ role: "assistant", content: reply });
+      return reply;
+    };
+  return { app, chat };
+}
+
+test("a chat client that sends only history stays with people until they release it", async () => {
+  const { app, chat } = await chats();
+  const send = chat();
+  const said = ["my order", "a person", "order 77", "order 78"];
+  const replies = ["bot: my order", HANDED, PASSED_ON, PASSED_ON];
+  for (const [i, text] of said.entries()) expect(await send(text)).toBe(replies[i]);
+  const [handoff, ...others] = (await app.handoffs.list()).handoffs;
+  expect(others).toEqual([]);
+  const transcript = await app.conversations.read(handoff!);
+  expect(transcript.map(({ content }) => content)).toEqual(said.flatMap((text, i) => [text, replies[i]]));
+  await app.handoffs.release(handoff!);
+  for (const text of ["thanks", "bye"]) expect(await send(text)).toBe(`bot: ${text}`);
+});
+
+test("a chat is continued only by its own user, who has had the desk's reply, and in one way", async () => {
+  const { chat } = await chats();
+  await chat([], "ada")("a person");
+  const after = (content: string, user: string) =>
+    chat(
+      [
+        { role: "user", content: "a person" },
+        { role: "assistant", content },
+      ],
+      user,
+    );
+  expect(await after(HANDED, "bob")("order 1")).toBe("bot: order 1");
+  expect(await after("No.", "ada")("order 2")).toBe("bot: order 2");
+  for (const _ of [1, 2]) expect(await after(HANDED, "ada")("order 3")).toBe(PASSED_ON);
+  expect(await after(HANDED, "ada")("order 4")).toBe("bot: order 4");
+});
+
+test("a route that has the desk inside it does not keep the conversation after the release", async () => {
+  const { agents, ...rest } = desk();
+  const main = { ...agents.main, routes: { escalate: { match: "person" }, bot: { match: "order" } } };
+  const escalate = { mode: "pipeline", stages: [{ agent: "human" }] };
+  const app = await start({ ...rest, agents: { ...agents, main, escalate } });
+  expect(await app.run("a person", ada)).toMatchObject({ output: HANDED });
+  await app.handoffs.release(ada);
+  expect(await app.run("thanks", ada)).toMatchObject({ output: "bot: thanks" });
+  await app.run("my order", ada);
+  expect(await app.run("77", ada)).toMatchObject({ details: { agent: "bot", by: "conversation" } });
 });
 
 test("staff reply and release over HTTP, and the customer reads the reply", async () => {

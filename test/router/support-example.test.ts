@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { cpSync, readFileSync } from "node:fs";
+import { cpSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
@@ -35,7 +35,7 @@ test("its tickets reach the right desks with no model, on a host with no sandbox
   ]);
   expect(results[0].output).toContain("LP48213977");
   expect(results[2].output).toContain("In all you have paid $24.00");
-  const queue = readFileSync(join(cwd, ".conclave/human-queue.jsonl"), "utf8");
+  const queue = (await cli(["handoffs", "--json"], { cwd, env: { LLM_BASE_URL: "" } })).stdout;
   expect(queue).toContain("reported lost");
   expect(queue).toContain("chess tournament");
 });

@@ -1,14 +1,13 @@
 import type { Run } from "../../../protocol/call/run.js";
 import { copyJson, type Json } from "../../../protocol/json.js";
 import type { Result } from "../../../protocol/plugin/context.js";
-import { isMultipart, textOf } from "../../../protocol/plugin/parts.js";
 import { type Question, questionToUser } from "../../../protocol/plugin/waits.js";
-import { digest } from "../../dispatch/journal/keys.js";
 import type { ActiveConfig } from "../../lifecycle/active-config.js";
 import type { DeskFinder } from "../desks.js";
 import type { Mask } from "../mask.js";
 import type { LaunchOptions } from "../options.js";
 import type { Recorder } from "../recorder.js";
+import { threadOf, wordsOf } from "../threads.js";
 import { checkerOf, readAnswer } from "./answers.js";
 import { type Continuations, whenFree } from "./continuations.js";
 import { alreadyDecided, type Ledger, lapse, runOf, type StoredWait } from "./ledger.js";
@@ -37,21 +36,20 @@ export class Replies {
   /** Answers with the message, or else starts a run on it. It is called in the conversation's turn. */
   async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
     const { lists, config } = this.deps;
-    const { agent = config.entry, history } = options;
+    const { agent = config.entry, history = [] } = options;
     const desk = await this.deps.deskFor(run, agent);
     // A message for the staff answers no question of an agent's.
     if (desk) return this.run(run, input, { ...options, desk });
     const isChat = run.conversation === undefined;
-    const said = (history ?? []).filter(({ role }) => role === "user").map(({ content }) => content);
-    const threadOf = (messages: string[]) => (isChat ? digest(JSON.stringify([agent, messages])) : undefined);
-    const pending = isChat && !said.length ? [] : await lists.inConversation({ ...run, thread: threadOf(said) });
+    const thread = isChat && history.some(({ role }) => role === "user") ? threadOf(agent, history) : undefined;
+    const pending = isChat && !thread ? [] : await lists.inConversation({ ...run, thread });
     const question = await this.lastAsked(pending, agent);
     const result =
       (question && (await this.answer(question, run, input, options))) ?? (await this.run(run, input, options));
 
     // A chat client names no conversation, so its questions are found by what the user has said up to then.
     const open = isChat ? [question, questionToUser(result)].flatMap((each) => each ?? []) : [];
-    for (const { id } of open) await this.deps.ledger.pin(id, threadOf([...said, wordsOf(input) ?? ""]) as string);
+    for (const { id } of open) await this.deps.ledger.pin(id, threadOf(agent, history, input));
     return result;
   }
 
@@ -120,10 +118,6 @@ export class Replies {
 async function read(message: Json, { schema }: Question): Promise<{ answer: Json; problem?: string }> {
   const answer = typeof message === "string" ? await readAnswer(message, schema) : message;
   return { answer, problem: await (await checkerOf(schema))(answer) };
-}
-
-function wordsOf(input: unknown): string | undefined {
-  return typeof input === "string" ? input : isMultipart(input as Json) ? textOf(input as never) : undefined;
 }
 
 function isNarrow({ schema }: Question): boolean {

@@ -1,0 +1,74 @@
+import type { Run } from "../../protocol/call/run.js";
+import type { Json } from "../../protocol/json.js";
+import type { Result, Utterance } from "../../protocol/plugin/context.js";
+import { conversationOfRun, readHandoff } from "../../protocol/plugin/handoffs.js";
+import { isMultipart, textOf } from "../../protocol/plugin/parts.js";
+import { conversationSpace, type Store } from "../../protocol/plugin/store.js";
+import { digest } from "../dispatch/journal/keys.js";
+import type { ActiveConfig } from "../lifecycle/active-config.js";
+import type { RunOptions } from "./options.js";
+
+/** Where a chat stands: its thread, the one before its last message, and the desk's reply if that was its first. */
+type Head = { thread: string; previous?: string; reply?: string };
+
+const HEAD = "thread";
+
+/** Names a chat whose client names no conversation, by what its user has said so far. `next` is their newest input. */
+export function threadOf(agent: string, history: Utterance[], ...next: unknown[]): string {
+  const said = history.filter(({ role }) => role === "user").map(({ content }) => content);
+  return digest(JSON.stringify([agent, [...said, ...next.map((input) => wordsOf(input) ?? "")]]));
+}
+
+export function wordsOf(input: unknown): string | undefined {
+  return typeof input === "string" ? input : isMultipart(input as Json) ? textOf(input as never) : undefined;
+}
+
+/**
+ * Keeps a chat that names no conversation in the one that a desk made for it. Only one chat can go on from each
+ * message, so two people who began with the same words never share what they said next.
+ */
+export class Threads {
+  constructor(private readonly deps: { config: ActiveConfig; store(): Promise<Store> }) {}
+
+  /** Calls `start` with the run, which it puts in its chat's conversation if that has one. */
+  async follow(run: Run, input: unknown, options: RunOptions, start: (run: Run) => Promise<Result>): Promise<Result> {
+    const { config } = this.deps;
+    const { agent = config.entry, history = [] } = options;
+    const store = await this.deps.store();
+    const thread = threadOf(agent, history, input);
+    const conversation = history.length ? await advance(store, run, agent, history, thread) : undefined;
+    if (conversation !== undefined) return start({ ...run, conversation });
+
+    const result = await start(run);
+    const own = { user: run.user, conversation: conversationOfRun(run.id) };
+    if (!(await readHandoff(store, own))) return result;
+    const head: Head = { thread, ...(result.ok && typeof result.output === "string" && { reply: result.output }) };
+    const isFirst = (await store.put(conversationSpace(own), HEAD, head, { ifRevision: 0 })) !== null;
+    if (isFirst) await store.put(threadsOf(run), thread, own.conversation);
+    return result;
+  }
+}
+
+/** Lists a user's conversations by their threads. Each conversation's `Head` has the last word. */
+const threadsOf = ({ user }: Run) => conversationSpace({ user }, "#threads");
+
+/** Finds the conversation that a history belongs to, and moves it on to the thread `next`. */
+async function advance(store: Store, run: Run, agent: string, history: Utterance[], next: string) {
+  const thread = threadOf(agent, history);
+  const conversation = (await store.get(threadsOf(run), thread))?.value as string | undefined;
+  if (conversation === undefined) return undefined;
+  const space = conversationSpace({ user: run.user, conversation });
+  const stored = await store.get(space, HEAD);
+  const head = stored?.value as Head | undefined;
+  // The client is sending its last message again.
+  if (head?.thread === next) return conversation;
+  if (!stored || head?.thread !== thread) return undefined;
+  // The same words may have got somebody else an agent's answer.
+  if (head.reply && !history.at(-1)?.content.includes(head.reply.trim())) return undefined;
+  const moved: Head = { thread: next, previous: thread };
+  if ((await store.put(space, HEAD, moved, { ifRevision: stored.revision })) === null) return undefined;
+  await store.put(threadsOf(run), next, conversation);
+  const stale = head.previous && (await store.get(threadsOf(run), head.previous));
+  if (stale && stale.value === conversation) await store.delete(threadsOf(run), stale.key);
+  return conversation;
+}
