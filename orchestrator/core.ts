@@ -24,9 +24,11 @@ import { Retirements } from "./lifecycle/retirements.js";
 import type { VersionDeps } from "./lifecycle/version.js";
 import type { Logger } from "./log.js";
 import { Archive } from "./runs/archive.js";
+import { Attempts } from "./runs/attempts.js";
 import { Batches } from "./runs/batches.js";
 import { Definitions } from "./runs/definitions.js";
 import { deskFinder } from "./runs/desks.js";
+import { Drafts } from "./runs/drafts.js";
 import { forget, type Subject } from "./runs/forget.js";
 import { Launcher } from "./runs/launcher.js";
 import { masker } from "./runs/mask.js";
@@ -166,17 +168,16 @@ function assembleRuns(
   };
   const newRecording = (runId: string, how: RecordingOptions) => new StoredRecording(forRecordings, runId, how);
   const deskFor = deskFinder({ config, store: () => registry.store() });
+  const attempts = new Attempts({ store, definitions, launcher, newRecording });
   const recorder = new Recorder({
     deskFor,
-    config,
     store,
-    mask,
     owners,
     definitions,
     index,
     retention,
-    launcher,
-    newRecording,
+    drafts: new Drafts({ config, mask }),
+    attempts,
     ledger,
     isClosed,
   });
@@ -193,6 +194,7 @@ function assembleRuns(
     runs,
     supervisor,
     recorder,
+    attempts,
     owners,
     ...{ ledger, lists, decisions, continuations, waker, ticker },
     index,

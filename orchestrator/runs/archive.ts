@@ -6,6 +6,7 @@ import type { Store } from "../../protocol/plugin/store.js";
 import type { Approval, Wait } from "../../protocol/plugin/waits.js";
 import type { Remote } from "../dispatch/remote.js";
 import type { Registry } from "../lifecycle/registry.js";
+import type { Attempts } from "./attempts.js";
 import type { Batches } from "./batches.js";
 import { cancelledIn, type OpenCall } from "./open-calls.js";
 import type { ResumeOptions, RunOptions } from "./options.js";
@@ -39,6 +40,7 @@ export interface ArchiveDeps {
   runs: Pick<Runs, "start">;
   supervisor: Supervisor;
   recorder: Recorder;
+  attempts: Attempts;
   owners: Pick<Owners, "askToCancel">;
   ledger: Ledger;
   lists: WaitLists;
@@ -186,7 +188,7 @@ export class Archive {
     const record = await this.get(id);
     // A run that was one plain call has nothing to run again.
     if (record.result && !this.#deps.registry.coordinatorOf(record.desk ?? record.agent)) return record.result;
-    return this.#deps.recorder.replay(record, options);
+    return this.#deps.attempts.replay(record, options);
   }
 
   /** Cancels a run that is under way in any process, or one that is waiting. Says whether it did. */

@@ -1,0 +1,51 @@
+import { now } from "../../protocol/call/clock.js";
+import type { Run } from "../../protocol/call/run.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import { copyJson } from "../../protocol/json.js";
+import type { Utterance } from "../../protocol/plugin/context.js";
+import type { ActiveConfig } from "../lifecycle/active-config.js";
+import type { Mask } from "./mask.js";
+import type { RunOptions } from "./options.js";
+import { FORMAT, type RunRecord } from "./records.js";
+
+/** Turns a request into the record of a run that has not begun. */
+export class Drafts {
+  constructor(private readonly deps: { config: ActiveConfig; mask: Mask }) {}
+
+  make(
+    { id, conversation, user }: Run,
+    input: unknown,
+    { agent = this.deps.config.entry, claims, history, budget }: RunOptions,
+  ): Promise<RunRecord> {
+    return this.masked({
+      ...{ format: FORMAT, id, status: "queued", agent, conversation, user, claims, history, budget },
+      input: copyJson(input, "INVALID_INPUT", this.deps.config.limits.payload),
+      attempts: 0,
+      crashes: 0,
+      startedAt: Math.floor(now()),
+    });
+  }
+
+  /** The first attempt starts from the masked request too, or a resume could take another path. */
+  private async masked(record: RunRecord): Promise<RunRecord> {
+    const mask = this.deps.mask;
+    const maskSaid = async (said: Utterance): Promise<Utterance> => ({
+      ...said,
+      content: await mask(said.content),
+      ...(said.parts && { parts: await mask(said.parts) }),
+    });
+    const history = record.history && Promise.all(record.history.map(maskSaid));
+    const masked = await Promise.all([mask(record.input), history]);
+    return { ...record, input: masked[0], history: masked[1] };
+  }
+
+  /** Gives the earlier record of an id, or throws CONFLICT if that was for another request. */
+  async requireSame(earlier: RunRecord, record: RunRecord): Promise<RunRecord> {
+    const request = ({ agent, input, conversation, user, history }: RunRecord) =>
+      JSON.stringify([agent, input, conversation, user, history]);
+    if (request(earlier) === request(record)) return earlier;
+    // It may have been recorded before the config masked anything.
+    if (request(await this.masked(earlier)) === request(record)) return earlier;
+    throw new ConclaveError("CONFLICT", `the run id "${record.id}" was already used for a different request`);
+  }
+}
