@@ -1,8 +1,7 @@
 import { hash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Message, SendMessageRequest, type StreamResponse, TaskState } from "@a2a-js/sdk";
-import type { Client } from "@a2a-js/sdk/client";
-import { type ConclaveError, isRetryable } from "../../protocol/errors.js";
+import { type ConclaveError, causesOf, isRetryable } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Context } from "../../protocol/plugin/context.js";
 import type { Connection } from "./connection.js";
@@ -23,9 +22,12 @@ export const idFrom = (...values: unknown[]): string => hash("sha256", JSON.stri
  */
 export class Exchange {
   private taskId = "";
+  /** Settles when the latest message has had its first reply, which names the task. */
+  private opening: Promise<unknown> | undefined;
+  private readonly sending = new AbortController();
 
   constructor(private readonly ctx: Context<unknown, Connection>) {
-    ctx.onAbort((reason) => this.abandon(reason));
+    ctx.onAbort((reason) => void this.abandon(reason));
   }
 
   /** Sends the message of this turn, and waits until the task ends or pauses. */
@@ -36,8 +38,8 @@ export class Exchange {
     const first = await ctx.decide<Standing>(`sent ${turn}`, async () => {
       const message = { ...Message.fromJSON({ ...to, role: "ROLE_USER" }), parts: toParts(value) };
       events = this.open({ ...message, messageId: idFrom(ctx.idempotencyKey, turn) });
-      const opening = await events.next().catch((error) => Promise.reject(ctx.self.explain(error)));
-      if (!opening.done) await this.take(opening.value, progress);
+      this.opening = this.begin(events, progress);
+      await this.opening;
       // The stream of an answer may open with the task as it was when it asked.
       const isStale = turn > 0 && progress.state === TaskState.TASK_STATE_INPUT_REQUIRED;
       return { ...progress.standing(), ...(isStale && { state: TaskState.TASK_STATE_WORKING }) };
@@ -65,7 +67,15 @@ export class Exchange {
     // Without a stream, only an early return tells us the task's id while it can still be cancelled.
     const isPolled = !self.streams && !message.taskId;
     const request = { ...SendMessageRequest.fromJSON({ configuration: { returnImmediately: isPolled } }), message };
-    yield* client.sendMessageStream(request, { signal });
+    signal.throwIfAborted();
+    yield* client.sendMessageStream(request, { signal: this.sending.signal });
+  }
+
+  private async begin(events: AsyncGenerator<StreamResponse>, progress: Progress): Promise<void> {
+    const { done, value } = await events.next().catch((error) => Promise.reject(this.ctx.self.explain(error)));
+    if (done) throw this.ctx.self.explain(new Error("its stream ended before the first event"));
+    await this.take(value, progress);
+    this.taskId ||= progress.taskId;
   }
 
   private async take(event: StreamResponse, progress: Progress): Promise<void> {
@@ -105,15 +115,21 @@ export class Exchange {
   }
 
   /** After a timeout or a shutdown the task is left to work, since a retry or a resume goes on with it. */
-  private abandon({ code, cause }: ConclaveError): void {
-    const isShutdown = (cause as ConclaveError | undefined)?.code === "UNAVAILABLE";
-    if (!this.taskId || isShutdown || (code !== "CANCELLED" && code !== "BUDGET_EXCEEDED")) return;
-    const signal = AbortSignal.timeout(CANCEL_TIMEOUT);
-    const cancel = (client: Client) =>
-      client.cancelTask({ tenant: "", id: this.taskId, metadata: undefined }, { signal });
-    this.ctx.self
-      .client(signal)
-      .then(cancel)
-      .catch((error) => this.ctx.log.warn(`could not cancel the remote task ${this.taskId}: ${error.message}`));
+  private async abandon(reason: ConclaveError): Promise<void> {
+    const { self, log } = this.ctx;
+    const isShutdown = [...causesOf(reason)].some((cause) => (cause as ConclaveError).code === "UNAVAILABLE");
+    if (isShutdown || (reason.code !== "CANCELLED" && reason.code !== "BUDGET_EXCEEDED")) return this.sending.abort();
+    // A message that is on its way starts a task too, so its reply is awaited for the task's id.
+    const timer = setTimeout(() => this.sending.abort(), CANCEL_TIMEOUT).unref();
+    await this.opening?.catch(() => {});
+    clearTimeout(timer);
+    this.sending.abort();
+    if (!this.taskId) return;
+    try {
+      const signal = AbortSignal.timeout(CANCEL_TIMEOUT);
+      await (await self.client(signal)).cancelTask({ tenant: "", id: this.taskId, metadata: undefined }, { signal });
+    } catch (error) {
+      log.warn(`could not cancel the remote task ${this.taskId}: ${self.explain(error).message}`);
+    }
   }
 }

@@ -17,7 +17,7 @@ import { visibleChunks } from "../identity/visible.js";
 import { Id } from "../schemas.js";
 import { inputFromText } from "../text-input.js";
 import { HistoryLength, type Tasks } from "./tasks.js";
-import { answerUpdate, closingEvents, idsOf, isOver, isUnderWay } from "./views.js";
+import { answerUpdate, closingEvents, directReplyOf, idsOf, isOver, isUnderWay } from "./views.js";
 
 const Request = z.object({
   message: z.object({
@@ -44,10 +44,11 @@ export class Messages {
     private readonly tasks: Tasks,
   ) {}
 
-  async send(params: SendMessageRequest): Promise<Task> {
+  async send(params: SendMessageRequest): Promise<Task | Message> {
     const { returnImmediately: isQueued, historyLength } = params.configuration ?? {};
     const turn = await this.begin(params, { isQueued });
-    return this.tasks.show(await (isQueued ? this.opening(turn) : this.ending(turn)), historyLength);
+    const run = await (isQueued ? this.opening(turn) : this.ending(turn));
+    return directReplyOf(run) ?? this.tasks.show(run, historyLength);
   }
 
   async *stream(params: SendMessageRequest): AsyncGenerator<StreamResponse, void, undefined> {

@@ -134,6 +134,11 @@ export class Tasks {
   }
 
   private visible(run: RunRecord): RunRecord {
-    return { ...run, result: run.result && visibleResult(this.caller, run.result) };
+    if (!run.result) return run;
+    const result = visibleResult(this.caller, run.result);
+    return {
+      ...run,
+      result: { ...result, details: { ...result.details, a2aReply: run.result.details.a2aReply ?? null } },
+    };
   }
 }

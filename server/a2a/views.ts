@@ -42,6 +42,12 @@ export function statusOf(run: RunRecord, gateway: Gateway): TaskStatus {
   return saying(gateway.pausedReply(result), metadata, question?.id);
 }
 
+/** The answer as a plain message, if the agent has asked for that and its client has never been shown a task. */
+export function directReplyOf(run: RunRecord): Message | undefined {
+  if (!run.result?.ok || run.result.details.a2aReply !== "message" || run.attempts > 1) return undefined;
+  return { ...messageOf(run, `${run.id}/answer`, Role.ROLE_AGENT, run.result.output), taskId: "" };
+}
+
 export function answerOf(parts: Part[]): Artifact {
   return { artifactId: "answer", name: "answer", description: "", parts, metadata: undefined, extensions: [] };
 }

@@ -83,6 +83,15 @@ test.for([
   ]);
 });
 
+test("an agent may answer with a plain message", async () => {
+  const use = (input: unknown, ctx: Context) => {
+    ctx.setDetails({ a2aReply: "message" });
+    return input;
+  };
+  const { result } = await a2a((await servedWithAuth(only(use))).ada).rpc("SendMessage", message("hi"));
+  expect(result.message).toMatchObject({ role: "ROLE_AGENT", parts: [{ text: "hi" }] });
+});
+
 test("a task outlives its stream", async () => {
   const { use, release } = held();
   const server = await served(only(use), { reconnect: 0 });
