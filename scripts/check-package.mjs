@@ -111,7 +111,7 @@ async function check(dir, source) {
     const [, schema] = readFileSync(join(dir, example, "conclave.yaml"), "utf8").match(/\$schema=(.*)/);
     assert.ok(existsSync(join(dir, example, schema)), `${schema} is missing`);
   }
-  assert.match(outputs.support, /ran: process\)\n {2}Order A-1042/);
+  assert.match(outputs.support, /ran: wasm\)\n {2}Order A-1042/);
   assert.match(readFileSync(join(dir, "report/out/report.html"), "utf8"), /<svg/);
   assert.match(outputs.debate, /accuracy/i);
   await checkConsole(conclave, join(dir, "support"));
