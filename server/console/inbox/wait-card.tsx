@@ -29,6 +29,7 @@ export function WaitCard({ run, wait }: { run: Run; wait: Wait }) {
       await continueRun(run.id, kind === "approval" ? "approve" : "answer", { ...body, [kind]: id }, isDecided);
     });
   const isPending = !decision && isOpen(run);
+  const loss = lossOf(wait, sent, action.error);
   const Form = kind === "approval" ? ApprovalForm : AnswerForm;
   const isOff = !isRead || action.isBusy || (sent !== undefined && !action.error);
 
@@ -49,10 +50,10 @@ export function WaitCard({ run, wait }: { run: Run; wait: Wait }) {
       </p>
       <Payload value={kind === "approval" ? wait.input : wait.text} />
       {isPending && <Form wait={wait} isOff={isOff} decide={decide} />}
-      {isPending && sent && wantsForce(action.error) && (
+      {isPending && sent && !loss && wantsForce(action.error) && (
         <Button onPress={() => decide(() => ({ ...sent, force: true }))}>Go on with the changed code</Button>
       )}
-      <Problem>{lossOf(wait, sent, action.error) ?? refusalText(action.error)}</Problem>
+      <Problem>{loss ?? refusalText(action.error)}</Problem>
       <div class="stack" role="status">
         {decision && <Outcome run={run} wait={wait} decision={decision} />}
         {!decision && !isPending && <p>Nothing is left to decide: the run is {run.status}.</p>}
@@ -63,13 +64,12 @@ export function WaitCard({ run, wait }: { run: Run; wait: Wait }) {
 
 /** Tells whoever decided too late that the decision on the card is not theirs. */
 function lossOf({ id, kind, decision }: Wait, sent: Choice | undefined, error: Error | undefined): string | undefined {
-  if (!sent || !decision) return undefined;
-  const { outcome } = decision;
+  if (!sent) return undefined;
   const [mine, meant] =
     kind === "question" ? ["answer", "answered"] : sent.reject ? ["rejection", "rejected"] : ["approval", "approved"];
   // Two people may choose alike. Then only the refusal, which names the wait, tells which was second.
-  if (outcome === meant && !error?.message.includes(id)) return undefined;
-  return `Your ${mine} came too late: this had already ${outcome === "expired" ? outcome : `been ${outcome}`}.`;
+  const isLate = error?.message.includes(`${id} has already`) || (decision && decision.outcome !== meant);
+  return isLate ? `Your ${mine} came too late, and changed nothing.` : undefined;
 }
 
 function Outcome({ run, wait, decision }: { run: Run; wait: Wait; decision: NonNullable<Wait["decision"]> }) {

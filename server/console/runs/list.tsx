@@ -60,7 +60,7 @@ function Filters({ query }: { query: Query }) {
           class="grow"
           type="search"
           aria-label="Search"
-          placeholder="Search messages"
+          placeholder="Words to find"
           maxLength={200}
           data-shortcut
         />

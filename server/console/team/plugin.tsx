@@ -35,7 +35,8 @@ export function PluginDetails({ plugin, isEntry }: { plugin: Plugin; isEntry: bo
             Now: `${stats.running} running, ${stats.waiting} waiting`,
             "Mean run": mean(stats.runTime),
             "Mean wait": mean(stats.waitTime),
-            "Last error": lastError && joined(`${lastError.code}: ${lastError.message}`, ago(lastError.at)),
+            "Last error":
+              !isTroubled(plugin) && lastError && joined(`${lastError.code}: ${lastError.message}`, ago(lastError.at)),
           }}
         />
       </Section>

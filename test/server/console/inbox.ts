@@ -58,6 +58,8 @@ export function inboxTests(): void {
     await winner.shows(CARD, "is under way");
 
     await loser.button("Reject").click();
+    await loser.shows(CARD, "came too late");
+    expect(await loser.region(CARD).textContent()).not.toMatch(/r:|changed code/);
     await loser.page.unrouteAll();
     await loser.shows(CARD, /Your rejection came too late.*Approved by operator/);
     slow.release.open();
@@ -70,9 +72,11 @@ export function inboxTests(): void {
     const { app, url } = await served(guarded(pay));
     for (let i = 0; i < 8; i++) await app.run(`refund ${i}`, { runId: `r${i}` });
     const { page, button, link, shows } = await open(url);
+    await page.clock.install();
     for (let i = 0; i < 7; i++) {
       await link(`refund ${i}`).click();
       await shows(CARD, `refund ${i}`);
+      await page.clock.fastForward(600);
       await button("Approve").click();
       await until(() => pay.mock.calls[i]);
     }

@@ -31,7 +31,9 @@ export function runTests(): void {
       return text === "A-1042" ? "It left today." : "Which order?";
     };
     const { url } = await served({ ...desks(shipping), record: false });
-    const { page, link, shows, says, isAccessible } = await open(url, { viewport: { width: 390, height: 664 } });
+    const { page, link, region, shows, says, isAccessible } = await open(url, {
+      viewport: { width: 390, height: 664 },
+    });
     await says("Nothing is waiting");
     await page.keyboard.press("/");
     await page.getByPlaceholder("Message main").waitFor();
@@ -55,8 +57,9 @@ export function runTests(): void {
     await link("View run").first().click();
     await shows("Input", TICKET);
     await page.getByRole("button", { name: /^main/ }).focus();
-    // The router reads the conversation from the store before it calls the desk.
-    for (let i = 0; i < 2; i++) await page.keyboard.press("ArrowDown");
+    const calls = await region("Calls").getByRole("button").allTextContents();
+    const place = calls.findIndex((call) => call.startsWith("shipping"));
+    for (let i = 0; i < place; i++) await page.keyboard.press("ArrowDown");
     await shows("Selected call", /^shipping.*Which order/);
     expect([await page.locator("main img, b").count(), await page.title()]).toEqual([
       0,
@@ -105,15 +108,20 @@ export function runTests(): void {
     await says("no page at this address");
   });
 
-  test("after a plugin is mended, a failed run can be resumed anyway, or run again", async () => {
+  test("after a plugin is mended, a failed run can be resumed anyway or run again, and a waiting one approved", async () => {
     const dir = project({
-      "conclave.yaml": "record: true\nagents: { main: { use: ./main.mjs, isolation: inline } }",
+      "conclave.yaml": `
+record: true
+agents:
+  main: { use: ./main.mjs, isolation: inline }
+  pay: { use: ./main.mjs, isolation: inline, approval: true, expose: true }`,
       "main.mjs": 'export default () => { throw new Error("typo"); };',
     });
     const app = await start(join(dir, "conclave.yaml"));
     const server = await serve(app, { port: 0 });
     onTestFinished(() => server.close());
     for (const runId of ["a", "b"]) await app.run("x", { runId });
+    await app.run("x", { runId: "c", agent: "pay" });
     writeFiles(dir, { "main.mjs": 'export default () => "mended";' });
     await app.reload();
     const { page, button, shows, visit } = await open(`${server.url}/#/runs?item=a`);
@@ -125,7 +133,11 @@ export function runTests(): void {
     await visit("runs?item=b");
     await button("Run again").click();
     await shows("Output", "mended");
-    expect((await app.runs.list()).runs.map(({ status }) => status).sort()).toEqual(["done", "done", "failed"]);
+    expect((await app.runs.get("b")).status).toBe("failed");
+    await visit("runs?item=c");
+    await button("Approve").click();
+    await button("Go on with the changed code").click();
+    await shows("Approval for pay", "succeeded");
   });
 
   test("runs are found by filters in the address, a handoff is explained, and a route is corrected", async () => {

@@ -2,6 +2,7 @@ import { serve } from "conclave-agents/server";
 import { expect, onTestFinished, test } from "vitest";
 import { startNats } from "../../nats/server.js";
 import { deployment, step } from "../../nats/support.js";
+import { until } from "../../support.js";
 import { echo, served } from "../support.js";
 import { open } from "./browser.js";
 
@@ -20,7 +21,7 @@ export function teamTests(): void {
     const { link, region, shows, isAccessible } = await open(`${url}/#/team`);
     await shows("Needs attention", /desk-39 failing 3 failures in a row.*no database/);
     await region("Needs attention").getByRole("link").click();
-    await shows("Selected plugin", /Exposedno.*Last error.*no database/);
+    await shows("Selected plugin", /no database.*Exposedno/);
     const isWhole = await region("Graph")
       .locator("a")
       .evaluateAll((nodes) => nodes.map((node) => node.scrollHeight <= node.clientHeight));
@@ -33,11 +34,17 @@ export function teamTests(): void {
 
   test("a server that hangs is reported, and the report ends with the outage", async () => {
     const { page, says } = await open((await served({ agents: { main: { use: echo } } })).url);
+    const isReported = async () => {
+      await page.clock.fastForward(1000);
+      return page.getByText("The server is not answering").isVisible();
+    };
+    await page.clock.install();
+    await page.reload();
     await says("Nothing is waiting");
     await page.route("**/v1/**", () => {});
-    await says("The server is not answering");
+    await until(isReported);
     await page.unrouteAll();
-    await page.getByText("The server is not answering").waitFor({ state: "detached" });
+    await until(async () => !(await isReported()));
   });
 
   test("with a worker on NATS: it is listed, and its run is cancelled", async () => {
