@@ -1,6 +1,6 @@
 import { builtins } from "./builtins.js";
 import { Conclave, type ConclaveOptions } from "./orchestrator/conclave.js";
-import type { PluginFunction } from "./protocol/plugin/plugin.js";
+import type { ConfigObject, TypedConclave, TypedConfig } from "./typed-config.js";
 
 export { Corrections, type CorrectOptions } from "./agents/router/corrections/library.js";
 export * from "./evaluation/index.js";
@@ -30,15 +30,15 @@ export type { KnowledgeReply } from "./plugins/knowledge/knowledge.js";
 export { fromLanguageModel } from "./plugins/models/language-model.js";
 export * from "./protocol/index.js";
 export type { Correction } from "./protocol/plugin/corrections.js";
+export { defineConfig, type TypedConclave, type TypedConfig } from "./typed-config.js";
 
-/** Only there to give a function that is written in place its types. The config is checked when it is read. */
-type ConfigObject = Record<"plugins" | "agents", Record<string, Use | { use?: Use }>>;
-type Use = PluginFunction | string;
-
+/** Starts an orchestrator whose `run` and `request` are typed by a config from `defineConfig`. */
+export function createConclave<C>(config: TypedConfig<C>, options?: ConclaveOptions): Promise<TypedConclave<C>>;
 /** Starts an orchestrator from a YAML file, or from the same shape as an object. A faulty config throws INVALID_CONFIG. */
 export function createConclave(
-  config: string | URL | ConfigObject | object = "conclave.yaml",
-  options: ConclaveOptions = {},
-): Promise<Conclave> {
+  config?: string | URL | ConfigObject | object,
+  options?: ConclaveOptions,
+): Promise<Conclave>;
+export function createConclave(config: string | object = "conclave.yaml", options = {}): Promise<Conclave> {
   return Conclave.create(config, options, builtins);
 }

@@ -58,6 +58,9 @@ export interface Builtins extends PluginLibrary {
 /** Plans from a source, or from the file as it is now. */
 type Replan = (changes: Map<string, Change>, source?: Source) => Promise<Plan>;
 
+/** An app that `defineConfig` has not typed, in which any name and any input compile. */
+type Untyped = Conclave & { readonly typedBy?: undefined };
+
 /** A running orchestrator. */
 export class Conclave {
   /** Recorded runs. */
@@ -178,7 +181,7 @@ export class Conclave {
   }
 
   /** Runs an agent. It never throws: a failure is a Result too. */
-  run<T = Json>(input: unknown, options: RunOptions = {}): Promise<Result<T>> {
+  run<T = Json>(this: Untyped, input: unknown, options: RunOptions = {}): Promise<Result<T>> {
     return this.#core.runs.start(input, options) as Promise<Result<T>>;
   }
 
@@ -195,7 +198,7 @@ export class Conclave {
   }
 
   /** Calls any plugin, and gives its output or throws its coded error. */
-  async request<T = Json>(to: string, payload?: unknown, options: RunOptions = {}): Promise<T> {
+  async request<T = Json>(this: Untyped, to: string, payload?: unknown, options: RunOptions = {}): Promise<T> {
     const result = await this.run(payload, { ...options, agent: to });
     if (result.ok) return result.output as T;
     throw new ConclaveError(result.error.code, result.error.message, result.error);

@@ -48,7 +48,7 @@ export type Announcement = Omit<z.infer<typeof Announcement>, "plugins"> & { plu
 
 /** The payload of a notify, by its topic. */
 export const NOTICES = {
-  chunk: z.looseObject({ type: z.string() }) as z.ZodType<Chunk>,
+  chunk: z.looseObject({ type: z.string() }) as z.ZodType as z.ZodType<Chunk>,
   usage: Spend,
   waiting: z.boolean(),
   redirect: z.object({ node: NodeId.optional() }),

@@ -1,19 +1,18 @@
 import type { ConclaveError, ErrorData } from "../errors.js";
 import type { Json, JsonObject } from "../json.js";
 import type { Spend, Usage, Utterance } from "../wire/values.js";
+import type { AnyChunk, Chunk } from "./chunks.js";
 import type { HandoffMessage } from "./handoffs.js";
 import type { Program, SpawnOptions } from "./program.js";
 import type { ApprovalOptions, Pending, Period, QuestionOptions, SleepOptions } from "./waits.js";
 
+export type { AnyChunk, Chunk, ChunkTypes } from "./chunks.js";
 export type { Program, ProgramExit, SpawnOptions } from "./program.js";
 export type { Spend, Usage, Utterance };
 
 export type Dispose = () => void;
 
 export type Budget = { steps?: number; tokens?: number; cost?: number };
-
-/** A piece of a streamed answer. Text is `{ type: "text", text }`. */
-export type Chunk = { type: string; text?: string } & JsonObject;
 
 export type Reply<T = Json> =
   | { ok: true; output: T; details: JsonObject; usage: Usage }
@@ -177,7 +176,7 @@ export interface Context<C = unknown, S = unknown> {
   /** Whether the caller is listening to `write`. */
   readonly streaming: boolean;
   /** Streams a chunk to the caller. Await it, so that a slow reader slows the writer. */
-  write(chunk: string | Chunk): Promise<void>;
+  write(chunk: string | AnyChunk): Promise<void>;
   /** Merges into the `details` of this call's reply. */
   setDetails(details: object): void;
   /** Counts towards this call, its ancestors and their budgets. Passing a budget aborts the call that has it. */

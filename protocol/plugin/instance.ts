@@ -1,12 +1,12 @@
-import type { ZodType } from "zod";
 import { ConclaveError, type ErrorCode } from "../errors.js";
-import type { Json, JsonObject } from "../json.js";
+import type { Json } from "../json.js";
 import { checkSettings, formatProblem, type Problem } from "../settings/problems.js";
 import type { Context, CoordinatorTraits, Description } from "./context.js";
 import type { ConfigScope, Plugin } from "./plugin.js";
+import { jsonSchemaOf, problemOf, type StandardSchema, UNDESCRIBED } from "./standard-schema.js";
 import type { WaitRequest } from "./waits.js";
 
-type Verdict = Awaited<ReturnType<ZodType["~standard"]["validate"]>>;
+type Verdict = StandardSchema.Result<unknown>;
 
 /** What the orchestrator must know of a plugin before it is set up. */
 export type Traits = Pick<Plugin, "version" | "dependencies" | "defaults"> & {
@@ -103,14 +103,20 @@ export class LocalInstance implements Instance {
 
   describe(): Omit<Description, "name"> {
     const { name: kind, description, version, input, output } = this.plugin;
-    return { kind, description, version, input: jsonSchema(input, "input"), output: jsonSchema(output, "output") };
+    return {
+      kind,
+      description,
+      version,
+      input: input && jsonSchemaOf(input, "input"),
+      output: output && jsonSchemaOf(output, "output"),
+    };
   }
 
   async setup(ctx: Context): Promise<void> {
     this.self = await this.plugin.setup?.(ctx as Context<unknown, undefined>);
     this.isSetUp = true;
-    if (this.plugin.input && !this.plugin.input.toJSONSchema) {
-      ctx.log.warn('its input is checked, but cannot be described to a model; for that, import zod 4 from "zod"');
+    if (this.plugin.input && !("jsonSchema" in this.plugin.input["~standard"])) {
+      ctx.log.warn(`its input is checked, but cannot be described to a model: ${UNDESCRIBED}`);
     }
     if (this.plugin.tools) {
       ctx.provide(toolsService(ctx.name), (_method: string, _args: Json[], call: Context) => this.plugin.tools?.(call));
@@ -144,7 +150,7 @@ export class LocalInstance implements Instance {
 }
 
 /** Gives a promise only if the schema has an asynchronous check. */
-function parse(schema: ZodType, value: unknown, code: ErrorCode, ctx: Context): unknown {
+function parse(schema: StandardSchema, value: unknown, code: ErrorCode, ctx: Context): unknown {
   const { validate } = schema["~standard"];
   let verdict = validate(value);
   // JSON has no undefined, so a caller with nothing to give sends null, and a model sends {}.
@@ -162,13 +168,7 @@ function isNothing(value: unknown): boolean {
 
 function accept(verdict: Verdict, code: ErrorCode, ctx: Context): unknown {
   if (!verdict.issues) return verdict.value;
-  const problems = verdict.issues.slice(0, 10).map((issue) => formatProblem(issue as Problem));
+  const problems = Array.from(verdict.issues).slice(0, 10).map(problemOf).map(formatProblem);
   const side = code === "INVALID_INPUT" ? "input for" : "output from";
   throw new ConclaveError(code, `invalid ${side} "${ctx.name}": ${problems.join("; ")}`);
-}
-
-/** Through the schema's own method, so that it is the plugin's copy of zod that does the work. */
-function jsonSchema(schema: ZodType | undefined, io: "input" | "output"): JsonObject | undefined {
-  const generated = schema?.toJSONSchema?.({ io, unrepresentable: "any" });
-  return generated && (JSON.parse(JSON.stringify(generated)) as JsonObject);
 }

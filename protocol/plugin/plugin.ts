@@ -1,6 +1,7 @@
 import type { ZodType } from "zod";
 import type { Json } from "../json.js";
 import type { Context, CoordinatorTraits, Description, EventHandler } from "./context.js";
+import type { StandardSchema } from "./standard-schema.js";
 
 /** Lets a config schema check itself against the rest of the file. See `pluginName` and `existingFile`. */
 export interface ConfigScope {
@@ -16,15 +17,16 @@ export interface ConfigScope {
   dependOn?(file: string): void;
 }
 
-export interface Plugin<I = Json, O = unknown, C = unknown, S = unknown> {
+/** `I` and `O` are what `execute` takes and returns. `In` and `Out` are what callers send and get, if schemas say. */
+export interface Plugin<I = Json, O = unknown, C = unknown, S = unknown, In = unknown, Out = unknown> {
   name?: string;
   version?: string;
   /** Tells a model what the plugin does when it is a tool. */
   description?: string;
   /** Plugins that must be set up first, each with a semver range. */
   dependencies?: Record<string, string>;
-  input?: ZodType<I>;
-  output?: ZodType<unknown, O>;
+  input?: StandardSchema<In, I>;
+  output?: StandardSchema<O, Out>;
   config?: ZodType<C> | ((scope: ConfigScope) => ZodType<C>);
   /** Defaults for the settings of the same names in the config file. Times are in milliseconds. */
   defaults?: {
@@ -51,7 +53,7 @@ export interface Plugin<I = Json, O = unknown, C = unknown, S = unknown> {
 }
 
 /** The whole of a simple plugin. */
-export type PluginFunction<I = Json> = (input: I, ctx: Context) => unknown;
+export type PluginFunction<I = Json, O = unknown> = (input: I, ctx: Context) => O;
 
 /** A plugin whatever its types: `never` accepts any input type, and the rest are checked when it is loaded. */
 export type AnyPlugin =
@@ -61,11 +63,11 @@ export type AnyPlugin =
 /** Built-in plugins by the name that `use` takes. Each is imported only when a config uses it. */
 export type Catalog = Record<string, () => Promise<{ default: AnyPlugin }>>;
 
-export function definePlugin<I = Json>(plugin: PluginFunction<I>): PluginFunction<I>;
-/** Gives `execute` its types from the zod schemas. It changes nothing at run time. */
-export function definePlugin<I = Json, O = unknown, C = unknown, S = undefined>(
-  plugin: Plugin<I, O, C, S>,
-): Plugin<I, O, C, S>;
+export function definePlugin<I = Json, O = unknown>(plugin: PluginFunction<I, O>): PluginFunction<I, O>;
+/** Gives `execute` its types from the schemas. It changes nothing at run time. */
+export function definePlugin<I = Json, O = unknown, C = unknown, S = undefined, In = unknown, Out = unknown>(
+  plugin: Plugin<I, O, C, S, In, Out>,
+): Plugin<I, O, C, S, In, Out>;
 export function definePlugin(plugin: AnyPlugin): AnyPlugin {
   return plugin;
 }

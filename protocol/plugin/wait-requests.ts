@@ -1,6 +1,7 @@
 // The checks of `ctx.question` and `ctx.sleep`. They run beside the plugin's code, so they use no zod and no Node API.
 import { ConclaveError } from "../errors.js";
 import { copyJson, isJsonObject, type JsonObject } from "../json.js";
+import { isStandardSchema, jsonSchemaOf, UNDESCRIBED } from "./standard-schema.js";
 import type { ApprovalOptions, Period, QuestionOptions, SleepOptions, WaitRequest } from "./waits.js";
 
 const invalid = (message: string) => new ConclaveError("INVALID_INPUT", message);
@@ -18,7 +19,7 @@ export class WaitRequests {
       kind: "question",
       text,
       to: to ?? "user",
-      schema: schema == null ? undefined : jsonSchemaOf(schema),
+      schema: schema == null ? undefined : checkSchema(schema),
       period: timeout == null || timeout === Infinity ? undefined : checkPeriod(timeout),
       nth: this.count(`question ${text}`),
     };
@@ -47,7 +48,7 @@ export function checkApproval(approval: unknown): true | ApprovalOptions | undef
   }
   return {
     expires: (expires ?? undefined) as number | undefined,
-    schema: schema == null ? undefined : jsonSchemaOf(schema),
+    schema: schema == null ? undefined : checkSchema(schema),
   };
 }
 
@@ -56,10 +57,9 @@ function checkPeriod(period: Period): Period {
   throw invalid('a length of time must be text such as "2d", or a number of milliseconds');
 }
 
-function jsonSchemaOf(schema: unknown): JsonObject {
-  const { toJSONSchema } = Object(schema);
-  const json =
-    typeof toJSONSchema === "function" ? toJSONSchema.call(schema, { io: "input", unrepresentable: "any" }) : schema;
+function checkSchema(schema: unknown): JsonObject {
+  const json = isStandardSchema(schema) ? jsonSchemaOf(schema, "input") : schema;
+  if (json === undefined) throw invalid(`the schema cannot be stored: ${UNDESCRIBED}`);
   if (!isJsonObject(json)) throw invalid("schema must be a JSON Schema or a zod schema");
   return copyJson({ ...json }, "INVALID_INPUT") as JsonObject;
 }

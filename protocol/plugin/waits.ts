@@ -1,15 +1,13 @@
 import type { Json, JsonObject } from "../json.js";
+import type { StandardSchema } from "./standard-schema.js";
 
 /** `500ms`, `5s`, `2m`, `1h`, `30d`, or a number of milliseconds. */
 export type Period = string | number;
 
-/** A zod schema, of which only the JSON Schema is kept. */
-type ZodLike<T> = { readonly _output: T; toJSONSchema(options: { io: "input"; unrepresentable: "any" }): unknown };
-
 export interface QuestionOptions<T = Json> {
   text: string;
-  /** JSON Schema or zod. An answer that does not fit is refused, and the question stays. */
-  schema?: JsonObject | ZodLike<T>;
+  /** JSON Schema, or a schema that gives one. An answer that does not fit is refused, and the question stays. */
+  schema?: JsonObject | StandardSchema<unknown, T>;
   /** By default the user, whose next message in the conversation answers it. */
   to?: "user" | "staff";
   /** With no answer in this time, `ctx.question` throws TIMEOUT. */

@@ -4,6 +4,13 @@ import { z } from "zod";
 import { isJsonObject, type Json, type JsonObject } from "../json.js";
 import type { PatternJob } from "../patterns/job.js";
 import { type Cancellable, PatternRunner } from "../patterns/runner.js";
+import {
+  isStandardSchema,
+  jsonSchemaOf,
+  problemOf,
+  type StandardSchema,
+  UNDESCRIBED,
+} from "../plugin/standard-schema.js";
 import { formatProblem, type Problem } from "./problems.js";
 
 /** A valid value, or the problem that the model should correct. */
@@ -15,23 +22,27 @@ export type Schema = { json: JsonObject; check(value: Json, caller?: Cancellable
 const MAX_PROBLEMS = 10;
 const require = createRequire(import.meta.url);
 
-/** A schema setting takes JSON Schema, or a zod schema in a config written in code. */
-export const schemaSetting = z.custom<object>(isJsonObject, "must be a JSON Schema").transform((value, ctx): Schema => {
-  try {
-    return "_zod" in value ? fromZod(value as z.ZodType) : fromJson(value as JsonObject);
-  } catch (error) {
-    const message = `is not a JSON Schema that can be checked: ${(error as Error).message}`;
-    ctx.issues.push({ code: "custom", message, input: value });
-    return z.NEVER;
-  }
-});
+/** A schema setting takes JSON Schema, or any Standard Schema in a config written in code. */
+export const schemaSetting = z
+  .custom<object>((value) => isJsonObject(value) || isStandardSchema(value), "must be a JSON Schema")
+  .transform((value, ctx): Schema => {
+    try {
+      return isStandardSchema(value) ? fromLibrary(value) : fromJson(value as JsonObject);
+    } catch (error) {
+      const message = `is not a JSON Schema that can be checked: ${(error as Error).message}`;
+      ctx.issues.push({ code: "custom", message, input: value });
+      return z.NEVER;
+    }
+  });
 
-function fromZod(schema: z.ZodType): Schema {
+function fromLibrary(schema: StandardSchema): Schema {
+  const json = jsonSchemaOf(schema, "input");
+  if (!json) throw new Error(UNDESCRIBED);
   return {
-    json: JSON.parse(JSON.stringify(schema.toJSONSchema({ io: "input", unrepresentable: "any" }))),
-    check(value) {
-      const { data, error } = schema.safeParse(value);
-      return error ? refuse(error.issues as Problem[]) : { output: data };
+    json,
+    async check(value) {
+      const verdict = await schema["~standard"].validate(value);
+      return verdict.issues ? refuse(Array.from(verdict.issues, problemOf)) : { output: verdict.value };
     },
   };
 }

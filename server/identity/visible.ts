@@ -2,7 +2,7 @@
 import type { ConversationMessage, RunOptions } from "../../index.js";
 import type { ConclaveError, ErrorCode, ErrorData } from "../../protocol/errors.js";
 import { isJsonObject, type JsonObject } from "../../protocol/json.js";
-import type { Result } from "../../protocol/plugin/context.js";
+import type { Chunk, Result } from "../../protocol/plugin/context.js";
 import { HttpError, statusOf } from "../errors.js";
 import type { ActiveRun } from "../repeats.js";
 import { type Caller, hasRole } from "./caller.js";
@@ -54,7 +54,7 @@ export function visibleChunks(caller: Caller, onChunk: RunOptions["onChunk"]): R
   if (!onChunk || hasRole(caller, "staff")) return onChunk;
   return ({ type, text = "" }) => {
     if (type === "text") return onChunk({ type, text });
-    return type === "tool-call" || type === "reroute" ? onChunk({ type }) : undefined;
+    return type === "tool-call" || type === "reroute" ? onChunk({ type } as Chunk) : undefined;
   };
 }
 

@@ -1,7 +1,7 @@
 import { rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { scriptedModel } from "#testing.js";
+import { scriptedModel } from "#testing/index.js";
 import { project, start, until } from "../support.js";
 
 function pdf(line: string): string {

@@ -1,8 +1,6 @@
-// A model for tests that follows a script. The package exports it as `conclave-agents/testing`.
-
-import { ConclaveError } from "./protocol/errors.js";
-import type { Context, Spend } from "./protocol/plugin/context.js";
-import type { ModelReply, ModelRequest } from "./protocol/plugin/model.js";
+import { ConclaveError } from "../protocol/errors.js";
+import type { Context, Spend } from "../protocol/plugin/context.js";
+import type { ModelReply, ModelRequest } from "../protocol/plugin/model.js";
 
 export type ScriptedReply = {
   text?: string;

@@ -1,0 +1,48 @@
+import { createConclave } from "../index.js";
+import type { RunOptions } from "../orchestrator/runs/options.js";
+import type { Json } from "../protocol/json.js";
+import type { Chunk, Result } from "../protocol/plugin/context.js";
+import type { AnyPlugin, PluginFunction } from "../protocol/plugin/plugin.js";
+
+export interface RunPluginOptions extends Omit<RunOptions, "agent" | "onChunk"> {
+  /** The plugin's own config. */
+  config?: unknown;
+  /** What the plugin may call, by name: functions, plugins or scripted models. */
+  callees?: Record<string, PluginFunction | AnyPlugin>;
+  /** More settings of the plugin's entry, such as `isolation`. */
+  settings?: Record<string, unknown>;
+}
+
+export type PluginRun<T = Json> = Result<T> & {
+  /** The plugin's calls to its callees, in the order that they began. */
+  calls: { to: string; input: Json }[];
+  chunks: Chunk[];
+};
+
+const NAME = "plugin";
+
+/** Sets a plugin up, calls it once and closes it. A path is run in the sandbox, as it would be in a config. */
+export async function runPlugin<T = Json>(
+  plugin: AnyPlugin | string,
+  input?: unknown,
+  { config, callees = {}, settings, ...options }: RunPluginOptions = {},
+): Promise<PluginRun<T>> {
+  const grants = typeof plugin === "string" && { permissions: { call: Object.keys(callees) } };
+  const app = await createConclave({
+    store: "memory",
+    discover: { packages: false },
+    plugins: callees,
+    agents: { [NAME]: { use: plugin, config, ...grants, ...settings } },
+  });
+  const calls: PluginRun["calls"] = [];
+  const chunks: Chunk[] = [];
+  app.observe(({ from, to }, input) => {
+    if (from === NAME && Object.hasOwn(callees, to)) calls.push({ to, input });
+  });
+  try {
+    const result = await app.run<T>(input, { ...options, agent: NAME, onChunk: (chunk) => void chunks.push(chunk) });
+    return { ...result, calls, chunks };
+  } finally {
+    await app.close();
+  }
+}
