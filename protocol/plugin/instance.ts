@@ -2,6 +2,7 @@ import { ConclaveError, type ErrorCode } from "../errors.js";
 import type { Json } from "../json.js";
 import { checkSettings, formatProblem, type Problem } from "../settings/problems.js";
 import type { Context, CoordinatorTraits, Description } from "./context.js";
+import { withFaultLimit } from "./fault-limit.js";
 import type { ConfigScope, Plugin } from "./plugin.js";
 import { jsonSchemaOf, problemOf, type StandardSchema, UNDESCRIBED } from "./standard-schema.js";
 import type { WaitRequest } from "./waits.js";
@@ -152,7 +153,7 @@ export class LocalInstance implements Instance {
 /** Gives a promise only if the schema has an asynchronous check. */
 function parse(schema: StandardSchema, value: unknown, code: ErrorCode, ctx: Context): unknown {
   const { validate } = schema["~standard"];
-  let verdict = validate(value);
+  let verdict = withFaultLimit(schema, validate, value);
   // JSON has no undefined, so a caller with nothing to give sends null, and a model sends {}.
   if (code === "INVALID_INPUT" && "issues" in verdict && verdict.issues && isNothing(value)) {
     const retried = validate(undefined);
