@@ -76,9 +76,12 @@ function checkDependencies(dir) {
   // This is why package.json holds back @nats-io/* and fastify's light-my-request, whose later versions bring such packages.
   assert.deepEqual(tooNew, [], `an install on Node ${oldest} would print engine warnings:\n${tooNew.join("\n")}`);
 
-  const megabytes = readdirSync(join(dir, "node_modules"), { recursive: true, withFileTypes: true })
+  const files = readdirSync(join(dir, "node_modules"), { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
-    .reduce((sum, { parentPath, name }) => sum + statSync(join(parentPath, name)).size / 2 ** 20, 0);
+    .map(({ parentPath, name }) => statSync(join(parentPath, name)));
+  // esbuild's install script gives its program a second name with a hard link, which takes no more room.
+  const sizes = new Map(files.map(({ ino, size }) => [ino, size]));
+  const megabytes = [...sizes.values()].reduce((sum, size) => sum + size) / 2 ** 20;
   console.log(`the install takes ${megabytes.toFixed(1)} MB`);
   assert.ok(megabytes <= MAX_MEGABYTES, `an install may take ${MAX_MEGABYTES} MB`);
 }
