@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
+import { poster } from "./http-client.mjs";
 
 export const local = (path) => fileURLToPath(new URL(path, import.meta.url));
 
@@ -21,4 +22,11 @@ export function startProgram(command, args, ready) {
     child.stderr.on("data", read);
     exited.then(() => reject(new Error(`${command} ended before it was ready:\n${output}`)), reject);
   });
+}
+
+/** Starts a Node program that prints its address, and gives a contender that `ask`s it with requests to `path`. */
+export async function startServer(args, path, ask) {
+  const { match, stop } = await startProgram(process.execPath, args, /http:\/\/127\.0\.0\.1:\d+/);
+  const post = poster(match[0] + path);
+  return Object.assign((input) => ask(post, input), { close: stop });
 }

@@ -1,5 +1,5 @@
 // Runs Conclave and its peers in turns, checks every output, and prints ratios of medians.
-// Usage: npm run bench [-- WORK...], where WORK is a key of GROUPS.
+// Usage: npm run bench [-- WORK...], where WORK is "served" or a key of GROUPS.
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
@@ -74,6 +74,48 @@ async function startContender(name, work, settings) {
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const figure = (value) => Number(value.toPrecision(3)).toLocaleString("en");
+const percent = (ratio) => `${(100 * ratio).toFixed(1)}%`;
+const times = (ratio) => `${ratio.toFixed(ratio < 3 ? 2 : 1)}x`;
+
+function printRow(work, ours, others, ratio, target, isMet) {
+  console.log(`| ${work} | ${ours} | ${others} | **${ratio}** | ${target}${isMet ? "" : ", **missed**"} |`);
+}
+
+/** Gives each contender's median. */
+async function takeTurns(contenders, { concurrency, metric, warmUp = WARM_UP, duration = DURATION }) {
+  const samples = contenders.map(() => []);
+  for (const { measure } of contenders) await measure({ concurrency, duration: warmUp });
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const [i, { measure }] of contenders.entries())
+      samples[i].push((await measure({ concurrency, duration }))[metric]);
+  }
+  return samples.map(median);
+}
+
+/** The three served rows come from the same rounds, which are long enough to include SQLite's checkpoints. */
+async function compareServed(scratch) {
+  const start = (name, work) => startContender(name, work, { dir: join(scratch, `${work}-${name}`) });
+  const contenders = await Promise.all([
+    start("conclave", "served"),
+    start("conclave", "conversations"),
+    start("node-http", "echo"),
+    start("mastra", "served"),
+  ]);
+  const [single, talking, echo, mastra] = await takeTurns(contenders, { ...rate(64), warmUp: 4000, duration: 1200 });
+  const row = (work, ours, peer, theirs, must, show = times, target = `${must}x`) =>
+    printRow(
+      work,
+      `${figure(ours)}/s`,
+      `${peer} ${figure(theirs)}`,
+      show(ours / theirs),
+      target,
+      ours / theirs >= must,
+    );
+  row("served tickets, against Mastra's server", single, "mastra", mastra, 10);
+  row("served tickets, against a bare echo", single, "node:http", echo, 0.12, percent, "12%");
+  row("served tickets in conversations", talking, "single messages", single, 0.6);
+  for (const contender of contenders) await contender.stop();
+}
 
 async function compare(work, scratch) {
   const { title, peers, rows } = GROUPS[work];
@@ -84,35 +126,27 @@ async function compare(work, scratch) {
     contenders.push(await startContender(name, work, { ...urls, dir: join(scratch, `${work}-${name}`) }));
 
   for (const { label, concurrency, metric, must, limit } of rows) {
-    const samples = names.map(() => []);
-    for (const { measure } of contenders) await measure({ concurrency, duration: WARM_UP });
-    for (let round = 0; round < ROUNDS; round++) {
-      for (const [i, { measure }] of contenders.entries())
-        samples[i].push((await measure({ concurrency, duration: DURATION }))[metric]);
-    }
-    const [ours, ...theirs] = samples.map(median);
+    const [ours, ...theirs] = await takeTurns(contenders, { concurrency, metric });
     const ratio = metric === "rate" ? ours / Math.max(...theirs) : Math.min(...theirs) / ours;
     const others = theirs.map((value, i) => `${peers[i]} ${figure(value)}`).join("; ");
     const [target, isMet] = limit ? [`${limit}${UNITS[metric]}`, ours <= limit] : [`${must}x`, ratio >= must];
-    const verdict = `${target}${isMet ? "" : ", **missed**"}`;
-    console.log(
-      `| ${title}, ${label} | ${figure(ours)}${UNITS[metric]} | ${others} | **${ratio.toFixed(ratio < 3 ? 2 : 1)}x** | ${verdict} |`,
-    );
+    printRow(`${title}, ${label}`, `${figure(ours)}${UNITS[metric]}`, others, times(ratio), target, isMet);
   }
   for (const contender of contenders) await contender.stop();
   await stop?.();
 }
 
-const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(GROUPS);
-const unknown = chosen.find((work) => !(work in GROUPS));
-if (unknown) throw new Error(`there is no work "${unknown}"; choose from ${Object.keys(GROUPS).join(", ")}`);
+const all = ["served", ...Object.keys(GROUPS)];
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : all;
+const unknown = chosen.find((work) => !all.includes(work));
+if (unknown) throw new Error(`there is no work "${unknown}"; choose from ${all.join(", ")}`);
 if (Number.parseInt(process.versions.node, 10) < 22) throw new Error("the peers need Node 22.13 or newer");
 
 console.log(`Node ${process.versions.node}, ${cpus().length} cores of ${cpus()[0].model}\n`);
 console.log("| work | Conclave | peers | ratio to the best | target |\n| --- | --- | --- | --- | --- |");
 const scratch = mkdtempSync(join(tmpdir(), "conclave-bench-"));
 try {
-  for (const work of chosen) await compare(work, scratch);
+  for (const work of chosen) await (work === "served" ? compareServed(scratch) : compare(work, scratch));
 } finally {
   rmSync(scratch, { recursive: true, force: true });
 }

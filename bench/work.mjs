@@ -41,8 +41,44 @@ const summing = { input: String, expected: (n) => conclusion(n + 1) };
 const echoing = { input: (n) => ({ n, text: PADDING }), expected: (n) => ({ n, text: PADDING }) };
 const ticket = (n) => `/${DESKS[n % 3]} ticket ${n}`;
 
+const TOPICS = {
+  billing: ["my invoice", "a double charge", "my refund", "the card payment", "the monthly fee", "a tax receipt"],
+  orders: ["my parcel", "the late delivery", "the tracking link", "a missing item", "the courier", "my shipment"],
+  tech: ["the login page", "a password reset", "the app crashing", "an error screen", "the firmware", "wifi pairing"],
+};
+const PHRASINGS = [
+  (topic) => `Hello, I have a question about ${topic} and hope that you can help`,
+  (topic) => `Could somebody please look into ${topic} for me today?`,
+  (topic) => `I wrote last week about ${topic} and have heard nothing since`,
+  (topic) => `Something seems to be wrong with ${topic}, what should I do now?`,
+  (topic) => `Who can I talk to about ${topic}? It is quite urgent`,
+];
+
+/** What the served router is trained on, by desk. */
+export const EXAMPLES = Object.fromEntries(
+  DESKS.map((desk) => [desk, TOPICS[desk].flatMap((topic) => PHRASINGS.map((phrase) => phrase(topic)))]),
+);
+/** The same routing for a peer that has no classifier. */
+export const deskOfTicket = (text) => DESKS.find((desk) => TOPICS[desk].some((topic) => text.includes(topic)));
+
+function message(n) {
+  const examples = EXAMPLES[DESKS[n % 3]];
+  return `${examples[Math.floor(n / 3) % examples.length]} (ref ${n})`;
+}
+const answered = (n) => reply(DESKS[n % 3], message(n));
+
+/**
+ * More conversations are open than requests are in flight, so a message seldom waits for the one before it. Their number
+ * is a multiple of three, so each keeps to one desk.
+ */
+const [OPEN_CONVERSATIONS, TURNS] = [129, 10];
+const conversationOf = (n) => `${Math.floor(n / (OPEN_CONVERSATIONS * TURNS))}-${n % OPEN_CONVERSATIONS}`;
+
 /** The input of run number n, and the output that it must give. */
 export const WORK = {
+  served: { input: (n) => ({ input: message(n) }), expected: answered },
+  conversations: { input: (n) => ({ input: message(n), conversation: conversationOf(n) }), expected: answered },
+  echo: { input: (n) => ({ input: message(n) }), expected: message },
   router: { input: ticket, expected: (n) => reply(DESKS[n % 3], ticket(n)) },
   pipeline10: counting(10),
   pipeline100: counting(100),

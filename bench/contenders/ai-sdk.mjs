@@ -1,6 +1,8 @@
 import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
 import { generateText, stepCountIs, tool } from "ai";
+import { Agent } from "undici";
 import { z } from "zod";
+import { fetchThrough } from "../../dist/plugins/models/http.js";
 import { add, languageModel, TOOL } from "../work.mjs";
 
 function loop(model) {
@@ -12,5 +14,7 @@ function loop(model) {
 
 // Its own version of the interface, so that it needs no adapter.
 export const toolLoop = () => loop({ ...languageModel, specificationVersion: "v4" });
+
+/** It gets Conclave's own HTTP client, which is faster than Node's `fetch`. */
 export const toolLoopHttp = ({ modelUrl }) =>
-  loop(createOpenAICompatible({ name: "bench", baseURL: modelUrl })("scripted"));
+  loop(createOpenAICompatible({ name: "bench", baseURL: modelUrl, fetch: fetchThrough(new Agent()) })("scripted"));

@@ -2,8 +2,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { createConclave } from "../../dist/index.js";
-import { local, startProgram } from "../children.mjs";
-import { add, DESKS, increment, languageModel, MEMBERS, opinion, reply, TOOL, wait } from "../work.mjs";
+import { local, startProgram, startServer } from "../children.mjs";
+import { add, DESKS, EXAMPLES, increment, languageModel, MEMBERS, opinion, reply, TOOL, wait } from "../work.mjs";
 
 async function start(config, dir) {
   const app = await createConclave(config, { dir });
@@ -36,6 +36,18 @@ export function router({ dir }) {
     dir,
   );
 }
+
+/** `conclave serve` with its defaults, so each desk is a sandboxed process and each run is recorded in SQLite. */
+export function served({ dir }) {
+  const file = join(dir, "conclave.yaml");
+  const main = { mode: "router", routes: named(DESKS, (desk) => ({ examples: EXAMPLES[desk] })) };
+  const desks = named(DESKS, () => ({ use: local("children/desk.mjs") }));
+  writeFileSync(file, JSON.stringify({ agents: { main, ...desks } }));
+  const args = [local("../dist/cli/main.js"), "serve", "--port", "0", "-c", file];
+  return startServer(args, "/v1/runs", async (post, ticket) => (await post(ticket)).output);
+}
+
+export const conversations = served;
 
 export function debate({ dir }) {
   const members = MEMBERS.map((member) => `member${member}`);

@@ -1,17 +1,18 @@
 import { join } from "node:path";
 import { createStep, createWorkflow } from "@mastra/core/workflows";
 import { z } from "zod";
+import { local, startServer } from "../children.mjs";
 import { DESKS, deskOf, increment, MEMBERS, majority, opinion, reply, wait } from "../work.mjs";
 
-// In its favour: no schema checks, and no snapshots but in the durable row.
+// In its favour: no schema checks, and no snapshots but in the durable and served rows.
 const schemas = { inputSchema: z.any(), outputSchema: z.any() };
 const step = (id, execute) =>
   createStep({ id, ...schemas, execute: async (context) => execute(context.inputData, context) });
-const workflow = (isDurable = false) =>
+const workflow = (shouldPersistSnapshot = () => false) =>
   createWorkflow({
     id: "bench",
     ...schemas,
-    options: { validateInputs: false, shouldPersistSnapshot: () => isDurable },
+    options: { validateInputs: false, shouldPersistSnapshot },
   });
 
 function runner(flow, pick = (result) => result) {
@@ -32,17 +33,37 @@ export async function durable({ dir }) {
   const [{ Mastra }, { LibSQLStore }] = await Promise.all([import("@mastra/core"), import("@mastra/libsql")]);
   const storage = new LibSQLStore({ id: "bench", url: `file:${join(dir, "mastra.db")}` });
   return runner(
-    new Mastra({ storage, logger: false, workflows: { bench: chain(10, workflow(true)) } }).getWorkflow("bench"),
+    new Mastra({
+      storage,
+      logger: false,
+      workflows: {
+        bench: chain(
+          10,
+          workflow(() => true),
+        ),
+      },
+    }).getWorkflow("bench"),
   );
 }
 
-export function router() {
+export function routing(choose, shouldPersistSnapshot) {
   const branches = DESKS.map((desk) => [
-    async ({ inputData }) => deskOf(inputData) === desk,
+    async ({ inputData }) => choose(inputData) === desk,
     step(desk, (text) => reply(desk, text)),
   ]);
-  return runner(workflow().branch(branches).commit(), (result) => Object.values(result).find(Boolean));
+  return workflow(shouldPersistSnapshot).branch(branches).commit();
 }
+
+const branchOutput = (result) => Object.values(result).find(Boolean);
+
+export const router = () => runner(routing(deskOf), branchOutput);
+
+export const served = ({ dir }) =>
+  startServer(
+    [local("children/mastra-server.mjs"), join(dir, "mastra.db")],
+    "/api/workflows/bench/start-async",
+    async (post, { input }) => branchOutput((await post({ inputData: input })).result),
+  );
 
 export function debate() {
   const round = (number) => MEMBERS.map((member) => step(`round${number}-${member}`, () => opinion(member, number)));

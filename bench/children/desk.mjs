@@ -1,0 +1,1 @@
+export default (text, ctx) => `${ctx.name}: ${text}`;
