@@ -53,7 +53,7 @@ test("takes no piped line for an approval", async () => {
   const { cwd, said } = await setUp([lookUp, say("Hm?")], "{ name: orders, approval: true }");
   const { stderr } = await cli(["chat"], { cwd, input: "order 7?\ny\n" });
   expect(stderr).toContain("conclave approve ");
-  expect(said(1)).toEqual(["y"]);
+  expect(said(1)).toEqual([expect.stringContaining("waits for a person to approve orders"), "y"]);
 });
 
 test("talks to an agent that does not stream, and names one that does not exist", async () => {

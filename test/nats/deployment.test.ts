@@ -29,7 +29,8 @@ describe.each([
       const { code, stdout, stderr } = await cli(["run", ...args, "--json", ...flags], options);
       expect(code, stderr).toBe(0);
       // Ids and timings are all that may differ.
-      const plain = (key: string, value: unknown) => (/^(runId|duration|startedAt)$/.test(key) ? undefined : value);
+      const plain = (key: string, value: unknown) =>
+        /^(runId|conversation|duration|startedAt)$/.test(key) ? undefined : value;
       const results = stdout.split("\n").flatMap((line) => (line ? [JSON.parse(line, plain)] : []));
       return { results, written: writes && readFileSync(join(cwd, writes), "utf8") };
     };
