@@ -203,7 +203,8 @@ function assembleRuns(
     isClosed,
     remote,
   });
-  const forgetAll = (subject: Subject, isExact?: boolean) => forget({ store, supervisor, events }, subject, isExact);
+  const forForgetting = { store, supervisor, events, cancel: (id: string) => archive.cancel(id) };
+  const forgetAll = (subject: Subject, isExact?: boolean) => forget(forForgetting, subject, isExact);
   const conversations = new Conversations({ config, store, mask, index, forget: forgetAll, isClosed });
   return {
     waker,

@@ -1,6 +1,6 @@
-import { readHandoff, runOfConversation } from "../../protocol/plugin/handoffs.js";
 import type { Space, Store } from "../../protocol/plugin/store.js";
 import { LISTED_RUNS, type Listed, MESSAGES, readListing, shorterListing } from "../runs/listings.js";
+import { openingRun } from "../runs/opening.js";
 import { asRun, RUNS, type RunRecord, type Subject } from "../runs/records.js";
 import { type ConversationId, type ConversationMessage, inOrder, messagesOf } from "./messages.js";
 
@@ -36,11 +36,9 @@ export class TranscriptReader {
 
   /** A conversation that a desk made for a run begins with that run's history and messages. */
   private async opening(): Promise<ConversationMessage[]> {
-    const runId = runOfConversation(this.id.conversation);
-    const stored = runId && (await readHandoff(this.store, this.id)) && (await this.store.get(RUNS, runId));
-    const run = stored ? asRun(stored) : undefined;
-    if (!run || !isIn(run, { user: this.id.user })) return [];
-    const { agent, history = [], startedAt: at } = run;
+    const run = await openingRun(this.store, this.id.conversation);
+    if (!run || run.user !== this.id.user) return [];
+    const { id: runId, agent, history = [], startedAt: at } = run;
     const earlier = history.map(({ role, content }, i) => ({ id: `${runId}/history-${i}`, role, content, at, agent }));
     return [...earlier, ...messagesOf(run)];
   }

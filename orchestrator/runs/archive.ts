@@ -8,13 +8,13 @@ import type { Remote } from "../dispatch/remote.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Attempts } from "./attempts.js";
 import type { Batches } from "./batches.js";
+import { forgetRun } from "./forget.js";
 import { cancelledIn, type OpenCall } from "./open-calls.js";
 import type { ResumeOptions, RunOptions } from "./options.js";
 import type { Owners } from "./owners.js";
 import type { Recorder } from "./recorder.js";
 import { readSteps } from "./recording/step-log.js";
 import { asRun, PAUSED, RUNS, type RunRecord, readAll, scan } from "./records.js";
-import { deleteRun } from "./retention.js";
 import { matcher, type RunFilter } from "./run-filter.js";
 import type { RunIndex, TotalsOptions } from "./run-index.js";
 import type { Runs } from "./runs.js";
@@ -204,7 +204,7 @@ export class Archive {
   async delete(id: string): Promise<void> {
     const record = await this.get(id);
     if (record.status === "running") throw new ConclaveError("CONFLICT", `run ${id} is running; cancel it first`);
-    await deleteRun(await this.#deps.store(), record);
+    await forgetRun(await this.#deps.store(), record);
   }
 
   async #waitsOf(id: string): Promise<StoredWait[]> {

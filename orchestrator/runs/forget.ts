@@ -1,12 +1,13 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import { announceCorrections, CORRECTIONS } from "../../protocol/plugin/corrections.js";
-import { HANDOFF_QUEUE } from "../../protocol/plugin/handoffs.js";
+import { announceCorrections, CORRECTIONS, type Correction } from "../../protocol/plugin/corrections.js";
+import { conversationOfRun, HANDOFF_QUEUE, withdrawFromHandoff } from "../../protocol/plugin/handoffs.js";
 import type { Space, Store } from "../../protocol/plugin/store.js";
 import type { Events } from "../dispatch/events.js";
 import { forgetMessages } from "./listings.js";
-import { forgetMemories } from "./memories.js";
-import { asRun, BATCHES, forEachIn, indexesOf, RUNS, type Subject } from "./records.js";
+import { forgetMemories, noteSpeaker } from "./memories.js";
+import { openingRun } from "./opening.js";
+import { asRun, BATCHES, forEachIn, indexesOf, RUNS, type RunRecord, type Subject } from "./records.js";
 import { deleteRun } from "./retention.js";
 import type { Supervisor } from "./supervisor.js";
 
@@ -15,11 +16,13 @@ export type { Subject };
 export interface ForgetDeps {
   store(): Promise<Store>;
   supervisor: Pick<Supervisor, "cancel">;
+  /** Cancels a run in whichever process has it. */
+  cancel(id: string): Promise<unknown>;
   events: Pick<Events, "emitAndWait">;
 }
 
 /**
- * Stops the subject's runs in this process, deletes its records and memories, and tells the plugins to do the same.
+ * Stops the subject's runs, deletes its records and memories, and tells the plugins to do the same.
  * A conversation with no user stands for every user's, unless `isExact`.
  */
 export async function forget(deps: ForgetDeps, { user, conversation }: Subject, isExact = false): Promise<void> {
@@ -30,7 +33,14 @@ export async function forget(deps: ForgetDeps, { user, conversation }: Subject, 
     to.user === (isExact ? user : (user ?? to.user)) && to.conversation === (conversation ?? to.conversation);
   await deps.supervisor.cancel(belongs);
   const store = await deps.store();
-  await forgetRuns(store, { user, conversation }, belongs);
+  const opening = await openingRun(store, conversation);
+  if (opening && belongs({ user: opening.user, conversation })) {
+    // The user's part of the conversation is found through this link once the run has gone.
+    if (opening.user !== undefined) await noteSpeaker(store, opening.user, conversation as string);
+    await stop(deps, opening);
+    await forgetRun(store, opening);
+  }
+  await forgetRuns(deps, { user, conversation }, belongs);
   await forgetMessages(store, { user, conversation }, belongs);
   await forEachIn(store, BATCHES, ({ key, value }) => belongs(value as Subject) && store.delete(BATCHES, key));
   await forgetCorrections(store, belongs);
@@ -49,23 +59,42 @@ export async function forget(deps: ForgetDeps, { user, conversation }: Subject, 
     throw new ConclaveError(failed.error.code, `"${failed.to}" could not forget: ${failed.error.message}`);
 }
 
-async function forgetRuns(store: Store, subject: Subject, belongs: (record: Subject) => boolean): Promise<void> {
-  const [index] = indexesOf(subject) as [Space];
-  const listedBy = subject.user === undefined ? "conversation" : "user";
-  const forgetRun = async (id: string) => {
-    const stored = await store.get(RUNS, id);
-    const record = stored && asRun(stored);
-    if (record && belongs(record)) await deleteRun(store, record);
-    // A request that is refused for using another's run id leaves a listing behind.
-    else if (!record || record[listedBy] !== subject[listedBy]) await store.delete(index, id);
-  };
-  await forEachIn(store, index, ({ key }) => forgetRun(key));
+/** Deletes one run with the copies of its message that retention leaves: its corrections, and that in a handoff. */
+export async function forgetRun(store: Store, record: RunRecord): Promise<void> {
+  const { id, user, conversation = conversationOfRun(id) } = record;
+  await forgetCorrections(store, ({ run }) => run === id);
+  await withdrawFromHandoff(store, { user, conversation }, id);
+  await deleteRun(store, record);
 }
 
-async function forgetCorrections(store: Store, belongs: (record: Subject) => boolean): Promise<void> {
+/** A run that went on in another process would store memories after they had been deleted. */
+async function stop(deps: ForgetDeps, { id, status }: RunRecord): Promise<void> {
+  if (status !== "running") return;
+  await deps.cancel(id).catch((error) => error.code === "NOT_FOUND" || Promise.reject(error));
+}
+
+async function forgetRuns(deps: ForgetDeps, subject: Subject, belongs: (record: Subject) => boolean): Promise<void> {
+  const store = await deps.store();
+  const [index] = indexesOf(subject) as [Space];
+  const listedBy = subject.user === undefined ? "conversation" : "user";
+  const forgetListed = async (id: string) => {
+    const stored = await store.get(RUNS, id);
+    const record = stored && asRun(stored);
+    if (record && belongs(record)) {
+      await stop(deps, record);
+      await deleteRun(store, record);
+    } else if (!record || record[listedBy] !== subject[listedBy]) {
+      // A request that is refused for using another's run id leaves a listing behind.
+      await store.delete(index, id);
+    }
+  };
+  await forEachIn(store, index, ({ key }) => forgetListed(key));
+}
+
+async function forgetCorrections(store: Store, belongs: (correction: Correction) => boolean): Promise<void> {
   let found = false;
   await forEachIn(store, CORRECTIONS, async ({ key, value }) => {
-    if (!belongs(value as Subject)) return;
+    if (!belongs(value as Correction)) return;
     found = true;
     await store.delete(CORRECTIONS, key);
   });

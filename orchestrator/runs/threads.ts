@@ -6,6 +6,7 @@ import { isMultipart, textOf } from "../../protocol/plugin/parts.js";
 import { conversationSpace, type Store } from "../../protocol/plugin/store.js";
 import { digest } from "../dispatch/journal/keys.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
+import { noteSpeaker } from "./memories.js";
 import type { RunOptions } from "./options.js";
 
 /** Where a chat stands: its thread, the one before its last message, and the desk's reply if that was its first. */
@@ -42,6 +43,7 @@ export class Threads {
     const result = await start(run);
     const own = { user: run.user, conversation: conversationOfRun(run.id) };
     if (!(await readHandoff(store, own))) return result;
+    if (own.user !== undefined) await noteSpeaker(store, own.user, own.conversation);
     const head: Head = { thread, ...(result.ok && typeof result.output === "string" && { reply: result.output }) };
     const isFirst = (await store.put(conversationSpace(own), HEAD, head, { ifRevision: 0 })) !== null;
     if (isFirst) await store.put(threadsOf(run), thread, own.conversation);

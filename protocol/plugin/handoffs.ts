@@ -56,6 +56,20 @@ export async function updateHandoff(
   }
 }
 
+/** Removes a run's words from its conversation's handoff. People keep the conversation until they release it. */
+export async function withdrawFromHandoff(store: Records, owner: Owner, runId: string): Promise<void> {
+  for (const space = conversationSpace(owner); ; ) {
+    const stored = await store.get(space, KEY);
+    if (!stored) return;
+    const record = stored.value as HandoffRecord;
+    const messages = record.messages.filter(({ id }) => id !== runId);
+    const reason = record.runId === runId ? undefined : record.reason;
+    if (messages.length === record.messages.length && reason === record.reason) return;
+    const rest: HandoffRecord = { ...record, messages, reason };
+    if ((await store.put(space, KEY, rest, { ifRevision: stored.revision })) !== null) return;
+  }
+}
+
 /** Adds a message, unless the record has its id already. */
 export function withMessage(record: HandoffRecord, id: string, message: HandoffMessage): HandoffRecord {
   if (record.messages.some((each) => each.id === id)) return record;

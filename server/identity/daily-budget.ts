@@ -1,4 +1,5 @@
-import type { Conclave, ConversationId } from "../../index.js";
+import type { Conclave, ConversationId, RunRecord } from "../../index.js";
+import { openingRun } from "../../orchestrator/runs/opening.js";
 import { tighter } from "../../protocol/call/budget.js";
 import type { Budget } from "../../protocol/plugin/context.js";
 import { conversationSpace } from "../../protocol/plugin/store.js";
@@ -37,7 +38,10 @@ export class DailyBudget {
   /** Notes what a conversation has used today, so that deleting it gives nothing back. */
   async carryOver({ user, conversation }: ConversationId): Promise<void> {
     if (user === undefined || !this.app.auth?.limits.daily) return;
-    const { tokens, cost } = await this.spentToday({ user, conversation });
+    const spent = await this.spentToday({ user, conversation });
+    const opening = await openingRun(await this.app.store(), conversation);
+    if (opening?.user === user && opening.startedAt >= today()) addUsage(spent, opening);
+    const { tokens, cost } = spent;
     for (let written: number | null = null; written === null; ) {
       const { deleted, ifRevision } = await this.deletedToday(user);
       const sum = { day: today(), tokens: deleted.tokens + tokens, cost: deleted.cost + cost };
@@ -56,15 +60,19 @@ export class DailyBudget {
     let after: number | undefined;
     do {
       const page = await this.app.runs.list({ ...owner, after, limit: 20 });
-      for (const { startedAt, result } of page.runs) {
+      for (const run of page.runs) {
         // A user's runs are listed in the order in which they started.
-        if (startedAt < today()) return spent;
-        const { inputTokens = 0, outputTokens = 0, cost = 0 } = result?.usage ?? {};
-        spent.tokens += inputTokens + outputTokens;
-        spent.cost += cost;
+        if (run.startedAt < today()) return spent;
+        addUsage(spent, run);
       }
       after = page.next;
     } while (after !== undefined);
     return spent;
   }
+}
+
+function addUsage(spent: Spent, { result }: RunRecord): void {
+  const { inputTokens = 0, outputTokens = 0, cost = 0 } = result?.usage ?? {};
+  spent.tokens += inputTokens + outputTokens;
+  spent.cost += cost;
 }

@@ -186,3 +186,31 @@ test("a desk that is the fallback is told what failed", async () => {
   await app.run("my order", ada);
   expect(await app.handoffs.get(ada)).toMatchObject({ from: "bot", reason: '"bot" failed: the database is down' });
 });
+
+test.each([{ user: "ada" }, {}])("forgetting a conversation that a desk made deletes its first run: %j", async (by) => {
+  const app = await start(desk());
+  await app.run("a person", { user: "ada", runId: "a", history: [{ role: "user", content: "my card is 4111" }] });
+  await app.forget({ conversation: "run-a", user: "bob" });
+  expect((await app.runs.list()).runs).toHaveLength(1);
+  await app.forget({ conversation: "run-a", ...by });
+  expect((await app.runs.list()).runs).toEqual([]);
+  expect(await (await app.store()).list(["users", "ada", "run-a"])).toEqual([]);
+});
+
+test("deleting a conversation that a desk made gives none of the daily budget back", async () => {
+  const { agents } = desk();
+  const angry = (text: string, ctx: any) => ctx.addUsage({ inputTokens: 100 }) ?? agents.angry(text, ctx);
+  const { ada } = await servedWithAuth({ agents: { ...agents, angry } }, { limits: { daily: { tokens: 100 } } });
+  const { runId } = (await ada.call("/v1/runs", { input: "an outrage" })).body;
+  expect((await ada.delete(`/v1/conversations/run-${runId}`)).status).toBe(200);
+  expect((await ada.call(`/v1/runs/${runId}`)).status).toBe(404);
+  expect((await ada.call("/v1/runs", { input: "my order" })).status).toBe(429);
+});
+
+test("deleting a run takes its message from the handoff, which stays open", async () => {
+  const app = await start(desk());
+  await app.run("a person", ada);
+  await app.run("my card is 4111", { ...ada, runId: "card" });
+  await app.runs.delete("card");
+  expect((await app.handoffs.get(ada)).last.content).toBe("a person");
+});

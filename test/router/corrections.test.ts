@@ -93,3 +93,11 @@ test("from the command line", async () => {
   await conclave("corrections", "--remove", "r1");
   expect(await conclave("corrections")).not.toContain("voucher");
 });
+
+test("deleting a run deletes its correction, and no other", async () => {
+  const app = await start({ agents, store: "sqlite" }, { dir: project() });
+  const corrections = new Corrections(app);
+  for (const runId of ["r", "r:2"]) await corrections.add((await app.run(TEXT, { runId })).runId, "billing");
+  await app.runs.delete("r");
+  expect(await corrections.list()).toMatchObject([{ run: "r:2" }]);
+});

@@ -64,7 +64,24 @@ test("forgetting reads no other user's runs, and leaves no trace of the user", a
   expect((await app.runs.list()).runs).toHaveLength(20);
 });
 
-test("a run that another process forgets leaves no later step behind", async () => {
+test("forgetting a user stops their run in another process, so that it stores nothing more", async () => {
+  const [entered, release, dir] = [gate(), gate(), project()];
+  const remember = (_: unknown, ctx: any) => ctx.service("store").put(["users", "u"], "k", 1);
+  const slow = () => entered.open() ?? release;
+  const config = {
+    store: "sqlite",
+    agents: { main: { mode: "pipeline", stages: ["slow", "remember"] }, slow, remember },
+  };
+  const [app, other] = [await start(config, { dir }), await start(config, { dir })];
+  const result = app.run("private", { user: "u" });
+  await entered;
+  await other.forget({ user: "u" });
+  release.open();
+  expect(await result).toMatchObject({ error: { code: "CANCELLED" } });
+  expect([await (await other.store()).list(["users", "u"]), (await other.runs.list()).runs]).toEqual([[], []]);
+});
+
+test("a run whose record another process deletes leaves no later step behind", async () => {
   const [entered, release, dir] = [gate(), gate(), project()];
   const agents = { main: { mode: "pipeline", stages: ["slow"] }, slow: () => entered.open() ?? release };
   const [app, other] = [
@@ -73,7 +90,7 @@ test("a run that another process forgets leaves no later step behind", async () 
   ];
   const result = app.run("private", { user: "u", runId: "r" });
   await entered;
-  await other.forget({ user: "u" });
+  await (await other.store()).delete(["runs"], "r");
   release.open();
   expect(await result).toMatchObject({ error: { code: "CONFLICT" } });
   expect(await (await other.store()).list(["run", "r", "steps"])).toEqual([]);
