@@ -163,7 +163,10 @@ export class Recorder {
   /** A new record is listed under its user and its conversation, in the same commit where the store has them. */
   private async save(record: RunRecord, ifRevision: number): Promise<number | null> {
     const store = await this.deps.store();
-    const listings = ifRevision ? [] : indexesOf(record).map((index) => store.put(index, record.id, null));
+    // A repeated request must not move its run's listing, since readers take that order for the order of starting.
+    const listings = ifRevision
+      ? []
+      : indexesOf(record).map((index) => store.put(index, record.id, null, { ifRevision }));
     const [revision] = await Promise.all([store.put(RUNS, record.id, record, { ifRevision }), ...listings]);
     return revision;
   }

@@ -204,3 +204,15 @@ test.each(["inline", "thread", "process", "wasm"])(
     expect((await call("/v1/runs", { input: 1, claims: { plan: "free" } })).status).toBe(400);
   },
 );
+
+test("repeating yesterday's request gives none of today's budget back", async () => {
+  const main = (_: unknown, ctx: Context) => ctx.addUsage({ inputTokens: 50 });
+  const { ada, app } = await servedWithAuth({ agents: { main } }, { limits: { daily: { tokens: 100 } } });
+  const run = (runId?: string) => ada.call("/v1/runs", { input: 1, runId });
+  const { runId } = (await run("old")).body;
+  const record = await app.runs.get(runId);
+  await (await app.store()).put(["runs"], runId, { ...record, startedAt: record.startedAt - 86_400_000 });
+  const statuses = [];
+  for (const key of ["a", "b", "c", "old", "d"]) statuses.push((await run(key)).status);
+  expect(statuses).toEqual([200, 200, 429, 200, 429]);
+});
