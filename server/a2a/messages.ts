@@ -8,11 +8,12 @@ import { fromParts, toParts } from "../../plugins/a2a/parts.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import { checkParts, isMultipart, type Multipart } from "../../protocol/plugin/parts.js";
+import { holdsStep } from "../../protocol/plugin/steps.js";
 import { questionToUser } from "../../protocol/plugin/waits.js";
 import { httpClient } from "../client.js";
 import { check, header } from "../endpoint.js";
 import type { ClientRunOptions, Gateway } from "../gateway.js";
-import { nameOf, runIdFor } from "../identity/caller.js";
+import { nameOf, requireRole, runIdFor } from "../identity/caller.js";
 import { visibleChunks } from "../identity/visible.js";
 import { Id } from "../schemas.js";
 import { inputFromText } from "../text-input.js";
@@ -108,6 +109,7 @@ export class Messages {
     const { gateway, reply } = this;
     const { caller } = reply.request;
     const run = await this.tasks.require(message.taskId);
+    if (holdsStep(value)) requireRole(caller, "staff");
     if (message.contextId && message.contextId !== idsOf(run).contextId) {
       throw new ConclaveError("INVALID_INPUT", `task ${run.id} is not in the context "${message.contextId}"`);
     }

@@ -146,3 +146,12 @@ test("a faulty request is told its fault", async () => {
   const init = { method: "POST", headers: { "content-type": "application/json" }, body: "{" };
   expect(await (await fetch(`${server.url}/a2a/main`, init)).json()).toMatchObject({ error: { code: -32700 } });
 });
+
+test("a customer's answer cannot ask for a step, which would show tool results", async () => {
+  const { ada } = await servedWithAuth(only((_: unknown, ctx: Context) => ctx.question({ text: "What?", schema: {} })));
+  const { say } = a2a(ada);
+  const { id: taskId } = await say("hello");
+  const refusal = await say("", { taskId, parts: [{ data: { $op: "step" } }] });
+  expect(refusal.message).toContain("only staff");
+  expect(stateOf(await say("", { taskId, parts: [{ data: { n: 1 } }] }))).toBe("COMPLETED");
+});
