@@ -3,6 +3,7 @@ import type { Conclave } from "../orchestrator/conclave.js";
 import type { RunRecord } from "../orchestrator/runs/records.js";
 import type { ToolUse } from "../plugins/scorers/scorer.js";
 import type { Json } from "../protocol/json.js";
+import type { Wait } from "../protocol/plugin/waits.js";
 import { callCounter, requestsIn } from "./run/calls.js";
 
 /** A row for `evaluate`. `expected` is what the run gave, or a router's label as staff corrected it. */
@@ -57,10 +58,15 @@ export async function* exportCases(app: Conclave, options: ExportOptions = {}): 
       expected: labels.get(`${run.id}:${run.agent}`) ?? outcomeOf(app, run),
       conversation: run.conversation ? [run.user ?? [], run.conversation].flat().join("/") : null,
       tools: countCalls(run.agent, requestsIn(await app.runs.trace(run.id))).toolCalls,
-      approvals: decided.filter(({ kind }) => kind === "approval").map(({ decision }) => decision?.approved === true),
+      approvals: decided.filter(({ kind }) => kind === "approval").map(isApprovedAsAsked),
       answers: decided.flatMap(({ decision }) => (decision?.outcome === "answered" ? [decision.answer ?? null] : [])),
     };
   }
+}
+
+/** A row cannot hold an edit, and its yes would make the call that staff had refused to make unchanged. */
+function isApprovedAsAsked({ decision }: Wait): boolean {
+  return decision?.approved === true && decision.input === undefined;
 }
 
 function outcomeOf(app: Conclave, { agent, result }: RunRecord): Json {

@@ -23,6 +23,8 @@ export class Launcher {
     const { config, dispatcher, events } = this.deps;
     const { agent = config.entry, timeout, deadline, signal } = options;
     if (this.deps.isRehearsal) run.isRehearsal = true;
+    // A plugin that hears these events may pass them on to customers.
+    const isHeard = (event: string) => !run.isRehearsal && events.has(event);
     const tool = dispatcher.address(options.desk ?? agent);
     const request: CallRequest = {
       run,
@@ -38,14 +40,14 @@ export class Launcher {
     return new Promise((resolve) => {
       const call = new Call(request, () => {
         const result = resultOf(call);
-        if (events.has("reply.ready")) events.announce("reply.ready", () => ({ agent, ...result }), run);
+        if (isHeard("reply.ready")) events.announce("reply.ready", () => ({ agent, ...result }), run);
         resolve(result);
       });
       if (timeout !== undefined) call.clock.limit(timeout);
       if (deadline !== undefined) call.clock.limit(deadline - call.clock.startedAt);
       options.onLaunch?.();
       if (signal) cancelOn(signal, call);
-      if (events.has("message.received")) {
+      if (isHeard("message.received")) {
         events.announce("message.received", () => ({ agent, runId: run.id, input }), run);
       }
       dispatcher.send(call);

@@ -56,6 +56,7 @@ export function requestOf(
     // A call that needs approval gets this far only once it has it.
     approved: call.approval || undefined,
     repeat,
+    rehearsal: run.isRehearsal,
     state: run.state,
     payload,
   };
@@ -75,6 +76,7 @@ export function callOf(
     claims: request.claims,
     state: state && mergeState(undefined, state),
     isReplay: journal === "replay",
+    isRehearsal: request.rehearsal,
   };
   const { from, to, operation, traceparent, history, detached, budget, payload: input, runUsage: usage } = request;
   const startedAt = request.elapsed?.map((elapsed) => now() - elapsed) ?? [];

@@ -77,6 +77,7 @@ export const Request = z.object({
   inherited: outcomes.optional().describe("The effects of the calls that this one takes over from"),
   approved: z.boolean().optional().describe("Somebody has approved this call"),
   repeat: z.boolean().optional().describe("Whether an earlier attempt was lost, and may have run"),
+  rehearsal: z.boolean().optional().describe("The run is an evaluation's, so staff must not hear of it"),
 });
 export type Request = z.infer<typeof Request>;
 

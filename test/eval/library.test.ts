@@ -1,4 +1,4 @@
-import { type EvaluatedRow, type EvaluateOptions, evaluate, type ScorerSpec } from "conclave-agents";
+import { type EvaluatedRow, type EvaluateOptions, evaluate, exportCases, type ScorerSpec } from "conclave-agents";
 import { describe, expect, test } from "vitest";
 import { start } from "../support.js";
 
@@ -201,4 +201,28 @@ test("an evaluation leaves the app as it found it", async () => {
   expect((await evaluate(app, rows, { expect: "a", fit: rows })).correct).toBe(30);
   await evaluate(app, rows, { scorers: [() => true] });
   expect([app.plugins().map(({ name }) => name), await app.request("main", "?")]).toEqual([names, "A"]);
+});
+
+test("a plugin that sends replies to customers hears nothing of an evaluation", async () => {
+  const heard: unknown[] = [];
+  const on = {
+    "message.received": ({ input }: any) => heard.push(input),
+    "reply.ready": ({ output }: any) => heard.push(output),
+  };
+  const app = await start({ plugins: { channel: { on } }, agents: { main: echo } });
+  for (const record of [true, false])
+    await evaluate(app, [{ q: "row", a: "row" }], { field: "q", expect: "a", record });
+  await app.run("real");
+  await app.close();
+  expect(heard).toEqual(["real", "real"]);
+});
+
+test("a call that staff approved only with an edit is not exported as approved", async () => {
+  const app = await start({
+    agents: { main: { mode: "pipeline", stages: ["pay"] }, pay: { use: echo, approval: true } },
+  });
+  for (const input of [undefined, 10]) await app.runs.approve((await app.run(1000)).runId, { input });
+  const approvals = [];
+  for await (const row of exportCases(app)) approvals.push(row.approvals);
+  expect(approvals).toEqual([[true], [false]]);
 });
