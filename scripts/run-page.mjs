@@ -15,9 +15,11 @@ function assertPrinted(command, actual, printed) {
   const pattern = printed
     .split(/(^\.\.\.\n|\.\.\.)/m)
     .map((part) => ({ "...\n": "(?:.*\\n)*", "...": ".*" })[part] ?? part.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  // A table's columns are as wide as its figures, timings among them.
+  const expected = new RegExp(`^${pattern.join("").replace(/ {2,}/g, " {2,}")}$`);
   // curl ends its output with no line break.
   const lines = actual.replace(/[^\n]$(?!\n)/, "$&\n");
-  assert.ok(new RegExp(`^${pattern.join("")}$`).test(lines), `${command}\nprinted:\n${lines}\nand not:\n${printed}`);
+  assert.ok(expected.test(lines), `${command}\nprinted:\n${lines}\nand not:\n${printed}`);
 }
 
 async function freePort() {
