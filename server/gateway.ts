@@ -186,6 +186,11 @@ export class Gateway {
     return visibleRun(caller, this.launch(run, caller, work));
   }
 
+  /** Throws if a customer's daily budget is spent. Each run that they left stopped still has the budget that it began with. */
+  async requireBudget(caller: Caller): Promise<void> {
+    if (caller.user !== undefined && this.budget.appliesTo(caller)) await this.budget.remaining(caller.user);
+  }
+
   /** Cancels a run by its id, or by the caller's key for it, and gives the id. */
   async cancel(named: string, caller: Caller): Promise<string> {
     const ids = [named, runIdFor(caller, named)];
@@ -222,9 +227,12 @@ export class Gateway {
     if (user === undefined) return { ...requested, agent };
     const runId = key === undefined ? undefined : runIdFor(caller, key);
     const options = { ...requested, agent, user, claims, runId, onChunk: visibleChunks(caller, onChunk) };
+    if (!this.budget.appliesTo(caller)) return options;
+    const earlier = runId === undefined ? undefined : await findRun(this.app, runId);
+    if (!earlier) return { ...options, record: true, budget: await this.budget.remaining(user) };
     // A repeated request keeps the budget that its run began with.
-    const isCounted = this.budget.appliesTo(caller) && !(key !== undefined && (await this.isRecorded(key, caller)));
-    return isCounted ? { ...options, record: true, budget: await this.budget.remaining(user) } : options;
+    if (earlier.status === "cancelled") await this.requireBudget(caller);
+    return options;
   }
 
   private launch(run: RunIdentity, caller: Caller, work: Work): ActiveRun {

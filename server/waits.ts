@@ -98,6 +98,7 @@ export function waitEndpoints(gateway: Gateway): Endpoint[] {
         const allowed = isOwn ? waits.filter((wait) => wait.kind === "question" && wait.to === "user") : waits;
         const named = question ?? (isOwn ? (allowed.find((wait) => !wait.decision)?.id ?? "") : undefined);
         if (named !== undefined) requireAmong(allowed, named, record);
+        await gateway.requireBudget(caller);
         return decide(exchange, record, named, (id, options) => runs.answer(id, value, { ...decision, ...options }));
       },
     }),

@@ -121,6 +121,7 @@ export class Messages {
     if (isUnderWay(run)) throw new UnsupportedOperationError(`task ${run.id} is working, and has asked nothing`);
     const question = run.result && questionToUser(run.result);
     if (!question) return turn;
+    await gateway.requireBudget(caller);
 
     const options = { by: nameOf(caller), reason, typed: true, onChunk: visibleChunks(caller, onChunk) };
     const traceparent = header(reply.request, "traceparent");

@@ -5,6 +5,7 @@ import type { Context } from "conclave-agents";
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { project, start } from "../support.js";
+import { a2a } from "./a2a-client.js";
 import { bearer, SECRET, servedWithAuth, sign } from "./identities.js";
 import { echo, held, parseEvents, served, stages } from "./support.js";
 
@@ -215,4 +216,21 @@ test("repeating yesterday's request gives none of today's budget back", async ()
   const statuses = [];
   for (const key of ["a", "b", "c", "old", "d"]) statuses.push((await run(key)).status);
   expect(statuses).toEqual([200, 200, 429, 200, 429]);
+});
+
+test("runs that were left waiting or cancelled cannot go on once the daily budget is used", async () => {
+  const main = async (input: string, ctx: Context) => {
+    if (input === "later") await ctx.question({ text: "Now?" });
+    ctx.addUsage({ inputTokens: 100 });
+  };
+  const { ada } = await servedWithAuth({ agents: { main } }, { limits: { daily: { tokens: 100 } } });
+  const later = (runId: string) => ada.call("/v1/runs", { input: "later", runId });
+  const { runId: taskId } = (await later("waiting")).body;
+  await later("cancelled");
+  await ada.call("/v1/runs/cancelled/cancel", {});
+  await ada.call("/v1/runs", { input: "now" });
+
+  expect.soft((await later("cancelled")).status).toBe(429);
+  expect.soft((await ada.call("/v1/runs/waiting/answer", { value: "yes" })).status).toBe(429);
+  expect.soft((await a2a(ada).say("yes", { taskId })).message).toContain("BUDGET_EXCEEDED");
 });
