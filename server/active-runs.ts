@@ -3,6 +3,7 @@ import type { RunRecord } from "../index.js";
 import { failure } from "../protocol/call/replies.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Dispose, Result } from "../protocol/plugin/context.js";
+import { IdTable } from "../protocol/util/id-table.js";
 import type { ActiveRun } from "./repeats.js";
 
 export type RunIdentity = Pick<RunRecord, "id" | "user" | "conversation">;
@@ -10,7 +11,7 @@ export type Work = (signal: AbortSignal) => Promise<Result>;
 
 /** The runs that this server is working on. */
 export class ActiveRuns {
-  private readonly runs = new Map<ActiveRun, RunIdentity>();
+  private readonly runs = new IdTable<{ active: ActiveRun; run: RunIdentity }>();
 
   get size(): number {
     return this.runs.size;
@@ -23,22 +24,22 @@ export class ActiveRuns {
       .then(work)
       .catch((error) => failure(run.id, ConclaveError.from(error, "UNAVAILABLE")))
       .finally(() => {
-        this.runs.delete(active);
+        this.runs.delete(id);
         onEnd?.();
       });
     const active: ActiveRun = { runId: run.id, result, cancel: () => stop.abort() };
-    this.runs.set(active, run);
+    const id = this.runs.add({ active, run });
     return active;
   }
 
   /** Cancels the chosen runs, and gives their Results. */
   stop(isChosen: (run: RunIdentity) => boolean): Promise<Result[]> {
-    const chosen = [...this.runs].filter(([, run]) => isChosen(run)).map(([active]) => active);
+    const chosen = [...this.runs.values()].filter(({ run }) => isChosen(run)).map(({ active }) => active);
     for (const active of chosen) active.cancel();
     return Promise.all(chosen.map(({ result }) => result));
   }
 
   async settled(): Promise<void> {
-    await Promise.all([...this.runs.keys()].map(({ result }) => result));
+    await Promise.all([...this.runs.values()].map(({ active }) => active.result));
   }
 }

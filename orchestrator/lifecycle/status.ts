@@ -44,14 +44,24 @@ export function statusOf(
   const { name, kind, use, isolation, group, permissions, expose, middleware, config, description } = version.entry;
   const restsUntil = Math.max(backoff?.retryAt ?? 0, version.instance?.restsUntil ?? 0);
   const status = {
-    ...{ name, kind, use, coordinates: coordinator !== undefined, version: version.version, description },
+    name,
+    kind,
+    use,
+    coordinates: coordinator !== undefined,
+    version: version.version,
+    description,
     state: isRemote && version.entry.enabled ? "remote" : version.state,
     reason: version.failure?.message ?? version.blockedBy,
     lastError: lastError && { ...lastError },
     failuresInARow,
     retryAt: restsUntil > Date.now() ? Math.ceil(restsUntil) : undefined,
-    ...{ isolation, concurrency: version.setting("concurrency") ?? "parallel", group },
-    ...structuredClone({ permissions, expose, calls: [...version.scope.references], middleware }),
+    isolation,
+    concurrency: version.setting("concurrency") ?? "parallel",
+    group,
+    permissions: permissions && structuredClone(permissions),
+    expose,
+    calls: [...version.scope.references],
+    middleware: [...middleware],
     tools: [...version.scope.toolReferences.keys()],
     stats: { ...stats, running: queue.running, waiting: queue.waiting },
   };

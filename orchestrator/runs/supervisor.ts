@@ -5,6 +5,7 @@ import type { Run } from "../../protocol/call/run.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Result } from "../../protocol/plugin/context.js";
 import { LONGEST_TIMER } from "../../protocol/settings/schemas.js";
+import { IdTable } from "../../protocol/util/id-table.js";
 import { whenAborted } from "../../protocol/util/signals.js";
 import type { InFlight } from "../dispatch/in-flight.js";
 import { type OpenCall, openCall } from "./open-calls.js";
@@ -29,7 +30,7 @@ export function closed(): ConclaveError {
 
 /** Knows the runs that are under way in this process, so that they can be cancelled and waited for. */
 export class Supervisor {
-  private readonly running = new Set<{ run: Run; stop: AbortController; ended?: Promise<Result> }>();
+  private readonly running = new IdTable<{ run: Run; stop: AbortController; ended?: Promise<Result> }>();
 
   constructor(private readonly deps: SupervisorDeps) {}
 
@@ -52,19 +53,19 @@ export class Supervisor {
         const { code, message, retryable } = ConclaveError.from(error, "UNAVAILABLE");
         return failure(run.id, new ConclaveError(code, secrets.redact(message), { retryable }));
       } finally {
-        this.running.delete(entry);
+        this.running.delete(id);
         clearTimeout(late?.timer);
         unfollow?.();
       }
     };
-    this.running.add(entry);
+    const id = this.running.add(entry);
     entry.ended = tasks.track(perform());
     return late ? Promise.race([entry.ended, late.result]) : entry.ended;
   }
 
   /** Cancels the chosen runs that are under way in this process, waits for their end, and says whether there were any. */
   async cancel(isChosen: (run: Run) => boolean): Promise<boolean> {
-    const chosen = [...this.running].filter(({ run }) => isChosen(run));
+    const chosen = [...this.running.values()].filter(({ run }) => isChosen(run));
     const calls = this.deps.inFlight.calls.filter(({ run }) => isChosen(run));
     for (const { stop } of chosen) stop.abort();
     for (const call of calls) call.abort(new ConclaveError("CANCELLED", "the run was cancelled"));
@@ -80,7 +81,7 @@ export class Supervisor {
   }
 
   stopAll(reason: ConclaveError): void {
-    for (const { stop } of this.running) stop.abort(reason);
+    for (const { stop } of this.running.values()) stop.abort(reason);
   }
 
   /** Waits for what is under way, and cancels what is left after `limit` milliseconds. */

@@ -40,12 +40,14 @@ const STATEMENTS = {
   oldest: "SELECT key, value, revision FROM records WHERE path = ? AND revision > ? ORDER BY revision LIMIT ?",
   newest: "SELECT key, value, revision FROM records WHERE path = ? AND revision < ? ORDER BY revision DESC LIMIT ?",
   put: "REPLACE INTO records (path, key, value) VALUES (?, ?, ?)",
+  putNew: "INSERT OR IGNORE INTO records (path, key, value) VALUES (?, ?, ?)",
   putSearchable: "INSERT INTO searchable VALUES (?, ?, ?)",
   putText: "INSERT INTO texts (rowid, scopes, terms) VALUES (?, ?, ?)",
   // A row outside every space takes the top revision before a delete, so that none is given out twice.
   // AUTOINCREMENT would do the same at the cost of one more page in every commit.
   holdRevision: "REPLACE INTO records (path, key, value) VALUES ('~', '', '')",
   delete: "DELETE FROM records WHERE path = ? AND key = ?",
+  deleteAt: "DELETE FROM records WHERE path = ? AND key = ? AND revision = ?",
   clear: `DELETE FROM records WHERE revision IN (
     SELECT revision FROM records INDEXED BY records_in_order WHERE path >= ? AND path < ? AND revision <= ? LIMIT ${CLEAR_STEP})`,
   withTerms: `SELECT key, value, revision, path, terms FROM texts CROSS JOIN records ON revision = texts.rowid
@@ -58,6 +60,9 @@ const STATEMENTS = {
 
 type Statement = Database.Statement<[unknown[]]>;
 type Statements = Record<keyof typeof STATEMENTS, Statement>;
+
+/** What the writes of one commit share: when its clears must stop, and the latest revision that it has given out. */
+type Progress = { deadline: number; latest: number };
 
 /** A word that stands for a space in the text index, so that a search reads only that space's matches. */
 function scopeOf(space: Space): string {
@@ -119,27 +124,34 @@ function clear(sql: Statements, write: Write & { op: "clear" }, deadline: number
   return null;
 }
 
-function apply(sql: Statements, write: Write, deadline: number): WriteResult {
-  if (write.op === "clear") return clear(sql, write, deadline);
-  const { space, ifRevision } = write;
+function remove(sql: Statements, { space, key, ifRevision }: Write & { op: "delete" }, progress: Progress): null {
+  const mayBeTop = ifRevision === undefined || ifRevision >= progress.latest;
+  if (mayBeTop) progress.latest = Number(sql.holdRevision.run([]).lastInsertRowid);
+  const address = [pathOf(space), JSON.stringify(key)];
+  if (ifRevision === undefined) sql.delete.run(address);
+  else sql.deleteAt.run([...address, ifRevision]);
+  return null;
+}
+
+function put(sql: Statements, write: Write & { op: "put" }, progress: Progress): WriteResult {
+  const { space, ifRevision, json, terms, vector } = write;
   const [path, key] = [pathOf(space), JSON.stringify(write.key)];
-  if (ifRevision !== undefined) {
-    const [current] = (sql.revision.get([path, key]) ?? [0]) as [number];
-    if (current !== ifRevision) return null;
-  }
-  if (write.op === "delete") {
-    sql.holdRevision.run([]);
-    sql.delete.run([path, key]);
-    return null;
-  }
-  const { json, terms, vector } = write;
-  const revision = Number(sql.put.run([path, key, json]).lastInsertRowid);
+  if (ifRevision && (sql.revision.get([path, key]) as [number] | undefined)?.[0] !== ifRevision) return null;
+  const { changes, lastInsertRowid } = (ifRevision === 0 ? sql.putNew : sql.put).run([path, key, json]);
+  if (!changes) return null;
+  const revision = Number(lastInsertRowid);
+  progress.latest = revision;
   if (terms || vector) sql.putSearchable.run([revision, path, vector ? blobOf(vector) : null]);
   if (terms) {
     const scopes = [[], ...space.map((_, depth) => space.slice(0, depth + 1))].map(scopeOf);
     sql.putText.run([BigInt(revision), scopes.join(" "), terms.join(" ")]);
   }
   return revision;
+}
+
+function apply(sql: Statements, write: Write, progress: Progress): WriteResult {
+  if (write.op === "clear") return clear(sql, write, progress.deadline);
+  return write.op === "put" ? put(sql, write, progress) : remove(sql, write, progress);
 }
 
 export async function openBackend(file: string): Promise<Backend> {
@@ -174,8 +186,8 @@ export async function openBackend(file: string): Promise<Backend> {
 
   const commit = (writes: Write[]): WriteResult[] =>
     transaction(db, () => {
-      const deadline = performance.now() + CLEAR_TIME;
-      return writes.map((write) => apply(sql, write, deadline));
+      const progress = { deadline: performance.now() + CLEAR_TIME, latest: 0 };
+      return writes.map((write) => apply(sql, write, progress));
     });
 
   return {

@@ -9,6 +9,16 @@ const halted: Int32Array = workerData;
 let backend: Backend | undefined;
 let lastCommit: Promise<void> = Promise.resolve();
 const underWay = new Set<Promise<void>>();
+const unsent: Reply[] = [];
+
+function flush(): void {
+  if (unsent.length) port.postMessage(unsent.splice(0));
+}
+
+/** The replies of one tick travel together. */
+function send(reply: Reply): void {
+  if (unsent.push(reply) === 1) process.nextTick(flush);
+}
 
 async function perform(method: Method, args: unknown[]): Promise<unknown> {
   if (method !== "open") return backend && Reflect.apply(backend[method], backend, args);
@@ -19,9 +29,9 @@ async function perform(method: Method, args: unknown[]): Promise<unknown> {
 
 async function answer([id, method, args]: Request): Promise<void> {
   try {
-    port.postMessage([id, await perform(method, args)] satisfies Reply);
+    send([id, await perform(method, args)]);
   } catch (error) {
-    port.postMessage([id, undefined, ConclaveError.from(error, "UNAVAILABLE").toJSON()] satisfies Reply);
+    send([id, undefined, ConclaveError.from(error, "UNAVAILABLE").toJSON()]);
   }
 }
 
@@ -30,14 +40,7 @@ function reportHalted(): void {
   Atomics.notify(halted, 0);
 }
 
-process.on("exit", reportHalted);
-port.on("message", async (request: Request | "halt") => {
-  if (request === "halt") {
-    reportHalted();
-    // Sleeps until the process ends, so that no timer calls the backend again.
-    Atomics.wait(halted, 0, 1);
-    return;
-  }
+async function handle(request: Request): Promise<void> {
   const [, method] = request;
   if (method === "commit") {
     // Commits keep their order while one waits for another process's lock. Reads go on meanwhile.
@@ -45,6 +48,7 @@ port.on("message", async (request: Request | "halt") => {
   } else if (method === "close") {
     await Promise.all(underWay);
     await answer(request);
+    flush();
     port.close();
   } else {
     const answering = answer(request);
@@ -52,4 +56,12 @@ port.on("message", async (request: Request | "halt") => {
     await answering;
     underWay.delete(answering);
   }
+}
+
+process.on("exit", reportHalted);
+port.on("message", (message: Request[] | "halt") => {
+  if (message !== "halt") return message.forEach(handle);
+  reportHalted();
+  // Sleeps until the process ends, so that no timer calls the backend again.
+  Atomics.wait(halted, 0, 1);
 });

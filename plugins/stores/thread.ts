@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
+import { IdTable } from "../../protocol/util/id-table.js";
 import { type Backend, type OpenStore, storeFailure, storeOver } from "./backend.js";
 
 export type Method = "open" | "get" | "list" | "search" | "commit" | "close";
@@ -31,9 +32,9 @@ function startThread(): Worker {
 /** Opens a store whose backend, the `openBackend` of `module`, runs on a thread of its own, as its work blocks. */
 export async function openOnThread(module: URL, path: string): Promise<OpenStore> {
   const thread = startThread();
-  const pending = new Map<number, { resolve(result: never): void; reject(error: unknown): void }>();
-  let lastId = 0;
+  const pending = new IdTable<{ resolve(result: never): void; reject(error: unknown): void }>();
   let failure: ConclaveError | undefined;
+  const unsent: Request[] = [];
 
   function fail(cause: Error): void {
     failure ??= storeFailure(path, cause);
@@ -41,23 +42,39 @@ export async function openOnThread(module: URL, path: string): Promise<OpenStore
     pending.clear();
   }
 
-  // The thread keeps the process alive only while a reply is due.
-  function call<T>(method: Method, ...args: unknown[]): Promise<T> {
-    return new Promise((resolve, reject) => {
-      if (failure) throw failure;
-      thread.postMessage([++lastId, method, args] satisfies Request);
-      if (!pending.size) thread.ref();
-      pending.set(lastId, { resolve, reject });
-    });
-  }
-
-  thread.on("message", ([id, result, error]: Reply) => {
+  function settle([id, result, error]: Reply): void {
     const caller = pending.get(id);
     pending.delete(id);
     if (!pending.size) thread.unref();
     if (error) caller?.reject(ConclaveError.from(error));
     else caller?.resolve(result as never);
-  });
+  }
+
+  function send(requests: Request[]): void {
+    try {
+      if (requests.length) thread.postMessage(requests);
+    } catch (error) {
+      // An argument that cannot be cloned fails its own request alone.
+      if (requests.length > 1) for (const request of requests) send([request]);
+      else for (const [id] of requests) settle([id, undefined, ConclaveError.from(error, "INVALID_INPUT").toJSON()]);
+    }
+  }
+
+  const flush = () => send(unsent.splice(0));
+
+  // The thread keeps the process alive only while a reply is due.
+  function call<T>(method: Method, ...args: unknown[]): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (failure) throw failure;
+      if (!pending.size) thread.ref();
+      unsent.push([pending.add({ resolve, reject }), method, args]);
+      // Waking the thread costs more than most reads, so those of one tick travel together.
+      if (method !== "get" && method !== "list") flush();
+      else if (unsent.length === 1) process.nextTick(flush);
+    });
+  }
+
+  thread.on("message", (replies: Reply[]) => replies.forEach(settle));
   thread.on("error", fail).on("exit", () => fail(new Error("its thread has stopped")));
 
   async function close(): Promise<void> {
@@ -76,8 +93,8 @@ export async function openOnThread(module: URL, path: string): Promise<OpenStore
   return storeOver({
     reach: "machine",
     isPipelined: true,
-    get: (...args) => call("get", ...args),
-    list: (...args) => call("list", ...args),
+    get: (space, key) => call("get", [...space], key),
+    list: (space, page) => call("list", [...space], page),
     search: (...args) => call("search", ...args),
     commit: (writes) => call("commit", writes),
     close,

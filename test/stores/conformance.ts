@@ -154,6 +154,18 @@ export function storeConformance(name: string, reach: Reach, open: () => OpenSto
       }
     });
 
+    it("never reuses a revision after conditional deletes among other writes", async () => {
+      const space = fresh();
+      const older = (await store.put(space, "older", 1))!;
+      const [newer] = await Promise.all([
+        store.put(space, "newer", 1),
+        store.delete(space, "older", { ifRevision: older }),
+      ]);
+      await store.delete(space, "newer", { ifRevision: newer! });
+      expect(await store.list(space)).toEqual([]);
+      expect(await store.put(space, "newer", 1)).toBeGreaterThan(newer!);
+    });
+
     it("agrees with a plain list of records on any sequence of writes", async () => {
       const anySpace = fc.array(fc.constantFrom("", "a", "ab"), { maxLength: 2 });
       const step = fc.tuple(

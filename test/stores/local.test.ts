@@ -146,6 +146,14 @@ describe("the sqlite store's database", () => {
     expect(await other.list(["u"])).toMatchObject([{ key: "later" }]);
   });
 
+  it("fails only the read whose key cannot be sent to its thread", async () => {
+    const store = await openSqlite(join(root, "unsendable.db"));
+    onTestFinished(() => store.close());
+    await store.put(["a"], "k", 1);
+    const reads = await Promise.allSettled([store.get(["a"], Symbol() as never), store.get(["a"], "k")]);
+    expect(reads).toMatchObject([{ reason: { code: "INVALID_INPUT" } }, { value: { value: 1 } }]);
+  });
+
   it("is not stopped in the middle of a call when the process exits, which libsql does not survive", async () => {
     const mark = join(root, "mark");
     const backend = `import { writeFileSync } from "node:fs";
@@ -158,7 +166,7 @@ describe("the sqlite store's database", () => {
     const script = `import { openOnThread } from "#plugins/stores/thread.js";
       const module = new URL(${JSON.stringify(`data:text/javascript,${encodeURIComponent(backend)}`)});
       (await openOnThread(module, ${JSON.stringify(mark)})).get([], "k");
-      process.exit();`;
+      setImmediate(() => process.exit());`;
     await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script]);
     expect(readFileSync(mark, "utf8")).toBe("finished");
   });

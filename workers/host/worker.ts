@@ -2,6 +2,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Context, Log } from "../../protocol/plugin/context.js";
 import type { Placement } from "../../protocol/plugin/placement.js";
+import { IdTable } from "../../protocol/util/id-table.js";
 import type { Program } from "../code/program.js";
 import { type GuestFrame, Probe, type Registration } from "../frames.js";
 import { allowance } from "../runners/allowance.js";
@@ -47,7 +48,7 @@ export class Worker {
   readonly heartbeat: Heartbeat;
   private readonly channel: Channel;
   private readonly control: Control;
-  private readonly calls = new Map<number, ActiveCall>();
+  private readonly calls = new IdTable<ActiveCall>();
   private readonly operations: PendingOperations;
   private settings: Settings;
   private own?: Scope;
@@ -56,7 +57,6 @@ export class Worker {
   private stopping?: Promise<void>;
   private wasDismissed = false;
   private wasOutdated = false;
-  private lastId = 0;
   /** The last call that the guest began, if it said so as it died. */
   private lastBegun = Infinity;
 
@@ -114,8 +114,7 @@ export class Worker {
   /** Settles when the guest's code has stopped, or has been killed. Until then its usage counts, even after an abort. */
   call(handler: number, payload: Json, ctx: Context, again: ActiveCall["again"]): Promise<Json> {
     return new Promise((resolve, reject) => {
-      const id = ++this.lastId;
-      this.calls.set(id, { ctx, again, resolve, reject, isAborted: false, hasStreamed: false });
+      const id = this.calls.add({ ctx, again, resolve, reject, isAborted: false, hasStreamed: false });
       this.channel.expect(ctx.deadline);
       this.channel.send(["call", id, handler, payload, fieldsOf(ctx)]);
       // A timer's task runs in the plugin's own context, where listeners would pile up.
@@ -186,7 +185,7 @@ export class Worker {
     // While the worker's event loop still turns, the other calls in it may finish before it is killed.
     for (let canWait = true; canWait; ) {
       const [isResponsive] = await Promise.all([this.heartbeat.answersWithin(grace), wait(grace)]);
-      if (!this.calls.has(id)) return;
+      if (!this.calls.get(id)) return;
       this.state = "retired";
       canWait = isResponsive && this.hasLiveCalls();
     }
@@ -278,7 +277,7 @@ export class Worker {
     this.control.close(this.denial ?? crash);
     // To run a call again would repeat what its caller has already been sent.
     const final = new ConclaveError(crash.code, crash.message);
-    for (const [id, call] of this.calls) {
+    for (const [id, call] of this.calls.entries()) {
       if (id > this.lastBegun && !call.isAborted) call.resolve(call.again());
       else call.reject(this.denial ?? (call.hasStreamed || call.isAborted ? final : crash));
     }
