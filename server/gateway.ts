@@ -1,8 +1,8 @@
-import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { createRequire } from "node:module";
 import { setImmediate } from "node:timers/promises";
 import type { Conclave, ConversationId, RunOptions, RunRecord } from "../index.js";
+import { newRunId } from "../protocol/call/run-id.js";
 import { ConclaveError, isRetryable } from "../protocol/errors.js";
 import type { Description, Result } from "../protocol/plugin/context.js";
 import { holdsStep } from "../protocol/plugin/steps.js";
@@ -159,7 +159,7 @@ export class Gateway {
   async queue(input: unknown, requested: ClientRunOptions, client: Client): Promise<string> {
     const { app } = this;
     const settings = await this.optionsFor(input, requested, client.caller);
-    const { runId = randomUUID(), user, conversation } = settings;
+    const { runId = newRunId(), user, conversation } = settings;
     const options = { ...settings, runId };
     if (app.cluster) {
       this.requireRoom();

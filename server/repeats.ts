@@ -1,6 +1,7 @@
 import { hash, randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import type { Conclave, RunOptions } from "../index.js";
+import { newRunId } from "../protocol/call/run-id.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
 import type { Caller } from "./identity/caller.js";
@@ -71,7 +72,7 @@ export class Repeats {
       // A named run needs no receipt, and identical requests that overlap share one.
       const needsReceipt = !isNamed && this.app.records && identical.size === 0;
       const begin = async (): Promise<ActiveRun> => {
-        const runId = requested.runId ?? randomUUID();
+        const runId = requested.runId ?? newRunId();
         if (needsReceipt) created.receipt = await this.takeReceipt(fingerprint, runId, isSureRepeat);
         const chosen = created.receipt?.runId ?? runId;
         return launch(chosen, chosen !== runId);

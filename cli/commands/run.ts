@@ -1,5 +1,5 @@
-import { randomUUID } from "node:crypto";
 import { type Command, Option } from "commander";
+import { newRunId } from "../../protocol/call/run-id.js";
 import { inputFromText } from "../../server/text-input.js";
 import { readInput, readMessage } from "../input.js";
 import { printNote, printResult } from "../print.js";
@@ -75,7 +75,7 @@ export function register(program: Command): void {
         const describe = (name = agent ?? app.entry) => app.describe(name).catch(() => ({ name }));
         const input =
           typeof given === "string" && options.input === undefined ? await inputFromText(given, describe) : given;
-        const { runId = randomUUID() } = options;
+        const { runId = newRunId() } = options;
         // The run's id is printed before it starts, since a run that is killed cannot say how to resume it.
         if (record ?? app.records) printNote(`run ${runId}`);
         await printResult(await app.run(input, { agent, conversation, user, runId, signal, record }), json);

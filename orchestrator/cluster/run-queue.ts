@@ -1,8 +1,8 @@
-import { randomUUID } from "node:crypto";
 import { AckPolicy, type Consumer, RetentionPolicy } from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
 import { z } from "zod";
 import { failure } from "../../protocol/call/replies.js";
+import { newRunId } from "../../protocol/call/run-id.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Bus } from "../../protocol/nats/bus.js";
 import { JetStream } from "../../protocol/nats/jetstream.js";
@@ -76,7 +76,7 @@ export class RunQueue {
 
   async submit(input: unknown, options: SubmitOptions): Promise<Submitted> {
     const { parts, js, bus } = this;
-    const { runId = randomUUID(), conversation, user, agent = parts.config.entry } = options;
+    const { runId = newRunId(), conversation, user, agent = parts.config.entry } = options;
     const run = { id: runId, conversation, user };
     const timeout = Number.isFinite(options.timeout) ? options.timeout : undefined;
     const refusal = parts.runs.refusal(run, options);

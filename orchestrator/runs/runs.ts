@@ -1,6 +1,6 @@
-import { randomUUID } from "node:crypto";
 import { failure } from "../../protocol/call/replies.js";
 import type { Run } from "../../protocol/call/run.js";
+import { newRunId } from "../../protocol/call/run-id.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Result } from "../../protocol/plugin/context.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
@@ -27,7 +27,7 @@ export class Runs {
 
   start(input: unknown, options: RunOptions): Promise<Result> {
     const { config, launcher, supervisor, replies, threads } = this.deps;
-    const { runId = newId(), conversation, user, claims } = options;
+    const { runId = newRunId(), conversation, user, claims } = options;
     const run: Run = { id: runId, conversation, user, claims };
     const refusal = this.refusal(run, options);
     if (refusal) return Promise.resolve(failure(runId, refusal));
@@ -52,11 +52,6 @@ export class Runs {
     const faulty = !isId(id) ? "runId" : !isId(conversation) ? "conversation" : !isId(user) ? "user" : undefined;
     return faulty && new ConclaveError("INVALID_INPUT", `${faulty} must be text of 1 to ${MAX_ID_LENGTH} characters`);
   }
-}
-
-/** Node builds a UUID from pieces, which take ten times the memory of its text until something joins them. */
-function newId(): string {
-  return randomUUID().toLowerCase();
 }
 
 function isId(id: unknown): boolean {

@@ -15,6 +15,7 @@ import { promisify } from "node:util";
 import Database from "libsql";
 import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { memoryStore } from "#plugins/stores/memory.js";
+import { openSqlite } from "#plugins/stores/sqlite.js";
 import { storeConformance } from "./conformance.js";
 import { open } from "./open.mjs";
 import { processConformance } from "./processes.js";
