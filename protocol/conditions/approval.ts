@@ -40,13 +40,20 @@ export function eitherRule(a: ApprovalRule | undefined, b: ApprovalRule | undefi
   return { when: { any: both.map(({ when = true }) => when) }, expires: expires < Infinity ? expires : undefined };
 }
 
-/** A path starts at a field of the input, or at `input` for the whole of it. */
+/**
+ * A path starts at a field of the input, or at `input` for the whole of it. The sender may add a field named `input`,
+ * so the condition holds if it does under either reading.
+ */
 function compile(when: Json, reportProblem: ReportProblem): Reader<boolean> {
-  const reader =
+  const field =
     (name: string): Reader =>
     ({ input }) => {
       if (isJsonObject(input) && Object.hasOwn(input, name)) return (input as JsonObject)[name] as Json;
       return name === "input" ? input : null;
     };
-  return compileCondition(when, { has: () => false, reader, reportProblem, refusesBlanks: true }, ["when"]);
+  const whole = (name: string): Reader => (name === "input" ? ({ input }) => input : field(name));
+  const scope = { has: () => false, refusesBlanks: true };
+  const asField = compileCondition(when, { ...scope, reader: field, reportProblem }, ["when"]);
+  const asWhole = compileCondition(when, { ...scope, reader: whole, reportProblem: () => {} }, ["when"]);
+  return (values) => asField(values) || asWhole(values);
 }

@@ -153,6 +153,11 @@ describe("an approval", () => {
     expect(((await app.run(input)) as any).error?.code).toBe(code);
   });
 
+  test("is not escaped through a field named input", async () => {
+    const app = await shop({ when: { "input.amount": { gt: 100 } } });
+    expect(await app.run({ amount: 400, input: { amount: 1 } })).toMatchObject({ error: { code: "PAUSED" } });
+  });
+
   test("with a faulty condition stops the start", async () => {
     await expect(shop({ when: { amount: { over: 100 } } })).rejects.toThrow("must be one of eq");
   });
