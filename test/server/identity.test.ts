@@ -155,6 +155,40 @@ test("the same request from another customer never meets an abandoned run, or ca
   expect((await ada.call("/v1/runs", { input: "hi" })).body).toMatchObject({ runId: running!.id, output: "ada" });
 });
 
+test("a run that staff cancel stays cancelled when its customer sends it again, until staff resume it", async () => {
+  const [slow, pay] = [held(), vi.fn(echo)];
+  const { ada, sam } = await servedWithAuth(stages(slow.use, pay));
+  const send = () => ada.call("/v1/runs", { input: "refund" }, { "idempotency-key": "k" });
+  const first = send();
+  await slow.entered;
+  const { id } = (await ada.call("/v1/runs/k")).body;
+  await sam.call(`/v1/runs/${id}/cancel`, {});
+  await first;
+  slow.release.open();
+  expect(await send()).toMatchObject({ status: 409, body: { runId: id, error: { code: "CANCELLED" } } });
+  expect(pay).not.toHaveBeenCalled();
+  expect((await sam.call(`/v1/runs/${id}/resume`, {})).body.output).toBe("refund");
+});
+
+test.each([
+  ["sam", "cancelled"],
+  ["operator", "cancelled"],
+  ["ada", "done"],
+] as const)("an abandoned request with no key is cancelled by %s, and once repeated is %s", async (who, status) => {
+  const slow = held();
+  const { app, ...clients } = await servedWithAuth(stages(slow.use));
+  const leave = new AbortController();
+  const abandoned = clients.ada.send("/v1/runs", { input: "refund" }, {}, leave.signal).catch(() => {});
+  await slow.entered;
+  leave.abort();
+  await abandoned;
+  const { id } = (await app.runs.list()).runs[0]!;
+  await clients[who].call(`/v1/runs/${id}/cancel`, {});
+  slow.release.open();
+  expect((await clients.ada.call("/v1/runs", { input: "refund" })).body.runId).toBe(id);
+  expect((await app.runs.get(id)).status).toBe(status);
+});
+
 test("staff decide approvals, in their own name, and never their own", async () => {
   const { app, ada, sam, operator } = await servedWithAuth(stages({ use: echo, approval: true }));
   const pause = async ({ call }: typeof ada) => `/v1/runs/${(await call("/v1/runs", { input: 1 })).body.runId}/approve`;
