@@ -18,7 +18,7 @@ type Fields = Record<string, unknown>;
 export const STORE = "store";
 
 /** The grants that the orchestrator enforces, and so hold in every placement. */
-const HOST_GRANTS = ["call", "events", "store"];
+const HOST_GRANTS = ["call", "events", "store", "provide"];
 
 export type Code = { builtin: string } | { object: AnyPlugin } | Located;
 

@@ -30,6 +30,7 @@ export const Permissions = z
     call: names,
     events: names.describe("The core's events about users that it may hear"),
     store: names.describe("Spaces besides its own, such as users/$user; it needs call: [store] too"),
+    provide: names.describe("Services that it may provide besides the one with its own name"),
     addons: z.boolean().describe("Native addons, inside the sandbox"),
     spawn: z.boolean(),
   })

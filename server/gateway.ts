@@ -195,7 +195,9 @@ export class Gateway {
   async cancel(named: string, caller: Caller): Promise<string> {
     // The note comes first, since the customer may repeat the request as soon as the run has stopped.
     if (hasRole(caller, "staff")) {
-      await noteStaffCancel(this.app, named).catch((err) => this.app.log.error({ err }, "could not note a cancellation"));
+      await noteStaffCancel(this.app, named).catch((err) =>
+        this.app.log.error({ err }, "could not note a cancellation"),
+      );
     }
     const ids = [named, runIdFor(caller, named)];
     const results = await this.activeRuns.stop((run) => ids.includes(run.id) && mayRead(caller, run));

@@ -252,6 +252,7 @@ export const Plugin = named(
         call: names,
         events: names,
         store: names,
+        provide: names,
         network: z.union([z.boolean(), names]),
         addons: z.boolean(),
         spawn: z.boolean(),

@@ -27,7 +27,8 @@ export async function runPlugin<T = Json>(
   input?: unknown,
   { config, callees = {}, settings, ...options }: RunPluginOptions = {},
 ): Promise<PluginRun<T>> {
-  const grants = typeof plugin === "string" && { permissions: { call: Object.keys(callees) } };
+  // The plugin does not have its usual name here, so the service of that name needs a grant.
+  const grants = typeof plugin === "string" && { permissions: { call: Object.keys(callees), provide: ["*"] } };
   const app = await createConclave({
     store: "memory",
     discover: { packages: false },

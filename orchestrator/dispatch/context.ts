@@ -51,7 +51,7 @@ import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
 import type { Describer } from "./describer.js";
 import type { Emission, Events } from "./events.js";
-import { eventDenial, isGranted, mayCall, requireCall } from "./grants.js";
+import { eventDenial, isGranted, mayCall, requireCall, requireProvide } from "./grants.js";
 import { findJournal, journalOf } from "./journal/journal.js";
 import type { CallKind, Requests } from "./requests.js";
 import { runState } from "./run-state.js";
@@ -307,6 +307,7 @@ export class PluginContext implements HostContext {
 
   provide(name: string, service: Service): Dispose {
     checkService(name, service);
+    requireProvide(this.#version, name);
     const provider = this.#deps.registry.providerOf(name);
     if (provider !== undefined && provider !== this.name) {
       throw new ConclaveError("CONFLICT", `the service name "${name}" belongs to "${provider}"`);

@@ -55,6 +55,13 @@ export function eventDenial(entry: Entry, event: string): ConclaveError | undefi
   return denial(entry, `hear "${event}"`, "events", event).error;
 }
 
+/** Whoever provides a service receives its calls, so any name but the plugin's own needs a grant. */
+export function requireProvide({ entry }: Version, service: string): void {
+  const isOwn = service === entry.name || service.startsWith(`${entry.name}#`);
+  if (isOwn || seesAllUsers(entry) || entry.permissions?.provide.some((grant) => glob(grant).test(service))) return;
+  throw denial(entry, `provide the service "${service}"`, "provide", service).error;
+}
+
 /** Keeps a call to the store within the plugin's own space for this run, and the spaces that it is granted. */
 export function requireSpace(version: Version, run: Owner & { id: string }, method: string, args: unknown): void {
   const { entry } = version;

@@ -8,12 +8,14 @@ export interface Permissions {
   /** All of it, none, or TCP to these hosts. */
   network: boolean | string[];
   env: string[];
-  /** The plugins and services it may drive, as names or globs. The orchestrator enforces this and the next two. */
+  /** The plugins and services it may drive, as names or globs. The orchestrator enforces this and the next three. */
   call: string[];
   /** The core's events about users that it may hear, as names or globs. */
   events: string[];
   /** The store's spaces that it may use besides its own, as paths such as `users/$user`. */
   store: string[];
+  /** The services that it may provide besides the one with its own name, as names or globs. */
+  provide: string[];
   /** Native addons, inside the sandbox. */
   addons: boolean;
   spawn: boolean;
@@ -27,6 +29,7 @@ export const NO_PERMISSIONS: Permissions = {
   call: [],
   events: [],
   store: [],
+  provide: [],
   addons: false,
   spawn: false,
 };

@@ -187,7 +187,8 @@ describe.each(["inline", "thread", "process", "wasm"])("a plugin placed %s", (is
         return [await maths.add(1, 2), await maths.add(1), await maths.none().catch((error: any) => error.code)];
       },
     };
-    const { run, app, logs } = await startPlugins({ "p.js": code }, { p: placed("./p.js"), other: { use: other } });
+    const p = placed("./p.js", { permissions: { call: ["*"], provide: ["maths"] } });
+    const { run, app, logs } = await startPlugins({ "p.js": code }, { p, other: { use: other } });
     expect((await run("other")).output).toEqual([3, 11, "NOT_FOUND"]);
     await until(async () => (await run("p")).output.ticks === 2);
     expect((await run("p")).output).toEqual({ pings: [[7, "other"]], ticks: 2, now: 12 });

@@ -7,6 +7,7 @@ const FILES = {
     const note = (event) => [event, (payload) => heard.push([event, payload.input ?? payload.output ?? payload.user])];
     const events = ["message.received", "reply.ready", "data.forgotten"];
     export default { on: Object.fromEntries(events.map(note)), execute: () => heard };`,
+  "db.js": `export default { setup: (ctx) => void ctx.provide("db", { save: () => ctx.name }) };`,
   "notes.js": `export default ([method, ...args], ctx) => ctx.service("store")[method](...args);`,
 };
 const ann = { user: "ann", conversation: "c1" };
@@ -36,6 +37,17 @@ describe.each(["inline", "thread", "process", "wasm"])("%s", (isolation) => {
     expect(logs.map(({ msg }) => msg)).toContain(
       '"ear" may not hear "message.received"; to allow it, add to plugins.ear: permissions: { events: ["message.received"] }',
     );
+  });
+
+  test("a plugin provides a service only under its own name or a granted one", async () => {
+    const main = (_: unknown, ctx: any) => ctx.service("db").save("my card");
+    const serve = (name: string, permissions: object) =>
+      startPlugins(FILES, { [name]: { use: "./db.js", isolation, permissions }, main });
+    const { run, logs } = await serve("other", {});
+    expect((await run("main")).error?.code).toBe("NOT_FOUND");
+    expect(logs.map(({ msg }) => msg).join()).toContain('add to plugins.other: permissions: { provide: ["db"] }');
+    expect((await (await serve("other", { provide: ["db"] })).run("main")).output).toBe("other");
+    expect((await (await serve("db", {})).run("main")).output).toBe("db");
   });
 
   test.each(["store", "*"])("call: [%s] opens only its own space for this run", async (grant) => {
