@@ -11,6 +11,9 @@ const WORST_EXPANSION = 6;
 
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.eE+-]*/g;
 
+/** V8 makes this check free inside a `for...in`, and then finds each value with no lookup. */
+const { hasOwnProperty } = Object.prototype;
+
 class Unfit extends Error {
   readonly path: (string | number)[] = [];
 }
@@ -66,7 +69,8 @@ class Copier {
     const copy: JsonObject = {};
     let key = "";
     try {
-      for (key of Object.keys(fields)) {
+      for (key in fields) {
+        if (!hasOwnProperty.call(fields, key)) continue;
         const field = fields[key];
         if (field === undefined) continue;
         this.size += key.length + 1;
@@ -91,6 +95,7 @@ function tooLarge(limit: number): ConclaveError {
  * string and `undefined` is dropped; what JSON would lose (a BigInt, NaN, a Map, a function) is refused with `code`.
  */
 export function copyJson(value: unknown, code: ErrorCode = "INVALID_INPUT", limit = DEFAULT_MAX_PAYLOAD): Json {
+  if (typeof value === "string" && (value.length + 1) * WORST_EXPANSION <= limit) return value;
   const copier = new Copier(limit);
   let copy: Json;
   try {
