@@ -12,7 +12,7 @@ const WORST_EXPANSION = 6;
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.eE+-]*/g;
 
 /** V8 makes this check free inside a `for...in`, and then finds each value with no lookup. */
-const { hasOwnProperty } = Object.prototype;
+const isOwn = Object.prototype.hasOwnProperty;
 
 class Unfit extends Error {
   readonly path: (string | number)[] = [];
@@ -70,7 +70,7 @@ class Copier {
     let key = "";
     try {
       for (key in fields) {
-        if (!hasOwnProperty.call(fields, key)) continue;
+        if (!isOwn.call(fields, key)) continue;
         const field = fields[key];
         if (field === undefined) continue;
         this.size += key.length + 1;

@@ -1,3 +1,5 @@
+import { ConclaveError } from "../../protocol/errors.js";
+import { type Awaitable, andThen } from "../../protocol/util/awaitable.js";
 import { namedOption } from "./clarify.js";
 import { consult } from "./consult.js";
 import type { ConversationState, Pending } from "./conversation.js";
@@ -6,9 +8,23 @@ import { messageOf } from "./input.js";
 import type { Message } from "./mail/message.js";
 import type { Classification, RouterContext } from "./routes.js";
 
-/** The cascade: an answer to the router's question, then the rules and the classifier, then a question or the model. */
-export async function choose(message: Message, state: ConversationState, ctx: RouterContext): Promise<Decision> {
-  const classification = await ctx.self.read(message, state.active, ctx);
+/** Throws if nobody takes the message, and the customer is not to be asked. */
+export function choose(message: Message, state: ConversationState, ctx: RouterContext): Awaitable<Decision> {
+  const chosen = andThen(ctx.self.read(message, state.active, ctx), (read) => cascade(message, read, state, ctx));
+  return andThen(chosen, (choice) => {
+    if (choice.agent !== null || choice.offered) return choice;
+    ctx.setDetails(choice);
+    throw unrouted(choice, ctx.name);
+  });
+}
+
+/** An answer to the router's question comes first, then the rules and the classifier, then a question or the model. */
+function cascade(
+  message: Message,
+  classification: Classification,
+  state: ConversationState,
+  ctx: RouterContext,
+): Awaitable<Decision> {
   if (state.pending) return answered(message, classification, state.pending, state, ctx);
   const { offered, ranking } = classification;
   if (!offered) return settle(message.withContext ?? message.written, classification, state, ctx);
@@ -20,7 +36,7 @@ function settle(
   classification: Classification,
   state: ConversationState,
   ctx: RouterContext,
-): Decision | Promise<Decision> {
+): Awaitable<Decision> {
   const { model } = ctx.config;
   if (classification.sure || model === undefined) return classification.decision;
   return consult(model, text, classification, state, ctx);
@@ -46,4 +62,9 @@ async function answered(
   const written = `${clarified}\n${answer.written}`;
   const together = await ctx.self.read({ unquoted: [], written }, undefined, ctx);
   return { ...(await settle(written, together, state, ctx)), clarified };
+}
+
+function unrouted({ label, confidence }: Decision, router: string): ConclaveError {
+  const best = label === null ? "" : ` (the best guess is "${label}", with confidence ${confidence.toFixed(2)})`;
+  return new ConclaveError("NOT_FOUND", `no route takes this message${best}, and "${router}" has no fallback`);
 }

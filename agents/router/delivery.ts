@@ -31,13 +31,8 @@ export class Delivery {
       reply = await this.call(next, this.history());
     }
     // A reader who has seen another agent's text would otherwise take that for the answer.
-    if (
-      this.hasStreamed.includes(true) &&
-      !this.hasStreamed[this.path.length - 1] &&
-      typeof reply.output === "string"
-    ) {
-      await this.ctx.write(reply.output);
-    }
+    const isUnseen = this.hasStreamed.length > 0 && !this.hasStreamed[this.path.length - 1];
+    if (isUnseen && typeof reply.output === "string") await this.ctx.write(reply.output);
     if (Object.keys(reply.details).length > 0) this.ctx.setDetails({ inner: reply.details });
     if (reply.details.human === true) this.ctx.setDetails({ human: true });
     return reply.output;
@@ -45,11 +40,13 @@ export class Delivery {
 
   private call(agent: string, history: Utterance[] | undefined): Promise<Reply> {
     const turn = this.path.push(agent) - 1;
-    const relay = (chunk: Chunk): Promise<void> => {
-      if (chunk.type === "text") this.hasStreamed[turn] = true;
-      return this.ctx.write(chunk);
-    };
-    return this.ctx.ask(agent, this.input, { history, takesOver: turn > 0, stream: this.ctx.streaming && relay });
+    const stream = this.ctx.streaming && ((chunk: Chunk) => this.relay(chunk, turn));
+    return this.ctx.ask(agent, this.input, { history, takesOver: turn > 0, stream });
+  }
+
+  private relay(chunk: Chunk, turn: number): Promise<void> {
+    if (chunk.type === "text") this.hasStreamed[turn] = true;
+    return this.ctx.write(chunk);
   }
 
   private history(): Utterance[] | undefined {

@@ -1,4 +1,3 @@
-import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Utterance } from "../../protocol/plugin/context.js";
 import { isMultipart } from "../../protocol/plugin/parts.js";
@@ -9,7 +8,6 @@ import { questionFor } from "./clarify.js";
 import { type RouterConfig, routerConfig } from "./config.js";
 import { type ConversationState, recall, remember } from "./conversation.js";
 import { Trainer } from "./corrections/trainer.js";
-import type { Decision } from "./decision.js";
 import { Delivery } from "./delivery.js";
 import { suppliesId } from "./follow-up.js";
 import { messageOf } from "./input.js";
@@ -39,12 +37,7 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const message = messageOf(input, ctx.config.field);
     const said = isMultipart(input) ? input : message.text;
     const state: ConversationState = ctx.conversation !== undefined || ctx.history ? await recall(ctx) : {};
-    const route = async (): Promise<Decision> => {
-      const choice = await choose(message, state, ctx);
-      if (choice.agent !== null || choice.offered) return choice;
-      ctx.setDetails(choice);
-      throw unrouted(choice, ctx.name);
-    };
+    const route = () => choose(message, state, ctx);
     // A resumed run keeps its route even if the examples have changed, unless the route was removed from the config.
     const earlier = await ctx.decide("route", route);
     const decision = earlier.agent === null || ctx.self.has(earlier.agent) ? earlier : await route();
@@ -76,8 +69,3 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     return output;
   },
 });
-
-function unrouted({ label, confidence }: Decision, router: string): ConclaveError {
-  const best = label === null ? "" : ` (the best guess is "${label}", with confidence ${confidence.toFixed(2)})`;
-  return new ConclaveError("NOT_FOUND", `no route takes this message${best}, and "${router}" has no fallback`);
-}

@@ -1,6 +1,7 @@
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
 import { PatternRunner } from "../../protocol/patterns/runner.js";
 import type { Context } from "../../protocol/plugin/context.js";
+import { type Awaitable, andThen } from "../../protocol/util/awaitable.js";
 import { type ActiveRoute, ActiveRoutes } from "./active-routes.js";
 import { plausibleDesks } from "./clarify.js";
 import type { Prediction } from "./classifier/classifier.js";
@@ -51,12 +52,19 @@ export class Routes {
     return Object.hasOwn(this.config.routes, agent) || agent === this.config.fallback;
   }
 
-  async read(message: Message, active: ActiveRoute | undefined, ctx: Context): Promise<Classification> {
-    for (const text of message.unquoted) {
-      const run = this.runner.run(text, ctx);
-      const rule = this.rules[typeof run === "number" ? run : await run];
-      if (rule) return rule.classification;
-    }
+  read(message: Message, active: ActiveRoute | undefined, ctx: Context): Awaitable<Classification> {
+    return andThen(this.matchRule(message.unquoted, ctx), (ruled) => ruled ?? this.classify(message, active, ctx));
+  }
+
+  private matchRule(texts: string[], ctx: Context, at = 0): Awaitable<Classification | undefined> {
+    if (at === texts.length) return undefined;
+    const matched = this.runner.run(texts[at] as string, ctx);
+    return andThen(matched, (rule) =>
+      rule < 0 ? this.matchRule(texts, ctx, at + 1) : this.rules[rule]?.classification,
+    );
+  }
+
+  private async classify(message: Message, active: ActiveRoute | undefined, ctx: Context): Promise<Classification> {
     const { written, withContext } = message;
     const { learnt } = this;
     if (!learnt) return this.undecided(written, active, []);

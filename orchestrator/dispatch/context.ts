@@ -46,6 +46,7 @@ import { logOf } from "../../protocol/plugin/log.js";
 import { serviceClient } from "../../protocol/plugin/service.js";
 import { WaitRequests } from "../../protocol/plugin/wait-requests.js";
 import type { Period, QuestionOptions, SleepOptions, WaitRequest } from "../../protocol/plugin/waits.js";
+import { isThenable } from "../../protocol/util/awaitable.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
@@ -177,7 +178,9 @@ export class PluginContext implements HostContext {
   async decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T> {
     const key = checkDecision(name, choose);
     const earlier = this.#call && findJournal(this.#call.run) && (await this.decided(key));
-    return (earlier === undefined ? this.noteDecision(key, await choose()) : earlier) as T;
+    if (earlier !== undefined) return earlier as T;
+    const chosen = choose();
+    return this.noteDecision(key, isThenable(chosen) ? await chosen : chosen) as T;
   }
 
   async decided(name: string): Promise<Json | undefined> {
@@ -385,14 +388,15 @@ bindOnRead(PluginContext);
 /** The output of the call that `send` makes, or its error. A failure that nobody awaits does not end the process. */
 function outputOf<T>(send: (deliver: (call: Call) => void) => void): Promise<T> {
   const promise = new Promise<T>((resolve, reject) => {
-    const fail = (error: unknown) => {
+    const settle = ({ error, output }: { error: unknown; output?: Json }) => {
+      if (!error) return resolve(output as T);
       queueMicrotask(() => forgettable(promise));
       reject(error);
     };
     try {
-      send(({ error, output }) => (error ? fail(error) : resolve(output as T)));
+      send(settle);
     } catch (error) {
-      fail(error);
+      settle({ error });
     }
   });
   return promise;

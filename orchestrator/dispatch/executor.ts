@@ -5,6 +5,7 @@ import { copyJson, type Json } from "../../protocol/json.js";
 import type { Context } from "../../protocol/plugin/context.js";
 import type { Instance } from "../../protocol/plugin/instance.js";
 import { invokeService } from "../../protocol/plugin/service.js";
+import { isThenable } from "../../protocol/util/awaitable.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Retirements } from "../lifecycle/retirements.js";
@@ -100,10 +101,6 @@ export class Executor {
     slot.leave(version);
     this.deps.retirements.check();
   }
-}
-
-function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as PromiseLike<unknown> | undefined)?.then === "function";
 }
 
 /** Runs `execute`, an event handler or a service's method. */

@@ -23,8 +23,6 @@ export class Launcher {
     const { config, dispatcher, events } = this.deps;
     const { agent = config.entry, timeout, deadline, signal } = options;
     if (this.deps.isRehearsal) run.isRehearsal = true;
-    // A plugin that hears these events may pass them on to customers.
-    const isHeard = (event: string) => !run.isRehearsal && events.has(event);
     const tool = dispatcher.address(options.desk ?? agent);
     const request: CallRequest = {
       run,
@@ -40,17 +38,22 @@ export class Launcher {
     return new Promise((resolve) => {
       const call = new Call(request, () => {
         const result = resultOf(call);
-        if (isHeard("reply.ready")) events.announce("reply.ready", () => ({ agent, ...result }), run);
+        if (this.isHeard("reply.ready", run)) events.announce("reply.ready", () => ({ agent, ...result }), run);
         resolve(result);
       });
       if (timeout !== undefined) call.clock.limit(timeout);
       if (deadline !== undefined) call.clock.limit(deadline - call.clock.startedAt);
       options.onLaunch?.();
       if (signal) cancelOn(signal, call);
-      if (isHeard("message.received")) {
+      if (this.isHeard("message.received", run)) {
         events.announce("message.received", () => ({ agent, runId: run.id, input }), run);
       }
       dispatcher.send(call);
     });
+  }
+
+  /** A plugin that hears these events may pass them on to customers, so a rehearsal has none. */
+  private isHeard(event: string, run: Run): boolean {
+    return !run.isRehearsal && this.deps.events.has(event);
   }
 }

@@ -76,7 +76,9 @@ export class Call {
   #runningAt: number | undefined;
   #endedAt: number | undefined;
   #servedBy: object | undefined;
-  #terms: Terms | undefined;
+  #approval: ApprovalOptions | undefined;
+  #budget: Budget | undefined;
+  #isEffectful = false;
   #key: string | undefined;
   #traceparent: string | undefined;
   #output: Json = null;
@@ -131,21 +133,21 @@ export class Call {
     return this.#servedBy;
   }
   get approval(): boolean {
-    return Boolean(this.request.approval || this.#terms?.approval);
+    return Boolean(this.request.approval || this.#approval);
   }
   /** What the sender and the callee's config ask of its approval. The earlier expiry counts. */
   get approvalOptions(): ApprovalOptions {
     const asked: ApprovalOptions = Object(this.request.approval);
-    const expires = Math.min(asked.expires ?? Infinity, this.#terms?.approval?.expires ?? Infinity);
+    const expires = Math.min(asked.expires ?? Infinity, this.#approval?.expires ?? Infinity);
     return { schema: asked.schema, expires: expires < Infinity ? expires : undefined };
   }
   get budget(): Budget | undefined {
-    const [asked, own] = [this.request.budget, this.#terms?.budget];
+    const [asked, own] = [this.request.budget, this.#budget];
     return asked && own ? tighter(asked, own) : (asked ?? own);
   }
   /** Its callee is not idempotent. */
   get isEffectful(): boolean {
-    return this.#terms?.isEffectful === true;
+    return this.#isEffectful;
   }
   /** Names it in the journal, the same on every try. */
   get key(): string | undefined {
@@ -184,8 +186,10 @@ export class Call {
     this.#tracker = tracker;
   }
 
-  admit(terms: Terms): void {
-    this.#terms = terms;
+  admit({ approval, budget, isEffectful }: Terms): void {
+    this.#approval = approval;
+    this.#budget = budget;
+    this.#isEffectful = isEffectful;
   }
 
   /** Gives it a key, or with no argument a random one unless it has one. */

@@ -87,10 +87,11 @@ export function checkChunk(chunk: unknown, limit: number): Chunk {
 
 /** A call's details after `setDetails(added)`. A field that is set to undefined is removed. */
 export function mergeDetails(details: JsonObject | undefined, added: object, limit: number): JsonObject {
-  if (added != null && Object.prototype.toString.call(added) !== "[object Object]") {
+  const isPlain = added?.constructor === Object;
+  if (!isPlain && added != null && Object.prototype.toString.call(added) !== "[object Object]") {
     throw new ConclaveError("INVALID_OUTPUT", "details must be an object");
   }
-  return copyJson({ ...details, ...added }, "INVALID_OUTPUT", limit) as JsonObject;
+  return copyJson(isPlain && !details ? added : { ...details, ...added }, "INVALID_OUTPUT", limit) as JsonObject;
 }
 
 export function checkSpend(spend: Spend): Spend {

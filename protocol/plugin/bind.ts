@@ -7,7 +7,7 @@ export function bindOnRead({ prototype }: { prototype: object }): void {
     if (name === "constructor" || typeof method !== "function") continue;
     Object.defineProperty(prototype, name, {
       get(this: object) {
-        return method.bind(this);
+        return (...args: unknown[]) => method.apply(this, args);
       },
     });
   }

@@ -38,7 +38,7 @@ function withoutOpening(lines: string[]): string[] {
 
 /** "Hi team, my card is lost" loses two words, and "Hi my card is lost, sorry" none. */
 export function withoutGreeting(line: string): string {
-  const [hello] = HELLO.exec(line) ?? [];
+  const hello = HELLO.exec(line)?.[0];
   if (!hello) return line;
   const rest = line.slice(hello.length);
   const [greeted, names = ""] = /^([^,!:，！：]{0,50})(?:[,!:，！：]+\s*|$)/.exec(rest) ?? [];
