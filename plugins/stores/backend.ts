@@ -98,17 +98,19 @@ export function storeOver(backend: Backend): OpenStore {
     committers.add(committer);
   }
 
-  function enqueue(write: Write): Promise<WriteResult> {
+  /** If `make` throws, that write alone fails. */
+  function enqueue(make: () => Write): Promise<WriteResult> {
     return new Promise((resolve, reject) => {
-      waiting.push({ write, resolve, reject });
+      waiting.push({ write: make(), resolve, reject });
       schedule();
     });
   }
 
   async function clearInPieces(space: Space): Promise<void> {
-    for (let through = await enqueue({ op: "clear", space }); through !== null; ) {
+    for (let through = await enqueue(() => ({ op: "clear", space })); through !== null; ) {
       await sleep(CLEAR_PAUSE);
-      through = await enqueue({ op: "clear", space, through });
+      const rest: Write = { op: "clear", space, through };
+      through = await enqueue(() => rest);
     }
   }
 
@@ -117,13 +119,11 @@ export function storeOver(backend: Backend): OpenStore {
     await backend.close();
   }
 
-  function add(write: Write): Promise<WriteResult> {
+  /** A bad write is refused here, or it would fail the other writes of its group. */
+  function checked(ifRevision: number | undefined): number | undefined {
     open();
-    // A bad write is refused here, or it would fail the other writes of its group.
-    if (write.op !== "clear" && write.ifRevision !== undefined && !Number.isSafeInteger(write.ifRevision)) {
-      throw new ConclaveError("INVALID_INPUT", "ifRevision must be a whole number");
-    }
-    return enqueue(write);
+    if (ifRevision === undefined || Number.isSafeInteger(ifRevision)) return ifRevision;
+    throw new ConclaveError("INVALID_INPUT", "ifRevision must be a whole number");
   }
 
   return {
@@ -142,10 +142,13 @@ export function storeOver(backend: Backend): OpenStore {
       });
       return rows.map(storedOf);
     },
-    put: async (space, key, value, options) =>
-      add({ op: "put", space: [...space], key, ifRevision: options?.ifRevision, ...contentOf(value, options) }),
+    put: (space, key, value, options) =>
+      enqueue(() => {
+        const { json, terms, vector } = contentOf(value, options);
+        return { op: "put", space: [...space], key, ifRevision: checked(options?.ifRevision), json, terms, vector };
+      }),
     async delete(space, key, options) {
-      await add({ op: "delete", space: [...space], key, ifRevision: options?.ifRevision });
+      await enqueue(() => ({ op: "delete", space: [...space], key, ifRevision: checked(options?.ifRevision) }));
     },
     async clear(space) {
       open();

@@ -2,11 +2,11 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { HOME } from "../../protocol/util/home.js";
-import { type OpenStore, provideStore } from "./backend.js";
+import { type OpenStore, provideStore, storeOver } from "./backend.js";
 import { openOnThread } from "./thread.js";
 
-export function openFileStore(folder: string): Promise<OpenStore> {
-  return openOnThread(new URL("./file-backend.js", import.meta.url), folder);
+export async function openFileStore(folder: string): Promise<OpenStore> {
+  return storeOver(await openOnThread(new URL("./file-backend.js", import.meta.url), folder));
 }
 
 export default definePlugin({

@@ -45,15 +45,15 @@ export class DiskGuard {
     }
   }
 
-  write<T>(writes: Write[], commit: (writes: Write[]) => T): T {
+  write<T>(writes: Write[], commit: () => T): T {
     try {
-      if (this.reserveFor(writes)) return commit(writes);
+      if (this.reserveFor(writes)) return commit();
     } catch (error) {
       if (!isDiskFull(error)) throw error;
     }
     return this.withReserve(() => {
       const hasPuts = writes.some(({ op }) => op === "put");
-      const outcomes = hasPuts ? this.withinRoom(() => commit(writes)) : this.deleting(() => commit(writes));
+      const outcomes = hasPuts ? this.withinRoom(commit) : this.deleting(commit);
       this.tidy();
       return outcomes;
     });
@@ -78,7 +78,8 @@ export class DiskGuard {
     }
   }
 
-  private reserveFor(writes: Write[]): boolean {
+  /** Grows the reserve to cover these writes, and returns whether there was room. */
+  reserveFor(writes: Write[]): boolean {
     let size = 0;
     for (const write of writes) size += write.op === "put" ? write.json.length : 0;
     this.unchecked += size + WRITE_COST * writes.length;

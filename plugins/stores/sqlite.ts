@@ -2,11 +2,13 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { HOME } from "../../protocol/util/home.js";
-import { type OpenStore, provideStore } from "./backend.js";
+import { type OpenStore, provideStore, storeOver } from "./backend.js";
+import { withShortcut } from "./sqlite-shortcut.js";
 import { openOnThread } from "./thread.js";
 
-export function openSqlite(file: string): Promise<OpenStore> {
-  return openOnThread(new URL("./sqlite-backend.js", import.meta.url), file);
+export async function openSqlite(file: string): Promise<OpenStore> {
+  const thread = await openOnThread(new URL("./sqlite-backend.js", import.meta.url), file);
+  return storeOver(withShortcut(thread, file));
 }
 
 export default definePlugin({

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
 import { IdTable } from "../../protocol/util/id-table.js";
-import { type Backend, type OpenStore, storeFailure, storeOver } from "./backend.js";
+import { type Backend, storeFailure } from "./backend.js";
 
 export type Method = "open" | "get" | "list" | "search" | "commit" | "close";
 export type Request = [id: number, method: Method, args: unknown[]];
@@ -29,8 +29,8 @@ function startThread(): Worker {
   return thread.on("exit", () => halts.delete(halt));
 }
 
-/** Opens a store whose backend, the `openBackend` of `module`, runs on a thread of its own, as its work blocks. */
-export async function openOnThread(module: URL, path: string): Promise<OpenStore> {
+/** Runs a backend, the `openBackend` of `module`, on a thread of its own, as its work blocks. */
+export async function openOnThread(module: URL, path: string): Promise<Backend> {
   const thread = startThread();
   const pending = new IdTable<{ resolve(result: never): void; reject(error: unknown): void }>();
   let failure: ConclaveError | undefined;
@@ -90,7 +90,7 @@ export async function openOnThread(module: URL, path: string): Promise<OpenStore
     await close();
     throw error;
   });
-  return storeOver({
+  return {
     reach: "machine",
     isPipelined: true,
     get: (space, key) => call("get", [...space], key),
@@ -98,5 +98,5 @@ export async function openOnThread(module: URL, path: string): Promise<OpenStore
     search: (...args) => call("search", ...args),
     commit: (writes) => call("commit", writes),
     close,
-  } satisfies Backend);
+  };
 }

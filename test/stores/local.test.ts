@@ -147,6 +147,34 @@ describe("the sqlite store's database", () => {
     expect(await other.list(["u"])).toMatchObject([{ key: "later" }]);
   });
 
+  it("waits for another writer's lock without holding the host, after a long series of lone writes", async () => {
+    const path = join(root, "lone.db");
+    const store = await openSqlite(path);
+    onTestFinished(() => store.close());
+    const revisions = [];
+    for (let n = 0; n < 600; n++) revisions.push(await store.put(["a"], `k${n}`, n, { ifRevision: 0 }));
+    expect((await store.list(["a"])).map(({ revision }) => revision)).toEqual(revisions);
+
+    const holder = new Database(path);
+    holder.exec("BEGIN IMMEDIATE");
+    const first = store.put(["a"], "late", "first");
+    await store.get(["a"], "k0");
+    await store.get(["a"], "k1");
+    holder.exec("COMMIT");
+    await Promise.all([first, store.put(["a"], "late", "second")]);
+    holder.close();
+    expect(await store.get(["a"], "late")).toMatchObject({ value: "second" });
+  });
+
+  it("keeps its log bounded through a long series of lone writes", async () => {
+    const path = join(root, "log.db");
+    const store = await openSqlite(path);
+    onTestFinished(() => store.close());
+    // These fill 70 MB of log, and a checkpoint is due at 33 MB.
+    for (let n = 0; n < 6000; n++) await store.put(["a"], `k${n}`, "x".repeat(4000));
+    expect(statSync(`${path}-wal`).size).toBeLessThan(45e6);
+  });
+
   it("fails only the read whose key cannot be sent to its thread", async () => {
     const store = await openSqlite(join(root, "unsendable.db"));
     onTestFinished(() => store.close());
