@@ -1,9 +1,9 @@
-import { setImmediate } from "node:timers/promises";
 import type { RunRecord } from "../index.js";
 import { failure } from "../protocol/call/replies.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Dispose, Result } from "../protocol/plugin/context.js";
 import { IdTable } from "../protocol/util/id-table.js";
+import { sharedTurn } from "../protocol/util/turns.js";
 import type { ActiveRun } from "./repeats.js";
 
 export type RunIdentity = Pick<RunRecord, "id" | "user" | "conversation">;
@@ -20,8 +20,8 @@ export class ActiveRuns {
   launch(run: RunIdentity, work: Work, onEnd?: Dispose): ActiveRun {
     const stop = new AbortController();
     // The work starts a moment later, so that the caller has its handle before the first chunk.
-    const result = setImmediate(stop.signal)
-      .then(work)
+    const result = sharedTurn()
+      .then(() => work(stop.signal))
       .catch((error) => failure(run.id, ConclaveError.from(error, "UNAVAILABLE")))
       .finally(() => {
         this.runs.delete(id);

@@ -1,9 +1,9 @@
 import { hash, randomUUID } from "node:crypto";
-import { setImmediate } from "node:timers/promises";
 import type { Conclave, RunOptions } from "../index.js";
 import { newRunId } from "../protocol/call/run-id.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
+import { sharedTurn } from "../protocol/util/turns.js";
 import type { Caller } from "./identity/caller.js";
 import { type Receipt, Receipts } from "./receipts.js";
 
@@ -139,9 +139,8 @@ export class Repeats {
 }
 
 /** Waits until pending disconnects have been read. Two turns of the event loop include a full poll of the sockets. */
-export async function noticeDisconnects(): Promise<void> {
-  await setImmediate();
-  await setImmediate();
+export function noticeDisconnects(): Promise<void> {
+  return sharedTurn().then(sharedTurn);
 }
 
 function fingerprintOf(input: unknown, requested: RunOptions, { caller, origin, ignored }: Client): string {

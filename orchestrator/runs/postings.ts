@@ -33,10 +33,7 @@ export function writePostings(termsByRun: string[][]): Record<string, string> {
   const parts: Record<string, string> = {};
   for (const [term, list] of positions) {
     const { part, tag } = addressOf(term);
-    const runs =
-      list.length > DENSE
-        ? `#${bitmapOf(list).toString(16)}`
-        : list.map((at) => at.toString(36).padStart(2, "0")).join("");
+    const runs = list.length > DENSE ? `#${hexOf(list)}` : list.map((at) => at.toString(36).padStart(2, "0")).join("");
     parts[part] = (parts[part] ?? "") + tag + runs;
   }
   return parts;
@@ -48,11 +45,15 @@ export function readPostings(part: string, tag: string): bigint {
   for (let at = part.indexOf(tag); at >= 0; at = part.indexOf(tag, at + 1)) {
     const end = part.indexOf(" ", at + 1);
     const runs = part.slice(at + tag.length, end < 0 ? undefined : end);
-    found |= runs.startsWith("#")
-      ? BigInt(`0x${runs.slice(1)}`)
-      : bitmapOf((runs.match(/../g) ?? []).map((pair) => Number.parseInt(pair, 36)));
+    const listed = () => (runs.match(/../g) ?? []).map((pair) => Number.parseInt(pair, 36));
+    found |= BigInt(`0x${runs.startsWith("#") ? runs.slice(1) : hexOf(listed())}`);
   }
   return found;
 }
 
-const bitmapOf = (positions: number[]): bigint => positions.reduce((bits, at) => bits | (1n << BigInt(at)), 0n);
+/** The bitmap in hexadecimal. Building it as a BigInt would copy it once for each position. */
+function hexOf(positions: number[]): string {
+  const bytes = Buffer.alloc((Math.max(0, ...positions) >> 3) + 1);
+  for (const at of positions) bytes[at >> 3] = (bytes[at >> 3] as number) | (1 << (at & 7));
+  return bytes.reverse().toString("hex");
+}

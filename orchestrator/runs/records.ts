@@ -23,7 +23,8 @@ export type Subject = { user?: string; conversation?: string };
 
 /** The spaces that list the ids of a user's and a conversation's runs, so that forgetting one reads no other's. */
 export function indexesOf({ user, conversation }: Subject): Space[] {
-  return Object.entries({ user, conversation }).flatMap(([kind, id]) => (id ? [["runs-of", kind, id]] : []));
+  const spaces = user ? [["runs-of", "user", user]] : [];
+  return conversation ? [...spaces, ["runs-of", "conversation", conversation]] : spaces;
 }
 
 /** `interrupted` is never stored: it is a run that is `running` in the name of a process that has died. */

@@ -43,7 +43,9 @@ function textOf(value: Json): string {
 }
 
 function fieldTerms(fields: Record<string, string | true | null | undefined>): string[] {
-  return Object.entries(fields).flatMap(([name, value]) => (value == null ? [] : `${name}=${value}`));
+  const terms: string[] = [];
+  for (const name in fields) if (fields[name] != null) terms.push(`${name}=${fields[name]}`);
+  return terms;
 }
 
 /** A run's terms: `field=value` for each field, and the words of its input. */
@@ -51,8 +53,12 @@ export function termsOf(run: RunRecord, withWords = true): string[] {
   const { status, agent, conversation, input } = run;
   const route = routeOf(run);
   const fields = fieldTerms({
-    ...{ status: stored(status), agent, inConversation: conversation !== undefined || undefined },
-    ...{ answeredBy: route?.agent, decidedBy: route?.by, label: route?.label },
+    status: stored(status),
+    agent,
+    inConversation: conversation !== undefined || undefined,
+    answeredBy: route?.agent,
+    decidedBy: route?.by,
+    label: route?.label,
   });
   return withWords ? fields.concat(wordsOf(textOf(input))) : fields;
 }
