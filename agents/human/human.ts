@@ -1,6 +1,7 @@
 import { z } from "zod";
 import {
   conversationOfRun,
+  HANDED_OVER,
   HANDOFF_QUEUE,
   type HandoffRecord,
   updateHandoff,
@@ -52,6 +53,7 @@ export default definePlugin({
     });
 
     const isNew = record.runId === runId;
+    if (isNew) await ctx.state.set(HANDED_OVER, true);
     if (!isRehearsal) ctx.emit(isNew ? "handoff.opened" : "handoff.message", { desk, runId });
     ctx.setDetails({ human: true, conversation });
     return isNew ? ctx.config.reply : ctx.config.waiting;

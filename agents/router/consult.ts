@@ -4,7 +4,7 @@ import type { Utterance } from "../../protocol/plugin/context.js";
 import type { ModelRequest } from "../../protocol/plugin/model.js";
 import { headOf, withoutThoughts } from "../loop/text.js";
 import type { ActiveRoute } from "./active-routes.js";
-import type { ConversationState } from "./conversation.js";
+import { type ConversationState, historyOf } from "./conversation.js";
 import { type Classification, type Decision, decide, type RouterContext } from "./routes.js";
 
 type Choice = { label: string; agent: string };
@@ -32,7 +32,7 @@ export async function consult(
   const request: ModelRequest = {
     messages: [
       { role: "system", content: instructions(text, choices, state.active, ctx) },
-      { role: "user", content: withHistory(text, state.history) },
+      { role: "user", content: withHistory(text, await historyOf(state, ctx)) },
     ],
   };
   const reply = await ctx.ask(model, request, { step: "choose a route", decision: true });

@@ -1,40 +1,34 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Utterance } from "../../protocol/plugin/context.js";
-import { readHandoff } from "../../protocol/plugin/handoffs.js";
+import { hasHandedOver, readHandoff } from "../../protocol/plugin/handoffs.js";
 import { contentOf } from "../../protocol/plugin/parts.js";
 import { conversationSpace, type Store } from "../../protocol/plugin/store.js";
-import { asText, headOf } from "../loop/text.js";
-import { keptInSteps, LEAST_TURN_TOKENS, tokensOf, toTurns, withLatestFiles } from "../loop/window.js";
+import { asText } from "../loop/text.js";
 import type { ActiveRoute } from "./active-routes.js";
 import { openingOf, questionFor } from "./clarify.js";
 import type { Candidate } from "./decision.js";
 import { readMessage } from "./mail/message.js";
 import type { RouterContext } from "./routes.js";
+import { readTranscript, type Transcript, withTurn } from "./transcript.js";
 
 /** What a router knows of the conversation before this message. */
-export type ConversationState = { active?: ActiveRoute; history?: Utterance[]; pending?: Pending };
+export type ConversationState = { active?: ActiveRoute; transcript?: Transcript; pending?: Pending };
 
 /** A message that waits for the customer to choose among the desks that they were offered. */
 export type Pending = { input: Json; offered: Candidate[] };
 
-/** `holder` is the stored name of the active route, and `runId` is the run that saved it. */
-type Saved = { v: number; holder?: ActiveRoute; runId?: string; history: Utterance[]; pending?: Pending };
+/** `holder` is the stored name of the active route. */
+type Saved = Transcript & { v: number; holder?: ActiveRoute; pending?: Pending };
 
 const FORMAT = 1;
 const KEY = "route";
-/** How much of the conversation is kept for an agent that takes it over: about 48 KB of text, or 50 turns. */
-const KEPT_TOKENS = 16_000;
 /** How many of the latest messages in a caller's history decide the active route. */
 const READ_MESSAGES = 20;
-const MAX_UTTERANCE = 4000;
 
 export async function recall(ctx: RouterContext): Promise<ConversationState> {
   const { history, conversation, config, self } = ctx;
-  const [record, handoff] =
-    conversation === undefined
-      ? []
-      : await Promise.all([store(ctx).get(conversationSpace(ctx, ctx.name), KEY), readHandoff(store(ctx), ctx)]);
+  const record = conversation === undefined ? null : await store(ctx).get(conversationSpace(ctx, ctx.name), KEY);
   const saved = record?.value as Saved | undefined;
   if (saved && saved.v !== FORMAT) {
     throw new ConclaveError(
@@ -42,15 +36,33 @@ export async function recall(ctx: RouterContext): Promise<ConversationState> {
       `the conversation is stored in format ${saved.v}; this version reads ${FORMAT}`,
     );
   }
-  // The route that led to people, however deep in it their desk lies, must not lead there again after the release.
-  const ledToPeople = handoff && (!saved?.holder || saved.runId === handoff.runId);
-  const active =
-    config.sticky && !ledToPeople
-      ? (saved?.holder ?? self.activeRoutes.find(ctx) ?? (await infer(history ?? [], ctx)))
-      : undefined;
+  const active = config.sticky ? (saved?.holder ?? (await routeInHistory(ctx))) : undefined;
   const pending = config.clarify ? (saved ? saved.pending : await askedIn(history ?? [], ctx)) : undefined;
   // The stored route may since have been removed from the config.
-  return { active: active && self.has(active.agent) ? active : undefined, history: history ?? saved?.history, pending };
+  return {
+    active: active && self.has(active.agent) ? active : undefined,
+    transcript: history ? { history } : saved,
+    pending,
+  };
+}
+
+/** The conversation before this message. */
+export async function historyOf(
+  { transcript }: ConversationState,
+  ctx: RouterContext,
+): Promise<Utterance[] | undefined> {
+  return transcript && readTranscript(store(ctx), conversationSpace(ctx, ctx.name), transcript);
+}
+
+/** The route of a history that the caller supplied, unless people have had the conversation: it may have led to them. */
+async function routeInHistory(ctx: RouterContext): Promise<ActiveRoute | undefined> {
+  const active = ctx.self.activeRoutes.find(ctx) ?? (await infer(ctx.history ?? [], ctx));
+  if (!active || ctx.conversation === undefined) return active;
+  // The record of a format 1 run has no such read.
+  const handoff = await readHandoff(store(ctx), ctx).catch((error) =>
+    ctx.replaying ? undefined : Promise.reject(error),
+  );
+  return handoff ? undefined : active;
 }
 
 /** The question that a caller's history ends with, if the router would ask it of the message before. */
@@ -79,24 +91,12 @@ export async function remember(state: ConversationState, input: Json, output: Js
     { role: "user", ...contentOf(input) },
     { role: "assistant", content: asText(output) },
   ];
-  const turns = toTurns([...(state.history ?? []), ...turn].map(shortened));
-  const sizes = turns.map((each) => Math.max(LEAST_TURN_TOKENS, tokensOf(each)));
-  const history = withLatestFiles(turns.slice(-keptInSteps(sizes, KEPT_TOKENS))).flat() as Utterance[];
-  const { active, pending } = state;
-  const saved: Saved = {
-    v: FORMAT,
-    runId: ctx.runId,
-    history,
-    ...(active && { holder: active }),
-    ...(pending && { pending }),
-  };
-  await store(ctx).put(conversationSpace(ctx, ctx.name), KEY, saved);
-}
-
-function shortened(said: Utterance): Utterance {
-  return said.content.length > MAX_UTTERANCE
-    ? { ...said, content: `${headOf(said.content, MAX_UTTERANCE - 6)} [cut]` }
-    : said;
+  const space = conversationSpace(ctx, ctx.name);
+  const { history, pages } = await withTurn(store(ctx), space, state.transcript ?? { history: [] }, turn);
+  // The route that led to people, however deep in it their desk lies, must not lead there again after the release.
+  const holder = hasHandedOver(await ctx.state.shared()) ? undefined : state.active;
+  const saved: Saved = { v: FORMAT, holder, history, pages, pending: state.pending };
+  await store(ctx).put(space, KEY, saved);
 }
 
 function store(ctx: RouterContext): Store {

@@ -2,6 +2,7 @@ import { ConclaveError, type ErrorData, isInterruption } from "../../protocol/er
 import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.js";
 import type { Chunk, Reply, Utterance } from "../../protocol/plugin/context.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
+import type { Awaitable } from "../../protocol/util/awaitable.js";
 import type { RouterContext } from "./routes.js";
 
 /** Gets one message answered: by the chosen agent, one that it hands off to, or the fallback if they fail. */
@@ -18,7 +19,8 @@ export class Delivery {
 
   constructor(
     private readonly input: Json,
-    private readonly earlier: Utterance[] | undefined,
+    /** Reads the conversation so far, which only an agent that takes over is given. */
+    private readonly earlier: () => Awaitable<Utterance[] | undefined>,
     private readonly ctx: RouterContext,
   ) {}
 
@@ -28,7 +30,7 @@ export class Delivery {
       const next = reply.ok ? this.handOff(reply.details.handoff as Json) : this.rescue(reply.error);
       if (this.ctx.streaming) await this.ctx.write({ type: "reroute", agent: next });
       if (this.hasStreamed[this.path.length - 1]) await this.ctx.write("\n\n");
-      reply = await this.call(next, this.history());
+      reply = await this.call(next, await this.history());
     }
     // A reader who has seen another agent's text would otherwise take that for the answer.
     const isUnseen = this.hasStreamed.length > 0 && !this.hasStreamed[this.path.length - 1];
@@ -49,8 +51,9 @@ export class Delivery {
     return this.ctx.write(chunk);
   }
 
-  private history(): Utterance[] | undefined {
-    return this.notes.length > 0 ? [...(this.earlier ?? []), ...this.notes] : this.earlier;
+  private async history(): Promise<Utterance[] | undefined> {
+    const earlier = await this.earlier();
+    return this.notes.length > 0 ? [...(earlier ?? []), ...this.notes] : earlier;
   }
 
   private handOff(handoff: Json): string {

@@ -6,7 +6,7 @@ import { subjectService } from "../../protocol/plugin/waits.js";
 import { choose } from "./choose.js";
 import { questionFor } from "./clarify.js";
 import { type RouterConfig, routerConfig } from "./config.js";
-import { type ConversationState, recall, remember } from "./conversation.js";
+import { type ConversationState, historyOf, recall, remember } from "./conversation.js";
 import { Trainer } from "./corrections/trainer.js";
 import { Delivery } from "./delivery.js";
 import { suppliesId } from "./follow-up.js";
@@ -55,14 +55,14 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     // After a question, the agent gets the first message as its input, and the answer at the end of its history.
     const asked = decision.clarified === undefined ? undefined : state.pending;
     const answer: Utterance = { role: "user", content: message.text };
-    const history = asked ? [...(state.history ?? []), answer] : state.history;
-    const delivery = new Delivery(asked ? asked.input : input, history, ctx);
-    const output = await delivery.to(decision.agent, asked && history);
+    const history = asked && [...((await historyOf(state, ctx)) ?? []), answer];
+    const delivery = new Delivery(asked ? asked.input : input, () => history ?? historyOf(state, ctx), ctx);
+    const output = await delivery.to(decision.agent, history);
     // A fallback that answered because an agent failed does not become the active route.
     const agent = delivery.usedFallback ? decision.agent : (delivery.path.at(-1) as string);
     const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
     if (ctx.conversation !== undefined) {
-      await remember({ active: { agent, label }, history: state.history }, said, output, ctx);
+      await remember({ active: { agent, label }, transcript: state.transcript }, said, output, ctx);
     } else if (ctx.history || agent !== decision.agent || decision.by === "model") {
       ctx.self.activeRoutes.note({ agent, label }, ctx, input, output);
     }

@@ -1,3 +1,4 @@
+import type { JsonObject } from "../json.js";
 import { conversationSpace, type Space, type Store } from "./store.js";
 
 /** What the user or a member of staff said while people had the conversation. */
@@ -41,6 +42,13 @@ const KEPT = { messages: 40, length: 2000 };
 
 export async function readHandoff(store: Records, owner: Owner): Promise<HandoffRecord | undefined> {
   return (await store.get(conversationSpace(owner), KEY))?.value as HandoffRecord | undefined;
+}
+
+/** The key in `ctx.state` under which a desk notes that this run has handed the conversation over. */
+export const HANDED_OVER = "handedOver";
+
+export function hasHandedOver(shared: Record<string, JsonObject>): boolean {
+  return Object.values(shared).some((own) => own[HANDED_OVER] === true);
 }
 
 /** The user and several members of staff may write at once, so `change` is applied again until its write holds. */
