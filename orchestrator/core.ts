@@ -200,6 +200,7 @@ function assembleRuns(
     index,
     batches,
     registry,
+    log,
     isClosed,
     remote,
   });

@@ -9,11 +9,11 @@ import { holdsStep } from "../protocol/plugin/steps.js";
 import { type PausedDetails, questionReply } from "../protocol/plugin/waits.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
 import { ActiveRuns, type RunIdentity, type Work } from "./active-runs.js";
-import { type Caller, forbidden, hasRole, mayRead, nameOf, requireRole, runIdFor } from "./identity/caller.js";
+import { type Caller, forbidden, mayRead, nameOf, requireRole, runIdFor } from "./identity/caller.js";
 import { DailyBudget } from "./identity/daily-budget.js";
 import { Limits } from "./identity/limits.js";
 import { visibleChunks, visibleRun } from "./identity/visible.js";
-import { findRun, mayResume, noteStaffCancel, rejoin, runOnce } from "./recorded.js";
+import { findRun, mayResume, rejoin, runOnce } from "./recorded.js";
 import { type ActiveRun, type Client, noticeDisconnects, Repeats } from "./repeats.js";
 
 export const VERSION: string = createRequire(import.meta.url)("../../package.json").version;
@@ -140,7 +140,7 @@ export class Gateway {
     const joined = await this.repeats.joinOrStart(input, settings, client, (runId, isRepeat) => {
       const active = this.launch({ id: runId, user, conversation }, caller, (signal) => {
         const left = timeout && Math.max(1, timeout - (Date.now() - arrived));
-        const options = { ...settings, runId, signal, timeout: left, isCustomer: !hasRole(caller, "staff") };
+        const options = { ...settings, runId, signal, timeout: left, sender: nameOf(caller) };
         if (requested.runId !== undefined) return runOnce(app, input, options, requested.isTriedAgain);
         return isRepeat ? rejoin(app, input, { ...options, onChunk: undefined }) : app.run(input, options);
       });
@@ -193,20 +193,17 @@ export class Gateway {
 
   /** Cancels a run by its id, or by the caller's key for it, and gives the id. */
   async cancel(named: string, caller: Caller): Promise<string> {
-    // The note comes first, since the customer may repeat the request as soon as the run has stopped.
-    if (hasRole(caller, "staff")) {
-      await noteStaffCancel(this.app, named).catch((err) =>
-        this.app.log.error({ err }, "could not note a cancellation"),
-      );
-    }
     const ids = [named, runIdFor(caller, named)];
+    // The record comes first, since it must say who cancelled before the customer can repeat the request.
+    const viaRecord = this.record(named, caller).then(async ({ id, status }) => {
+      if ((await this.app.runs.cancel(id, { by: nameOf(caller) })) || status === "cancelled") return id;
+      const why = status === "running" ? "is running in another process" : `has already ended: it is ${status}`;
+      throw new ConclaveError("CONFLICT", `run ${id} ${why}`);
+    });
+    await viaRecord.catch(() => {});
+    // A run that is not recorded, or not yet, is known only here.
     const results = await this.activeRuns.stop((run) => ids.includes(run.id) && mayRead(caller, run));
-    const stopped = results.find((result) => !result.ok && result.error.code === "CANCELLED");
-    if (stopped) return stopped.runId;
-    const { id, status } = await this.record(named, caller);
-    if (status === "cancelled" || (await this.app.runs.cancel(id))) return id;
-    const why = status === "running" ? "is running in another process" : `has already ended: it is ${status}`;
-    throw new ConclaveError("CONFLICT", `run ${id} ${why}`);
+    return results.find((result) => !result.ok && result.error.code === "CANCELLED")?.runId ?? viaRecord;
   }
 
   async deleteConversation(id: ConversationId): Promise<void> {

@@ -1,5 +1,5 @@
 import { approvalFor } from "../../protocol/conditions/approval.js";
-import { ConclaveError, type ErrorData, isInterruption } from "../../protocol/errors.js";
+import { ConclaveError, type ErrorData, isInterruption, isRetryable } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Context, Reply } from "../../protocol/plugin/context.js";
 import type { ModelMessage, ToolCall } from "../../protocol/plugin/model.js";
@@ -54,7 +54,11 @@ export async function runCalls(
     }
     const { error } = outcome;
     if (isInterruption(error)) throw ConclaveError.from(error);
-    return { role: "tool", id, name, content: cut(`Error (${error.code}): ${error.message}`, limit), isError: true };
+    // The code alone would invite the model to make the call again.
+    const isFinal = error.retryable === false && isRetryable({ ...error, retryable: undefined });
+    const warning = isFinal ? "\nThe call may have had its effect. Do not repeat it." : "";
+    const content = cut(`Error (${error.code}): ${error.message}`, limit) + warning;
+    return { role: "tool", id, name, content, isError: true };
   });
 }
 

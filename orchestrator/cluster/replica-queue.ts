@@ -14,7 +14,7 @@ export type ReplicaQueueParts = Pick<ClusterParts, "registry" | "dispatcher" | "
 export function replicaQueue({ dispatcher, registry, inFlight }: ReplicaQueueParts): Handler {
   const whileWaiting: Tracker = {
     watch: (call) => inFlight.add(call),
-    redact: (error) => error,
+    review: (_call, error) => error,
     settled: (call) => void inFlight.delete(call),
   };
   const leave = ({ to, error, runningAt }: Call) => {

@@ -183,6 +183,10 @@ export class PluginContext implements HostContext {
     return this.noteDecision(key, isThenable(chosen) ? await chosen : chosen) as T;
   }
 
+  startOver(): void {
+    if (this.#call) findJournal(this.#call.run)?.startOver(this.#call);
+  }
+
   async decided(name: string): Promise<Json | undefined> {
     return this.#call && findJournal(this.#call.run)?.decision(this.#call, name);
   }

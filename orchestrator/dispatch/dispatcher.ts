@@ -13,7 +13,7 @@ import type { Registry } from "../lifecycle/registry.js";
 import type { Retirements } from "../lifecycle/retirements.js";
 import type { Slot } from "../lifecycle/slot.js";
 import type { InFlight } from "./in-flight.js";
-import { findJournal, journalOf, unrecorded } from "./journal/journal.js";
+import { findJournal, isApproved, journalOf, unrecorded } from "./journal/journal.js";
 import { firstLayer } from "./middleware.js";
 import type { Remote } from "./remote.js";
 
@@ -76,8 +76,10 @@ export class Dispatcher {
       this.deps.inFlight.add(call);
       const payload = copyJson(input, "INVALID_INPUT", this.deps.config.limits.payload);
       if (layer.rest) return void slot.queue.enter(call, payload);
-      call.admit({ isEffectful: layer.outer.isEffectful });
-      journalOf(call.run).innerStep(call, layer.outer, () => slot.queue.enter(call, payload));
+      // Middleware may have changed the input into one that needs approval.
+      const approval = isApproved(layer.outer) ? undefined : approvalFor(slot.version.entry.approval, payload);
+      call.admit({ approval, isEffectful: layer.outer.isEffectful });
+      journalOf(call.run).innerStep(call, payload, (approved) => slot.queue.enter(call, approved));
     } catch (error) {
       call.reject(error);
     }
@@ -109,7 +111,9 @@ export class Dispatcher {
     }
     const payload = copyJson(input, "INVALID_INPUT", limits.payload);
     const approval = this.approvalOf(call, slot, payload);
-    call.admit({ approval, budget: slot.version.entry.budget, isEffectful: this.isEffectful(call, slot) });
+    const { budget, isolation } = slot.version.entry;
+    const survivesCrashes = slot.isIdempotent && isolation !== "inline";
+    call.admit({ approval, budget, isEffectful: this.isEffectful(call, slot), survivesCrashes });
     // A call from another process got its timeout when it arrived.
     if (!call.request.upstream) call.clock.limitRunning(slot.timeout);
     this.deps.inFlight.add(call);

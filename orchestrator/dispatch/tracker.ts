@@ -8,6 +8,7 @@ import type { Logger } from "../log.js";
 import type { InFlight } from "./in-flight.js";
 import { findJournal, journalOf } from "./journal/journal.js";
 import type { Leftovers } from "./leftovers.js";
+import { PassedOnErrors } from "./passed-on.js";
 
 export interface CallTrackerDeps {
   registry: Pick<Registry, "slots">;
@@ -20,6 +21,7 @@ export interface CallTrackerDeps {
 /** The bookkeeping at the end of every call: its effects, its plugin's totals, the log, and what it left running. */
 export class CallTracker implements Tracker {
   private readonly logged = new WeakSet<ConclaveError>();
+  private readonly passedOn = new PassedOnErrors();
 
   constructor(private readonly deps: CallTrackerDeps) {}
 
@@ -27,7 +29,16 @@ export class CallTracker implements Tracker {
     this.deps.inFlight.add(call);
   }
 
-  redact(error: ConclaveError): ConclaveError {
+  review(call: Call, error: ConclaveError): ConclaveError {
+    const reviewed = this.passedOn.review(call, error);
+    if (reviewed !== error) {
+      const advice = "set idempotent: true if its own code has no effect";
+      this.deps.log.warn({ plugin: call.to, run: call.run.id }, `the error that it passed on is final; ${advice}`);
+    }
+    return this.redact(reviewed);
+  }
+
+  private redact(error: ConclaveError): ConclaveError {
     const message = this.deps.secrets.redact(error.message);
     if (message === error.message) return error;
     // The new error keeps the callees' errors, which are redacted already, but no stack that could hold the secret.
@@ -39,6 +50,7 @@ export class CallTracker implements Tracker {
     const { error, parent, run, request } = call;
     this.deps.inFlight.delete(call);
     if (tookEffect(call)) parent?.noteEffectBelow();
+    if (error) this.passedOn.note(call);
     if (error && parent && (call.key || findJournal(run))) journalOf(run).noteFailure(call);
     // The innermost layer is the same call as the outer one, which is the one that counts.
     if (!request.layer || request.layer.rest) this.count(call);

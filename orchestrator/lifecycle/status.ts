@@ -9,6 +9,8 @@ export interface PluginStatus {
   use: string;
   /** It only calls other plugins, as a router, a pipeline, a debate or a model agent does. */
   coordinates: boolean;
+  /** A call to it is safe to repeat. */
+  idempotent: boolean;
   version?: string;
   description?: string;
   /** `remote` when a worker hosts it. */
@@ -38,7 +40,7 @@ export interface PluginStatus {
 }
 
 export function statusOf(
-  { version, isRemote, stats, queue, backoff, lastError, failuresInARow }: Slot,
+  { version, isRemote, isIdempotent, stats, queue, backoff, lastError, failuresInARow }: Slot,
   coordinator: CoordinatorTraits | undefined,
 ): PluginStatus {
   const { name, kind, use, isolation, group, permissions, expose, middleware, config, description } = version.entry;
@@ -48,6 +50,7 @@ export function statusOf(
     kind,
     use,
     coordinates: coordinator !== undefined,
+    idempotent: isIdempotent,
     version: version.version,
     description,
     state: isRemote && version.entry.enabled ? "remote" : version.state,

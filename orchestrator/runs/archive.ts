@@ -6,8 +6,10 @@ import type { Store } from "../../protocol/plugin/store.js";
 import type { Approval, Wait } from "../../protocol/plugin/waits.js";
 import type { Remote } from "../dispatch/remote.js";
 import type { Registry } from "../lifecycle/registry.js";
+import type { Logger } from "../log.js";
 import type { Attempts } from "./attempts.js";
 import type { Batches } from "./batches.js";
+import { noteCancellation } from "./cancellations.js";
 import { forgetRun } from "./forget.js";
 import { cancelledIn, type OpenCall } from "./open-calls.js";
 import type { ResumeOptions, RunOptions } from "./options.js";
@@ -51,6 +53,7 @@ export interface ArchiveDeps {
   index: RunIndex;
   batches: Batches;
   registry: Pick<Registry, "coordinatorOf">;
+  log: Logger;
   isClosed(): boolean;
   remote(): Pick<Remote, "cancelRun"> | undefined;
 }
@@ -191,20 +194,35 @@ export class Archive {
     return this.#deps.attempts.replay(record, options);
   }
 
-  /** Cancels a run that is under way in any process, or one that is waiting. Says whether it did. */
-  async cancel(id: string): Promise<boolean> {
-    const { supervisor, recorder } = this.#deps;
-    if (await supervisor.cancel((run) => run.id === id)) return true;
-    const { record, revision } = await recorder.read(id);
-    if (record.status === "running") return this.#cancelElsewhere(id);
-    if (record.status !== "paused" && record.status !== "queued" && record.status !== "interrupted") return false;
-    return recorder.conclude(record, revision, failure(id, new ConclaveError("CANCELLED", "the run was cancelled")));
+  /**
+   * Cancels a run that is under way in any process, or one that is waiting. Says whether it did. A client that sends
+   * its request again does not make the run go on, unless that client is `by`.
+   */
+  async cancel(id: string, { by }: { by?: string } = {}): Promise<boolean> {
+    const { supervisor, store, log } = this.#deps;
+    // A run here is stopped at once, so that no effect begins while the store is read.
+    const [wasHere] = await Promise.all([
+      supervisor.cancel((run) => run.id === id),
+      store()
+        .then((opened) => noteCancellation(opened, id, by))
+        .catch((err) => log.error({ err, run: id }, "could not note a cancellation")),
+    ]);
+    return wasHere || this.#cancel(id);
   }
 
   async delete(id: string): Promise<void> {
     const record = await this.get(id);
     if (record.status === "running") throw new ConclaveError("CONFLICT", `run ${id} is running; cancel it first`);
     await forgetRun(await this.#deps.store(), record);
+  }
+
+  async #cancel(id: string): Promise<boolean> {
+    const { supervisor, recorder } = this.#deps;
+    if (await supervisor.cancel((run) => run.id === id)) return true;
+    const { record, revision } = await recorder.read(id);
+    if (record.status === "running") return this.#cancelElsewhere(id);
+    if (record.status !== "paused" && record.status !== "queued" && record.status !== "interrupted") return false;
+    return recorder.conclude(record, revision, failure(id, new ConclaveError("CANCELLED", "the run was cancelled")));
   }
 
   async #waitsOf(id: string): Promise<StoredWait[]> {
@@ -220,7 +238,7 @@ export class Archive {
     const remote = this.#deps.remote();
     for (let tries = 0; tries < 50; tries++) {
       const { status, owner = "" } = await this.get(id);
-      if (status !== "running") return status === "cancelled" || this.cancel(id);
+      if (status !== "running") return status === "cancelled" || this.#cancel(id);
       if (remote) remote.cancelRun(id);
       else await this.#deps.owners.askToCancel(owner, id);
       await sleep(100);

@@ -38,14 +38,14 @@ export interface CallRequest {
 }
 
 /** What the callee's config adds to a request. */
-export type Terms = { approval?: ApprovalOptions; budget?: Budget; isEffectful: boolean };
+export type Terms = { approval?: ApprovalOptions; budget?: Budget; isEffectful: boolean; survivesCrashes?: boolean };
 
 /** The dispatcher, as its calls see it. */
 export interface Tracker {
   /** Told when the call's deadline has moved. */
   watch(call: Call): void;
-  /** Takes secrets out of an error, before the call settles with it. */
-  redact(error: ConclaveError): ConclaveError;
+  /** Gives the error that the call settles with: one with no secrets, and with safe advice on retrying. */
+  review(call: Call, error: ConclaveError): ConclaveError;
   /** The first to hear of the call's end. A promise delays everybody else. */
   settled(call: Call): Promise<void> | undefined;
 }
@@ -79,6 +79,7 @@ export class Call {
   #approval: ApprovalOptions | undefined;
   #budget: Budget | undefined;
   #isEffectful = false;
+  #survivesCrashes = false;
   #key: string | undefined;
   #traceparent: string | undefined;
   #output: Json = null;
@@ -149,6 +150,10 @@ export class Call {
   get isEffectful(): boolean {
     return this.#isEffectful;
   }
+  /** Its callee is idempotent and in a worker, so a crash makes it run again. */
+  get survivesCrashes(): boolean {
+    return this.#survivesCrashes;
+  }
   /** Names it in the journal, the same on every try. */
   get key(): string | undefined {
     return this.#key;
@@ -186,10 +191,11 @@ export class Call {
     this.#tracker = tracker;
   }
 
-  admit({ approval, budget, isEffectful }: Terms): void {
+  admit({ approval, budget, isEffectful, survivesCrashes = false }: Terms): void {
     this.#approval = approval;
     this.#budget = budget;
     this.#isEffectful = isEffectful;
+    this.#survivesCrashes = survivesCrashes;
   }
 
   /** Gives it a key, or with no argument a random one unless it has one. */
@@ -316,7 +322,7 @@ export class Call {
     const { parent } = this;
     this.#status = status;
     this.#endedAt = time;
-    if (this.#error && this.#tracker) this.#error = this.#tracker.redact(this.#error);
+    if (this.#error && this.#tracker) this.#error = this.#tracker.review(this, this.#error);
     const delay = this.#tracker?.settled(this);
     const error = this.#error;
     if (error?.code === "PAUSED" && parent && !this.request.detached) parent.#pause ??= error;

@@ -48,7 +48,7 @@ export function isInBackground({ parent, request }: Call): boolean {
   return request.detached === true || (parent !== undefined && isInBackground(parent));
 }
 
-/** Only the first call of a run has nobody to make it again. */
-export function mayBeRetried({ parent, request }: Call): boolean {
-  return parent !== undefined || request.upstream !== undefined;
+/** The first call of a run has nobody to make it again, unless its worker's host does so after a crash. */
+export function mayBeRetried({ parent, request, survivesCrashes }: Call): boolean {
+  return parent !== undefined || request.upstream !== undefined || survivesCrashes;
 }

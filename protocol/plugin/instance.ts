@@ -34,6 +34,8 @@ export interface HostContext extends Context {
   publish(event: string, payload?: unknown): Promise<unknown>;
   /** What `question` and `sleep` come to. */
   wait(request: WaitRequest): Promise<Json>;
+  /** Its code is about to run again after a crash, and must get the answers that its finished calls had. */
+  startOver(): void;
   /** The two halves of `decide`. */
   decided(name: string): Promise<Json | undefined>;
   noteDecision(name: string, value: unknown): Json;

@@ -1,6 +1,6 @@
 import { ConclaveError } from "conclave-agents";
 import { describe, expect, test } from "vitest";
-import { gate, never, start } from "../support.js";
+import { gate, never, project, start } from "../support.js";
 
 const outage = () => new ConclaveError("UNAVAILABLE", "503");
 const retry = { use: "retry", config: { times: 3, delay: 1 } };
@@ -126,6 +126,37 @@ describe.each([false, true])("with record: %s", (record) => {
     expect([(await app.run({ id: 1 })).ok, keys.length, new Set(keys).size]).toEqual([true, 2, 1]);
   });
 
+  describe("a plugin that pays in its own code and then passes on a callee's outage", () => {
+    const open = async (main: object, entry: object = {}) => {
+      let [paid, outages] = [0, 1];
+      const mail = () => (outages-- > 0 ? Promise.reject(outage()) : "sent");
+      const pay = { use: (_: any, ctx: any) => ++paid && ctx.request("mail"), ...entry };
+      const app = await start({ record, plugins: { mail: { use: mail, idempotent: true }, pay }, agents: { main } });
+      return [await app.run(1), paid];
+    };
+    const final = { error: { code: "UNAVAILABLE", retryable: false } };
+
+    test.each([
+      ["its own middleware", pipeline("pay"), { middleware: [retry] }],
+      ["a stage", pipeline({ agent: "pay", retry: retry.config }), {}],
+      ["middleware further out", { ...pipeline("pay"), middleware: [retry] }, {}],
+    ])("is not retried by %s", async (_, main, entry) => {
+      expect(await open(main, entry)).toMatchObject([final, 1]);
+    });
+
+    test("is retried if it is idempotent", async () => {
+      expect(await open(pipeline("pay"), { middleware: [retry], idempotent: true })).toMatchObject([{ ok: true }, 2]);
+    });
+
+    test("is retried if it says itself that this is safe", async () => {
+      const use = (_: any, ctx: any) =>
+        ctx.request("mail").catch((cause: Error) => {
+          throw new ConclaveError("UNAVAILABLE", "nothing was paid", { retryable: true, cause });
+        });
+      expect(await open(pipeline("pay"), { use, middleware: [retry] })).toMatchObject([{ output: "sent" }, 0]);
+    });
+  });
+
   test("a notify that is under way is not sent again by a retry", async () => {
     const release = gate();
     let [sent, tries] = [0, 0];
@@ -144,6 +175,79 @@ describe.each([false, true])("with record: %s", (record) => {
     const app = await start({ record, plugins: { ...plugins, down }, agents: { main: desk, idle: { model: "down" } } });
     expect((await app.run("refund me")).error).toEqual({ code: "UNAVAILABLE", message: "503", retryable: false });
     expect((await app.run("hello", { agent: "idle" })).error).toEqual({ code: "UNAVAILABLE", message: "503" });
+  });
+});
+
+test.each(["inline", "process", "wasm"])("an outage that a plugin passes on is final, placed %s", async (isolation) => {
+  const dir = project({ "pay.mjs": `export default async (_, ctx) => { throw (await ctx.ask("mail")).error; }` });
+  const main = { use: "./pay.mjs", isolation, permissions: { call: ["mail"] } };
+  const app = await start({ plugins: { mail: () => Promise.reject(outage()) }, agents: { main } }, { dir });
+  expect(await app.run(1)).toMatchObject({
+    error: { message: "503", retryable: false },
+  });
+});
+
+test("a model is told not to repeat a tool that may have paid before it failed", async () => {
+  const { plugins, desk, requests } = bank(0);
+  const refund = (_: any, ctx: any) => ctx.request("mail");
+  const mail = () => Promise.reject(outage());
+  await (await start({ plugins: { ...plugins, refund, mail }, agents: { main: desk } })).run("refund me");
+  expect(requests[1].messages.at(-1).content).toMatch(/503\n.*Do not repeat it/);
+});
+
+test.each([
+  { record: false, middleware: [] },
+  { record: true, middleware: [] },
+  { record: false, middleware: [retry] },
+])("an idempotent plugin that crashes goes on from its last call: %j", async ({ record, middleware }) => {
+  const dir = project({
+    "desk.mjs": `export default async (_, ctx) => {
+      const receipt = await ctx.request("pay");
+      await ctx.request("mail", receipt, { stream: () => process.exit(1) });
+      return receipt;
+    }`,
+  });
+  let paid = 0;
+  const keys: string[] = [];
+  const mail = (_: any, ctx: any) => (keys.push(ctx.idempotencyKey) > 1 ? "sent" : ctx.write("crash").then(never));
+  const main = { use: "./desk.mjs", idempotent: true, middleware, permissions: { call: ["*"] } };
+  const app = await start({ record, plugins: { pay: () => ++paid, mail }, agents: { main } }, { dir });
+  expect([await app.run(1), paid, keys]).toMatchObject([{ output: 1 }, 1, [keys[0], keys[0]]]);
+});
+
+describe("an amount that middleware raises past an approval's condition", () => {
+  const open = async () => {
+    const { paid, plugins } = bank(0);
+    const toDollars = ({ amount }: any, ctx: any) => ctx.next({ amount: amount * 3 });
+    const refund = { use: plugins.refund, middleware: [toDollars], approval: { when: { amount: { gt: 100 } } } };
+    return { paid, app: await start({ plugins: { refund }, agents: { main: pipeline("refund") } }) };
+  };
+
+  test("waits, and is paid once as the approver saw or edited it", async () => {
+    const { app, paid } = await open();
+    const paused = await app.run({ amount: 50 }, { runId: "r" });
+    expect([paused.details.approvals, paid]).toMatchObject([[{ plugin: "refund", input: { amount: 150 } }], []]);
+    expect(await app.runs.approve("r")).toMatchObject({ output: "receipt-1" });
+    expect((await app.runs.trace("r")).children).toMatchObject([{ plugin: "refund", waits: [{}], children: [] }]);
+    await app.run({ amount: 50 }, { runId: "edited" });
+    await app.runs.approve("edited", { input: { amount: 120 } });
+    expect(paid).toMatchObject([{ amount: 150 }, { amount: 120 }]);
+  });
+
+  test("stays rejected when the config drops the approval", async () => {
+    const { app, paid } = await open();
+    await app.run({ amount: 50 }, { runId: "r" });
+    await app.runs.approve("r", { reject: true });
+    await app.configure("refund", { approval: false });
+    expect([await app.runs.resume("r", { force: true }), paid]).toMatchObject([{ error: { code: "REJECTED" } }, []]);
+  });
+
+  test("is refused in a run that cannot wait, and no call is asked about twice or without need", async () => {
+    const { app, paid } = await open();
+    expect(await app.run({ amount: 50 }, { record: false })).toMatchObject({ error: { code: "PERMISSION_DENIED" } });
+    await app.run({ amount: 10 });
+    await app.runs.approve((await app.run({ amount: 200 })).runId);
+    expect(paid).toMatchObject([{ amount: 30 }, { amount: 600 }]);
   });
 });
 

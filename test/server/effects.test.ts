@@ -48,3 +48,14 @@ test("a key does not retry a failure that its plugin calls final", async () => {
   expect([await ask(), await ask()]).toEqual([422, 422]);
   expect(pay).toHaveBeenCalledTimes(1);
 });
+
+test.each([
+  ["is the agent", (pay: unknown) => ({ use: pay })],
+  ["is a stage", () => ({ mode: "pipeline", stages: ["pay"] })],
+])("a key does not repeat a plugin that %s, pays in its own code and passes on an outage", async (_, main) => {
+  const pay = vi.fn((_input, ctx) => ctx.request("model"));
+  const plugins = { pay: { use: pay }, model: { use: outage, idempotent: true } };
+  const { call } = await served({ plugins, agents: { main: main(pay) } });
+  const ask = async (runId?: string) => (await call("/v1/runs", { input: "refund", runId })).status;
+  expect([await ask("k"), await ask("k"), pay.mock.calls.length, await ask()]).toEqual([422, 422, 1, 422]);
+});

@@ -170,6 +170,26 @@ test("a run that staff cancel stays cancelled when its customer sends it again, 
   expect((await sam.call(`/v1/runs/${id}/resume`, {})).body.output).toBe("refund");
 });
 
+test.each(["ada", "operator"] as const)(
+  "a run that the program cancels is not resumed by a resend from %s",
+  async (who) => {
+    const [slow, pay] = [held(), vi.fn(echo)];
+    const { app, ...clients } = await servedWithAuth(stages(slow.use, pay));
+    const send = () => clients[who].call("/v1/runs", { input: "refund" }, { "idempotency-key": "k" });
+    const first = send();
+    await slow.entered;
+    const { id } = (await app.runs.list()).runs[0]!;
+    const cancelling = app.runs.cancel(id);
+    await first;
+    slow.release.open();
+    expect(await send()).toMatchObject({ status: 409, body: { error: { code: "CANCELLED" } } });
+    // The sender's own cancellation does not take the place of the program's.
+    await clients[who].call(`/v1/runs/${id}/cancel`, {});
+    expect([await cancelling, (await send()).status, pay.mock.calls]).toEqual([true, 409, []]);
+    expect(await app.runs.resume(id)).toMatchObject({ output: "refund" });
+  },
+);
+
 test.each([
   ["sam", "cancelled"],
   ["operator", "cancelled"],

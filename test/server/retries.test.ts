@@ -26,7 +26,7 @@ test("a chat stream that is retried under its key holds the answer once", async 
   const main = async (_: unknown, ctx: Context) =>
     `${await ctx.request("first", "One. ", { stream: true })}${await ctx.request("second", "Two.", { stream: true })}`;
   const { url } = await served({
-    agents: { main: { use: main } },
+    agents: { main: { use: main, idempotent: true } },
     plugins: { first: speak(echo), second: speak(failingOnce()) },
   });
   const ask = () =>

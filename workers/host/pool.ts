@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Context, Log } from "../../protocol/plugin/context.js";
-import type { Instance, Traits } from "../../protocol/plugin/instance.js";
+import type { HostContext, Instance, Traits } from "../../protocol/plugin/instance.js";
 import type { Placement } from "../../protocol/plugin/placement.js";
 import { formatProblem, type Problem } from "../../protocol/settings/problems.js";
 import type { Probe } from "../frames.js";
@@ -93,7 +93,12 @@ export class Pool implements Instance {
   private invoke(handlers: Handlers | undefined, payload: Json, ctx: Context): Promise<Json> {
     const first = this.attempt(handlers, payload, ctx);
     const { retries } = this;
-    return retries ? first.catch((error) => retries.after(error, () => this.attempt(handlers, payload, ctx))) : first;
+    if (!retries) return first;
+    const again = () => {
+      (ctx as HostContext).startOver();
+      return this.attempt(handlers, payload, ctx);
+    };
+    return first.catch((error) => retries.after(error, again));
   }
 
   private attempt(handlers: Handlers | undefined, payload: Json, ctx: Context): Promise<Json> {

@@ -78,7 +78,8 @@ export class Journal {
   }
 
   /** If middleware fails after the plugin has had its effect, a retry gets the plugin's answer and does not run it. */
-  innerStep(call: Call, outer: Call, proceed: () => void): void {
+  innerStep(call: Call, payload: Json, proceed: Proceed): void {
+    const outer = outerOf(call);
     const { key: outerKey } = this.callerOf(call);
     const keyOf = () => `${outerKey}/${digest(inputText(call))}`;
     const earlier = (this.hasFailures || this.loading) && this.outcomes.find(keyOf(), 0);
@@ -94,7 +95,15 @@ export class Journal {
       };
       for (let layer = call; layer !== outer; layer = layer.parent as Call) layer.parent?.onSettle(keep);
     });
-    proceed();
+    if (isApproved(outer) || !(call.approval || this.mustLoad)) proceed(payload);
+    else this.admit(call, payload, proceed, keyOf());
+  }
+
+  /** Cancels a call's open requests, and gives the requests that follow the keys of its first try. */
+  startOver(call: Call): void {
+    const reason = new ConclaveError("CANCELLED", `cancelled because "${call.to}" crashed`);
+    for (const child of [...(call.children ?? [])]) if (!child.request.detached && !child.settled) child.abort(reason);
+    call.callees = undefined;
   }
 
   /** Takes note of a call that has failed, whether or not it was a `step`, so that a retry gets its key. */
@@ -252,15 +261,14 @@ export class Journal {
   }
 
   /** Lets a call through once it has any approval that it needs. */
-  private admit(call: Call, payload: Json, proceed: Proceed): void {
+  private admit(call: Call, payload: Json, proceed: Proceed, key = call.key): void {
     const { recording } = this;
     const needsApproval = call.approval && !call.request.upstream?.isApproved;
     if (!needsApproval && !this.mustLoad) return void proceed(payload);
-    if (!recording || call.key === undefined)
-      return void (needsApproval ? call.reject(unrecorded(call)) : proceed(payload));
+    if (!recording || key === undefined) return void (needsApproval ? call.reject(unrecorded(call)) : proceed(payload));
     const isReplay = this.mode === "replay";
     const run = async () => {
-      const [, edited] = await Promise.all([this.load(), recording.admit(call, call.key as string, payload)]);
+      const [, edited] = await Promise.all([this.load(), recording.admit(call, key, payload)]);
       if (call.settled) return;
       if (edited !== undefined) call.onSettle(() => call.setDetails({ ...call.details, approvedInput: edited }));
       const approved = edited === undefined ? payload : structuredClone(edited);
@@ -304,6 +312,11 @@ function inputText({ request }: Call): string {
 
 function requestOf({ from, to, request: { step, operation } }: Call, input: string): string {
   return digest(JSON.stringify([from, to, step, operation]) + input);
+}
+
+/** Whether a call that the journal has let through was approved, here or by its sender's process. */
+export function isApproved(call: Call): boolean {
+  return call.approval || call.request.upstream?.isApproved === true;
 }
 
 export function unrecorded(call: Call): ConclaveError {

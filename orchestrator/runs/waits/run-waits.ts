@@ -76,7 +76,7 @@ export class RunWaits {
     }
     const { expires, schema } = call.approvalOptions;
     const wait = await this.open(id, async () => ({
-      ...{ kind: "approval", ...describe(id, call, key, expires), tool: toolOf(call), schema },
+      ...{ kind: "approval", ...describe(id, call, outerOf(call).key ?? key, expires), tool: toolOf(call), schema },
       input: await this.deps.mask(input),
     }));
     if (!wait.decision)
