@@ -9,8 +9,8 @@ import type { Conclave } from "./orchestrator/conclave.js";
 import type { RunOptions } from "./orchestrator/runs/options.js";
 import type { Json } from "./protocol/json.js";
 import type { Result } from "./protocol/plugin/context.js";
-import type { Plugin, PluginFunction } from "./protocol/plugin/plugin.js";
-import type { StandardSchema } from "./protocol/plugin/standard-schema.js";
+import type { PluginFunction } from "./protocol/plugin/plugin.js";
+import type { Get, InputOf, IsTransparent, OutputOf } from "./typed-agents.js";
 
 type Use = PluginFunction | string;
 /** Only there to give a function that is written in place its types. */
@@ -18,16 +18,28 @@ export type ConfigObject = Record<"plugins" | "agents", Record<string, Use | { u
 
 type Section<C, K extends string> = C extends Record<K, infer Entries extends object> ? Entries : unknown;
 type EntriesOf<C> = Section<C, "plugins"> & Section<C, "agents"> & Section<C, "mcpServers">;
-/** An entry's name, one of its tools, or a variable. */
-type NameIn<C> = (keyof EntriesOf<C> & string) | `${keyof EntriesOf<C> & string}.${string}` | `${string}\${${string}`;
+/** An entry's name, one of its tools, or a variable. `infer` makes errors list the names, and not the whole config. */
+type NameIn<C> = keyof EntriesOf<C> extends infer Name extends PropertyKey
+  ? (Name & string) | `${Name & string}.${string}` | `${string}\${${string}`
+  : never;
+
+/** No value fits this, so the compiler prints the message. Bare text would meet the value's own type as `never`. */
+type Fault<Message> = { readonly [checked]: Message };
+type NoSuchName<Name extends string> = Fault<`there is no plugin or agent ${Name}`>;
 
 /** A name that is worked out at run time is left to the check at start-up. */
-type Named<V, Name> = V extends string ? (string extends V ? V : V extends Name ? V : Name) : V;
+type Named<V, Name> = V extends string ? (string extends V ? V : V extends Name ? V : NoSuchName<V>) : V;
 type EachNamed<V, Name> = { [I in keyof V]: Named<V[I], Name> };
 /** Checks that `V` has only `Keys`, and that those among `Refs` hold names. */
 type Only<V, Keys, Name = never, Refs = never> = V extends string
   ? Named<V, Name>
-  : { [K in keyof V]: K extends Keys ? (K extends Refs ? Named<V[K], Name> : unknown) : `unknown key ${K & string}` };
+  : {
+      [K in keyof V]: K extends Keys
+        ? K extends Refs
+          ? Named<V[K], Name>
+          : unknown
+        : Fault<`unknown key ${K & string}`>;
+    };
 type At<V, K extends string, Check> = K extends keyof V ? { [_ in K]?: Check } : unknown;
 type Field<V, K extends string> = V[K & keyof V];
 type EachOnly<V, Keys, Name, Refs> = { [I in keyof V]: Only<V[I], Keys, Name, Refs> };
@@ -40,7 +52,7 @@ type Routes<R, Name> = {
     ? Only<R[K], keyof RouterConfig["routes"][string]>
     : string extends K
       ? unknown
-      : `there is no plugin or agent ${K & string}`;
+      : NoSuchName<K & string>;
 };
 
 type Router<E, Name> = Entry<E, Name, keyof RouterConfig, "fallback" | "model" | "embeddings"> &
@@ -71,44 +83,42 @@ type Checked<C> = Only<C, keyof z.input<typeof Config>, NameIn<C>, "entry"> &
   At<C, "plugins", CheckedEntries<Field<C, "plugins">, NameIn<C>>> &
   At<C, "agents", CheckedEntries<Field<C, "agents">, NameIn<C>>>;
 
-type Known<T, Otherwise> = unknown extends T ? Otherwise : T;
-/** JSON has no undefined. */
-type Sent<T> = T extends void ? null : T;
-
-/** What an entry takes and gives, as far as its code is in sight. */
-type Signature<E> = E extends (input: infer I, ...rest: never[]) => infer O
-  ? { input: I; output: Known<Sent<Awaited<O>>, Json> }
-  : E extends { use: infer Used }
-    ? Signature<Used>
-    : E extends { mode: unknown } | { handoffs: unknown } | { parser: unknown }
-      ? { input: unknown; output: Json }
-      : E extends { model: unknown }
-        ? { input: unknown; output: E extends { output: infer S } ? OutputOf<S> : string }
-        : E extends Plugin<infer I, infer O, infer _C, infer _S, infer In, infer Out>
-          ? { input: Known<In, I>; output: Known<Out, Known<Sent<Awaited<O>>, Json>> }
-          : { input: unknown; output: Json };
-type OutputOf<S> = S extends StandardSchema<unknown, infer T> ? T : Json;
-
-type SignatureOf<C, N> = Signature<N extends keyof EntriesOf<C> ? EntriesOf<C>[N] : string>;
+/** Middleware around every entry may change what each takes and gives. */
+type Inferable<C> = IsTransparent<EntriesOf<C>, Get<C, "middleware">> extends true ? EntriesOf<C> : unknown;
+type Input<C, N> = InputOf<Inferable<C>, N>;
+/** `Op` notes whether the input is a model agent's `step` or `reset`, which has an output of its own. */
+type Payload<I, Op> = unknown extends I ? I | { $op: Op } : I;
+/** `Given` is the options that are set. In a conversation, a `human` desk may answer in place of the agent. */
+type Output<C, N, Op, Given> = [Op] extends [never]
+  ? OutputOf<Inferable<C>, N> | (Given extends "conversation" | "history" ? DeskReply<EntriesOf<C>> : never)
+  : Json;
+type DeskReply<Entries> = [Extract<Entries[keyof Entries], "human" | { use: "human" }>] extends [never]
+  ? never
+  : string;
+type Options<Given extends string> = Omit<RunOptions, "agent"> & { [_ in Given]?: unknown };
 type EntryName<C> = C extends { entry: infer N } ? N : "main" extends keyof EntriesOf<C> ? "main" : string;
+type OrEntry<C, N> = [N] extends [never] ? EntryName<C> : N;
 
 declare const checked: unique symbol;
 export type TypedConfig<C> = C & { readonly [checked]: C };
 
-/** An app whose `run` and `request` know its agents. It can be passed wherever a `Conclave` is taken. */
-export type TypedConclave<C> = {
+/**
+ * An app whose `run` and `request` know its agents. It can be passed wherever a `Conclave` is taken.
+ * The typed methods come last, since the compiler reports the last overload that fails.
+ */
+export type TypedConclave<C> = Conclave & {
   /** Only a type: it turns off the untyped `run` and `request`. */
   readonly typedBy: C;
-  run<N extends NameIn<C> = never>(
-    input: SignatureOf<C, NoInfer<[N] extends [never] ? EntryName<C> : N>>["input"],
-    options?: Omit<RunOptions, "agent"> & { agent?: N },
-  ): Promise<Result<SignatureOf<C, [N] extends [never] ? EntryName<C> : N>["output"]>>;
-  request<N extends NameIn<C>>(
+  run<N extends NameIn<C> = never, Op extends string = never, Given extends keyof RunOptions = never>(
+    input: Payload<Input<C, NoInfer<OrEntry<C, N>>>, Op>,
+    options?: Options<Given> & { agent?: N },
+  ): Promise<Result<Output<C, OrEntry<C, N>, Op, Given>>>;
+  request<N extends NameIn<C>, Op extends string = never, Given extends keyof RunOptions = never>(
     to: N,
-    payload?: SignatureOf<C, NoInfer<N>>["input"],
-    options?: RunOptions,
-  ): Promise<SignatureOf<C, N>["output"]>;
-} & Conclave;
+    payload?: Payload<Input<C, NoInfer<N>>, Op>,
+    options?: Options<Given>,
+  ): Promise<Output<C, N, Op, Given>>;
+};
 
 /** Has the compiler check a config's keys and names, and type its app. It changes nothing at run time. */
 export function defineConfig<const C extends Partial<ConfigObject> | object>(

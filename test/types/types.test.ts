@@ -13,6 +13,14 @@ test("the published types infer agents, and refuse wrong keys, names and inputs"
   expect([stdout, status]).toEqual(["", 0]);
 });
 
+test("the compiler's errors name the mistake", () => {
+  const { stdout } = spawnSync("npx", ["tsc", "-p", "test/types/tsconfig.faults.json"], { encoding: "utf8" });
+  expect(stdout).toContain("unknown key instrutions");
+  expect(stdout).toContain('NoSuchName<"cuont">');
+  expect(stdout).toContain(`'"mian"' is not assignable to parameter of type '"count" | "main"`);
+  expect(stdout).toContain("'number' is not assignable to parameter of type 'string'");
+});
+
 const isOrder = (id: string) => id.startsWith("A");
 describe.each([
   ["zod", z.object({ orders: z.array(z.string().refine(isOrder)) })],
