@@ -1,3 +1,4 @@
+import { STORE } from "../../config/plan.js";
 import type { Call } from "../../protocol/call/call.js";
 import { signalOf } from "../../protocol/call/cancellation.js";
 import { writeChunk } from "../../protocol/call/chunks.js";
@@ -50,6 +51,7 @@ import { isThenable } from "../../protocol/util/awaitable.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
+import { type Mask, maskReply } from "../runs/mask.js";
 import type { Describer } from "./describer.js";
 import type { Emission, Events } from "./events.js";
 import { eventDenial, isGranted, mayCall, requireCall, requireProvide } from "./grants.js";
@@ -125,7 +127,7 @@ export class PluginContext implements HostContext {
     return this.#call ? `${this.runId}:${outerOf(this.#call).name()}` : "";
   }
   get state(): RunState {
-    return runState(this.#call, this.name, this.#deps.config.limits.payload);
+    return runState(this.#call, this.name, this.#deps.config.limits.payload, this.#mask());
   }
   get deadline(): number {
     return this.#call?.clock.deadline ?? Number.POSITIVE_INFINITY;
@@ -191,11 +193,15 @@ export class PluginContext implements HostContext {
     return this.#call && findJournal(this.#call.run)?.decision(this.#call, name);
   }
 
-  noteDecision(name: string, value: unknown): Json {
-    const call = this.#call;
-    const journal = call && (mayBeRetried(call) ? journalOf(call.run) : findJournal(call.run));
-    journal?.noteDecision(call as Call, name, this.#copy(value, "INVALID_OUTPUT"));
-    return this.#copy(value, "INVALID_OUTPUT");
+  noteDecision(name: string, value: unknown): Json | Promise<Json> {
+    const [call, mask] = [this.#call, this.#mask()];
+    const note = (copy: Json) => {
+      const journal = call && (mayBeRetried(call) ? journalOf(call.run) : findJournal(call.run));
+      journal?.noteDecision(call as Call, name, this.#copy(copy, "INVALID_OUTPUT"));
+      return copy;
+    };
+    const copy = this.#copy(value, "INVALID_OUTPUT");
+    return mask ? mask(copy).then(note) : note(copy);
   }
 
   question<T = Json>(question: QuestionOptions<T>): Promise<T> {
@@ -327,7 +333,9 @@ export class PluginContext implements HostContext {
     return serviceClient((method, args) => {
       const to = this.#deps.registry.providerOf(name) ?? name;
       const operation = { kind: "service", name, method } as const;
-      return outputOf((deliver) => this.#send(to, args, undefined, deliver, { operation }));
+      const reply = outputOf((deliver) => this.#send(to, args, undefined, deliver, { operation }));
+      const mask = to === STORE ? undefined : this.#mask();
+      return mask ? forgettable(maskReply(reply, mask)) : reply;
     });
   }
 
@@ -360,6 +368,11 @@ export class PluginContext implements HostContext {
     this.#waits ??= new WaitRequests();
     const wait = async (requests: WaitRequests) => this.wait(make(requests));
     return forgettable(wait(this.#waits));
+  }
+
+  /** What a resume will read masked from the record is masked in the first attempt too, or the two could differ. */
+  #mask(): Mask | undefined {
+    return this.#call && this.#deps.config.plan.middleware.length ? findJournal(this.#call.run)?.mask : undefined;
   }
 
   #copy(value: unknown, code: "INVALID_INPUT" | "INVALID_OUTPUT"): Json {

@@ -5,12 +5,13 @@ import { copyJson, type JsonObject } from "../../protocol/json.js";
 import { checkKey } from "../../protocol/plugin/arguments.js";
 import { forgettable } from "../../protocol/plugin/bind.js";
 import type { RunState } from "../../protocol/plugin/context.js";
+import { type Mask, maskState } from "../runs/mask.js";
 
 /** The size of each plugin's state, counting overwritten values too. It is measured exactly only when that passes the limit. */
 const sizes = new WeakMap<JsonObject, number>();
 
 /** A run's scratch space as one plugin sees it. All that one plugin keeps there is limited like one payload. */
-export function runState(call: Call | undefined, plugin: string, limit: number): RunState {
+export function runState(call: Call | undefined, plugin: string, limit: number, mask?: Mask): RunState {
   const shared = (): State => {
     if (call) return call.run.state ?? {};
     throw new ConclaveError("NOT_FOUND", "ctx.state belongs to a run; in setup, return what you want to keep");
@@ -19,9 +20,10 @@ export function runState(call: Call | undefined, plugin: string, limit: number):
   const read = async (key: string) => {
     const name = checkKey(key, "a key");
     const value = own()?.[name];
-    return value === undefined ? undefined : copyJson(value, "INVALID_INPUT", limit);
+    const copy = value === undefined ? undefined : copyJson(value, "INVALID_INPUT", limit);
+    return mask ? mask(copy) : copy;
   };
-  const readAll = async () => JSON.parse(JSON.stringify(shared()));
+  const readAll = async () => (mask ? maskState(shared(), mask) : JSON.parse(JSON.stringify(shared())));
   return {
     get: <T>(key: string) => forgettable(read(key) as Promise<T>),
     // It throws rather than rejects, so that a value is not lost unseen when nobody awaits it.

@@ -1,3 +1,5 @@
+import type { State } from "../../protocol/call/run.js";
+import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
 import { maskService } from "../../protocol/plugin/instance.js";
 import { invokeService } from "../../protocol/plugin/service.js";
@@ -13,6 +15,21 @@ export interface MaskDeps {
 
 export function masker(deps: MaskDeps): Mask {
   return (value) => mask(deps, value);
+}
+
+/** Masks the values of a run's state. Its keys stay, since two that were masked could become one. */
+export async function maskState(state: State, mask: Mask): Promise<State> {
+  const masked = structuredClone(state);
+  for (const own of Object.values(masked)) for (const [key, value] of Object.entries(own)) own[key] = await mask(value);
+  return masked;
+}
+
+/** Masks a call's output, or the message of its error. */
+export function maskReply<T>(reply: Promise<T>, mask: Mask): Promise<T> {
+  return reply.then(mask, async (cause: ConclaveError) => {
+    const message = await mask(cause.message);
+    throw message === cause.message ? cause : new ConclaveError(cause.code, message, { ...cause.toJSON(), cause });
+  });
 }
 
 /**

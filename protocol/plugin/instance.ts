@@ -38,7 +38,7 @@ export interface HostContext extends Context {
   startOver(): void;
   /** The two halves of `decide`. */
   decided(name: string): Promise<Json | undefined>;
-  noteDecision(name: string, value: unknown): Json;
+  noteDecision(name: string, value: unknown): Json | Promise<Json>;
 }
 
 /** A loaded plugin under one name. The orchestrator sees only this, wherever the code runs. */

@@ -24,6 +24,8 @@ export type Step = {
   isEffect?: true;
   /** Neither this call nor any below it had an effect. */
   isRepeatable?: true;
+  /** It was for a service or an event's handler, so no middleware has seen its answer. */
+  isUnwrapped?: true;
   details?: JsonObject;
   spent?: Spend;
   state?: Record<string, JsonObject>;

@@ -127,3 +127,41 @@ test("after a pause, a fallback does not repeat an effect whose input was masked
   expect(await app.runs.approve("r")).toMatchObject({ output: 1 });
   expect(paid).toBe(1);
 });
+
+test.each(["inline", "process"])(
+  "state, decisions and services leave no card in the record, placed %s",
+  async (isolation) => {
+    const dir = project({
+      "desk.mjs": `export default {
+      setup: (ctx) => ctx.service("crm"),
+      async execute(_, ctx) {
+        const crm = ctx.service("crm");
+        const seen = [await ctx.decide("card", () => "chose ${ON_FILE}"), await crm.find()];
+        seen.push(await crm.fail().catch(({ message }) => message));
+        await ctx.request("note");
+        seen.push((await ctx.state.shared()).note.card);
+        await ctx.request("pay", seen);
+        await ctx.request("check", null, { approval: true });
+        return (await ctx.self.find()).endsWith("4444");
+      },
+    }`,
+    });
+    const paid: unknown[] = [];
+    const service = { find: () => `found ${ON_FILE}`, fail: () => Promise.reject(new Error(`lost ${ON_FILE}`)) };
+    const plugins = {
+      crm: { use: { setup: (ctx: any) => void ctx.provide("crm", service), execute() {} } },
+      note: (_: unknown, ctx: any) => ctx.state.set("card", `kept ${ON_FILE}`),
+      pay: (seen: unknown) => paid.push(seen),
+      check: () => "ok",
+    };
+    const main = { use: "./desk.mjs", isolation, permissions: { call: ["*"] } };
+    const open = () => start({ store: "sqlite", middleware: ["redact"], plugins, agents: { main } }, { dir });
+    const first = await open();
+    expect(await first.run("go", { runId: "r" })).toMatchObject({ error: { code: "PAUSED" } });
+    await first.close();
+    expect(await (await open()).runs.approve("r")).toMatchObject({ output: true });
+    expect(paid).toEqual([["chose [card]", "found [card]", "lost [card]", "kept [card]"]]);
+    expect(storedText(join(dir, ".conclave"))).toContain("found [card]");
+    expect(storedText(join(dir, ".conclave"))).not.toContain(ON_FILE);
+  },
+);

@@ -9,6 +9,7 @@ import type { Description, Effect } from "../../../protocol/plugin/context.js";
 import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { Handover } from "../../../protocol/wire/message.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
+import type { Mask } from "../../runs/mask.js";
 import { Caller, type Report } from "./caller.js";
 import { digest, parentKey, ROOT_KEY } from "./keys.js";
 import { Outcomes } from "./outcomes.js";
@@ -39,6 +40,10 @@ export class Journal {
 
   get mode(): JournalMode {
     return this.recording?.mode ?? "memory";
+  }
+
+  get mask(): Mask | undefined {
+    return this.recording?.mask;
   }
 
   /** Answers the call if it has finished before. Otherwise it calls `proceed`, once the call has any approval it needs. */

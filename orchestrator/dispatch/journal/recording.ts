@@ -4,6 +4,7 @@ import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Description } from "../../../protocol/plugin/context.js";
 import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
+import type { Mask } from "../../runs/mask.js";
 import type { Caller } from "./caller.js";
 
 /** What earlier attempts of a run have left. */
@@ -14,6 +15,8 @@ export interface Recording {
   readonly mode: Exclude<JournalMode, "memory">;
   /** How often the run has been started, this time included. */
   readonly attempt: number | undefined;
+  /** Gives a value as the record may keep it. */
+  readonly mask: Mask;
   read(): Promise<Recorded>;
   /** A decision stands by its place in order, even if a new prompt or new tools have changed the request for it. */
   nthDecision(caller: string, callee: string, number: number): Outcome | undefined;

@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { STORE } from "../../../config/plan.js";
 import type { Call } from "../../../protocol/call/call.js";
 import { pathOf } from "../../../protocol/call/lineage.js";
 import { hadEffects, tookEffect } from "../../../protocol/call/replies.js";
 import { canonicalJson, type Json } from "../../../protocol/json.js";
 import type { Effect } from "../../../protocol/plugin/context.js";
 import type { JournalMode, Outcome, Step } from "../../../protocol/wire/step.js";
-import type { Mask } from "../../runs/mask.js";
+import { type Mask, maskState } from "../../runs/mask.js";
 import { digest } from "./keys.js";
 
 const rounded = (ms: number): number => Math.round(ms * 100) / 100;
@@ -29,6 +30,7 @@ export function outcomeOf(call: Call, key: string, input: string, mode: JournalM
     error: error?.toJSON(),
     isEffect: isEffect || undefined,
     isRepeatable: !hadEffects(call) || undefined,
+    isUnwrapped: isUnwrapped(call) || undefined,
     details: call.details,
     spent: call.spent,
     state: call.written,
@@ -62,7 +64,15 @@ export async function maskedFields({ step, isInner }: Outcome, mask: Mask): Prom
   if (step.isEffect && !isDeepStrictEqual(fields.input, step.input)) {
     fields.inputDigest = step.inputDigest ?? digest(canonicalJson(step.input));
   }
-  return isInner ? { ...fields, output: await mask(step.output), details: await mask(step.details) } : fields;
+  if (step.state) fields.state = await maskState(step.state, mask);
+  if (!isInner && !step.isUnwrapped) return fields;
+  const error = step.error && { ...step.error, message: await mask(step.error.message) };
+  return { ...fields, error, output: await mask(step.output), details: await mask(step.details) };
+}
+
+/** The store's answers are left out: it holds their text already, and a plugin may write them back. */
+function isUnwrapped({ to, request: { operation } }: Call): boolean {
+  return operation !== undefined && operation.kind !== "tool" && to !== STORE;
 }
 
 export function hadInput({ input, inputDigest }: Step, payload: Json): boolean {

@@ -42,6 +42,7 @@ export interface StoredRecordingDeps extends DescriptionsDeps, RunWaitsDeps {
 export class StoredRecording implements Recording {
   readonly mode: RecordingOptions["mode"];
   readonly attempt: number | undefined;
+  readonly mask: Mask;
   readonly waits: RunWaits;
   private readonly descriptions: Descriptions;
   private readonly log: StepLog;
@@ -62,6 +63,7 @@ export class StoredRecording implements Recording {
     const { store, mask } = deps;
     this.mode = options.mode;
     this.attempt = options.attempt;
+    this.mask = mask;
     this.log = new StepLog(store, mask, runId, options.attempt);
     this.waits = new RunWaits(deps, runId, options.mode === "replay");
     this.descriptions = new Descriptions(deps, runId, options.mode);
