@@ -1,15 +1,12 @@
 import { ConclaveError, isInterruption } from "../../protocol/errors.js";
-import type { Json } from "../../protocol/json.js";
 import type { Context } from "../../protocol/plugin/context.js";
 import type { CompactReply, CompactRequest, ModelMessage } from "../../protocol/plugin/model.js";
-import { conversationSpace, type Space, type Store } from "../../protocol/plugin/store.js";
 import type { Origin } from "./callers.js";
 import type { AgentConfig } from "./config.js";
+import { MemoryRecord, type Remembered, sizeOf } from "./memory-record.js";
 import { estimateTokens } from "./text.js";
 import type { Turn } from "./turn.js";
 import { keptInSteps, LEAST_TURN_TOKENS, mostThatFit, tokensOf, toTurns, withLatestFiles } from "./window.js";
-
-const FORMAT = 1;
 
 /** For the earlier turns, when the config sets no limit. It is about 190 KB of text. */
 const DEFAULT_TOKENS = 64_000;
@@ -20,34 +17,17 @@ const MAX_OVERDUE = 100;
 /** Messages are compared by their start, since a router cuts the long ones that it passes on. */
 const COMPARED_LENGTH = 2000;
 
-/**
- * An agent stores a conversation as one bounded record, so a turn costs one read and one write however many came before
- * it. `pending` is a turn that is being taken step by step. `aside` holds the turns that the agent took as a debate
- * seat, a stage or an item in one run; they are added to `turns` when another run begins.
- */
-type StoredMemory = {
-  v: number;
-  turns: ModelMessage[][];
-  notes?: string;
-  pending?: Turn;
-  aside?: { runId: string; turns: ModelMessage[][] };
-  savedBy?: string;
-};
-
 /** One agent's short-term memory, for the length of one call. */
 export class Memory {
-  private saved: StoredMemory = { v: FORMAT, turns: [] };
-  private revision = 0;
+  private saved: Remembered = { turns: [] };
   private hasFailed = false;
   /** How many earlier turns the model may see, and how many it saw last. */
   private limit: number;
   private turnsLastSent = 0;
   private system = "";
   private readonly given: ModelMessage[][] | undefined;
-  private readonly space: Space;
-  private readonly key: string;
+  private readonly record: MemoryRecord;
 
-  /** Each chain of delegating agents has its own record, so a delegated task never appears as the user's words. */
   constructor(
     private readonly ctx: Context<AgentConfig>,
     private readonly origin: Origin,
@@ -57,30 +37,21 @@ export class Memory {
     // An agent that stores no turns still reads a history that it is given.
     this.limit = history && turns === 0 ? Infinity : turns;
     this.given = history && toTurns(history);
-    this.space = conversationSpace(ctx, ctx.name, "memory");
-    this.key = JSON.stringify(origin.delegators);
+    this.record = new MemoryRecord(ctx, origin.delegators);
   }
 
   get pending(): Turn | undefined {
     return this.saved.pending;
   }
 
-  private get store() {
-    return this.ctx.service<Store>("store");
+  async load(): Promise<void> {
+    if (this.ctx.conversation) this.adopt(await this.record.read());
   }
 
-  async load(): Promise<void> {
-    if (!this.ctx.conversation) return;
-    const stored = await this.store.get(this.space, this.key);
-    this.saved = (stored?.value as StoredMemory | undefined) ?? { v: FORMAT, turns: [] };
-    this.revision = stored?.revision ?? 0;
-    const { v, turns, aside } = this.saved;
-    if (v !== FORMAT) {
-      const problem = `the memory of "${this.ctx.name}" has format ${v}, and this version reads ${FORMAT}`;
-      throw new ConclaveError("PLUGIN_FAILED", `${problem}; upgrade, or reset the conversation`);
-    }
-    if (!aside || aside.runId === this.ctx.runId) return;
-    this.saved = { ...this.saved, turns: [...turns, ...aside.turns], aside: undefined };
+  private adopt(saved: Remembered): void {
+    const { turns, aside } = saved;
+    const isOver = aside && aside.runId !== this.ctx.runId;
+    this.saved = isOver ? { ...saved, turns: [...turns, ...aside.turns], aside: undefined } : saved;
   }
 
   /**
@@ -123,8 +94,8 @@ export class Memory {
     return this.write((saved) => ({ ...saved, pending }));
   }
 
-  async reset(): Promise<void> {
-    await (this.origin.delegators.length ? this.store.delete(this.space, this.key) : this.store.clear(this.space));
+  reset(): Promise<void> {
+    return this.record.delete();
   }
 
   /** The tokens that turns may take. `memory.tokens` covers the system message too. */
@@ -178,27 +149,14 @@ export class Memory {
   }
 
   /** The runs of a conversation never overlap, but one run may call an agent several times at once. */
-  private async write(change: (saved: StoredMemory) => Omit<StoredMemory, "v">): Promise<void> {
+  private async write(change: (saved: Remembered) => Remembered): Promise<void> {
     if (!this.ctx.conversation) return;
-    const savedBy = this.ctx.idempotencyKey;
     do {
-      const value = { ...change(this.saved), v: FORMAT, savedBy } as Json;
-      const put = this.store.put(this.space, this.key, value, { ifRevision: this.revision });
-      // A replay stores nothing, and its record may be of a write under other limits.
-      if ((await (this.ctx.replaying ? put.catch(() => 0) : put)) !== null) return;
-      await this.load();
-      // A resumed run may find its own write from before the crash.
-    } while (this.saved.savedBy !== savedBy);
+      const newer = await this.record.write(change(this.saved));
+      if (!newer) return;
+      this.adopt(newer);
+    } while (!this.record.isOwn);
   }
-}
-
-const knownSizes = new WeakMap<ModelMessage[], number>();
-
-/** The tokens of a finished turn, which each step of the current one asks for again. */
-function sizeOf(turn: ModelMessage[]): number {
-  const size = knownSizes.get(turn) ?? tokensOf(turn);
-  knownSizes.set(turn, size);
-  return size;
 }
 
 function last<T>(items: T[], count: number): T[] {
@@ -212,7 +170,9 @@ function merge(stored: ModelMessage[][], given: ModelMessage[][]): ModelMessage[
     const at = rest.findLastIndex((own) => turn.slice(0, 2).every((message) => holds(own, message)));
     // The stored copy of a turn has the tool calls, and the supplied copy may end in a handoff's note.
     const own = at < 0 ? undefined : rest.splice(at, 1)[0];
-    return own ? [...own, ...turn.filter((message) => !holds(own, message))] : turn;
+    if (!own) return turn;
+    const added = turn.filter((message) => !holds(own, message));
+    return added.length ? [...own, ...added] : own;
   });
   return [...rest, ...merged.reverse()];
 }

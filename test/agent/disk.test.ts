@@ -1,7 +1,9 @@
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { brotliDecompressSync } from "node:zlib";
 import fc from "fast-check";
+import Database from "libsql";
 import { describe, expect, test } from "vitest";
 import { gate, project, start, until } from "../support.js";
 
@@ -23,8 +25,29 @@ async function open(config: object = {}, plugins: object = {}, dir = project()) 
     app,
     dir,
     size: async () => (await files()).reduce((sum, file) => sum + statSync(file).size, 0),
-    bytes: async () => (await files()).map((file) => readFileSync(file, "latin1")).join(""),
+    bytes: async () => [...(await files()).map((file) => readFileSync(file, "latin1")), ...bundlesIn(dir)].join(""),
   };
+}
+
+/** The text of each bundle, which a search of the file's bytes would miss. */
+function bundlesIn(dir: string): string[] {
+  const db = new Database(join(dir, "store.db"));
+  const rows = db.prepare(`SELECT value FROM records WHERE path LIKE '%"bundles",'`).raw().all() as [string][];
+  db.close();
+  return rows.map(([value]) => brotliDecompressSync(Buffer.from(JSON.parse(value).data, "base64")).toString());
+}
+
+/** Holds the next put into a space of this name until `release` is opened. */
+async function holdPut(app: any, name: string) {
+  const store = await app.store();
+  const [put, reached, release] = [store.put.bind(store), gate(), gate()];
+  store.put = async (space: string[], ...rest: unknown[]) => {
+    if (space.at(-1) !== name) return put(space, ...rest);
+    store.put = put;
+    await Promise.all([reached.open(), release]);
+    return put(space, ...rest);
+  };
+  return { store, reached, release };
 }
 
 async function talk(app: any, from: number, to: number, options = {}) {
@@ -37,15 +60,39 @@ async function talk(app: any, from: number, to: number, options = {}) {
 const promptOf = async (app: any, id: string) =>
   (await app.runs.trace(id)).children.find(({ plugin }: any) => plugin === "llm").input.messages;
 
-test("a long conversation takes about ten times its text on disk, and each run still traces and replays whole", async () => {
+test("a long conversation takes little disk, even if its text is random, and each run traces and replays whole", async () => {
   const { app, size } = await open();
   await talk(app, 0, 300);
   const prompt = await promptOf(app, "r150");
   expect(prompt).toHaveLength(301);
   expect(prompt[0]).toEqual({ role: "user", content: prose("turn-0-said", 300) });
-  expect(await app.runs.replay("r299")).toEqual((await app.runs.get("r299")).result);
-  const ratio = (await size()) / (300 * 900);
-  expect(ratio).toBeLessThan(11);
+  for (const id of ["r0", "r20", "r150", "r205", "r299"]) {
+    expect(await app.runs.replay(id)).toEqual((await app.runs.get(id)).result);
+  }
+  expect(await size()).toBeLessThan(2 ** 19 + 6 * 300 * 900);
+});
+
+test("processes that take turns in a conversation read each other's steps, and store little twice", async () => {
+  const first = await open();
+  const both = [first, await open({}, {}, first.dir)];
+  for (let i = 0; i < 100; i++) await talk(both[i % 2]!.app, i, i + 1);
+  for (const i of [0, 31, 62, 99]) expect(await promptOf(first.app, `r${i}`)).toHaveLength(2 * i + 1);
+  await both[1]!.app.close();
+  expect(await first.size()).toBeLessThan(2 ** 19 + 10 * 100 * 900);
+});
+
+test("a run that waits while the conversation goes on resumes from its pieces, and keeps the turns since", async () => {
+  const toolCalls = [{ id: "1", name: "pay", arguments: "{}" }];
+  const model = (request: any) =>
+    request.messages.at(-1).content === "pay" ? { text: "", toolCalls } : llm.use(request);
+  const plugins = { llm: { use: model }, pay: { use: () => "paid", approval: true } };
+  const { app } = await open({ agents: { main: { model: "llm", tools: ["pay"] } } }, plugins);
+  await talk(app, 0, 20);
+  await app.run("pay", { conversation: "c", runId: "waits" });
+  await talk(app, 20, 60);
+  expect(await app.runs.approve("waits")).toMatchObject({ ok: true });
+  await talk(app, 60, 61);
+  expect((await promptOf(app, "r60")).filter(({ role }: any) => role === "user")).toHaveLength(62);
 });
 
 test("a 1 MB input that passes through five steps is stored once for them all", async () => {
@@ -64,8 +111,8 @@ test("a 1 MB input that passes through five steps is stored once for them all", 
 test("any JSON comes back from the record as it went in", async () => {
   const main = { use: (input: unknown, ctx: any) => ctx.request("pass", input).then(() => null) };
   const { app } = await open({ agents: { main } }, { pass: { use: (x: any) => x } });
-  const key = fc.constantFrom("#", "*", "##", "#*", "__proto__", "a", "");
-  const text = fc.constantFrom("", "\ud83d", prose("a", 200), prose("b", 2000));
+  const key = fc.constantFrom('"', "\\", "__proto__", "a", "");
+  const text = fc.constantFrom("", "\ud83d", "\\", '\\"', prose("a", 600), `${prose("b", 3000)}\\`);
   const { json } = fc.letrec<{ json: unknown }>((tie) => ({
     json: fc.oneof(
       { maxDepth: 4 },
@@ -74,7 +121,7 @@ test("any JSON comes back from the record as it went in", async () => {
       fc.dictionary(key, tie("json")),
     ),
   }));
-  const rows = Array.from({ length: 30_000 }, (_, id) => ({ "#": id, note: prose(`n${id}`, 130) }));
+  const rows = Array.from({ length: 30_000 }, (_, id) => ({ id, note: prose(`n${id}`, 130) }));
   for (const [i, value] of [...fc.sample(json, { seed: 1, numRuns: 100 }), rows].entries()) {
     const input = JSON.stringify([value, prose("padding", 20_000)]);
     const { runId } = await app.run(JSON.parse(input), { conversation: i % 2 ? undefined : "c" });
@@ -141,17 +188,34 @@ describe("what the runs of a conversation share", () => {
     const { app } = await open({ store: "memory", agents: { main: { model: "llm", memory: false } } });
     const input = prose("same", 9000);
     await app.run(input, { conversation: "c", runId: "old" });
-    const store = await app.store();
-    const [put, reached, release] = [store.put.bind(store), gate(), gate()];
-    store.put = async (space, ...rest) => {
-      if (space.at(-1) === "steps") await Promise.all([reached.open(), release]);
-      return put(space, ...rest);
-    };
+    const { reached, release } = await holdPut(app, "steps");
     const running = app.run(input, { conversation: "c", runId: "new" });
     await reached;
     await app.runs.delete("old");
     release.open();
     await running;
     expect(await promptOf(app, "new")).toEqual([{ role: "user", content: input }]);
+  });
+
+  test("does not come back in a bundle that is written while its run is deleted", async () => {
+    const { app, bytes } = await open({ agents: { main: { model: "llm", memory: { turns: 8 } } } });
+    const { reached, release } = await holdPut(app, "bundles");
+    const talking = talk(app, 0, 25);
+    await reached;
+    for (let i = 0; i < 10; i++) await app.runs.delete(`r${i}`);
+    release.open();
+    await talking;
+    for (let i = 10; i < 25; i++) expect(await promptOf(app, `r${i}`)).toHaveLength(17);
+    const left = await bytes();
+    expect([left.includes("turn-1-said"), left.includes("turn-2-said")]).toEqual([false, true]);
+  });
+
+  test("is written again when a forgotten conversation says the same once more", async () => {
+    const { app } = await open();
+    for (let round = 0; round < 2; round++) {
+      await talk(app, 0, 30);
+      expect(await promptOf(app, "r29")).toHaveLength(59);
+      await app.forget({ conversation: "c" });
+    }
   });
 });

@@ -202,21 +202,34 @@ describe("compaction", () => {
 describe("what is stored", () => {
   const space = ["users", "", conversation, "main", "memory"];
   const peek = { use: ([method, ...args]: any, ctx: any) => ctx.service("store")[method](space, ...args) };
-  const start = () => startApp({ llm: { use: () => ({ text: "x".repeat(6000) }) }, peek }, { model: "llm" });
+  const blocks = { use: (_: unknown, ctx: any) => ctx.service("store").list([...space, "[]"]) };
+  const start = () => startApp({ llm: { use: () => ({ text: "x".repeat(6000) }) }, peek, blocks }, { model: "llm" });
 
   test("does not grow with the conversation", async () => {
     const app = await start();
     await talk(app, range(200));
     const records: any = await app.request("peek", ["list"]);
     expect(records).toHaveLength(1);
-    expect(records[0].value.turns.length).toBeLessThan(33);
+    expect(records[0].value.turns.length).toBeLessThan(3);
+    const older: any = await app.request("blocks", null);
+    expect(older.map(({ key }: any) => key).sort()).toEqual(records[0].value.blocks.sort());
+    expect(older.flatMap(({ value }: any) => value.turns).length).toBeLessThan(33);
+  });
+
+  test("has every turn of calls that one run makes at once", async () => {
+    const llm = { use: (request: any) => ({ text: `${questions(request).length}`.padEnd(7000) }) };
+    const all = { use: (inputs: string[], ctx: any) => Promise.all(inputs.map((input) => ctx.request("main", input))) };
+    const app = await startApp({ llm, all }, { model: "llm" });
+    for (const from of [0, 6]) await app.run(range(6, from), { conversation, agent: "all" });
+    const { output }: any = await app.run(["last"], { conversation, agent: "all" });
+    expect(output[0].trim()).toBe("13");
   });
 
   test("in a later format is refused, not overwritten", async () => {
     const app = await start();
-    await app.request("peek", ["put", "[]", { v: 2 }]);
+    await app.request("peek", ["put", "[]", { v: 3 }]);
     expect(await app.run("hi", { conversation })).toMatchObject({
-      error: { message: expect.stringContaining("format 2") },
+      error: { message: expect.stringContaining("format 3") },
     });
   });
 });

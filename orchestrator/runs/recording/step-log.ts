@@ -7,7 +7,7 @@ import { maskedFields } from "../../dispatch/journal/steps.js";
 import type { Mask } from "../mask.js";
 import { cancelledIn, type OpenCall } from "../open-calls.js";
 import { scan, stepsOf, unfinishedIn } from "../records.js";
-import { RunValues } from "../values/run-values.js";
+import { RunValues, readOutcomes } from "../values/run-values.js";
 import type { StoredStep } from "../values/spaces.js";
 
 /** `unfinished` has the keys of the calls that a pause cut short. */
@@ -15,10 +15,7 @@ type Stored = Recorded & { unfinished: string[] };
 
 /** A run's steps, in the order that they were written, each with its whole input and output. */
 export async function readSteps(store: Store, runId: string): Promise<Step[]> {
-  const values = new RunValues(store, runId);
-  const steps: Step[] = [];
-  for await (const { value } of scan(store, stepsOf(runId))) steps.push(await values.read(value as StoredStep));
-  return steps;
+  return (await readOutcomes(store, runId)).map(({ step }) => step);
 }
 
 /** One run's steps in the store. Writes are fenced by the number of the attempt, so a former owner overwrites nothing. */
@@ -37,8 +34,7 @@ export class StepLog {
     const store = await this.openStore();
     const recorded: Stored = { outcomes: [], decisions: {}, unfinished: [] };
     let latest = 0;
-    for await (const { key: id, value } of scan(store, stepsOf(this.runId))) {
-      const step = await this.valuesIn(store).read(value as StoredStep);
+    for (const { id, step } of await readOutcomes(store, this.runId)) {
       const { attempt = latest } = step;
       // The attempt that took over never saw a failure that a former owner wrote late, so it handled none.
       if (attempt < latest && step.error) continue;

@@ -1,116 +1,91 @@
-// Splits JSON into pieces that are named by their content, so that equal parts of different values are stored once.
-// In packed JSON, `{ "#": name }` stands for a piece, and `{ "*": name }` in an array for the items of one. A key that
-// begins with either sign gets one more "#" before it.
-import { isJsonObject, type Json, type JsonObject } from "../../../protocol/json.js";
+// Cuts a value's JSON text into pieces that are named by their content, so that what values share is stored once.
+import type { Json } from "../../../protocol/json.js";
 import { digest } from "../../dispatch/journal/keys.js";
 
-/** A table of many rows would become as many records. Past this number of pieces, a value is stored as one. */
-const MAX_PIECES = 4000;
-/** In units. */
-const MAX_GROUP = 16;
+/** JSON text in parts. A string is text as it stands, and an array has the names of pieces. */
+export type Packed = (string | string[])[];
 
-export function nameOf(value: Json): string {
-  return digest(JSON.stringify(value));
+/** In characters: the usual length of a piece. A string of this length or more is a piece by itself. */
+const UNIT = 2048;
+/** A text gets longer pieces rather than many more than this. */
+const MAX_PIECES = 256;
+/** How many characters of a string decide whether a piece ends with it. */
+const SAMPLES = 12;
+const BACKSLASH = 92;
+
+/** Packs a value, and adds the text of its pieces to `pieces`, by name. */
+export function pack(value: Json, pieces: Map<string, string>): Packed {
+  const json = JSON.stringify(value);
+  const unit = Math.max(UNIT, 2 ** Math.ceil(Math.log2(json.length / MAX_PIECES)));
+  const ends = [...cuts(json, unit), json.length];
+  const packed: Packed = [];
+  for (const [i, end] of ends.entries()) {
+    const text = json.slice(ends[i - 1] ?? 0, end);
+    // A conversation grows at its end, so the last piece seldom comes again.
+    if (text.length < (end === json.length ? 2 * UNIT : UNIT / 4)) {
+      packed.push(text);
+      continue;
+    }
+    const [name, last] = [nameOf(text), packed.at(-1)];
+    pieces.set(name, text);
+    if (Array.isArray(last)) last.push(name);
+    else packed.push([name]);
+  }
+  return packed;
+}
+
+export function unpack(packed: Packed, pieces: Map<string, string>): Json {
+  const texts = packed.flatMap((part) => (typeof part === "string" ? part : part.map((name) => pieces.get(name))));
+  return JSON.parse(texts.join(""));
+}
+
+export function namesIn(packed: Packed = []): string[] {
+  return packed.flatMap((part) => (typeof part === "string" ? [] : part));
+}
+
+/** The name tells whether a piece is large, so that a reader knows where to look for it. */
+export function nameOf(text: string): string {
+  return text.length > 16 * UNIT ? `${digest(text)}!` : digest(text);
+}
+
+export const isLarge = (name: string): boolean => name.endsWith("!");
+
+/** The JSON text of each string in a value that may become a piece by itself. */
+export function longStrings(value: Json): string[] {
+  if (typeof value === "string") return value.length >= UNIT ? [JSON.stringify(value)] : [];
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(longStrings) : [];
 }
 
 /**
- * Packs a value, and adds the JSON text of its pieces to `pieces`, by name. Whatever takes `unit` characters or more
- * becomes a piece.
+ * Where the pieces end: on both sides of a long string, and after some short ones. A string's content decides that, so
+ * a list that has grown, or has lost its start, keeps most of its pieces.
  */
-export function pack(value: Json, unit: number, pieces: Map<string, string>): Json {
-  let packer = new Packer(unit);
-  let text = packer.part(value, true);
-  if (packer.pieces.size > MAX_PIECES) {
-    packer = new Packer(Infinity);
-    text = packer.refer("#", packer.part(value, true));
+function cuts(json: string, unit: number): number[] {
+  const found: number[] = [];
+  for (let start = json.indexOf('"'), previous = 0; start >= 0; start = json.indexOf('"', previous)) {
+    const end = endOfString(json, start);
+    const length = end - (found.at(-1) ?? 0);
+    // The odds grow with the piece, so that few are long: the last one is stored again by each step that adds to it.
+    const odds = ((end - previous) / unit) * ((2 * length) / unit);
+    if (end - start >= unit) found.push(start, end);
+    else if (length >= 4 * unit || (length >= unit / 4 && sample(json, start, end) < odds)) found.push(end);
+    previous = end;
   }
-  for (const [name, piece] of packer.pieces) pieces.set(name, piece);
-  return JSON.parse(text);
-}
-
-/** Works on JSON text, since most pieces are stored already and only need to be named. */
-class Packer {
-  readonly pieces = new Map<string, string>();
-
-  constructor(private readonly unit: number) {}
-
-  part(value: Json | undefined, isWhole = false): string {
-    if (typeof value !== "object" || value === null) {
-      const text = JSON.stringify(value ?? null);
-      return text.length < this.unit ? text : this.refer("#", text);
-    }
-    // The attempt has failed, and its text will not be used.
-    if (this.pieces.size > MAX_PIECES) return "";
-    const text = Array.isArray(value) ? `[${this.grouped(value.map((item) => this.part(item)))}]` : this.fields(value);
-    // Containers repeat less often than texts do, so it takes a longer one to pay for a record.
-    return isWhole || text.length < 2 * this.unit ? text : this.refer("#", text);
-  }
-
-  refer(sign: "#" | "*", text: string): string {
-    const name = digest(text);
-    this.pieces.set(name, text);
-    return `{"${sign}":"${name}"}`;
-  }
-
-  private fields(value: JsonObject): string {
-    let text = "";
-    for (const key of Object.keys(value)) {
-      if (value[key] !== undefined) text += `${text && ","}${JSON.stringify(escapeKey(key))}:${this.part(value[key])}`;
-    }
-    return `{${text}}`;
-  }
-
-  /**
-   * Gathers items into groups, and those into groups again. An item's content decides whether a group ends with it, so
-   * a list that has grown, or has lost its start, keeps most of its groups.
-   */
-  private grouped(items: string[]): string[] {
-    const groups: string[] = [];
-    let [first, size] = [0, 0];
-    for (let i = 0; i < items.length && this.pieces.size <= MAX_PIECES; i++) {
-      const item = items[i] as string;
-      size += item.length;
-      if (i === first || size < this.unit || (size < MAX_GROUP * this.unit && !endsGroup(item))) continue;
-      groups.push(this.refer("*", `[${items.slice(first, i + 1)}]`));
-      [first, size] = [i + 1, 0];
-    }
-    return first === 0 ? items : [...this.grouped(groups), ...items.slice(first)];
-  }
-}
-
-/** True for about half of all texts. */
-function endsGroup(item: string): boolean {
-  let sum = 0;
-  for (let i = 0; i < item.length; i++) sum += item.charCodeAt(i);
-  return sum % 2 === 0;
-}
-
-/** The names of the pieces that packed JSON refers to directly. */
-export function refsIn(packed: Json | undefined, found: string[] = []): string[] {
-  if (typeof packed !== "object" || packed === null) return found;
-  const name = refOf(packed, "#") ?? refOf(packed, "*");
-  if (name) found.push(name);
-  else for (const item of Object.values(packed)) refsIn(item, found);
   return found;
 }
 
-export function unpack(packed: Json, pieces: Map<string, Json>): Json {
-  const expand = (name: string) => unpack(pieces.get(name) as Json, pieces);
-  if (Array.isArray(packed)) {
-    return packed.flatMap((item) => {
-      const group = refOf(item, "*");
-      return group ? (expand(group) as Json[]) : [unpack(item, pieces)];
-    });
+function endOfString(json: string, start: number): number {
+  for (let quote = json.indexOf('"', start + 1); ; quote = json.indexOf('"', quote + 1)) {
+    let backslashes = 0;
+    while (json.charCodeAt(quote - 1 - backslashes) === BACKSLASH) backslashes++;
+    if (backslashes % 2 === 0) return quote + 1;
   }
-  if (!isJsonObject(packed)) return packed;
-  const name = refOf(packed, "#");
-  if (name) return expand(name);
-  return Object.fromEntries(Object.entries(packed).map(([key, field]) => [unescapeKey(key), unpack(field, pieces)]));
 }
 
-function refOf(value: Json, sign: "#" | "*"): string | undefined {
-  return isJsonObject(value) ? (value[sign] as string | undefined) : undefined;
+/** A quick hash of a few characters from all over a string, from 0 to 1. */
+function sample(json: string, start: number, end: number): number {
+  const stride = Math.ceil((end - start) / SAMPLES);
+  let hash = end - start;
+  for (let i = start + 1; i < end; i += stride) hash = Math.imul(hash ^ json.charCodeAt(i), 0x9e3779b1);
+  return (hash >>> 0) / 2 ** 32;
 }
-
-const escapeKey = (key: string) => (key[0] === "#" || key[0] === "*" ? `#${key}` : key);
-const unescapeKey = (key: string) => (key[0] === "#" ? key.slice(1) : key);

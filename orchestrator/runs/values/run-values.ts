@@ -1,28 +1,22 @@
 import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json } from "../../../protocol/json.js";
 import type { Space, Store } from "../../../protocol/plugin/store.js";
-import type { Step } from "../../../protocol/wire/step.js";
-import { RUNS, type RunRecord } from "../records.js";
-import { nameOf, pack, refsIn, unpack } from "./packing.js";
-import { lastSweep, piecesOf, type StoredStep } from "./spaces.js";
+import type { Outcome, Step } from "../../../protocol/wire/step.js";
+import { RUNS, type RunRecord, scan, stepsOf } from "../records.js";
+import { bundledPieces, bundledSteps, type StepEntry } from "./bundles.js";
+import { longStrings, nameOf, type Packed, pack, unpack } from "./packing.js";
+import { SharedPieces } from "./shared-pieces.js";
+import { homeOf, namesInStep, type StoredStep, spaceOf } from "./spaces.js";
 
-/**
- * In characters: the smallest step that is packed, and the smallest piece. A conversation repeats its messages in every
- * turn, so small pieces pay there.
- */
-const SHARED = { step: 4096, unit: 128 };
-const OWN = { step: 16_384, unit: 1024 };
+/** In characters: the smallest step that is packed. A conversation repeats its messages in every turn, so it pays sooner. */
+const SMALLEST = { shared: 4096, own: 16_384 };
 
-/** Where a run's pieces are. `inRecord` has the long texts of its input, which its record holds already. */
-type Home = { space: Space; isShared: boolean; inRecord: Map<string, Json> };
+/** Where a run's pieces go. `stored` names its own that are there already, or that its record holds as input. */
+type Target = { home: Space; shared?: SharedPieces; stored: Set<string> };
 
-/** Stores the large inputs and outputs of one run's steps as pieces, each of them once, and puts them together again. */
+/** Stores the large inputs and outputs of one run's steps as pieces, each of them once. */
 export class RunValues {
-  private found: Promise<Home> | undefined;
-  /** The pieces of the steps that have been written. No sweep takes those. */
-  private readonly stored = new Set<string>();
-  private readonly loaded = new Map<string, Json>();
-  private sweepSeen: number | undefined;
+  private target: Promise<Target> | undefined;
 
   constructor(
     private readonly store: Store,
@@ -32,79 +26,66 @@ export class RunValues {
   /** Stores a step's pieces if it is large. `put` then stores the step, with the fields that refer to them. */
   async write(step: Step, put: (packed?: Partial<StoredStep>) => Promise<void>): Promise<void> {
     const fields = [step.input, step.output ?? null];
-    if (roomAfter(fields, SHARED.step) > 0) return put();
-    const home = await this.home();
-    if (!home.isShared && roomAfter(fields, OWN.step) > 0) return put();
+    if (roomAfter(fields, SMALLEST.shared) > 0) return put();
+    this.target ??= this.findTarget();
+    const { home, shared, stored } = await this.target;
+    if (!shared && roomAfter(fields, SMALLEST.own) > 0) return put();
 
-    const { space, isShared, inRecord } = home;
-    const { unit } = isShared ? SHARED : OWN;
     const pieces = new Map<string, string>();
-    const [input, output] = [pack(step.input, unit, pieces), step.output && pack(step.output, unit, pieces)];
-    const roots = refsIn([input, output ?? null]);
-    const before = isShared ? (this.sweepSeen ?? (await lastSweep(this.store, space))) : 0;
-    const isThere = (name: string) =>
-      this.stored.has(name) || inRecord.has(name) || (isShared && this.store.get(space, name));
-    await this.putPieces(roots, pieces, space, isThere);
-    await put({ input, output, packed: true });
-
-    // A sweep that began before the step was there may take its pieces for unused. It spares those written since.
-    const after = isShared ? await lastSweep(this.store, space) : 0;
-    if (after === undefined || after !== before) await this.putPieces(roots, pieces, space, () => false);
-    this.sweepSeen = after;
-    for (const name of pieces.keys()) this.stored.add(name);
+    const [input, output] = [
+      pack(step.input, pieces),
+      step.output === undefined ? undefined : pack(step.output, pieces),
+    ];
+    const putStep = () => put({ input, output, packed: true });
+    if (shared) return shared.write(pieces, putStep);
+    const added = [...pieces].filter(([name]) => !stored.has(name));
+    await Promise.all(added.map(([name, text]) => this.store.put(spaceOf(home, name), name, text)));
+    for (const [name] of added) stored.add(name);
+    await putStep();
   }
 
-  async read({ packed, ...step }: StoredStep): Promise<Step> {
-    if (!packed) return step;
-    const { input, output } = step;
-    await this.load(refsIn([input, output ?? null]), await this.home());
-    return { ...step, input: unpack(input, this.loaded), output: output && unpack(output, this.loaded) };
+  private async findTarget(): Promise<Target> {
+    const record = await readRecord(this.store, this.runId);
+    const home = homeOf(record);
+    const shared = record.conversation ? new SharedPieces(this.store, home, record) : undefined;
+    return { home, shared, stored: new Set(piecesInRecord(record).keys()) };
   }
+}
 
-  private home(): Promise<Home> {
-    this.found ??= this.store.get(RUNS, this.runId).then((stored) => {
-      const record = (stored?.value ?? { id: this.runId, input: null }) as RunRecord;
-      const isShared = Boolean(record.conversation);
-      const texts = isShared ? [] : longTexts(record.input);
-      return { space: piecesOf(record), isShared, inRecord: new Map(texts.map((text) => [nameOf(text), text])) };
-    });
-    return this.found;
-  }
+/** A run's steps, in the order that they were written, each with its whole input and output. */
+export async function readOutcomes(store: Store, runId: string): Promise<Outcome[]> {
+  // Records are read before bundles, so that what is moved meanwhile is found in one of them.
+  const loose: StepEntry[] = [];
+  for await (const { key, value } of scan(store, stepsOf(runId))) loose.push([key, value as StoredStep]);
+  const record = await readRecord(store, runId);
+  const mayBeBundled = record.conversation && record.status === "done";
+  const steps = [...new Map([...(mayBeBundled ? await bundledSteps(store, homeOf(record), runId) : []), ...loose])];
+  const pieces = await readPieces(store, record, new Set(steps.flatMap(([, step]) => namesInStep(step))));
+  const whole = (value: Json) => unpack(value as Packed, pieces);
+  return steps.map(([id, { packed, ...step }]) => ({
+    id,
+    step: packed ? { ...step, input: whole(step.input), output: step.output && whole(step.output) } : step,
+  }));
+}
 
-  /**
-   * Writes each piece after those that it refers to, so there is no need to look below one that `isThere` finds.
-   */
-  private async putPieces(
-    roots: string[],
-    pieces: Map<string, string>,
-    space: Space,
-    isThere: (name: string) => unknown,
-  ): Promise<void> {
-    const begun = new Map<string, Promise<void>>();
-    const put = async (name: string): Promise<void> => {
-      if (await isThere(name)) return;
-      const value = JSON.parse(pieces.get(name) as string) as Json;
-      await putAll(refsIn(value));
-      await this.store.put(space, name, value);
-    };
-    const putAll = (names: string[]) => {
-      for (const name of names) if (!begun.has(name)) begun.set(name, put(name));
-      return Promise.all(names.map((name) => begun.get(name)));
-    };
-    await putAll(roots);
-  }
+async function readPieces(store: Store, record: RunRecord, names: Set<string>): Promise<Map<string, string>> {
+  if (names.size === 0) return new Map();
+  const [home, pieces] = [homeOf(record), piecesInRecord(record)];
+  const missing = () => [...names].filter((name) => !pieces.has(name));
+  const found = await Promise.all(missing().map((name) => store.get(spaceOf(home, name), name)));
+  for (const piece of found) if (piece) pieces.set(piece.key, piece.value as string);
+  if (missing().length) for (const [name, text] of await bundledPieces(store, home, missing())) pieces.set(name, text);
+  if (missing().length) throw new ConclaveError("NOT_FOUND", `a value of run ${record.id} is not in the store`);
+  return pieces;
+}
 
-  private async load(roots: string[], { space, inRecord }: Home): Promise<void> {
-    const fetch = async (name: string) => {
-      const value = inRecord.get(name) ?? (await this.store.get(space, name))?.value;
-      if (value === undefined) throw new ConclaveError("NOT_FOUND", `a value of run ${this.runId} is not in the store`);
-      this.loaded.set(name, value);
-      return refsIn(value);
-    };
-    for (let names = roots; names.length; ) {
-      names = (await Promise.all([...new Set(names)].filter((name) => !this.loaded.has(name)).map(fetch))).flat();
-    }
-  }
+async function readRecord(store: Store, id: string): Promise<RunRecord> {
+  return ((await store.get(RUNS, id))?.value ?? { id, input: null }) as RunRecord;
+}
+
+/** A conversation's pieces must outlive the run, so they never stay in its record. */
+function piecesInRecord({ conversation, input }: RunRecord): Map<string, string> {
+  return new Map(conversation ? [] : longStrings(input).map((text) => [nameOf(text), text]));
 }
 
 /** About what is left of `room` characters after this value's JSON. It stops counting when none is. */
@@ -115,9 +96,4 @@ function roomAfter(value: Json | undefined, room: number): number {
   if (Array.isArray(value)) for (let i = 0; i < value.length && left > 0; i++) left = roomAfter(value[i], left);
   else for (const key in value) if (left > 0) left = roomAfter(value[key], left - key.length - 3);
   return left;
-}
-
-function longTexts(value: Json): string[] {
-  if (typeof value === "string") return value.length >= OWN.unit ? [value] : [];
-  return typeof value === "object" && value !== null ? Object.values(value).flatMap(longTexts) : [];
 }

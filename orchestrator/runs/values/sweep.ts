@@ -2,11 +2,9 @@ import { randomUUID } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Space, Store } from "../../../protocol/plugin/store.js";
 import { indexesOf, RUNS, type RunRecord, type Subject, scan, stepsOf } from "../records.js";
-import { refsIn } from "./packing.js";
-import { piecesOf, type StoredStep, SWEPT, sweepsOf } from "./spaces.js";
+import { allBundles, openBundle, pruneBundles } from "./bundles.js";
+import { homeOf, isAbandoned, largeIn, namesInStep, type StoredStep, SWEPT, sweepsIn } from "./spaces.js";
 
-/** A sweep that has not ended after this many milliseconds died with its process. */
-const ABANDONED = 3_600_000;
 /** Pieces may be images, so few are read at a time. */
 const PAGE = 50;
 
@@ -17,20 +15,20 @@ type Batch = { ids: Set<string>; done: Promise<void> };
 const batches = new WeakMap<Store, Map<string, Batch>>();
 const running = new WeakMap<Store, Promise<unknown>>();
 
-/** Deletes the pieces of a conversation that no step refers to, once the steps of this run have been deleted. */
+/** Once a run's own steps have been deleted, deletes those in bundles, and the pieces that no other step refers to. */
 export async function sweepPieces(store: Store, run: DeletedRun): Promise<void> {
   if (!run.conversation) return;
-  const space = piecesOf(run);
-  if ((await store.list(space, { limit: 1 })).length === 0) return;
+  const home = homeOf(run);
+  if ((await store.list(sweepsIn(home), { limit: 1 })).length === 0) return;
   const waiting = batches.get(store) ?? new Map<string, Batch>();
   batches.set(store, waiting);
-  const key = space.join();
+  const key = home.join();
   let batch = waiting.get(key);
   if (!batch) {
     const ids = new Set<string>();
     const done = Promise.allSettled([running.get(store), nextTurn()]).then(() => {
       waiting.delete(key);
-      return sweep(store, space, run, ids);
+      return sweep(store, home, run, ids);
     });
     running.set(store, done);
     batch = { ids, done };
@@ -42,42 +40,49 @@ export async function sweepPieces(store: Store, run: DeletedRun): Promise<void> 
 
 /**
  * Runs may be writing meanwhile. The order is what makes that safe: the revisions are read before the sweep is announced,
- * and the steps after. A writer either has its step seen here, or sees the announcement and writes its pieces again.
+ * and the steps and bundles after. A writer either has its step seen here, or sees the announcement and writes its pieces
+ * again.
  */
-async function sweep(store: Store, space: Space, subject: Subject, deleted: Set<string>): Promise<void> {
-  const pieces = new Map<string, { revision: number; refs: string[] }>();
-  for await (const { key, value, revision } of scan(store, space, { limit: PAGE })) {
-    pieces.set(key, { revision, refs: refsIn(value) });
+async function sweep(store: Store, home: Space, subject: Subject, deleted: Set<string>): Promise<void> {
+  const pieces: { space: Space; key: string; revision: number }[] = [];
+  for (const space of [home, largeIn(home)]) {
+    for await (const { key, revision } of scan(store, space, { limit: PAGE })) pieces.push({ space, key, revision });
   }
-  const [sweeps, id] = [sweepsOf(space), randomUUID()];
+  const [sweeps, id] = [sweepsIn(home), randomUUID()];
   await store.put(sweeps, id, Date.now());
 
-  const used = new Set<string>();
-  for (const runId of await runsSharing(store, space, subject, deleted)) {
-    for await (const { value } of scan(store, stepsOf(runId))) {
-      const { packed, input, output = null } = value as StoredStep;
-      if (packed) for (const name of refsIn([input, output])) used.add(name);
-    }
-  }
-  // A Set's iterator also visits what is added on the way.
-  for (const name of used) {
-    for (const ref of pieces.get(name)?.refs ?? refsIn((await store.get(space, name))?.value)) used.add(ref);
-  }
-  const unused = [...pieces].filter(([name]) => !used.has(name));
-  await Promise.all(unused.map(([name, { revision }]) => store.delete(space, name, { ifRevision: revision })));
+  const runs = await runsSharing(store, home, subject, deleted);
+  // The steps go first, so that of two sweeps at once, the later one sees what neither leaves in use.
+  await pruneBundles(store, home, "runs", (runId) => runs.has(runId));
+  const used = await namesInUse(store, home, runs);
+  await pruneBundles(store, home, "pieces", (name) => used.has(name));
+  const unused = pieces.filter(({ key }) => !used.has(key));
+  await Promise.all(unused.map(({ space, key, revision }) => store.delete(space, key, { ifRevision: revision })));
 
-  const isLast = used.size === 0 && (await runsSharing(store, space, subject, deleted)).length === 0;
-  await (isLast ? store.delete(sweeps, SWEPT) : store.put(sweeps, SWEPT, null));
+  await store.delete(sweeps, SWEPT);
+  // A run that has begun since the sweep did may have pieces by now.
+  const isInUse = runs.size > 0 || (await runsSharing(store, home, subject, deleted)).size > 0;
+  if (isInUse) await store.put(sweeps, SWEPT, id);
   for (const { key, value } of await store.list(sweeps)) {
-    if (key === id || (key !== SWEPT && Date.now() - (value as number) > ABANDONED)) await store.delete(sweeps, key);
+    if (key === id || (key !== SWEPT && isAbandoned(value))) await store.delete(sweeps, key);
   }
 }
 
-async function runsSharing(store: Store, space: Space, subject: Subject, deleted: Set<string>): Promise<string[]> {
-  const ids: string[] = [];
+async function namesInUse(store: Store, home: Space, runs: Set<string>): Promise<Set<string>> {
+  const used = new Set<string>();
+  const note = (step: StoredStep) => namesInStep(step).forEach((name) => void used.add(name));
+  for (const runId of runs) for await (const { value } of scan(store, stepsOf(runId))) note(value as StoredStep);
+  for await (const { value: bundle } of allBundles(store, home)) {
+    for (const [, steps] of (await openBundle(bundle)).runs) for (const [, step] of steps) note(step);
+  }
+  return used;
+}
+
+async function runsSharing(store: Store, home: Space, subject: Subject, deleted: Set<string>): Promise<Set<string>> {
+  const ids = new Set<string>();
   for await (const { key } of scan(store, indexesOf({ conversation: subject.conversation })[0] as Space)) {
     const record = deleted.has(key) ? undefined : ((await store.get(RUNS, key))?.value as RunRecord | undefined);
-    if (record && piecesOf(record).join() === space.join()) ids.push(key);
+    if (record && homeOf(record).join() === home.join()) ids.add(key);
   }
   return ids;
 }
