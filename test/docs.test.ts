@@ -49,7 +49,7 @@ test("the README lists every page", () => {
   expect(PAGES.slice(1).filter((page) => !read("README.md").includes(`](${page})`))).toEqual([]);
 });
 
-test.each(PAGES)("the links in %s lead somewhere", (page) => {
+test.each([...PAGES, "CHANGELOG.md", "test/README.md"])("the links in %s lead somewhere", (page) => {
   const anchors = (file: string) =>
     [...read(file).matchAll(/^#+ (.*)/gm)].map(([, heading]) =>
       heading!
