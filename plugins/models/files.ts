@@ -25,6 +25,7 @@ const KINDS_KEPT = [/^image\/(png|jpeg|gif|webp|\*)$|^application\/pdf$/, /^imag
 
 /** Many providers take no file in a tool's result, and all take one from the user. So the files follow the results. */
 export function withFilesAfterResults(messages: ModelMessage[]): ModelMessage[] {
+  if (!messages.some((message) => message.role === "tool" && message.parts)) return messages;
   const moved: Part[] = [];
   return messages.flatMap((message, i): ModelMessage[] => {
     if (message.role !== "tool") return [message];
@@ -53,7 +54,7 @@ export function toPromptParts(parts: Part[]): PromptPart[] {
 
 /** Leaves the files that the settings allow, in the form that this version of the provider interface takes. */
 export async function fitFiles(options: Options, model: LanguageModelV3, { files }: ModelSettings): Promise<Options> {
-  if (filesIn(options).length === 0) return options;
+  if (!options.prompt.some(({ role, content }) => role === "user" && content.some(isFile))) return options;
   const fetched = Object.entries((await model.supportedUrls) ?? {});
   // A server on a private network would fetch any address that a customer gives, so it gets URLs only if asked to.
   const mayFetch = (url: URL, mediaType: string) =>
@@ -102,8 +103,12 @@ function placeholder({ mediaType, filename: name }: LanguageModelV3FilePart): Pr
   };
 }
 
+function isFile(part: PromptPart): part is LanguageModelV3FilePart {
+  return part.type === "file";
+}
+
 function filesIn({ prompt }: Options): LanguageModelV3FilePart[] {
-  return prompt.flatMap(({ role, content }) => (role === "user" ? content.filter((part) => part.type === "file") : []));
+  return prompt.flatMap(({ role, content }) => (role === "user" ? content.filter(isFile) : []));
 }
 
 function mapFiles(options: Options, change: (file: LanguageModelV3FilePart) => PromptPart): Options {

@@ -42,7 +42,7 @@ export function defineModel<C extends ModelSettings>(provider: {
       const { language, embedding, server = {} } = await provider.setup(ctx);
       return { chat: language && new ChatModel(language, server, ctx), embedding };
     },
-    input: Request as z.ZodType<unknown> as z.ZodType<ModelRequest | EmbedRequest>,
+    input: z.compile(Request) as z.ZodType<unknown> as z.ZodType<ModelRequest | EmbedRequest>,
     // A reasoning model may think for minutes.
     defaults: { timeout: 600_000, idempotent: true },
     execute: (request, ctx) => ("messages" in request ? answer(request, ctx) : embed(request, ctx)),
