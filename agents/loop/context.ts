@@ -86,5 +86,5 @@ function listEffects(effects: Effect[]): string {
 }
 
 function join(...paragraphs: string[]): string {
-  return paragraphs.filter(Boolean).join("\n\n");
+  return paragraphs.reduce((text, next) => (text && next ? `${text}\n\n${next}` : text || next));
 }

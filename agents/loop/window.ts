@@ -57,6 +57,7 @@ export function keptInSteps(sizes: number[], room: number): number {
 
 /** Leaves only placeholders for the oldest files, once there are too many bytes of them. The latest files stay. */
 export function withLatestFiles(turns: ModelMessage[][]): ModelMessage[][] {
+  if (!turns.some((turn) => turn.some(partsOf))) return turns;
   const dropped = new Set<ModelMessage>();
   let total = 0;
   for (const message of turns.flat().filter(partsOf).reverse()) {
