@@ -11,6 +11,8 @@ import { mergeState, type Run, type State, type Upstream } from "./run.js";
 /** Every call to a worker needs a key, and a UUID for each would be a tenth of its cost. */
 const KEY_PREFIX = randomBytes(12).toString("base64url");
 let lastKey = 0;
+/** The pieces are joined, since a sum of strings makes `JSON.stringify` three times slower for the whole message. */
+const nextKey = (): string => [KEY_PREFIX, (++lastKey).toString(36)].join("");
 
 /** What a sender asks for. It never changes once the call is made. */
 export interface CallRequest {
@@ -199,7 +201,7 @@ export class Call {
   }
 
   /** Gives it a key, or with no argument a random one unless it has one. */
-  name(key = this.#key ?? KEY_PREFIX + ++lastKey): string {
+  name(key = this.#key ?? nextKey()): string {
     this.#key = key;
     return key;
   }

@@ -5,6 +5,8 @@ import { NOTICES, type Notice, type Topic } from "./notices.js";
 
 export type Inbound = Request | Response | Notice | (Notify & { topic?: undefined });
 
+const CompiledMessage = z.compile(Message);
+
 const text = z.string().max(256).optional().catch(undefined);
 const CallFields = z
   .object({ kind: text, id: text, replyTo: text, seq: z.int().optional().catch(undefined) })
@@ -39,7 +41,7 @@ export function tryParse(text: string): unknown {
 
 /** Checks a message, and the payload of a notice. */
 export function decode(value: unknown): Inbound | InvalidMessage {
-  const { data: message, error } = Message.safeParse(value);
+  const { data: message, error } = CompiledMessage.safeParse(value);
   if (error) return new InvalidMessage(value, firstFault(error));
   if (message.body && !message.sender) return new InvalidMessage(value, "body needs a sender");
   if (message.kind !== "notify" || message.topic === undefined) return message as Inbound;

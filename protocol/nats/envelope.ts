@@ -18,11 +18,11 @@ export function requestOf(
   payload: Json,
   id: string,
   sender: string,
-  { repeat = false, ...handover }: Handover & { repeat?: boolean } = {},
+  repeat = false,
+  { journal, attempt, progress, inherited }: Handover = {},
 ): Request {
   const { run, clock } = call;
   const { operation, history, sink, detached } = call.request;
-  const { journal, attempt, progress, inherited } = handover;
   const above = call.hops > 1 ? chainOf(call).slice(0, -1) : undefined;
   return {
     v: PROTOCOL_VERSION,
@@ -65,7 +65,7 @@ export function requestOf(
 /** The first call of this process's part of a run. */
 export function callOf(
   request: Request,
-  { sink, ...listeners }: Pick<Upstream, "onSpend" | "onWait"> & Pick<CallRequest, "sink">,
+  { sink, onSpend, onWait }: Pick<Upstream, "onSpend" | "onWait"> & Pick<CallRequest, "sink">,
   deliver: () => void,
 ): Call {
   const { runId: id = randomUUID(), conversation, user, state, journal, path = [], holding = [] } = request;
@@ -80,7 +80,7 @@ export function callOf(
   };
   const { from, to, operation, traceparent, history, detached, budget, payload: input, runUsage: usage } = request;
   const startedAt = request.elapsed?.map((elapsed) => now() - elapsed) ?? [];
-  const upstream = { path, holding, startedAt, usage, isApproved: request.approved === true, ...listeners };
+  const upstream = { path, holding, startedAt, usage, isApproved: request.approved === true, onSpend, onWait };
   const call = new Call(
     { run, from, to, input, operation, traceparent, history, detached, budget, sink, upstream },
     deliver,

@@ -39,6 +39,10 @@ export class Incoming {
     this.request = { id: request.id, from: request.from, to: request.to, sender: request.sender };
   }
 
+  get id(): string {
+    return this.request.id;
+  }
+
   /** Only a sender with an inbox can be told to go elsewhere, and only while nothing has run. */
   get isMovable(): boolean {
     return this.call?.queue !== undefined && this.request.sender !== undefined && !this.isOver;

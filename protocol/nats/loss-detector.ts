@@ -4,10 +4,11 @@ import type { Bus } from "./bus.js";
 import type { TransportHost } from "./host.js";
 import { type PayloadOf, TICK } from "./notices.js";
 import type { Outgoing } from "./outgoing.js";
+import type { RequestKey } from "./request-ids.js";
 import type { Member, Roster } from "./roster.js";
 
 /** Calls after which a check is made before its tick, so that the replicas can soon let go of their answers. */
-const EARLY_CHECK = 256;
+const EARLY_CHECK = 1024;
 /** The timeout of a plugin whose worker has not announced one. */
 const DEFAULT_TIMEOUT = 60_000;
 
@@ -21,7 +22,7 @@ export interface Surroundings {
 
 /** The open attempts to call one plugin, and the two ways to deal with a missing one. */
 export interface Attempts {
-  open: Map<string, Outgoing>;
+  open: Map<RequestKey, Outgoing>;
   /** Sends again an attempt that never reached a worker. */
   resend(attempt: Outgoing): void;
   /** Gives up an attempt that may have run. */
@@ -65,7 +66,7 @@ export class LossDetector {
     const { timeout: offered = DEFAULT_TIMEOUT } = roster.offer(this.name) ?? {};
     const timeout = Math.min(offered ?? Infinity, host.entry(this.name)?.timeout ?? Infinity);
     const overdue = now() - timeout - 2 * TICK;
-    const calls: Record<string, number> = {};
+    const calls: Record<string, number> = Object.create(null);
     for (const { id, call, packed, taken, isWaiting, timedFrom } of this.attempts.open.values()) {
       // A worker whose loop is blocked can neither apply the plugin's timeout nor end a wait.
       if ((isWaiting || call.clock.deadline === Infinity) && timedFrom < overdue) {

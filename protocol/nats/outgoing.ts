@@ -8,11 +8,13 @@ import type { Packed } from "./bodies.js";
 import type { Bus } from "./bus.js";
 import type { TransportHost } from "./host.js";
 import type { Notice } from "./notices.js";
+import { keyOf, type RequestKey } from "./request-ids.js";
 
 export type Answer = Response | Notice<"chunk" | "usage" | "waiting">;
 
 /** One attempt to have a call answered elsewhere. It passes on what comes back, once each and in order. */
 export class Outgoing {
+  readonly key: RequestKey;
   /** The request, while it is on its way or with a worker. */
   packed: Packed | undefined;
   /** The latest check, the count of broken connections and the time, when the request was sent. */
@@ -46,7 +48,9 @@ export class Outgoing {
     readonly losses: number,
     /** The worker to send the request to, in place of the queue group. */
     public target: string | undefined,
-  ) {}
+  ) {
+    this.key = keyOf(id);
+  }
 
   get isAwaited(): boolean {
     return this.packed !== undefined && !this.isAnswered;

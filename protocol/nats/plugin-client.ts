@@ -8,6 +8,7 @@ import { type Attempts, LossDetector, type Surroundings } from "./loss-detector.
 import { TICK } from "./notices.js";
 import { MAX_BATCH } from "./outbox.js";
 import { Outgoing } from "./outgoing.js";
+import { keyOf, type RequestKey, requestIds } from "./request-ids.js";
 import type { Member } from "./roster.js";
 
 /** A call that takes down one replica after another must not get them all. */
@@ -26,18 +27,19 @@ export interface ClientState extends Surroundings {
 /** Sends this process's calls to one remote plugin, and decides what becomes of a call that is lost. */
 export class PluginClient implements Attempts {
   readonly losses: LossDetector;
-  open = new Map<string, Outgoing>();
+  open = new Map<RequestKey, Outgoing>();
   private unsent: Outgoing[] = [];
-  private lastId = 0;
+  private readonly nextId: () => string;
   private readonly subject: string;
   private readonly everyReplica: string;
 
   constructor(
     private readonly name: string,
-    /** The start of the id of each request, by which an answer finds this client. */
-    private readonly prefix: string,
+    /** It is part of the id of each request, by which an answer finds this client. */
+    index: number,
     private readonly shared: ClientState,
   ) {
+    this.nextId = requestIds(index);
     this.losses = new LossDetector(name, this, shared);
     this.subject = shared.bus.subjects.call(name);
     this.everyReplica = shared.bus.subjects.each(name);
@@ -45,8 +47,8 @@ export class PluginClient implements Attempts {
 
   send(call: Call, payload: Json, losses = 0, target?: string): void {
     const { shared } = this;
-    const attempt = new Outgoing(this.prefix + ++this.lastId, call, payload, losses, target);
-    this.open.set(attempt.id, attempt);
+    const attempt = new Outgoing(this.nextId(), call, payload, losses, target);
+    this.open.set(attempt.key, attempt);
     this.unsent.push(attempt);
     shared.due.add(this);
     shared.bus.outbox.flushSoon();
@@ -57,7 +59,7 @@ export class PluginClient implements Attempts {
   }
 
   find(id: string): Outgoing | undefined {
-    return this.open.get(id);
+    return this.open.get(keyOf(id));
   }
 
   /** Sends a call anew, under another id. */
@@ -152,9 +154,7 @@ export class PluginClient implements Attempts {
     try {
       attempt.isIdempotent = this.isIdempotent;
       call.name();
-      attempt.packed = bus.bodies.pack(
-        requestOf(call, payload, id, bus.id, { ...host.handover(call), repeat: attempt.losses > 0 }),
-      );
+      attempt.packed = bus.bodies.pack(requestOf(call, payload, id, bus.id, attempt.losses > 0, host.handover(call)));
     } catch (error) {
       call.reject(ConclaveError.from(error, "INVALID_INPUT"));
       return false;
@@ -180,7 +180,7 @@ export class PluginClient implements Attempts {
 
   private forget(attempt: Outgoing): boolean {
     this.withdraw(attempt);
-    return this.open.delete(attempt.id);
+    return this.open.delete(attempt.key);
   }
 }
 

@@ -7,6 +7,7 @@ import type { Inbound } from "./decode.js";
 import type { TransportHost } from "./host.js";
 import { Incoming } from "./incoming.js";
 import { type Notice, type PayloadOf, TICK } from "./notices.js";
+import { keyOf, type RequestKey } from "./request-ids.js";
 import { QUEUE_GROUP } from "./subjects.js";
 
 /** Ticks without a word from a caller, after which the server is asked whether it is still there. */
@@ -15,7 +16,7 @@ const PROBE_AFTER = 6;
 const STOP_RECORDED_AFTER = 20;
 
 /** The calls of one other process, by their ids. */
-type Caller = { calls: Map<string, Incoming>; inbox: string; silence: number };
+type Caller = { calls: Map<RequestKey, Incoming>; inbox: string; silence: number };
 
 /** This process as one of the replicas of a plugin. */
 export class Replica {
@@ -82,10 +83,11 @@ export class Replica {
       message.kind === "request" ? message : { ...message, kind: "request", detached: true, sender: undefined };
     if (request.body && !request.sender) return false;
     const caller = request.sender === undefined ? undefined : this.caller(request.sender);
-    if (caller?.calls.has(request.id)) return false;
+    const key = keyOf(request.id);
+    if (caller?.calls.has(key)) return false;
     const replyTo = caller?.inbox ?? (message.kind === "request" ? via.reply : undefined);
     const incoming = new Incoming(this.bus, request, replyTo, ++this.arrivals, this.onOver);
-    caller?.calls.set(request.id, incoming);
+    caller?.calls.set(key, incoming);
     // After a stall, the sender may have given the call up already.
     const catchingUp = this.bus.catchUp();
     if (this.isDraining && caller) incoming.redirect(undefined);
@@ -167,7 +169,7 @@ export class Replica {
 
   private applyNotice(sender: string, message: Notice, arrivals: number): void {
     const calls = this.callers.get(sender)?.calls;
-    const incoming = calls?.get(message.replyTo ?? "");
+    const incoming = calls?.get(keyOf(message.replyTo ?? ""));
     if (message.topic === "check") this.check(sender, message.payload, arrivals);
     else if (message.topic === "ack") incoming?.confirm(message.payload);
     else if (message.topic === "resend") incoming?.resend(message.payload);
@@ -184,15 +186,16 @@ export class Replica {
   private check(sender: string, { round, calls: open }: PayloadOf<"check">, arrivals: number): void {
     const caller = this.caller(sender);
     const { calls } = caller;
+    const listed = new Map(Object.entries(open).map(([id, taken]) => [keyOf(id), taken]));
     const held: [string, number][] = [];
     caller.calls = new Map();
-    for (const [id, incoming] of calls) {
-      const taken = Object.hasOwn(open, id) ? open[id] : undefined;
+    for (const [key, incoming] of calls) {
+      const taken = listed.get(key);
       if (taken === undefined && incoming.arrival <= arrivals) incoming.discard();
-      else caller.calls.set(id, incoming);
+      else caller.calls.set(key, incoming);
       if (taken === undefined || incoming.isCutOffByShutdown) continue;
       incoming.confirm(taken);
-      held.push([id, incoming.sent]);
+      held.push([incoming.id, incoming.sent]);
     }
     if (caller.calls.size === 0) this.callers.delete(sender);
     this.bus.notify(caller.inbox, "status", { round, calls: Object.fromEntries(held) }, { to: this.name });

@@ -13,6 +13,7 @@ import { TICK } from "./notices.js";
 import type { Outgoing } from "./outgoing.js";
 import { type ClientState, PluginClient } from "./plugin-client.js";
 import { Replica } from "./replica.js";
+import { clientOf } from "./request-ids.js";
 import { type Roster, serves } from "./roster.js";
 
 /** How long a process that is closing waits for its callers to confirm their answers. */
@@ -21,7 +22,7 @@ const LAST_CHECKS = 3 * TICK;
 /** Calls between processes: a `PluginClient` for each plugin that is called, and a `Replica` for each that is served. */
 export class NatsTransport implements Transport {
   private readonly clients = new Map<string, PluginClient>();
-  private readonly clientsByPrefix: PluginClient[] = [];
+  private readonly clientsByIndex: PluginClient[] = [];
   private readonly replicas = new Map<string, Replica>();
   private readonly state: ClientState;
   /** Ticks since the server was lost. */
@@ -96,15 +97,15 @@ export class NatsTransport implements Transport {
   private client(name: string): PluginClient {
     let client = this.clients.get(name);
     if (!client) {
-      client = new PluginClient(name, `${this.clientsByPrefix.length}-`, this.state);
-      this.clientsByPrefix.push(client);
+      client = new PluginClient(name, this.clientsByIndex.length, this.state);
+      this.clientsByIndex.push(client);
       this.clients.set(name, client);
     }
     return client;
   }
 
   private attempt(id = ""): Outgoing | undefined {
-    return this.clientsByPrefix[Number.parseInt(id, 10)]?.find(id);
+    return this.clientsByIndex[clientOf(id)]?.find(id);
   }
 
   private flush(): void {
