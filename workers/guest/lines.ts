@@ -6,7 +6,7 @@ export class Lines {
   held = 0;
   private parts: Buffer[] = [];
 
-  /** The lines that `chunk` completes, without the last line break. */
+  /** The lines that `chunk` completes, without the last line break. The chunk may be overwritten afterwards. */
   take(chunk: Buffer): string | undefined {
     const end = chunk.lastIndexOf(NEWLINE);
     let text: string | undefined;
@@ -18,7 +18,7 @@ export class Lines {
       this.held = 0;
     }
     if (end + 1 < chunk.length) {
-      this.parts.push(chunk.subarray(end + 1));
+      this.parts.push(Buffer.from(chunk.subarray(end + 1)));
       this.held += chunk.length - end - 1;
     }
     return text;

@@ -6,16 +6,27 @@ const CHECK_EVERY_MS = 100;
 const CHECK_EVERY_BYTES = 16 * 2 ** 20;
 
 /** Starts a guest in this process or thread, and gives the function that takes the host's lines. */
-export function startNodeGuest(send: Platform["send"], outdate?: Platform["outdate"]): (line: string) => void {
+export function startNodeGuest(send: Platform["send"], outdate?: Platform["outdate"]): (text: string) => void {
   const guest = new Guest({ loader: nodeLoader, expose, send, outdate });
   process.on("uncaughtException", (error) => {
     guest.crash(error);
     process.exit(1);
   });
   process.on("exit", () => guest.leave());
-  const receive = (line: string) => guest.receive(line);
-  // A turn for each line lets a call's promises settle, and its reply leave, before the next call can block.
-  return (line) => setImmediate(receive, line);
+  let waiting = 0;
+  const receiveLate = (line: string) => {
+    waiting--;
+    guest.receive(line);
+  };
+  // A turn for each line lets a call's promises settle, and its reply leave, before the next call can block. A line
+  // that comes alone has its turn already.
+  return (text) => {
+    if (waiting === 0 && !text.includes("\n")) return guest.receive(text);
+    for (const line of text.split("\n")) {
+      waiting++;
+      setImmediate(receiveLate, line);
+    }
+  };
 }
 
 /** V8's heap limit leaves Buffers out. Where nothing can measure a worker from outside, it counts them itself. */

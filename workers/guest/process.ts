@@ -2,7 +2,7 @@
 // With a list of hosts, it asks for connections on 7, and they come on 6.
 // The build makes one CommonJS file of this and all that it imports, which starts in two thirds of the time.
 import { writeSync } from "node:fs";
-import { Socket } from "node:net";
+import { Socket, type SocketConstructorOpts } from "node:net";
 import { Lines } from "./lines.js";
 import { limitBuffers, startNodeGuest } from "./node.js";
 import { refuseOutdated } from "./outdated.js";
@@ -24,6 +24,8 @@ export interface ChildSettings {
   maxMemory?: number;
 }
 
+const READ_SIZE = 64 * 1024;
+
 type Pipe = { _handle: { setBlocking(blocking: boolean): void } };
 
 /** Blocks while the host is behind, so that a flood slows its sender instead of filling memory. */
@@ -35,7 +37,7 @@ function send(line: string): void {
   for (const bytes = Buffer.from(text); sent < bytes.length; ) sent += writeSync(4, bytes, sent);
 }
 
-function start({ pid, env, confined, network, home, hasPins, maxMemory }: ChildSettings): (line: string) => void {
+function start({ pid, env, confined, network, home, hasPins, maxMemory }: ChildSettings): (text: string) => void {
   // The programs that set up the sandbox leave variables of their own.
   for (const name of Object.keys(process.env)) if (!env.includes(name) && name !== "TZ") delete process.env[name];
   // Deleting this one would change the time zone too, so it is left out of a copy.
@@ -65,7 +67,12 @@ supervisor.once("data", (settings) => {
   supervisor.on("data", () => supervisor.write("\n"));
   const receive = start(JSON.parse(String(settings)));
   const lines = new Lines();
-  new Socket({ fd: 3, writable: false }).on("data", (chunk: Buffer) => {
-    for (const line of lines.take(chunk)?.split("\n") ?? []) receive(line);
-  });
+  const buffer = Buffer.allocUnsafe(READ_SIZE);
+  const callback = (length: number) => {
+    const text = lines.take(buffer.subarray(0, length));
+    if (text !== undefined) receive(text);
+    return true;
+  };
+  // Reading into one buffer spares each call an allocation and a stream's bookkeeping.
+  new Socket({ fd: 3, writable: false, onread: { buffer, callback } } as SocketConstructorOpts);
 });

@@ -7,7 +7,7 @@ export function quit(wire: Wire, ending: Ending): never {
 }
 
 /** Joins a guest that runs in this thread to the host. */
-export function connect(wire: Wire, startGuest: (send: (line: string) => void) => (line: string) => void): void {
+export function connect(wire: Wire, startGuest: (send: (line: string) => void) => (text: string) => void): void {
   const receive = startGuest((line) => {
     if (line.length > wire.maxFrame) quit(wire, oversized(wire.maxFrame));
     Atomics.add(wire.unread, 0, line.length + 1);
@@ -18,6 +18,6 @@ export function connect(wire: Wire, startGuest: (send: (line: string) => void) =
   });
   wire.port.on("message", (text: string) => {
     Atomics.sub(wire.unsent, 0, text.length);
-    for (const line of text.split("\n")) receive(line);
+    receive(text);
   });
 }

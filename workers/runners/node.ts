@@ -24,7 +24,7 @@ const flags = process.allowedNodeEnvironmentFlags;
 const NODE_DENIES_NETWORK = flags.has("--allow-net");
 
 export const built = (path: string) => fileURLToPath(new URL(path, import.meta.url));
-const GUEST = built("../guest/process.cjs");
+const GUEST = built("../guest/main.cjs");
 export const GUEST_NEEDS = ["../guest", "../../protocol", "../../../package.json"].map(built);
 
 /** Before these, a plugin that may write anywhere could make a link that leads out of Node's permission model. */

@@ -121,6 +121,8 @@ export async function run(wire: Wire): Promise<void> {
     vm.setProp(vm.global, "host", host);
     enter(vm.unwrapResult(vm.evalCode(`() => {${guest}\n}`, "guest.js", { type: "global" })));
     const receive = vm.getProp(host, "receive");
-    return (line) => enter(receive, line);
+    return (text) => {
+      for (const line of text.split("\n")) enter(receive, line);
+    };
   });
 }
