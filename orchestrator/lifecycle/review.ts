@@ -5,7 +5,7 @@ import { type Plan, STORE } from "../../config/plan.js";
 import { Settings } from "../../config/schema.js";
 import type { Problem } from "../../protocol/settings/problems.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
-import { findRedirects } from "../../workers/sandbox/redirects.js";
+import { findLeftLinks, findRedirects } from "../../workers/sandbox/redirects.js";
 import { findCycle } from "./cycles.js";
 import type { Version } from "./version.js";
 
@@ -44,7 +44,7 @@ export function review(next: Versions, plan: Plan): Problem[] {
       message: `is part of a cycle: ${cycle.join(" -> ")}`,
     });
   }
-  return [...problems, ...unsafeGrants(plan)];
+  return [...problems, ...unsafeGrants(plan), ...linkedGrants(plan)];
 }
 
 /** A disabled plugin counts as a writer, since the links that it made outlast it. */
@@ -57,6 +57,17 @@ function unsafeGrants({ entries, source }: Plan): Problem[] {
       message:
         `"${writer}" may write ${shown(folder)}, and so could make ${shown(path)} a link to any file; ` +
         `grant ${shown(folder)} itself here, or narrow the write grant of "${writer}"`,
+    }));
+}
+
+function linkedGrants({ entries, source }: Plan): Problem[] {
+  return findLeftLinks([...entries.values()], source.dir)
+    .filter(({ holder }) => holder.enabled)
+    .map(({ holder, grant, link }) => ({
+      path: [...holder.at, "permissions", grant],
+      message:
+        `./${relative(source.dir, link)} is a link in a folder that a plugin could once write, so that plugin may have ` +
+        "made it; remove the link, or grant the path that it leads to",
     }));
 }
 
@@ -113,7 +124,7 @@ export async function findBlocked(
 
 /** Tells what a deploy left out of service, and what a manifest asks for that the config does not grant. */
 export function report({ entry, log, failure, blockedBy }: Version): void {
-  if (failure) log.error({ code: failure.code }, failure.message);
+  if (failure) log.error({ code: failure.code, isStartFailure: true }, failure.message);
   if (blockedBy) log.warn(`"${entry.name}" is waiting: ${blockedBy}`);
   const asked =
     "file" in entry.code && entry.enabled && entry.permissions ? entry.code.manifest?.permissions : undefined;

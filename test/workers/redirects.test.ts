@@ -26,3 +26,20 @@ test("two plugins may share a folder whole", async () => {
   const { run } = await start({ read: ["./shared", "./private", "./loop"], write: ["./shared"] }, { loop: "loop" });
   expect(await run("other", "shared/inbox/a.txt")).toMatchObject({ output: "A" });
 });
+
+test.each([
+  ["read", "./shared/planted"],
+  ["read", "./shared/planted/key"],
+  ["write", "./shared/planted"],
+])("a link that a removed plugin could have left is refused: %s %s", async (grant, path) => {
+  const dir = project({ "p.js": "export default () => 1", "shared/inbox/a.txt": "A", "private/key": "K" });
+  const only = (permissions: object) => startPlugins(dir, { p: { use: "./p.js", permissions } });
+  await (await only({ write: ["./shared"] })).run("p", 1);
+  symlinkSync("../private", join(dir, "shared/planted"));
+  await expect(only({ [grant]: [path] })).rejects.toThrow(
+    /\.\/shared\/planted is a link in a folder that a plugin could/,
+  );
+
+  symlinkSync("shared/inbox", join(dir, "own"));
+  expect(await (await only({ read: ["./shared", "./own", "./private"] })).run("p", 1)).toMatchObject({ ok: true });
+});

@@ -3,6 +3,7 @@ import { dirname, extname, resolve } from "node:path";
 import type { Permissions } from "../../protocol/plugin/placement.js";
 import { isWithin, realPath, withRealPaths } from "../code/paths.js";
 import type { Policy } from "./policy.js";
+import { noteWritten } from "./written-folders.js";
 
 /** What the config gives one entry. */
 export type Grantee = { name: string; dir: string; maxMemory: number; permissions: Permissions };
@@ -19,7 +20,10 @@ export function policyOf({ name, dir, permissions }: Grantee): Policy {
     names.flatMap((each) => (each in process.env ? [[each, `${process.env[each]}`]] : [])),
   );
   const writable = permissions.write.filter((path) => !mayBeRedirected(path, permissions.write));
-  if (!permissions.spawn) for (const path of writable) create(path);
+  for (const path of permissions.spawn ? [] : writable) {
+    create(path);
+    noteWritten(dir, path);
+  }
   const certificates = CERTIFICATES.flatMap((each) => (env[each] ? [resolve(cwd, env[each])] : []));
   const read = withRealPaths([...permissions.read, ...certificates].filter((path) => !mayBeRedirected(path, writable)));
   const write = withRealPaths(writable);
