@@ -1,9 +1,11 @@
 import { type Command, Option } from "commander";
+import type { Conclave } from "../../index.js";
 import { newRunId } from "../../protocol/call/run-id.js";
 import { inputFromText } from "../../server/text-input.js";
 import { readInput, readMessage } from "../input.js";
 import { printNote, printResult } from "../print.js";
 import { type CommonOptions, command, positiveInteger, requireAgent, withApp } from "../shared.js";
+import { withoutRepeatedFailures } from "../start-failures.js";
 
 interface Options extends CommonOptions {
   input?: string;
@@ -69,7 +71,8 @@ export function register(program: Command): void {
       const stray = (["field", "concurrency", "out"] as const).find((key) => options[key] !== undefined);
       if (stray) self.error(`error: --${stray} goes with --batch`);
       const given = options.attach ? await readMessage(text, options.attach) : await readInput(text, options.input);
-      await withApp(options, async (app, signal) => {
+      const logTo = withoutRepeatedFailures();
+      const run = async (app: Conclave, signal: AbortSignal) => {
         await requireAgent(app, agent);
         // An agent that cannot be described says why in its Result.
         const describe = (name = agent ?? app.entry) => app.describe(name).catch(() => ({ name }));
@@ -78,7 +81,10 @@ export function register(program: Command): void {
         const { runId = newRunId() } = options;
         // The run's id is printed before it starts, since a run that is killed cannot say how to resume it.
         if (record ?? app.records) printNote(`run ${runId}`);
-        await printResult(await app.run(input, { agent, conversation, user, runId, signal, record }), json);
-      });
+        const result = await app.run(input, { agent, conversation, user, runId, signal, record });
+        logTo.flush(result);
+        await printResult(result, json);
+      };
+      await withApp(options, run, { logTo }).finally(() => logTo.flush());
     });
 }

@@ -82,7 +82,8 @@ export class CallTracker implements Tracker {
     const fields = { run: run.id, duration: Math.round(duration * 100) / 100 };
     if (!error) return void log.debug(fields, "call finished");
     // The deploy has logged a failure to load.
-    const failedToLoad = error === slot?.version.failure && !slot.version.instance;
+    const isStartFailure = error === slot?.version.failure || undefined;
+    const failedToLoad = isStartFailure && !slot?.version.instance;
     const isNew =
       !failedToLoad &&
       !this.logged.has(error) &&
@@ -91,6 +92,6 @@ export class CallTracker implements Tracker {
       error.code !== "PAUSED";
     this.logged.add(error);
     const stack = error.code === "PLUGIN_FAILED" && isNew ? (error.cause as Error | undefined)?.stack : undefined;
-    log[isNew ? "warn" : "debug"]({ ...fields, code: error.code, stack }, error.message);
+    log[isNew ? "warn" : "debug"]({ ...fields, code: error.code, isStartFailure, stack }, error.message);
   }
 }

@@ -180,3 +180,16 @@ test("Ctrl-C before a batch's first row leaves its output as it was", async () =
   expect(await exited).toMatchObject({ code: 1, stderr: expect.stringContaining("before its first row") });
   expect(readFileSync(join(cwd, "out.jsonl"), "utf8")).toBe("kept");
 });
+
+test.each([
+  ["loading", 'throw new Error("no key")'],
+  ["setup", 'export default { setup() { throw new Error("no key"); }, execute() {} }'],
+])("an error in %s is shown once, and another plugin's is still logged", async (_, code) => {
+  const cwd = project({
+    "conclave.yaml": "{ plugins: { other: ./other.mjs }, agents: { main: ./main.mjs } }",
+    "main.mjs": code,
+    "other.mjs": 'throw new Error("no table")',
+  });
+  const { stderr } = await cli(["run", "hi"], { cwd });
+  expect([stderr.match(/main.mjs:1: no key/g)?.length, stderr.match(/no table/g)?.length]).toEqual([1, 1]);
+});
