@@ -101,7 +101,7 @@ export class Exchange {
   private async attempt(options: LanguageModelV3CallOptions): Promise<ModelReply | NonAnswer> {
     const { model, ctx } = this;
     const tools = this.request.tools ?? [];
-    const filter = ctx.streaming ? model.inline.filter(tools) : undefined;
+    const filter = ctx.streaming ? model.inline.filter(tools, ctx.user !== undefined) : undefined;
     const isLive = filter && (model.server.truncation?.allowsStreaming(options) ?? true);
     const call = { ...options, abortSignal: ctx.signal };
     const generated: Generated = await (isLive

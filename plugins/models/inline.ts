@@ -63,8 +63,11 @@ export class InlineParts {
     return parts;
   }
 
-  /** Splits a stream. If the reply may start inside a tag, its text is held until the closing tag or the end. */
-  filter(tools: ToolSpec[]): StreamFilter {
+  /**
+   * Splits a stream. If the reply may start inside a tag, its text is held until the closing tag or the end. A user must
+   * never see reasoning, so for one it is also held until a reply has shown which kind of model this is.
+   */
+  filter(tools: ToolSpec[], isForUser: boolean): StreamFilter {
     const splitter = this.splitter(tools);
     const shown = (pieces: Piece[]) => pieces.filter((piece): piece is Delta => piece.type !== "call");
     const startsOpen = this.mode === "auto" ? this.startsOpen : this.mode === "open";
@@ -83,7 +86,7 @@ export class InlineParts {
         held += delta.text;
         tail = tail.slice(-LONGEST_TAG) + delta.text;
         if (start.length < LONGEST_TAG) start += delta.text;
-        return CLOSING.test(tail) || !(startsOpen ?? mayBeThought(start)) ? shown(release()) : [];
+        return CLOSING.test(tail) || !(startsOpen ?? (isForUser || mayBeThought(start))) ? shown(release()) : [];
       },
       end: () => shown([...release(), ...splitter.end()]),
     };

@@ -84,6 +84,19 @@ describe.each([false, true])("with streaming %s", (isStreamed) => {
   });
 });
 
+test("a user sees no reasoning in the first stream of an unknown model, and later streams are not held", async () => {
+  const thinker = await setUp([spell("She may be lying.</think>Hello")]);
+  expect(await drain(thinker.app.stream("hi", { user: "ada" }))).toMatchObject({ text: "Hello" });
+
+  const { app } = await setUp([spell("Hello")]);
+  const pieces = async () => {
+    const texts: unknown[] = [];
+    await app.run("hi", { user: "ada", onChunk: ({ text }) => void texts.push(text) });
+    return texts;
+  };
+  expect([await pieces(), await pieces()]).toEqual([["Hello"], [..."Hello"]]);
+});
+
 test("once a model has left out the opening tag, its stream is held until the closing one", async () => {
   const { app } = await setUp([spell("lying</think>Hello")]);
   expect(await app.run("hi")).toMatchObject({ output: "Hello" });
