@@ -2,22 +2,20 @@ import { signal } from "@preact/signals";
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import type { Chunk, Result } from "#protocol/plugin/context.js";
 import { call, Refusal, randomId, request, revision, runPath, unreachable } from "./client.js";
+import { canSpareStream, countStream } from "./connections.js";
 import type { Run } from "./types.js";
 
-/** A browser opens six connections to a server, and a stream holds one for as long as its run lasts. */
-const MAX_STREAMS = 2;
 const POLL = 300;
 
 /** The text so far of each run that this page is streaming. */
 export const streamed = signal<ReadonlyMap<string, string>>(new Map());
-let streams = 0;
 
 export type NewRun = { input: unknown; agent?: string; conversation?: string; user?: string };
 
 /** Starts a run, and gives its id as soon as the server has taken it. A run that is named is always recorded. */
 export async function startRun(run: NewRun): Promise<string> {
   const body = { ...run, runId: randomId() };
-  if (streams >= MAX_STREAMS) return (await call<Result>("runs", { body: { ...body, mode: "queue" } })).runId;
+  if (!canSpareStream()) return (await call<Result>("runs", { body: { ...body, mode: "queue" } })).runId;
   return new Promise((onRun, onRefusal) => stream("runs", body, onRun).catch(onRefusal));
 }
 
@@ -27,8 +25,8 @@ export async function startRun(run: NewRun): Promise<string> {
  */
 export async function continueRun(id: string, action: string, body: object, hasBegun: (run: Run) => boolean) {
   const leave = new AbortController();
+  const isSpare = canSpareStream();
   const ending = stream(runPath(id, action), body, () => {}, leave.signal);
-  const isSpare = streams <= MAX_STREAMS;
   // Somebody else's decision also makes `hasBegun` hold, so the refusal is given one more round to arrive.
   for (let isUnderWay = false; ; ) {
     const result = await Promise.race([ending, new Promise<void>((resolve) => setTimeout(resolve, POLL))]);
@@ -44,7 +42,7 @@ export async function continueRun(id: string, action: string, body: object, hasB
 /** `EventSource` can neither post nor send a token. */
 async function stream(path: string, body: object, onRun: (id: string) => void, signal = new AbortController().signal) {
   let id = "";
-  streams++;
+  const uncount = countStream();
   try {
     const response = await request(path, { body: { ...body, mode: "stream" }, signal });
     const events = response.body?.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream());
@@ -58,7 +56,7 @@ async function stream(path: string, body: object, onRun: (id: string) => void, s
       onRun(id);
     }
   } finally {
-    streams--;
+    uncount();
     show(id, undefined);
     revision.value++;
   }

@@ -90,6 +90,26 @@ export function runTests(): void {
     slow.release.open();
   });
 
+  test("tabs that each stream runs leave connections for the rest of the console", async () => {
+    const slow = held();
+    const main = vi.fn(slow.use);
+    const { url } = await served({ agents: { main: { use: main } } });
+    const { page, link } = await open(`${url}/#/try`);
+    const openTab = async () =>
+      (await Promise.all([page.waitForEvent("popup"), page.evaluate("void window.open(location.href)")]))[0];
+    const tabs = [page, await openTab(), await openTab(), await openTab()];
+    for (const [i, tab] of [...tabs, ...tabs].entries()) {
+      await tab.getByPlaceholder("Message main").fill(`message ${i}`);
+      await tab.getByRole("button", { name: "Send", exact: true }).dispatchEvent("click");
+      await until(() => main.mock.calls.length > i);
+      await tab.waitForURL(/conversation=/);
+      await tab.getByRole("button", { name: "New chat", exact: true }).dispatchEvent("click");
+    }
+    await link(/^Runs/).click();
+    await until(async () => (await link(/running/).count()) === 8);
+    slow.release.open();
+  });
+
   test("a running call shows, is cancelled and resumed; a forgotten run and an unknown link say so", async () => {
     const slow = held();
     const { app, url } = await served(stages(slow.use));
