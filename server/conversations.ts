@@ -130,7 +130,7 @@ export async function readConversation(
   throw new ConclaveError("NOT_FOUND", `there is no recorded conversation "${id.conversation}"`);
 }
 
-/** The stream ends when the client leaves, when its token expires, or when the server closes. */
+/** The stream ends when the client leaves, when its token expires or its session ends, or when the server closes. */
 async function follow(gateway: Gateway, exchange: CheckedRequest<unknown, z.infer<typeof Follow>>) {
   const { caller, query, request, reply } = exchange;
   const id = conversationOf(exchange);
@@ -147,6 +147,7 @@ async function follow(gateway: Gateway, exchange: CheckedRequest<unknown, z.infe
     events.open();
     if (request.method === "HEAD") return reply;
     for await (const message of gateway.app.conversations.follow(id, { after, signal: ending.signal })) {
+      if (!(await request.isStillSignedIn())) break;
       // A message's id holds its run's, which may be any text, and an event's id must fit in a header.
       const eventId = Buffer.from(message.id).toString("base64url");
       for (const shown of show(gateway, caller, [message])) await events.send(shown, "message", eventId);

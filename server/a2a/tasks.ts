@@ -129,8 +129,8 @@ export class Tasks {
     await sleep(Math.min(5 * 2 ** tries, LONGEST_POLL));
     if (this.gateway.closing.aborted) throw new ConclaveError("UNAVAILABLE", "the server is shutting down");
     if (this.reply.raw.destroyed) throw new ConclaveError("CANCELLED", "the client has left");
-    if (Date.now() >= (this.caller.expiresAt ?? Number.POSITIVE_INFINITY))
-      throw new ConclaveError("CANCELLED", "the token has expired");
+    if (!(await this.reply.request.isStillSignedIn()))
+      throw new ConclaveError("CANCELLED", "the token has expired, or the session has ended");
   }
 
   private visible(run: RunRecord): RunRecord {

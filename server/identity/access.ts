@@ -10,8 +10,13 @@ declare module "fastify" {
   }
   interface FastifyRequest {
     caller: Caller;
+    /** Whether its credentials still name that caller. A stream with no end of its own asks before it sends more. */
+    isStillSignedIn(): Promise<boolean>;
   }
 }
+
+/** Milliseconds for which a stream trusts its last check, since a host's `identify` may ask a database. */
+const RECHECK = 1000;
 
 export type RouteAccess = { method: string; url: string; role: Role };
 
@@ -30,6 +35,16 @@ export function controlAccess(
     routes.push(...[method].flat().map((each) => ({ method: each, url, role })));
   });
   http.decorateRequest("caller", null as unknown as Caller);
+  const checkedAt = new WeakMap<FastifyRequest, number>();
+  http.decorateRequest("isStillSignedIn", async function (this: FastifyRequest) {
+    const { user, role, expiresAt = Infinity } = this.caller;
+    if (Date.now() >= expiresAt) return false;
+    if (Date.now() < (checkedAt.get(this) ?? 0) + RECHECK) return true;
+    const now = await identify(this).catch(() => ANONYMOUS);
+    const isSame = now.user === user && now.role === role;
+    if (isSame) checkedAt.set(this, Date.now());
+    return isSame;
+  });
   http.addHook("onRequest", async (request) => {
     // Only the answer that there is no such route has no role.
     const { role = "customer" } = request.routeOptions.config;

@@ -93,3 +93,13 @@ test("behind a body parser, a request fails at once and names the fix", async ()
   const { call } = client(`http://127.0.0.1:${(server.address() as AddressInfo).port}${BASE}`);
   expect((await call("/v1/runs", { input: 1 }, ADA)).body.error.message).toContain("before any body parser");
 });
+
+test("a followed conversation ends when its user signs out, and tells nothing more", async () => {
+  let session: { user: string } | null = { user: "ada" };
+  const app = await start({ record: true, agents: { main: (input: unknown) => input } });
+  const handler = await createHandler(app, { identify: () => session });
+  const followed = await handler.fetch(new Request("http://shop.example/v1/conversations/c/events"));
+  session = null;
+  await app.run("said after signing out", { user: "ada", conversation: "c" });
+  expect(await followed.text()).not.toContain("signing out");
+});

@@ -39,6 +39,18 @@ test("a token that is expired, unsigned, wrongly signed, for another audience or
   expect((await bearer(url, await sign(good)).call("/v1/me")).body).toMatchObject({ role: "customer", user: "ada" });
 });
 
+test("a token's expiry ends the stream of a conversation, but not the answer to a run that it started", async () => {
+  const slow = held();
+  const { as } = await servedWithAuth({ ...stages(slow.use), record: true });
+  // The clock's tolerance is five seconds.
+  const ada = await as("ada", { exp: Date.now() / 1000 - 3 });
+  const followed = await ada.send("/v1/conversations/c/events");
+  const answer = await ada.send("/v1/runs", { input: "refund", mode: "stream" });
+  await followed.text();
+  slow.release.open();
+  expect(await answer.text()).toContain('"output":"refund"');
+});
+
 test("a token that has been accepted is refused once it expires", async () => {
   const { as } = await servedWithAuth(whoami);
   const { call } = await as("ada", { exp: inSeconds(10) });
