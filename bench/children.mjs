@@ -6,8 +6,8 @@ import { poster } from "./http-client.mjs";
 export const local = (path) => fileURLToPath(new URL(path, import.meta.url));
 
 /** Starts a program, and resolves once it has printed a match for `ready`. */
-export function startProgram(command, args, ready) {
-  const child = spawn(command, args, { stdio: ["ignore", "pipe", "pipe"] });
+export function startProgram(command, args, ready, options = {}) {
+  const child = spawn(command, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });
   const exited = once(child, "exit");
   const stop = () => child.kill() && exited;
   process.once("exit", () => child.kill("SIGKILL"));

@@ -1,12 +1,14 @@
 // Runs Conclave and its peers in turns, checks every output, and prints ratios of medians.
-// Usage: npm run bench [-- WORK...], where WORK is "served" or a key of GROUPS.
+// Usage: npm run bench [-- WORK...], where WORK is a key of GROUPS or SPECIAL.
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { local, startProgram } from "./children.mjs";
+import { measureDisk } from "./disk.mjs";
 import { installAlone } from "./footprint.mjs";
+import { startPostgres } from "./postgres.mjs";
 
 const ROUNDS = 5;
 const DURATION = 500;
@@ -32,6 +34,8 @@ const GROUPS = {
   },
   nats: { title: "call over NATS", peers: ["moleculer"], rows: [rate(64, 1.25)] },
   durable: { title: "pipeline of 10 on SQLite", peers: ["langgraph", "mastra"], rows: [rate(1, 2), rate(64, 2)] },
+  postgres: { title: "pipeline of 10 on PostgreSQL", peers: ["dbos"], rows: [rate(1, 3), rate(64, 10)] },
+  embeddings: { title: "embedding 128 sentences", peers: ["transformers"], rows: [rate(1, 1)] },
   waiting: {
     title: "waiting run",
     peers: ["mastra", "langgraph"],
@@ -48,6 +52,7 @@ const GROUPS = {
 };
 
 const SERVERS = {
+  postgres: startPostgres,
   async toolLoopHttp() {
     const { match, stop } = await startProgram(process.execPath, [local("children/model-server.mjs")], /http:\S+/);
     return { modelUrl: match[0], stop };
@@ -117,6 +122,30 @@ async function compareServed(scratch) {
   for (const contender of contenders) await contender.stop();
 }
 
+/** Each process has 64 runs at a time, and all write to one schema. */
+async function compareProcesses(scratch) {
+  const { stop, postgresUrl } = await startPostgres();
+  const start = (_, i) => startContender("conclave", "postgres", { postgresUrl, dir: join(scratch, `process-${i}`) });
+  const processes = await Promise.all(Array.from({ length: 4 }, start));
+  const together = (count) => ({
+    async measure(request) {
+      const measured = await Promise.all(processes.slice(0, count).map(({ measure }) => measure(request)));
+      return { rate: measured.reduce((sum, { rate }) => sum + rate, 0) };
+    },
+  });
+  const [one, two, four] = await takeTurns([1, 2, 4].map(together), { ...rate(64), warmUp: 2000 });
+  const others = `2 processes ${figure(two)}; 1 process ${figure(one)}`;
+  printRow("pipeline of 10 on PostgreSQL, 4 processes", `${figure(four)}/s`, others, times(four / one), "none", true);
+  for (const each of processes) await each.stop();
+  await stop();
+}
+
+async function compareDisk(scratch) {
+  const { disk, text } = await measureDisk(join(scratch, "disk"));
+  const [ours, others] = [`${figure(disk / 1024)} KB`, `its text ${figure(text / 1024)}`];
+  printRow("disk for 300 turns", ours, others, `${(disk / text).toFixed(2)} times`, "5 times", disk / text <= 5);
+}
+
 async function compare(work, scratch) {
   const { title, peers, rows } = GROUPS[work];
   const { stop, ...urls } = (await SERVERS[work]?.(join(scratch, "server"))) ?? {};
@@ -136,7 +165,8 @@ async function compare(work, scratch) {
   await stop?.();
 }
 
-const all = ["served", ...Object.keys(GROUPS)];
+const SPECIAL = { served: compareServed, processes: compareProcesses, disk: compareDisk };
+const all = [...new Set(["served", ...Object.keys(GROUPS), ...Object.keys(SPECIAL)])];
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : all;
 const unknown = chosen.find((work) => !all.includes(work));
 if (unknown) throw new Error(`there is no work "${unknown}"; choose from ${all.join(", ")}`);
@@ -146,7 +176,7 @@ console.log(`Node ${process.versions.node}, ${cpus().length} cores of ${cpus()[0
 console.log("| work | Conclave | peers | ratio to the best | target |\n| --- | --- | --- | --- | --- |");
 const scratch = mkdtempSync(join(tmpdir(), "conclave-bench-"));
 try {
-  for (const work of chosen) await (work === "served" ? compareServed(scratch) : compare(work, scratch));
+  for (const work of chosen) await (SPECIAL[work] ? SPECIAL[work](scratch) : compare(work, scratch));
 } finally {
   rmSync(scratch, { recursive: true, force: true });
 }

@@ -1,4 +1,5 @@
 // What every contender computes. Each step takes no time, so what is measured is the framework.
+import { sentences } from "./prose.mjs";
 
 export const DESKS = ["billing", "orders", "tech"];
 export const MEMBERS = [0, 1, 2];
@@ -74,6 +75,22 @@ const answered = (n) => reply(DESKS[n % 3], message(n));
 const [OPEN_CONVERSATIONS, TURNS] = [129, 10];
 const conversationOf = (n) => `${Math.floor(n / (OPEN_CONVERSATIONS * TURNS))}-${n % OPEN_CONVERSATIONS}`;
 
+export const EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2";
+const TEXTS = 128;
+const KNOWN_PAIR = ["How do I reset my password?", "I cannot log in because I forgot the password to my account."];
+let prose;
+
+/** Sentences of all lengths, between two whose similarity is known. */
+function batchOfTexts() {
+  prose ??= sentences().filter((_, i) => i % 16 === 0);
+  return [KNOWN_PAIR[0], ...prose.slice(0, TEXTS - 2), KNOWN_PAIR[1]];
+}
+
+export function summarise(vectors) {
+  const similarity = vectors[0].reduce((sum, x, i) => sum + x * vectors.at(-1)[i], 0);
+  return { n: vectors.filter(({ length }) => length === 384).length, text: similarity.toFixed(2) };
+}
+
 /** The input of run number n, and the output that it must give. */
 export const WORK = {
   served: { input: (n) => ({ input: message(n) }), expected: answered },
@@ -88,6 +105,8 @@ export const WORK = {
   sandbox: echoing,
   nats: echoing,
   durable: counting(10),
+  postgres: counting(10),
+  embeddings: { input: batchOfTexts, expected: () => ({ n: TEXTS, text: "0.77" }) },
   waiting: counting(1),
 };
 

@@ -3,7 +3,20 @@ import { join } from "node:path";
 import { z } from "zod";
 import { createConclave } from "../../dist/index.js";
 import { local, startProgram, startServer } from "../children.mjs";
-import { add, DESKS, EXAMPLES, increment, languageModel, MEMBERS, opinion, reply, TOOL, wait } from "../work.mjs";
+import {
+  add,
+  DESKS,
+  EMBEDDING_MODEL,
+  EXAMPLES,
+  increment,
+  languageModel,
+  MEMBERS,
+  opinion,
+  reply,
+  summarise,
+  TOOL,
+  wait,
+} from "../work.mjs";
 
 async function start(config, dir) {
   const app = await createConclave(config, { dir });
@@ -24,6 +37,8 @@ function pipeline(length, { dir }, more = {}, step = async (value) => increment(
 export const pipeline10 = (settings) => pipeline(10, settings);
 export const pipeline100 = (settings) => pipeline(100, settings);
 export const durable = (settings) => pipeline(10, settings, { store: "sqlite" });
+export const postgres = (settings) =>
+  pipeline(10, settings, { store: { use: "postgres", config: { url: settings.postgresUrl } } });
 export const waiting = (settings) => pipeline(1, settings, {}, wait);
 
 export function router({ dir }) {
@@ -72,6 +87,13 @@ export const toolLoopHttp = ({ dir, modelUrl }) =>
   agent({ use: "openai-compatible", config: { baseUrl: modelUrl, model: "scripted" } }, dir);
 
 export const sandbox = ({ dir }) => start({ agents: { main: { use: local("children/echo.mjs") } } }, dir);
+
+/** The plugin looks for ONNX Runtime in `dir`, so it gets the one that transformers.js installed. */
+export async function embeddings() {
+  const main = { use: "local-embeddings", config: { model: EMBEDDING_MODEL } };
+  const run = await start({ agents: { main } }, local("."));
+  return Object.assign(async (embed) => summarise((await run({ embed })).vectors), { close: run.close });
+}
 
 /** The worker runs the plugin in its own process, as Moleculer's does. */
 export async function nats({ dir, natsUrl }) {
