@@ -34,6 +34,18 @@ function functions(name: string): string {
   const locks = `hashtext('conclave ${name}')`;
   // A plan cached while the table was empty would go on scanning all of it.
   const settings = "LANGUAGE plpgsql SET enable_seqscan = off SET jit = off";
+  /** Stores the write `w`, and sets `outcome` to its revision if its condition holds. */
+  const put = (id: string, fresh: string) => `
+    IF w.expected <> 0 THEN
+      UPDATE ${records} SET revision = ${fresh}, value = w.value, terms = w.terms, vector = w.vector
+        WHERE id = ${id} AND revision = w.expected RETURNING revision INTO outcome;
+    ELSE
+      INSERT INTO ${records} AS stored VALUES (${id}, ${hash("w.path")}, ${fresh}, w.path, w.key, w.value, w.terms, w.vector)
+        ON CONFLICT (id) DO UPDATE SET value = w.value, terms = w.terms, vector = w.vector,
+          -- A commit that began later may have written this record first.
+          revision = CASE WHEN stored.revision < excluded.revision THEN excluded.revision ELSE nextval(${revisions}) END
+        WHERE w.expected IS NULL RETURNING revision INTO outcome;
+    END IF;`;
   return `
     CREATE OR REPLACE FUNCTION "${name}".apply(writes json) RETURNS SETOF bigint ${settings} AS $$
     DECLARE
@@ -59,20 +71,20 @@ function functions(name: string): string {
           )) RETURNING 1) SELECT CASE WHEN count(*) = w.piece THEN w.through END INTO outcome FROM deleted;
         ELSIF w.op = 'delete' THEN
           DELETE FROM ${records} WHERE id = w.id AND revision = coalesce(w.expected, revision);
-        ELSIF w.expected <> 0 THEN
-          UPDATE ${records} SET revision = fresh[w.ordinality], value = w.value, terms = w.terms, vector = w.vector
-            WHERE id = w.id AND revision = w.expected RETURNING revision INTO outcome;
-        ELSE
-          INSERT INTO ${records} AS stored
-            VALUES (w.id, ${hash("w.path")}, fresh[w.ordinality], w.path, w.key, w.value, w.terms, w.vector)
-            ON CONFLICT (id) DO UPDATE SET value = w.value, terms = w.terms, vector = w.vector,
-              -- A commit that began later may have written this record first.
-              revision = CASE WHEN stored.revision < excluded.revision THEN excluded.revision ELSE nextval(${revisions}) END
-            WHERE w.expected IS NULL RETURNING revision INTO outcome;
+        ELSE ${put("w.id", "fresh[w.ordinality]")}
         END IF;
         outcomes[w.ordinality] := outcome;
       END LOOP;
       RETURN QUERY SELECT unnest(outcomes);
+    END $$;
+    -- A commit of one plain put, which is what a lightly used store makes, has no order to work out.
+    CREATE FUNCTION "${name}".put(text, text, text, bigint) RETURNS bigint ${settings} AS $$
+    DECLARE w "${name}".write; outcome bigint;
+    BEGIN
+      w.path := $1; w.key := $2; w.value := $3; w.expected := $4;
+      PERFORM pg_advisory_xact_lock_shared(${locks}, -1), pg_advisory_xact_lock_shared(${locks}, ${lockOf("$1")});
+      ${put(hash("$1 || $2"), `nextval(${revisions})`)}
+      RETURN outcome;
     END $$;
     CREATE FUNCTION "${name}".page(text, bigint, bigint, newest_first boolean)
       RETURNS TABLE (page_key text, page_value text, page_revision bigint) ${settings} AS $$
@@ -125,6 +137,7 @@ export function statements(name: string) {
       END;`),
     about: `SELECT format, ${hasSequence}, current_setting('default_transaction_isolation') FROM ${schema}.store`,
     apply: `SELECT ${schema}.apply($1)`,
+    put: `SELECT ${schema}.put($1, $2, $3, $4)`,
     get: `SELECT key, value, revision FROM ${schema}.records WHERE id = ${hash("$1")}`,
     page: (newestFirst: boolean) => `SELECT * FROM ${schema}.page($1, $2, $3, ${newestFirst})`,
     /** The query for a schema from an earlier version, whose commits still run one at a time. */

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
@@ -27,6 +28,9 @@ function argumentOf(write: Write): object {
   if (write.op === "delete") return target;
   return { ...target, value: write.json, terms: write.terms, vector: write.vector && reals(write.vector) };
 }
+
+/** A prepared statement is missing, or is there already, behind a pooler that does not track them. It has not run. */
+const MIXED_UP_STATEMENTS = ["26000", "42P05"];
 
 const UNTRUSTED = /^(DEPTH_ZERO_SELF_SIGNED_CERT|SELF_SIGNED_CERT_IN_CHAIN|UNABLE_TO_(VERIFY_LEAF|GET_ISSUER))/;
 
@@ -63,6 +67,19 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
 
   async function rows<T extends unknown[]>(text: string, ...values: unknown[]): Promise<T[]> {
     return (await pool.query<T>({ text, values, rowMode: "array" }).catch(fail)).rows;
+  }
+
+  // Only these are prepared: a plan for reading a table, once cached while that was empty, would go on scanning all of it.
+  const prepared = new Map([sql.put, sql.apply].map((text) => [text, hash("sha1", text)]));
+
+  async function rowsPrepared<T extends unknown[]>(text: string, ...values: unknown[]): Promise<T[]> {
+    try {
+      return (await pool.query<T>({ name: prepared.get(text), text, values, rowMode: "array" })).rows;
+    } catch (error) {
+      if (!MIXED_UP_STATEMENTS.includes((error as NodeJS.ErrnoException).code ?? "")) fail(error as Error);
+      prepared.clear();
+      return rows(text, ...values);
+    }
   }
 
   /**
@@ -105,14 +122,22 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
     const [format, isCurrent, isolation] = about ?? fail(new Error("its table `store` is empty"));
     checkFormat(format, FORMAT, where);
     return {
+      isCurrent,
       page: isCurrent ? sql.page : sql.plainPage,
-      lockedRows: isolation === "read committed" ? rows : rowsInTransaction,
+      lockedRows: isolation === "read committed" ? rowsPrepared : rowsInTransaction,
     };
   }
-  const { page, lockedRows } = await prepare().catch(async (error) => {
+  const { isCurrent, page, lockedRows } = await prepare().catch(async (error) => {
     await pool.end();
     throw error;
   });
+
+  function send(writes: Write[]): Promise<[revision: string | null][]> {
+    const only = isCurrent && writes.length === 1 ? writes[0] : undefined;
+    return only?.op === "put" && !only.terms && !only.vector
+      ? lockedRows(sql.put, pathOf(only.space), JSON.stringify(only.key), only.json, only.ifRevision)
+      : lockedRows(sql.apply, JSON.stringify(writes.map(argumentOf)));
+  }
 
   return storeOver({
     reach: "shared",
@@ -129,8 +154,7 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
           (await rows<FoundRow>(await nearestQuery(), ...pathRange(space), reals(vector), limit)).map(neighbourOf),
       }),
     async commit(writes) {
-      const outcomes = await lockedRows<[string | null]>(sql.apply, JSON.stringify(writes.map(argumentOf)));
-      return outcomes.map(([revision]) => (revision === null ? null : Number(revision)));
+      return (await send(writes)).map(([revision]) => (revision === null ? null : Number(revision)));
     },
     close: () => pool.end(),
   });

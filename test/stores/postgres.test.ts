@@ -44,6 +44,18 @@ describe.skipIf(server.kind === "PGlite")("the postgres store, with several sess
     expect(await listing).toMatchObject([{ key: "first" }, { key: "second" }]);
   });
 
+  it("goes on when its session loses the prepared statements, as behind a pooler", async () => {
+    const { schema, ...target } = fresh();
+    const store = await opened({ ...target, schema, connections: 1 });
+    await query(
+      server.url,
+      `CREATE FUNCTION ${schema}.lose() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN DEALLOCATE ALL; RETURN NULL; END $$;
+       CREATE TRIGGER lose AFTER INSERT ON ${schema}.records EXECUTE FUNCTION ${schema}.lose()`,
+    );
+    for (const key of ["a", "b", "c"]) expect(await store.put([], key, 1, { ifRevision: 0 })).not.toBeNull();
+    expect(await store.list([])).toHaveLength(3);
+  });
+
   it("does not deadlock when commits write the same records in opposite orders", async () => {
     const target = fresh();
     const keys = Array.from({ length: 200 }, (_, n) => `k${n}`);
