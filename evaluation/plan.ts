@@ -54,6 +54,7 @@ export function settingsOf(options: EvaluateOptions, agents: string[]): string {
     pairwise,
     compare,
     record,
+    options.makeApprovedCalls,
   ];
   return JSON.stringify(settings, (_, value) => (typeof value === "function" ? String(value) : value));
 }

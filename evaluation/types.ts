@@ -23,6 +23,8 @@ export interface EvaluateOptions {
   field?: string;
   conversationField?: string;
   approveField?: string;
+  /** A yes in `approveField` makes the real call. By default it is answered without being made. */
+  makeApprovedCalls?: boolean;
   answerField?: string;
   /** A column whose values are also scored apart. */
   by?: string;

@@ -43,6 +43,7 @@ import { Supervisor } from "./runs/supervisor.js";
 import { Tasks } from "./runs/tasks.js";
 import { Threads } from "./runs/threads.js";
 import { Turns } from "./runs/turns.js";
+import { Announcer } from "./runs/waits/announcer.js";
 import { Continuations } from "./runs/waits/continuations.js";
 import { Decisions } from "./runs/waits/decisions.js";
 import { Ledger } from "./runs/waits/ledger.js";
@@ -151,11 +152,11 @@ function assembleRuns(
   const retention = new Retention({ config, store, tasks, log, isClosed });
   const ledger = new Ledger(store);
   const lists = new WaitLists(store, ledger);
+  const announcer = new Announcer({ events: separate ? undefined : events, ledger, owners, tasks, log });
   const forRecordings = {
     lists,
     ledger,
-    // Staff cannot decide a wait that is kept apart, so they are not told of it.
-    events: separate ? { announce() {} } : events,
+    announcer,
     store,
     mask,
     registry,
@@ -183,13 +184,25 @@ function assembleRuns(
   });
   const continuations = new Continuations({ ledger, recorder, supervisor, owners, tasks, log });
   const decisions = new Decisions({ config, ledger, recorder, definitions, describer, continuations, mask });
-  const waker = new Waker({ lists, ledger, recorder, continuations, owners, registry, tasks, log, isClosed });
+  const waker = new Waker({
+    announcer,
+    lists,
+    ledger,
+    recorder,
+    continuations,
+    owners,
+    registry,
+    tasks,
+    log,
+    isClosed,
+  });
   const ticker = new Ticker({ config, store, recorder, continuations, tasks, log, isClosed });
   const replies = new Replies({ deskFor, config, ledger, lists, recorder, continuations, registry, dispatcher, mask });
   const threads = new Threads({ config, store });
   const runs = new Runs({ config, launcher, supervisor, replies, threads, isClosed });
   const batches = new Batches({ store, owners, definitions });
   const archive = new Archive({
+    config,
     store,
     runs,
     supervisor,
@@ -204,7 +217,7 @@ function assembleRuns(
     isClosed,
     remote,
   });
-  const forForgetting = { store, supervisor, events, cancel: (id: string) => archive.cancel(id) };
+  const forForgetting = { config, store, supervisor, events, cancel: (id: string) => archive.cancel(id) };
   const forgetAll = (subject: Subject, isExact?: boolean) => forget(forForgetting, subject, isExact);
   const conversations = new Conversations({ config, store, mask, index, forget: forgetAll, isClosed });
   return {

@@ -19,6 +19,7 @@ export function register(program: Command): void {
     .option("--by <column>", "also score each of its values apart")
     .option("--conversation-field <column>", "rows that share its value run in order, in one fresh conversation")
     .option("--approve-field <column>", "the column that says yes or no to the run's approvals")
+    .option("--make-approved-calls", "a yes makes the real call, once for each agent and trial")
     .option("--answer-field <column>", "the column with the answers to the run's questions")
     .option("--concurrency <n>", "rows or conversations at a time", positiveInteger, 16)
     .option("--exact", "compare outputs as they are, without extracting and normalising the answer")

@@ -9,10 +9,10 @@ import { explorerOf } from "../../evaluation/output/explorer.js";
 import { junitOf } from "../../evaluation/output/junit.js";
 import { reportOf } from "../../evaluation/output/report.js";
 import { prepareOutput } from "../../evaluation/plan.js";
+import { evaluationsIn } from "../../orchestrator/runs/evaluations.js";
 import { renderHtml } from "../../plugins/report/html.js";
 import { renderMarkdown } from "../../plugins/report/markdown.js";
 import { ConclaveError } from "../../protocol/errors.js";
-import { HOME } from "../../protocol/util/home.js";
 import { asJson, printable, printLine } from "../print.js";
 import { type CommonOptions, withApp } from "../shared.js";
 import { renderText, showProgress } from "./terminal.js";
@@ -27,7 +27,7 @@ const ON_TERMINAL = { rows: 5, changes: 20, characters: 40 };
 
 export async function runEval(file: string, options: EvalOptions): Promise<void> {
   await prepareOutputs(file, options);
-  const dir = join(dirname(options.config), HOME, "evaluations");
+  const dir = evaluationsIn(dirname(options.config));
   if (isWritable(dir)) return evaluateIn(dir, file, options);
   // A project on a read-only disk can be evaluated, though not resumed.
   const scratch = await mkdtemp(join(tmpdir(), "conclave-eval-"));

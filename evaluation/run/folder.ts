@@ -1,10 +1,13 @@
 import { createHash, randomUUID } from "node:crypto";
+import { appendFileSync } from "node:fs";
 import { mkdir, mkdtemp, readdir, rename, rm, stat, truncate, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
+import { SOURCES, type Source } from "../../orchestrator/runs/evaluations.js";
+import { cellText } from "../../plugins/scorers/cells.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { makePrivateFolder } from "../../protocol/util/home.js";
-import type { EvaluatedRow, EvaluateOptions } from "../types.js";
+import type { Attempt, Case, EvaluatedRow, EvaluateOptions } from "../types.js";
 import { asLines, linesOf, parseRow, writing } from "./lines.js";
 
 /** Older evaluations than the latest few are deleted, once they have been left alone for a day. */
@@ -46,17 +49,19 @@ export class Folder {
   }
 
   /** Copies the cases, so that a fault in them shows before any call is paid for, and a pipe can be read again. */
-  spool(stage: Stage, cases: AsyncIterable<unknown>): Promise<number> {
+  spool(stage: Stage, cases: AsyncIterable<Case | Attempt[]>): Promise<number> {
     return writing(this.spoolOf(stage), "w", async (write) => {
-      let [count, text] = [0, ""];
+      let [count, text, sources] = [0, "", ""];
       const flush = () => {
+        if (sources) appendFileSync(join(this.path, SOURCES), sources);
         write(text);
         this.hash.update(text);
-        text = "";
+        [text, sources] = ["", ""];
       };
       for await (const each of cases) {
         count++;
         text += asLines([each]);
+        sources += asLines(sourcesOf(each));
         if (text.length > SPOOL_BUFFER) flush();
       }
       flush();
@@ -112,6 +117,16 @@ export class Folder {
   private spoolOf(stage: Stage): string {
     return join(this.path, `${stage}.cases`);
   }
+}
+
+/** Whose a row is, if it says so. `conclave cases` writes a user's conversation as `<user>/<conversation>`. */
+function sourcesOf(each: Case | Attempt[]): Source[] {
+  const { values = {} } = (Array.isArray(each) ? each[0] : each) ?? {};
+  const [run, user, named] = [values.run, values.user, values.conversation].map(
+    (cell) => cellText(cell ?? null) || undefined,
+  );
+  const conversation = user && named?.startsWith(`${user}/`) ? named.slice(user.length + 1) : named;
+  return (run ?? user ?? conversation) ? [{ run, user, conversation }] : [];
 }
 
 const remove = (path: string) => rm(path, { recursive: true, force: true });

@@ -5,6 +5,7 @@ import { openSqlite } from "../../plugins/stores/sqlite.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Result } from "../../protocol/plugin/context.js";
+import type { Approval } from "../../protocol/plugin/waits.js";
 import type { Attempt, EvaluateOptions } from "../types.js";
 import { callCounter, RequestWatcher, requestsIn } from "./calls.js";
 import type { Folder } from "./folder.js";
@@ -19,6 +20,7 @@ export class Runner {
   private readonly stopper = new AbortController();
   /** The conversations that have begun and not ended. */
   private readonly conversations = new Set<string>();
+  private readonly stoodInFor = new Set<string>();
   private readonly signal: AbortSignal;
   private readonly watcher: RequestWatcher;
   private readonly countCalls: ReturnType<typeof callCounter>;
@@ -72,8 +74,9 @@ export class Runner {
     const earlier = this.options.resume && this.records && (await runs.get(runId).catch(() => undefined));
     const startedAt = performance.now();
     const [first, seen] = await this.watcher.during(runId, () => this.run(agent, input, runId, conversation));
+    const standIn = (approval: Approval) => this.standIn(approval);
     const isPaused = this.records && !first.ok && first.error.code === "PAUSED";
-    const result = isPaused ? await answerWaits(runs, first, replies ?? {}, this.signal) : first;
+    const result = isPaused ? await answerWaits(runs, first, { ...replies, standIn }, this.signal) : first;
     const hadEnded = earlier && earlier.status !== "cancelled" && earlier.endedAt;
     const latency = hadEnded ? hadEnded - earlier.startedAt : performance.now() - startedAt;
     this.throwIfStopped();
@@ -87,6 +90,17 @@ export class Runner {
   async forget(conversation: string): Promise<void> {
     await forgetMemories(await this.app.store(), { conversation });
     this.conversations.delete(conversation);
+  }
+
+  /** A row's yes is not a person's, so by default it pays nothing. */
+  private standIn({ plugin }: Approval): Json | undefined {
+    if (this.options.makeApprovedCalls) return undefined;
+    if (!this.stoodInFor.has(plugin)) {
+      const ways = 'give its answer in the row as {"output": ...}, or pass --make-approved-calls';
+      this.app.log.warn(`approved calls to "${plugin}" are not made, and answer {"approved":true}; ${ways}`);
+    }
+    this.stoodInFor.add(plugin);
+    return { approved: true };
   }
 
   throwIfStopped(): void {

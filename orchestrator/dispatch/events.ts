@@ -67,7 +67,7 @@ export class Events {
     this.announce("plugin.state", () => ({ plugin: entry.name, from, to, reason: failure?.message }));
   }
 
-  emit(emission: Emission): Promise<unknown> {
+  emit(emission: Emission): Promise<(Call | undefined)[]> {
     return Promise.all(this.subscribers(emission.event)?.map((each) => this.deliver(emission, each, true)) ?? []);
   }
 

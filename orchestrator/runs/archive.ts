@@ -5,11 +5,13 @@ import type { Result } from "../../protocol/plugin/context.js";
 import type { Store } from "../../protocol/plugin/store.js";
 import type { Approval, Wait } from "../../protocol/plugin/waits.js";
 import type { Remote } from "../dispatch/remote.js";
+import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Logger } from "../log.js";
 import type { Attempts } from "./attempts.js";
 import type { Batches } from "./batches.js";
 import { noteCancellation } from "./cancellations.js";
+import { forgetEvaluations } from "./evaluations.js";
 import { forgetRun } from "./forget.js";
 import { cancelledIn, type OpenCall } from "./open-calls.js";
 import type { ResumeOptions, RunOptions } from "./options.js";
@@ -38,6 +40,7 @@ export interface ListRunsOptions extends RunFilter {
 }
 
 export interface ArchiveDeps {
+  config: ActiveConfig;
   store(): Promise<Store>;
   runs: Pick<Runs, "start">;
   supervisor: Supervisor;
@@ -213,6 +216,7 @@ export class Archive {
   async delete(id: string): Promise<void> {
     const record = await this.get(id);
     if (record.status === "running") throw new ConclaveError("CONFLICT", `run ${id} is running; cancel it first`);
+    await forgetEvaluations(this.#deps.config.plan.source.dir, ({ run }) => run === id);
     await forgetRun(await this.#deps.store(), record);
   }
 

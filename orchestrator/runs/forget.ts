@@ -4,6 +4,8 @@ import { announceCorrections, CORRECTIONS, type Correction } from "../../protoco
 import { conversationOfRun, HANDOFF_QUEUE, withdrawFromHandoff } from "../../protocol/plugin/handoffs.js";
 import type { Space, Store } from "../../protocol/plugin/store.js";
 import type { Events } from "../dispatch/events.js";
+import type { ActiveConfig } from "../lifecycle/active-config.js";
+import { forgetEvaluations } from "./evaluations.js";
 import { forgetMessages } from "./listings.js";
 import { forgetMemories, noteSpeaker } from "./memories.js";
 import { openingRun } from "./opening.js";
@@ -14,6 +16,7 @@ import type { Supervisor } from "./supervisor.js";
 export type { Subject };
 
 export interface ForgetDeps {
+  config: ActiveConfig;
   store(): Promise<Store>;
   supervisor: Pick<Supervisor, "cancel">;
   /** Cancels a run in whichever process has it. */
@@ -40,7 +43,8 @@ export async function forget(deps: ForgetDeps, { user, conversation }: Subject, 
     await stop(deps, opening);
     await forgetRun(store, opening);
   }
-  await forgetRuns(deps, { user, conversation }, belongs);
+  const runs = await forgetRuns(deps, { user, conversation }, belongs);
+  await forgetEvaluations(deps.config.plan.source.dir, (row) => runs.has(row.run) || belongs(row));
   await forgetMessages(store, { user, conversation }, belongs);
   await forEachIn(store, BATCHES, ({ key, value }) => belongs(value as Subject) && store.delete(BATCHES, key));
   await forgetCorrections(store, belongs);
@@ -73,7 +77,9 @@ async function stop(deps: ForgetDeps, { id, status }: RunRecord): Promise<void> 
   await deps.cancel(id).catch((error) => error.code === "NOT_FOUND" || Promise.reject(error));
 }
 
-async function forgetRuns(deps: ForgetDeps, subject: Subject, belongs: (record: Subject) => boolean): Promise<void> {
+/** Gives the ids of the runs that it has deleted. */
+async function forgetRuns(deps: ForgetDeps, subject: Subject, belongs: (record: Subject) => boolean) {
+  const deleted = new Set<string | undefined>();
   const store = await deps.store();
   const [index] = indexesOf(subject) as [Space];
   const listedBy = subject.user === undefined ? "conversation" : "user";
@@ -83,12 +89,14 @@ async function forgetRuns(deps: ForgetDeps, subject: Subject, belongs: (record: 
     if (record && belongs(record)) {
       await stop(deps, record);
       await deleteRun(store, record);
+      deleted.add(id);
     } else if (!record || record[listedBy] !== subject[listedBy]) {
       // A request that is refused for using another's run id leaves a listing behind.
       await store.delete(index, id);
     }
   };
   await forEachIn(store, index, ({ key }) => forgetListed(key));
+  return deleted;
 }
 
 async function forgetCorrections(store: Store, belongs: (correction: Correction) => boolean): Promise<void> {

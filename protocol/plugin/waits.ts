@@ -40,6 +40,8 @@ export type Decision = {
   reason?: string;
   /** The input that the approver put in place of the one that was asked for. */
   input?: Json;
+  /** The answer that the approved call got in place of being made. */
+  output?: Json;
   answer?: Json;
   /** The run id of the message in the conversation that gave the answer. */
   message?: string;

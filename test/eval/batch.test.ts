@@ -81,10 +81,12 @@ const refunds = (files: Record<string, string> = {}) =>
     "conclave.yaml": `
       plugins: { refund: { use: ./refund.mjs, isolation: inline, approval: true }, pager: ${inline("pager")} }
       agents: { main: ${inline("main")} }`,
-    "refund.mjs": "export default ({ order }) => 'refunded ' + order",
+    "refund.mjs": `import { appendFileSync } from "node:fs";
+      export default ({ order }, ctx) => (appendFileSync(ctx.dir + "/paid", order + "\\n"), "refunded " + order)`,
     "pager.mjs": `${NOTE} export default { on: { "wait.created": () => note("paged") } }`,
     "main.mjs": `export default async (text, ctx) => {
       if (text === "later") await ctx.sleep("1h");
+      while (text === "for ever") await ctx.sleep("1h");
       const order = await ctx.question({ text: "Which order?", schema: { type: "number" } });
       return (await ctx.ask("refund", { order })).output ?? "declined";
     }`,
@@ -93,10 +95,13 @@ const refunds = (files: Record<string, string> = {}) =>
 
 test("waits are decided from the row, and staff see nothing of them", async () => {
   const dir = refunds({
-    rows: "q,a,ok,order\nx,refunded 7,yes,7\nx,declined,no,8\nx,refunded 9,,9\nx,,yes,\nx,,yes,seven\nlater,,yes,1\n",
+    rows: "q,a,ok,order\nx,refunded 7,yes,7\nx,declined,no,8\nx,refunded 9,,9\nx,,yes,\nx,,yes,seven\nlater,refunded 1,yes,1\nfor ever,,yes,1\n",
   });
-  const { json, stderr } = await evaluate(dir, "--field q --expect a --approve-field ok --answer-field order --json");
-  expect(json, stderr).toMatchObject({ correct: 2, failed: 4 });
+  const { json, stderr } = await evaluate(
+    dir,
+    "--field q --expect a --approve-field ok --answer-field order --make-approved-calls --json",
+  );
+  expect(json, stderr).toMatchObject({ correct: 3, failed: 4 });
   expect(json.mistakes.map(({ error }: any) => error.message)).toEqual(
     [/--approve-field/, /no answer to "Which order\?"/, /does not fit/, /sleeps/].map((each) =>
       expect.stringMatching(each),
@@ -114,7 +119,7 @@ test("waits are decided from the row, and staff see nothing of them", async () =
 });
 
 test("in a conversation, a question is the row's output and the next row answers it", async () => {
-  const dir = refunds({ rows: "talk,q,a,ok\n1,x,Which order?,\n1,7,refunded 7,yes\n" });
+  const dir = refunds({ rows: 'talk,q,a,ok\n1,x,Which order?,\n1,7,refunded 7,"{""output"": ""refunded 7""}"\n' });
   const { json } = await evaluate(dir, "--field q --expect a --approve-field ok --conversation-field talk --json");
   expect(json.mistakes).toEqual([]);
 });
@@ -152,7 +157,36 @@ test("a recorded run exports as a case that its agent passes, with its tool call
   writeFiles(dir, { rows: stdout });
   const args = "--field input --expect expected --approve-field approvals --answer-field answers --json";
   const { json } = await evaluate(dir, `${args} --scorer answer --scorer tools:{"expect":"tools"}`);
-  expect(json).toMatchObject({ total: 1, correct: 1 });
+  expect([json, lines(dir, "paid")]).toMatchObject([{ total: 1, correct: 1 }, ["7"]]);
+});
+
+test("a yes in a row pays nothing, and the call still counts as made", async () => {
+  const row = { q: "x", a: { approved: true }, ok: "yes", order: 7, tools: [{ name: "refund", input: { order: 7 } }] };
+  const dir = refunds({ rows: jsonl([row, row]) });
+  const args = '--field q --expect a --approve-field ok --answer-field order --scorer tools:{"expect":"tools"}';
+  const { json, stderr } = await evaluate(dir, `${args} --scorer answer --json`);
+  expect([json.correct, existsSync(join(dir, "paid")), stderr.match(/are not made/g)?.length]).toEqual([2, false, 1]);
+});
+
+test.each([
+  ["--user", "ada"],
+  ["--conversation", "c"],
+  ["--run", "r"],
+])("forget %s deletes the evaluations that hold the exported runs, and no other", async (...subject) => {
+  const dir = project({
+    "conclave.yaml": `agents: { main: ${inline("main")} }`,
+    "main.mjs": "export default (text) => text",
+    others: jsonl([{ input: "x", expected: "x", user: "bob", conversation: "d" }]),
+  });
+  await cli(["run", "private", "--user", "ada", "--conversation", "c", "--run-id", "r"], { cwd: dir });
+  writeFiles(dir, { rows: (await cli(["cases"], { cwd: dir })).stdout });
+  const folders = () => readdirSync(join(dir, ".conclave/evaluations"));
+  await evaluate(dir, "--field input --expect expected --json", "others");
+  const kept = folders();
+  await evaluate(dir, "--field input --expect expected --json");
+  expect(folders()).toHaveLength(2);
+  await cli(["forget", ...subject], { cwd: dir });
+  expect(folders()).toEqual(kept);
 });
 
 test("a correction exports as a case with the label that staff gave", async () => {

@@ -224,5 +224,5 @@ test("a call that staff approved only with an edit is not exported as approved",
   for (const input of [undefined, 10]) await app.runs.approve((await app.run(1000)).runId, { input });
   const approvals = [];
   for await (const row of exportCases(app)) approvals.push(row.approvals);
-  expect(approvals).toEqual([[true], [false]]);
+  expect(approvals).toEqual([[{ output: 1000 }], [false]]);
 });

@@ -63,3 +63,33 @@ test("a timer that is due while another branch still runs is not lost", async ()
   expect(await result).toMatchObject({ error: { code: "PAUSED" } });
   await until(async () => (await app.runs.get("r")).status === "done");
 });
+
+test("staff are told of an approval whose server was killed before it had told them", async () => {
+  const config = {
+    plugins: { pager: { use: "./pager.mjs", isolation: "inline" } },
+    agents: { main: { use: "./step.mjs", isolation: "inline", approval: true } },
+  };
+  const pager = `export default { on: { "wait.created": async ({ runId }) => {
+    if (process.env.HANG) await new Promise(() => {});
+    console.error("paged about " + runId);
+  } } }`;
+  const cwd = project({ "conclave.yaml": JSON.stringify(config), "step.mjs": STEP, "pager.mjs": pager });
+  const first = spawnCli(["serve", "--port", "0"], { cwd, env: { HANG: "1" } });
+  await client((await first.printed(/http:\S+/))[0]).call("/v1/runs", { input: "x", runId: "r" });
+  first.child.kill("SIGKILL");
+  expect((await spawnCli(["serve", "--port", "0"], { cwd }).printed(/paged about (\w+)/))[1]).toBe("r");
+});
+
+test("a subscriber that fails is told of a wait again, and the others only once", async () => {
+  const told: string[] = [];
+  const subscriber = (name: string, failures: number) => ({
+    use: { on: { "wait.created": () => told.push(name) && failures-- > 0 && Promise.reject(new Error("down")) } },
+  });
+  const plugins = { chat: subscriber("chat", 1), mail: subscriber("mail", 0) };
+  const app = await start({ plugins, agents: { main: { use: () => 1, approval: true } } });
+  app.runs.startWaking();
+  await app.run(null);
+  const store = await app.store();
+  await until(async () => told.length > 2 && (await store.list(["agenda", "soon"])).length === 0);
+  expect(told).toEqual(["chat", "mail", "chat"]);
+});

@@ -65,7 +65,7 @@ export class Journal {
       if (this.recording?.isStray(call, key, caller)) return;
       let hasBegun = false;
       call.beforeAnswer(() =>
-        (hasBegun || call.error?.code === "REJECTED") && report && !(call.error && isInterruption(call.error))
+        (hasBegun || isDecided(call)) && report && !(call.error && isInterruption(call.error))
           ? this.record(outcomeOf(call, key, input, this.mode), call, report)
           : this.recording?.noteUnfinished(call, key),
       );
@@ -317,6 +317,11 @@ function inputText({ request }: Call): string {
 
 function requestOf({ from, to, request: { step, operation } }: Call, input: string): string {
   return digest(JSON.stringify([from, to, step, operation]) + input);
+}
+
+/** Whether a call that never began has an outcome: its approver has rejected it, or has given its output. */
+function isDecided({ error }: Call): boolean {
+  return !error || error.code === "REJECTED";
 }
 
 /** Whether a call that the journal has let through was approved, here or by its sender's process. */

@@ -3,7 +3,9 @@ import type { Space, Store } from "../../../protocol/plugin/store.js";
 import { scan } from "../records.js";
 
 /** A time at which a run must be looked at. While its `owner` lives, that process sees to it. */
-export type Reminder = { runId: string; at: number; wait?: string; owner?: string };
+export type Reminder = { runId: string; at: number; wait?: string; owner?: string; announcement?: Announcement };
+/** A `wait.created` event that is yet to be handled: by the subscribers in `to`, or else by all. */
+export type Announcement = { wait: string; to?: string[]; tries: number };
 export type Filed = Reminder & { space: Space; key: string };
 
 /** Holds what is due now or within `HORIZON`. */
@@ -42,16 +44,21 @@ export class Agenda {
     await Promise.all([store.delete([...LATER, ...foldersOf(at)], wait), store.delete(SOON, wait)]);
   }
 
-  /** Notes that a run must go on even if `owner`, who is about to run it, dies. */
-  async hold(runId: string, owner: string): Promise<Filed> {
-    const [reminder, key] = [{ runId, at: 0, owner }, randomUUID()];
+  /** Notes that a run must go on, or a wait be announced, even if `owner`, who is about to do so, dies. */
+  hold(runId: string, owner: string, announcement?: Announcement): Promise<Filed> {
+    return this.add({ runId, at: 0, owner, announcement });
+  }
+
+  /** For a reminder that is due within minutes. */
+  async add(reminder: Reminder): Promise<Filed> {
+    const key = randomUUID();
     await (await this.openStore()).put(SOON, key, reminder);
     return { ...reminder, space: SOON, key };
   }
 
   /** Leaves a held run to any process. */
-  async release({ space, key, runId, at }: Filed): Promise<void> {
-    await (await this.openStore()).put(space, key, { runId, at });
+  async release({ space, key, runId, at, announcement }: Filed): Promise<void> {
+    await (await this.openStore()).put(space, key, { runId, at, announcement } as Reminder);
   }
 
   async remove({ space, key }: Filed): Promise<void> {

@@ -25,6 +25,8 @@ export interface ApproveOptions extends DecideOptions {
   reject?: boolean;
   /** Replaces the call's input. It must fit the callee's schema. */
   input?: unknown;
+  /** The call is not made, and its caller gets this answer. */
+  output?: unknown;
   /** With a run's id: decides all its pending approvals. */
   all?: boolean;
 }
@@ -54,7 +56,8 @@ export class Decisions {
     const { record, waits } = await this.choose<Approval>(id, "approval", all);
     if (!force && !reject) definitions.requireApproved(waits, await definitions.changedSince(record), record.id);
     const input = options.input === undefined ? undefined : await this.edit(waits, options);
-    const decision = { outcome: reject ? "rejected" : "approved", approved: !reject, input } as const;
+    const output = options.output === undefined ? undefined : await this.fitting(options.output, [], "the output");
+    const decision = { outcome: reject ? "rejected" : "approved", approved: !reject, input, output } as const;
     return this.decide(record, waits, decision, options);
   }
 

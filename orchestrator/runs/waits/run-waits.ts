@@ -8,24 +8,26 @@ import type { Store } from "../../../protocol/plugin/store.js";
 import type { Approval, Wait, WaitRequest } from "../../../protocol/plugin/waits.js";
 import { period } from "../../../protocol/settings/schemas.js";
 import type { Step } from "../../../protocol/wire/step.js";
-import type { Events } from "../../dispatch/events.js";
 import { digest, ROOT_KEY } from "../../dispatch/journal/keys.js";
 import { labelOf, toolOf } from "../../dispatch/journal/steps.js";
 import type { Mask } from "../mask.js";
 import { readAll, stepsOf } from "../records.js";
+import type { Announcer } from "./announcer.js";
 import { checkerOf } from "./answers.js";
 import { type Ledger, lapse, type StoredWait, shown } from "./ledger.js";
 import type { WaitLists } from "./lists.js";
 
 /** A hundred years. A longer wait is a mistake, such as a date given for a length of time. */
 const LONGEST_WAIT = 36_500 * 86_400_000;
+/** An evaluation does not wait for a sleep to end. A plugin that polls for ever must still stop. */
+const MAX_SKIPPED_SLEEPS = 100;
 
 export interface RunWaitsDeps {
   store(): Promise<Store>;
   mask: Mask;
   ledger: Ledger;
   lists: Pick<WaitLists, "migrate" | "beside">;
-  events: Pick<Events, "announce">;
+  announcer: Announcer;
 }
 
 export const waitIdOf = (runId: string, name: string): string =>
@@ -36,6 +38,7 @@ const isApproval = (wait: Wait): wait is Approval => wait.kind === "approval";
 /** The waits of one attempt of a run. An approval that has been asked for binds its call whatever the config says later. */
 export class RunWaits {
   private read: Promise<Map<string, StoredWait>> | undefined;
+  private skippedSleeps = 0;
 
   constructor(
     private readonly deps: RunWaitsDeps,
@@ -66,7 +69,10 @@ export class RunWaits {
     return approved.filter(({ id }) => !made.has(id) && earlier.get(id)?.decision);
   }
 
-  /** Resolves if the call may run, with the approver's input if they changed it. Throws PAUSED or REJECTED. */
+  /**
+   * Resolves if the call may run, with the approver's input if they changed it. Throws PAUSED or REJECTED.
+   * If the approver gave its output, the call is answered with that.
+   */
   async admit(call: Call, key: string, input: Json): Promise<Json | undefined> {
     const id = waitIdOf(this.runId, key);
     if (!call.approval && !(await this.earlier()).has(id)) return void (await this.refuseIfRejected(call, input));
@@ -86,6 +92,7 @@ export class RunWaits {
     if (found && isApproval(found.wait) && !found.wait.usedAt) {
       await this.deps.ledger.write({ ...found.wait, usedAt: Date.now() }, found.revision);
     }
+    if (wait.decision.output !== undefined) call.resolve(structuredClone(wait.decision.output));
     return wait.decision.input;
   }
 
@@ -95,6 +102,7 @@ export class RunWaits {
       throw new ConclaveError("PERMISSION_DENIED", `"${call.to}" cannot wait under a notify or an event`);
     }
     const length = request.period === undefined ? undefined : millisecondsIn(request.period);
+    if (call.run.isRehearsal && request.kind === "timer" && ++this.skippedSleeps <= MAX_SKIPPED_SLEEPS) return null;
     const id = waitIdOf(this.runId, name);
     const wait = await this.open(id, async () => {
       const common = describe(id, call, key, length);
@@ -117,7 +125,7 @@ export class RunWaits {
 
   /** The wait of this id as it now stands, stored and announced if it is new. A replay writes nothing. */
   private async open(id: string, draft: () => Promise<StoredWait>): Promise<StoredWait> {
-    const { ledger, events } = this.deps;
+    const { ledger, announcer } = this.deps;
     const known = (await this.read)?.get(id);
     const wait = known?.decision ? known : (await ledger.find(id))?.wait;
     if (this.isReplay || wait?.decision) return wait ?? draft();
@@ -130,11 +138,12 @@ export class RunWaits {
     // The first wait of a store marks it as migrated, while that is still cheap.
     const [made] = await Promise.all([draft(), this.deps.lists.migrate()]);
     if (lapse(made)) made.decision = lapse(made);
-    if (!(await ledger.write(made, 0))) return this.open(id, draft);
-    await ledger.list(made);
-    const { runId, user, conversation } = made;
-    if (!made.decision) events.announce("wait.created", () => shown(made), { id: runId, user, conversation });
-    return made;
+    const isNew = await announcer.announce(made, async () => {
+      if (!(await ledger.write(made, 0))) return false;
+      await ledger.list(made);
+      return true;
+    });
+    return isNew ? made : this.open(id, draft);
   }
 
   /** A change of config can give a rejected call another key. */

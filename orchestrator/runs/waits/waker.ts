@@ -2,7 +2,9 @@ import { failure } from "../../../protocol/call/replies.js";
 import { ConclaveError } from "../../../protocol/errors.js";
 import { backoff } from "../../../protocol/util/backoff.js";
 import type { Registry } from "../../lifecycle/registry.js";
+import { isOpen } from "../records.js";
 import type { Filed } from "./agenda.js";
+import type { Announcer } from "./announcer.js";
 import type { Continuations, ContinuationsDeps } from "./continuations.js";
 import type { WaitLists } from "./lists.js";
 
@@ -17,6 +19,7 @@ const MAX_CRASHES = 5;
 
 export interface WakerDeps extends Omit<ContinuationsDeps, "supervisor"> {
   continuations: Continuations;
+  announcer: Announcer;
   lists: Pick<WaitLists, "migrate">;
   registry: Pick<Registry, "pluginOf">;
   isClosed(): boolean;
@@ -97,9 +100,13 @@ export class Waker {
   }
 
   /** Says whether the reminder has served its purpose. */
-  private async wake({ runId, wait }: Filed): Promise<boolean> {
+  private async wake({ runId, wait, announcement }: Filed): Promise<boolean> {
     const { ledger, recorder, continuations, registry } = this.deps;
     const found = await recorder.find(runId);
+    if (announcement) {
+      if (found && isOpen(found.record)) await this.deps.announcer.repeat(announcement);
+      return true;
+    }
     // A process that died between storing a decision and listing it has left the lists behind.
     if (!wait)
       await Promise.all(
