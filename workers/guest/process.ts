@@ -3,6 +3,7 @@
 // The build makes one CommonJS file of this and all that it imports, which starts in two thirds of the time.
 import { writeSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
+import { BusyPoll } from "./busy-poll.js";
 import { Lines } from "./lines.js";
 import { limitBuffers, startNodeGuest } from "./node.js";
 import { refuseOutdated } from "./outdated.js";
@@ -28,11 +29,14 @@ const READ_SIZE = 64 * 1024;
 
 type Pipe = { _handle: { setBlocking(blocking: boolean): void } };
 
+const poll = new BusyPoll();
+
 /** Blocks while the host is behind, so that a flood slows its sender instead of filling memory. */
 function send(line: string): void {
   const text = `${line}\n`;
   // A blocking write takes all of it, unless a signal comes between.
   let sent = writeSync(4, text);
+  poll.sent();
   if (sent === Buffer.byteLength(text)) return;
   for (const bytes = Buffer.from(text); sent < bytes.length; ) sent += writeSync(4, bytes, sent);
 }
@@ -69,6 +73,7 @@ supervisor.once("data", (settings) => {
   const lines = new Lines();
   const buffer = Buffer.allocUnsafe(READ_SIZE);
   const callback = (length: number) => {
+    poll.received();
     const text = lines.take(buffer.subarray(0, length));
     if (text !== undefined) receive(text);
     return true;

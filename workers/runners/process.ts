@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { BusyPoll } from "../guest/busy-poll.js";
 import { Lines } from "../guest/lines.js";
 import { oversized, type Peer, type Runner } from "./wire.js";
 
@@ -24,7 +25,9 @@ export function childSockets(peer: Peer, maxFrame: number): { rendezvous: Rendez
   let early = "";
 
   const lines = new Lines();
+  const poll = new BusyPoll();
   const read = (chunk: Buffer) => {
+    poll.received();
     if (lines.held + chunk.length > maxFrame) return peer.kill(oversized(maxFrame));
     const text = lines.take(chunk);
     if (text !== undefined) peer.read(text);
@@ -49,6 +52,7 @@ export function childSockets(peer: Peer, maxFrame: number): { rendezvous: Rendez
     send(text) {
       if (!input || !output) early += `${text}\n`;
       else input.write(`${text}\n`);
+      poll.sent();
     },
     unsent: () => input?.writableLength ?? 0,
     kill: () => peer.port.postMessage("kill"),
