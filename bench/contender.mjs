@@ -35,6 +35,18 @@ async function time({ concurrency, duration }) {
   return { rate, p50: latencies.sort((a, b) => a - b)[latencies.length >> 1] * 1000 };
 }
 
+/** The median of single runs, each after a `reset` that is not timed. */
+async function timeFromCold({ duration }) {
+  const times = [];
+  for (const end = performance.now() + duration; performance.now() < end; ) {
+    await run.reset?.();
+    const [n, start] = [count++, performance.now()];
+    check(n, await run(input(n)));
+    times.push(performance.now() - start);
+  }
+  return { milliseconds: times.sort((a, b) => a - b)[times.length >> 1] };
+}
+
 async function weigh() {
   const { promise, resolve } = Promise.withResolvers();
   Object.assign(hold, { arrived: 0, released: promise });
@@ -48,7 +60,8 @@ async function weigh() {
   return { kilobytes: bytes / 1024 };
 }
 
-process.on("message", async (request) => process.send(await (work === "waiting" ? weigh() : time(request))));
+const measure = { waiting: weigh, coldStart: timeFromCold }[work] ?? time;
+process.on("message", async (request) => process.send(await measure(request)));
 process.on("disconnect", async () => {
   await run.close?.();
   process.exit();

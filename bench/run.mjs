@@ -30,9 +30,14 @@ const GROUPS = {
   sandbox: {
     title: "sandboxed call",
     peers: ["tinypool", "workerpool", "mcp"],
-    rows: [rate(64, 1.5), { label: "p50, 1 at a time", concurrency: 1, metric: "p50", must: 0.5 }],
+    rows: [rate(64, 1.5), { label: "p50, 1 at a time", concurrency: 1, metric: "p50", must: 1 }],
   },
-  nats: { title: "call over NATS", peers: ["moleculer"], rows: [rate(64, 1.25)] },
+  coldStart: {
+    title: "starting a sandboxed plugin",
+    peers: ["node"],
+    rows: [{ label: "to its first answer", metric: "milliseconds", must: 0.5 }],
+  },
+  nats: { title: "call over NATS", peers: ["moleculer"], rows: [rate(64, 1.5), rate(1, 1.5)] },
   durable: { title: "pipeline of 10 on SQLite", peers: ["langgraph", "mastra"], rows: [rate(1, 2), rate(64, 2)] },
   postgres: { title: "pipeline of 10 on PostgreSQL", peers: ["dbos"], rows: [rate(1, 3), rate(64, 10)] },
   embeddings: { title: "embedding 128 sentences", peers: ["transformers"], rows: [rate(1, 1)] },

@@ -103,6 +103,7 @@ export const WORK = {
   toolLoop: summing,
   toolLoopHttp: summing,
   sandbox: echoing,
+  coldStart: echoing,
   nats: echoing,
   durable: counting(10),
   postgres: counting(10),

@@ -95,6 +95,19 @@ export async function embeddings() {
   return Object.assign(async (embed) => summarise((await run({ embed })).vectors), { close: run.close });
 }
 
+/** The first call to a plugin that has no process, in an app that is running. */
+export async function coldStart({ dir }) {
+  const app = await createConclave({ agents: { main: { use: local("children/birth.mjs") } } }, { dir });
+  const run = async (input) => {
+    const askedAt = performance.timeOrigin + performance.now();
+    const { value, bornAt } = await app.request("main", input);
+    if (bornAt < askedAt) throw new Error("the plugin's process was running before the call");
+    return value;
+  };
+  const reset = () => app.disable("main").then(() => app.enable("main"));
+  return Object.assign(run, { reset, close: () => app.close() });
+}
+
 /** The worker runs the plugin in its own process, as Moleculer's does. */
 export async function nats({ dir, natsUrl }) {
   const file = join(dir, "conclave.yaml");
