@@ -8,7 +8,7 @@ import type { Logger } from "../log.js";
 import type { InFlight } from "./in-flight.js";
 import { findJournal, journalOf } from "./journal/journal.js";
 import type { Leftovers } from "./leftovers.js";
-import { PassedOnErrors } from "./passed-on.js";
+import { RetryAdvice } from "./retry-advice.js";
 
 export interface CallTrackerDeps {
   registry: Pick<Registry, "slots">;
@@ -21,7 +21,7 @@ export interface CallTrackerDeps {
 /** The bookkeeping at the end of every call: its effects, its plugin's totals, the log, and what it left running. */
 export class CallTracker implements Tracker {
   private readonly logged = new WeakSet<ConclaveError>();
-  private readonly passedOn = new PassedOnErrors();
+  private readonly advice = new RetryAdvice();
 
   constructor(private readonly deps: CallTrackerDeps) {}
 
@@ -30,12 +30,15 @@ export class CallTracker implements Tracker {
   }
 
   review(call: Call, error: ConclaveError): ConclaveError {
-    const reviewed = this.passedOn.review(call, error);
-    if (reviewed !== error) {
-      const advice = "set idempotent: true if its own code has no effect";
-      this.deps.log.warn({ plugin: call.to, run: call.run.id }, `the error that it passed on is final; ${advice}`);
+    const isPassedOn = this.advice.isPassedOn(call, error);
+    if (isPassedOn) {
+      const fix = "set idempotent: true if its own code has no effect";
+      this.deps.log.warn({ plugin: call.to, run: call.run.id }, `the error that it passed on is final; ${fix}`);
     }
-    return this.redact(reviewed);
+    const isFinal = isPassedOn || this.advice.endsDoubtfulRun(call, error);
+    return this.redact(
+      isFinal ? new ConclaveError(error.code, error.message, { retryable: false, cause: error }) : error,
+    );
   }
 
   private redact(error: ConclaveError): ConclaveError {
@@ -50,7 +53,7 @@ export class CallTracker implements Tracker {
     const { error, parent, run, request } = call;
     this.deps.inFlight.delete(call);
     if (tookEffect(call)) parent?.noteEffectBelow();
-    if (error) this.passedOn.note(call);
+    if (error) this.advice.note(call);
     if (error && parent && (call.key || findJournal(run))) journalOf(run).noteFailure(call);
     // The innermost layer is the same call as the outer one, which is the one that counts.
     if (!request.layer || request.layer.rest) this.count(call);

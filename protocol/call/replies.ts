@@ -31,9 +31,11 @@ export function failure(runId: string, error: ConclaveError): Result {
   return { runId, ok: false, error: error.toJSON(), details: {}, usage: { inputTokens: 0, outputTokens: 0 } };
 }
 
-/** Whether a call to a plugin that is not idempotent has finished, or was cut off while it ran. */
+/** Whether a call to a plugin that is not idempotent has finished, was cut off while it ran, or says it may have acted. */
 export function tookEffect({ isEffectful, runningAt, error, aborted }: Call): boolean {
-  return isEffectful && runningAt !== undefined && (!error || aborted || error.code === "PLUGIN_CRASHED");
+  if (!isEffectful || runningAt === undefined) return false;
+  if (!error || aborted) return true;
+  return error.code === "PLUGIN_CRASHED" || error.code === "INVALID_OUTPUT" || error.retryable === false;
 }
 
 export function hadEffects(call: Call): boolean {

@@ -20,7 +20,7 @@ export type Step = {
   error?: ErrorData;
   /** A retry or a resume makes this call again, since its caller did not handle the failure or refused the answer. */
   isOpen?: true;
-  /** The callee is not idempotent, and the call finished, was cut off while it ran, or was rejected by a person. */
+  /** The callee is not idempotent, and the call finished, may have acted before it failed, or was rejected by a person. */
   isEffect?: true;
   /** Neither this call nor any below it had an effect. */
   isRepeatable?: true;

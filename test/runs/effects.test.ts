@@ -157,6 +157,30 @@ describe.each([false, true])("with record: %s", (record) => {
     });
   });
 
+  test.each([
+    ["passes on an outage", (ctx: any) => ctx.request("mail")],
+    ["throws", () => Promise.reject(new Error("the receipt is not JSON"))],
+    ["gives no JSON", () => 1n],
+  ])("a tool that pays and then %s keeps a later outage from inviting a new run", async (_, finish) => {
+    const { plugins, desk } = bank(Infinity);
+    const [refund, mail] = [
+      (_: any, ctx: any) => finish(ctx),
+      { use: () => Promise.reject(outage()), idempotent: true },
+    ];
+    const app = await start({ record, plugins: { ...plugins, refund, mail }, agents: { main: desk } });
+    expect((await app.run("refund me")).error).toEqual({ code: "UNAVAILABLE", message: "503", retryable: false });
+  });
+
+  test("a fallback is told of a payment that ended in a callee's outage, and would repeat it under the same key", async () => {
+    const keys: string[] = [];
+    const refund = (_: any, ctx: any) => keys.push(ctx.idempotencyKey) > 1 || ctx.request("mail");
+    const spare = async (input: any, ctx: any) => (await ctx.request("refund", input)) && (await ctx.inspect()).effects;
+    const main = pipeline({ agent: "desk", onError: { fallback: "spare" } });
+    const plugins = { refund, mail: () => Promise.reject(outage()) };
+    const app = await start({ record, plugins, agents: { main, desk: pipeline("refund"), spare } });
+    expect([await app.run(40), keys]).toMatchObject([{ output: [{ plugin: "refund" }] }, [keys[0], keys[0]]]);
+  });
+
   test("a notify that is under way is not sent again by a retry", async () => {
     const release = gate();
     let [sent, tries] = [0, 0];
