@@ -159,9 +159,10 @@ export class Archive {
     return new Promise((accept, refuse) => {
       const result = continuations
         .guard(id, async () => {
-          await recorder.enqueue({ id, conversation, user }, input, options);
+          const record = await recorder.enqueue({ id, conversation, user }, input, options);
           accept({ result });
-          return perform();
+          // As on the NATS work queue, submitting a run again does not undo its cancellation.
+          return record.status === "cancelled" && record.result ? record.result : perform();
         })
         .catch((error) => {
           refuse(error);

@@ -202,6 +202,19 @@ test.each(["ada", "operator"] as const)(
   },
 );
 
+test("queuing a request again does not undo a cancellation by staff", async () => {
+  const [slow, pay] = [held(), vi.fn(echo)];
+  const { app, ada, sam } = await servedWithAuth(stages(slow.use, pay));
+  const queue = () => ada.call("/v1/runs", { input: "refund", mode: "queue", runId: "k" });
+  const { runId } = (await queue()).body;
+  await slow.entered;
+  await sam.call(`/v1/runs/${runId}/cancel`, {});
+  slow.release.open();
+  expect((await queue()).body.status).toBe("cancelled");
+  await app.close();
+  expect(pay).not.toHaveBeenCalled();
+});
+
 test.each([
   ["sam", "cancelled"],
   ["operator", "cancelled"],
