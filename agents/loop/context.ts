@@ -33,12 +33,14 @@ export async function assemble(
     turn.effects ? listEffects(turn.effects) : "",
     turn.pending ? listPending(turn.pending) : "",
   );
-  const earlier = await memory?.earlier(join(system, recalled, done), turn.messages);
+  const earlier = memory && (await memory.earlier(join(system, recalled, done), turn.messages));
   const notes = earlier?.notes ? `Notes on the earlier part of this conversation. ${AS_DATA}\n${earlier.notes}` : "";
   // Many chat templates allow one system message, and only at the start.
   const content = join(system, recalled, notes, done);
-  const head: ModelMessage[] = content ? [{ role: "system", content }] : [];
-  const messages = head.concat(...withLatestFiles([earlier?.messages ?? [], turn.messages]));
+  const messages: ModelMessage[] = content ? [{ role: "system", content }] : [];
+  for (const each of withLatestFiles([earlier?.messages ?? [], turn.messages])) {
+    for (const message of each) messages.push(message);
+  }
   if (!merge) return messages;
 
   const request: MergeRequest = { messages, memories: memories ?? [] };

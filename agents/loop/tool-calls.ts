@@ -26,6 +26,7 @@ type Outcome = { output: Json; sources?: Json } | { error: ErrorData };
 
 /** Some servers give every call the same id, or none. */
 export function withUniqueIds(calls: ToolCall[], step: number): ToolCall[] {
+  if (calls.length === 1 && calls[0]?.id) return calls;
   const seen = new Set<string>();
   return calls.map((call, i) => {
     let { id } = call;
