@@ -95,8 +95,13 @@ export class Caller {
    * them, such as a model's malformed reply, so a retry that reused them would fail in the same way.
    */
   objections(): Outcome[] {
-    const { call, outcomes } = this;
-    if (!call.error || call.aborted || isInterruption(call.error)) return [];
+    const { call } = this;
+    return !call.error || call.aborted || isInterruption(call.error) ? [] : this.latestAnswers();
+  }
+
+  /** The answers that it got after its last effect or failure. */
+  latestAnswers(): Outcome[] {
+    const { outcomes } = this;
     return outcomes.slice(outcomes.findLastIndex(({ step }) => step.error || !step.isRepeatable) + 1);
   }
 

@@ -108,6 +108,8 @@ export class Journal {
   startOver(call: Call): void {
     const reason = new ConclaveError("CANCELLED", `cancelled because "${call.to}" crashed`);
     for (const child of [...(call.children ?? [])]) if (!child.request.detached && !child.settled) child.abort(reason);
+    // As in a retry, an answer that may have caused the crash is asked for anew.
+    for (const outcome of (call.callees as Caller | undefined)?.latestAnswers() ?? []) this.reopen(outcome);
     call.callees = undefined;
   }
 
