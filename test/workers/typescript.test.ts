@@ -157,14 +157,14 @@ test("a reload applies a new lib", async () => {
   expect(await app.run(null)).toMatchObject({ output: 100 });
 });
 
-test("the command line gives a load error with its file and line, once in the log and once as the result", async () => {
+test("the command line gives a load error with its file and line, once", async () => {
   const cwd = project({
     "conclave.yaml": "agents: { main: ./p.ts }",
     "p.ts": 'type A = 1;\nthrow new Error("no key");',
   });
   const { stderr } = await cli(["run", "x"], { cwd });
 
-  expect(stderr.match(/(p\.ts:2: )?no key/g)).toEqual(["p.ts:2: no key", "p.ts:2: no key"]);
+  expect(stderr.match(/(p\.ts:2: )?no key/g)).toEqual(["p.ts:2: no key"]);
 });
 
 test("the command line reads the .env beside the config, of which a plugin sees only what it is granted", async () => {
