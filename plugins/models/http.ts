@@ -1,47 +1,6 @@
 import type { Dispatcher } from "undici";
 
-export type Rewrite = (json: string) => string;
-
-type Post = { headers: Record<string, string>; body: string; signal?: AbortSignal };
-
-/** A response, as far as it came. With an `error` it has no body, and has a status only if its head had arrived. */
-type WholeResponse = { status?: number; headers?: Record<string, string>; body: string; error?: Error };
-
-const utf8 = new TextDecoder();
-
-/** Posts a request and gathers its response, with no stream in between. It follows no redirect. */
-export function post(dispatcher: Dispatcher, url: URL, { headers, body, signal }: Post): Promise<WholeResponse> {
-  return new Promise((resolve) => {
-    const response: WholeResponse = { body: "" };
-    const chunks: Buffer[] = [];
-    let request: Dispatcher.DispatchController | undefined;
-    const end = (error?: Error) => {
-      signal?.removeEventListener("abort", abort);
-      if (error) response.error = error;
-      else response.body = utf8.decode(Buffer.concat(chunks));
-      resolve(response);
-    };
-    // A request that still waits for its connection is aborted when it gets one.
-    const abort = () => (request ? request.abort(signal?.reason) : end(signal?.reason));
-    signal?.addEventListener("abort", abort);
-    dispatcher.dispatch(
-      { origin: url.origin, path: url.pathname + url.search, method: "POST", headers, body },
-      {
-        onRequestStart(controller) {
-          request = controller;
-          if (signal?.aborted) abort();
-        },
-        onResponseStart(_, status, received) {
-          response.status = status;
-          response.headers = received as Record<string, string>;
-        },
-        onResponseData: (_, chunk) => void chunks.push(chunk),
-        onResponseEnd: () => end(),
-        onResponseError: (_, error) => end(error),
-      },
-    );
-  });
-}
+type Rewrite = (json: string) => string;
 
 /**
  * As much of `fetch` as the provider package uses, on undici's own `request`, which takes a fraction of the CPU.
@@ -50,7 +9,7 @@ export function post(dispatcher: Dispatcher, url: URL, { headers, body, signal }
 export function fetchThrough(dispatcher: Dispatcher, rewrite?: Rewrite): typeof fetch {
   return async (url, init) => {
     const { origin, pathname, search } = new URL(url as string);
-    const { headers, body, signal } = init as Post;
+    const { headers, body, signal } = init as { headers: Record<string, string>; body: string; signal?: AbortSignal };
     const response = await dispatcher
       .request({ origin, path: pathname + search, method: "POST", headers, body, signal })
       .catch((cause) => {

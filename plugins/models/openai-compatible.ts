@@ -1,11 +1,10 @@
-import { OpenAICompatibleEmbeddingModel } from "@ai-sdk/openai-compatible";
+import { OpenAICompatibleChatLanguageModel, OpenAICompatibleEmbeddingModel } from "@ai-sdk/openai-compatible";
 import type { APICallError } from "@ai-sdk/provider";
 import { Agent } from "undici";
 import { z } from "zod";
 import { duration } from "../../protocol/settings/schemas.js";
 import { quoteArguments } from "./arguments.js";
 import { BODY_QUIRKS, type Body, mapMessages } from "./body-quirks.js";
-import { ChatCompletionsModel } from "./chat-completions.js";
 import { Dialect } from "./dialect.js";
 import type { ServerTraits } from "./exchange.js";
 import { fetchThrough } from "./http.js";
@@ -62,14 +61,13 @@ export default defineModel({
     };
     const chat = {
       ...connection,
-      dispatcher,
+      fetch: fetchThrough(dispatcher, readReply),
       includeUsage: true,
       supportsStructuredOutputs: ctx.config.structuredOutputs,
       transformRequestBody: writeRequest,
-      transformResponseText: readReply,
     };
     return {
-      language: model ? new ChatCompletionsModel(model, chat) : undefined,
+      language: model ? new OpenAICompatibleChatLanguageModel(model, chat) : undefined,
       embedding: embeddingModel ? new OpenAICompatibleEmbeddingModel(embeddingModel, connection) : undefined,
       server,
     };
