@@ -4,6 +4,7 @@ import {
   HANDED_OVER,
   HANDOFF_QUEUE,
   type HandoffRecord,
+  type QueuedHandoff,
   updateHandoff,
   withMessage,
 } from "../../protocol/plugin/handoffs.js";
@@ -38,10 +39,12 @@ export default definePlugin({
     const isTool = chain.some(({ coordinator }) => coordinator?.converses);
 
     const open = async (earlier: HandoffRecord | undefined): Promise<HandoffRecord> => {
+      const agent = chain[0]?.plugin ?? desk;
+      const queued: QueuedHandoff = { conversation, ...(user !== undefined && { user }), agent, desk };
       // The queue is written first, so that a kill never leaves a conversation with people who cannot see it.
-      if (!isRehearsal) await store.put(HANDOFF_QUEUE, runId, { conversation, ...(user !== undefined && { user }) });
+      if (!isRehearsal) await store.put(HANDOFF_QUEUE, runId, queued);
       return {
-        ...{ isOpen: true, agent: chain[0]?.plugin ?? desk, desk, runId, since: at, waitingSince: at },
+        ...{ isOpen: true, agent, desk, runId, since: at, waitingSince: at },
         ...{ from: caller || undefined, reason: isTool ? content : undefined, messages: earlier?.messages ?? [] },
       };
     };

@@ -4,13 +4,14 @@ import {
   HANDOFF_QUEUE,
   type HandoffMessage,
   type HandoffRecord,
+  type QueuedHandoff,
   readHandoff,
   updateHandoff,
   withMessage,
 } from "../../protocol/plugin/handoffs.js";
 import { contentOf } from "../../protocol/plugin/parts.js";
-import type { Store } from "../../protocol/plugin/store.js";
-import { asRun, forEachIn, RUNS } from "../runs/records.js";
+import type { Store, Stored } from "../../protocol/plugin/store.js";
+import { asRun, RUNS, scan } from "../runs/records.js";
 import type { Conversations } from "./conversations.js";
 import type { ConversationId, ConversationMessage } from "./messages.js";
 
@@ -55,17 +56,28 @@ export class Handoffs {
   /** The queue, oldest first. */
   async list({ desk, user, agents, limit = 50, after = 0 }: ListHandoffsOptions = {}): Promise<HandoffPage> {
     const store = await this.#deps.store();
-    const found: { id: ConversationId; record: HandoffRecord; revision: number }[] = [];
-    await forEachIn(store, HANDOFF_QUEUE, async (entry) => {
-      const id = entry.value as ConversationId;
-      const record = id.user === (user ?? id.user) ? await readHandoff(store, id) : undefined;
-      if (!record?.isOpen || record.runId !== entry.key || record.desk !== (desk ?? record.desk)) return;
-      if (!agents || agents.includes(record.agent)) found.push({ id, record, revision: entry.revision });
-    });
-    const rest = found.filter(({ revision }) => revision > after).sort((a, b) => a.revision - b.revision);
-    const page = rest.slice(0, limit);
-    const handoffs = await Promise.all(page.map(({ id, record }) => describe(store, id, record)));
-    return { handoffs, total: found.length, next: rest.length > limit ? page.at(-1)?.revision : undefined };
+    const ahead: Stored[] = [];
+    let total = 0;
+    for await (const entry of scan(store, HANDOFF_QUEUE, { limit: 2000 })) {
+      const queued = entry.value as QueuedHandoff;
+      if (queued.user !== (user ?? queued.user) || queued.desk !== (desk ?? queued.desk)) continue;
+      if (agents && !agents.includes(queued.agent)) continue;
+      total++;
+      if (entry.revision > after) ahead.push(entry);
+    }
+    const handoffs: Handoff[] = [];
+    let next: number | undefined;
+    // Only the page's records are read. An entry that a kill left behind has none, and another takes its place.
+    while (ahead.length > 0 && handoffs.length < limit) {
+      const entries = ahead.splice(0, limit - handoffs.length);
+      const open = (await Promise.all(entries.map((entry) => describeIfOpen(store, entry)))).flatMap(
+        (each) => each ?? [],
+      );
+      handoffs.push(...open);
+      total -= entries.length - open.length;
+      next = ahead.length > 0 ? entries.at(-1)?.revision : undefined;
+    }
+    return { handoffs, total, next };
   }
 
   /** Its transcript is `app.conversations.read(id)`. */
@@ -102,6 +114,11 @@ function notHandedOff({ conversation, user }: ConversationId): ConclaveError {
 function requireOpen(record: HandoffRecord | undefined, id: ConversationId): HandoffRecord {
   if (record?.isOpen) return record;
   throw notHandedOff(id);
+}
+
+async function describeIfOpen(store: Store, { key, value }: Stored): Promise<Handoff | undefined> {
+  const record = await readHandoff(store, value as QueuedHandoff);
+  return record?.isOpen && record.runId === key ? describe(store, value as QueuedHandoff, record) : undefined;
 }
 
 async function describe(store: Store, { conversation, user }: ConversationId, record: HandoffRecord): Promise<Handoff> {

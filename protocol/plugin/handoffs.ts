@@ -23,7 +23,9 @@ export type HandoffRecord = {
 type Owner = { user?: string; conversation?: string };
 type Records = Pick<Store, "get" | "put">;
 
-/** Lists the open handoffs by their `runId`, each with its user and conversation. Their records have the last word. */
+export type QueuedHandoff = { conversation: string; user?: string; agent: string; desk: string };
+
+/** Lists the open handoffs by their `runId`, each as a `QueuedHandoff`. Their records have the last word. */
 export const HANDOFF_QUEUE: Space = ["handoffs"];
 
 const OF_RUN = "run-";

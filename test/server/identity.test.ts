@@ -285,6 +285,26 @@ test.each(["inline", "thread", "process", "wasm"])(
   },
 );
 
+test("a busy customer's budget counts each run once, and a request does not read them all", async () => {
+  const main = async (input: number, ctx: Context) => {
+    if (input === 0) await ctx.question({ text: "Go on?" });
+    ctx.addUsage({ inputTokens: input || 20 });
+  };
+  const limits = { runsPerMinute: 1000, daily: { tokens: 100 } };
+  const { ada, app } = await servedWithAuth({ agents: { main } }, { limits });
+  const run = async (input: number, conversation?: string) =>
+    (await ada.call("/v1/runs", { input, conversation })).status;
+  expect(await run(0)).toBe(202);
+  for (let i = 0; i < 60; i++) expect(await run(1, i < 30 ? "c" : undefined)).toBe(200);
+  const get = vi.spyOn(await app.store(), "get");
+  expect(await run(1)).toBe(200);
+  expect(get.mock.calls.length).toBeGreaterThan(0);
+  expect(get.mock.calls.length).toBeLessThan(20);
+  await app.runs.answer((await app.runs.waits()).waits[0]!.id, "yes");
+  expect([await run(1), (await ada.delete("/v1/conversations/c")).status]).toEqual([200, 200]);
+  expect([await run(17), await run(2), await run(1)]).toEqual([200, 422, 429]);
+});
+
 test("repeating yesterday's request gives none of today's budget back", async () => {
   const main = (_: unknown, ctx: Context) => ctx.addUsage({ inputTokens: 50 });
   const { ada, app } = await servedWithAuth({ agents: { main } }, { limits: { daily: { tokens: 100 } } });
