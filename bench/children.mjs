@@ -16,7 +16,7 @@ export function startProgram(command, args, ready, options = {}) {
     const read = (text) => {
       output += text;
       const match = output.match(ready);
-      if (match) resolve({ match, stop });
+      if (match) resolve({ match, stop, pid: child.pid });
     };
     child.stdout.on("data", read);
     child.stderr.on("data", read);

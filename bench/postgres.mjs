@@ -18,16 +18,16 @@ async function freePort() {
 }
 
 /** Starts a server with its default settings, so each commit waits for the disk. `initdb` and `postgres` must be on PATH. */
-export async function startPostgres() {
+export async function startPostgres(...settings) {
   const [dir, port] = [mkdtempSync(join(tmpdir(), "conclave-postgres-")), await freePort()];
   if (USER.uid) chownSync(dir, USER.uid, USER.gid);
   const options = { ...USER, cwd: dir };
   execFileSync("initdb", ["-D", dir, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync"], options);
-  const args = ["-D", dir, "-p", String(port), "-h", "127.0.0.1", "-k", "", "-c", "lc_messages=C"];
+  const args = ["-D", dir, "-p", String(port), "-h", "127.0.0.1", "-k", "", "-c", "lc_messages=C", ...settings];
   const server = await startProgram("postgres", args, /ready to accept connections/, options);
   async function stop() {
     await server.stop();
     rmSync(dir, { recursive: true });
   }
-  return { postgresUrl: `postgres://postgres@127.0.0.1:${port}/postgres`, stop };
+  return { postgresUrl: `postgres://postgres@127.0.0.1:${port}/postgres`, pid: server.pid, stop };
 }

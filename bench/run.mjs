@@ -57,7 +57,7 @@ const GROUPS = {
 };
 
 const SERVERS = {
-  postgres: startPostgres,
+  postgres: () => startPostgres(),
   async toolLoopHttp() {
     const { match, stop } = await startProgram(process.execPath, [local("children/model-server.mjs")], /http:\S+/);
     return { modelUrl: match[0], stop };
