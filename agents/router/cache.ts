@@ -7,7 +7,7 @@ import type { Context } from "../../protocol/plugin/context.js";
 import { HOME, makePrivateFolder } from "../../protocol/util/home.js";
 
 /** Raise this with any change to the features, the training or what is cached. */
-const FORMAT = 4;
+const FORMAT = 5;
 
 /** One router's files of one kind, beside the config. The cache is never a reason to fail. */
 export class Cache<T> {

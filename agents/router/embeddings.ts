@@ -3,7 +3,8 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Context } from "../../protocol/plugin/context.js";
 import { headOf } from "../loop/text.js";
 import { Cache, digest } from "./cache.js";
-import { dot, type Embedded, sample, toUnit } from "./classifier/meanings.js";
+import { dot, type Embedded, toUnit } from "./classifier/meanings.js";
+import { sample } from "./classifier/sample.js";
 
 /**
  * Texts on no desk's subject. Their vectors show how alike the model finds unrelated texts, and whether it is still
@@ -34,8 +35,13 @@ export async function embed(model: string, texts: string[], ctx: Pick<Context, "
   return vectors.map((vector) => toUnit(Float32Array.from(vector)));
 }
 
-/** Embeds the texts that are not cached, and leaves only these texts in the cache. */
-export async function embedExamples(model: string, texts: string[], ctx: Context): Promise<Embedded & { id: string }> {
+/** Embeds the texts that are not cached, and leaves only these in the cache. The baseline is that of `calibrated`. */
+export async function embedExamples(
+  model: string,
+  calibrated: string[],
+  others: string[],
+  ctx: Context,
+): Promise<Embedded & { id: string }> {
   const cache = new Cache<Saved>("vectors", ctx);
   const key = digest(model);
   const probes = await embed(model, PROBES, ctx);
@@ -45,7 +51,7 @@ export async function embedExamples(model: string, texts: string[], ctx: Context
   );
   const known: Saved = cached && isSame ? cached : { id: digest(probes.join()), probes, vectors: new Map() };
 
-  const hashes = new Map(texts.map((text) => [text, digest(text)]));
+  const hashes = new Map([...new Set([...calibrated, ...others])].map((text) => [text, digest(text)]));
   // Texts of like length are padded least.
   const missing = [...hashes].filter(([, hash]) => !known.vectors.has(hash)).sort(([a], [b]) => a.length - b.length);
   for (let start = 0; start < missing.length; start += BATCH) {
@@ -67,8 +73,8 @@ export async function embedExamples(model: string, texts: string[], ctx: Context
   }
 
   const vectors = new Map([...hashes].map(([text, hash]) => [text, vectorOf(hash)]));
-  const cosines = sample([...vectors.values()], 200).flatMap((vector) =>
-    known.probes.map((probe) => dot(probe, vector)),
+  const cosines = sample(calibrated, 200).flatMap((text) =>
+    known.probes.map((probe) => dot(probe, vectors.get(text) as Float32Array)),
   );
   const baseline = Math.min(0.99, cosines.reduce((a, b) => a + b, 0) / cosines.length);
   return { id: known.id, vectors, baseline };

@@ -4,7 +4,7 @@ import type { Json } from "../../protocol/json.js";
 import type { Context } from "../../protocol/plugin/context.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
 import { escapeRegExp, withGaps } from "../../protocol/util/text.js";
-import type { Examples } from "./classifier/train.js";
+import type { Examples } from "./classifier/training-set.js";
 import { foldLabel, type RouterConfig } from "./config.js";
 import { readMessage } from "./mail/message.js";
 
@@ -18,18 +18,19 @@ export async function readLabelled(ctx: Setup): Promise<Labelled> {
   const { routes, embeddings } = ctx.config;
   const examples: Examples = new Map();
   const byFolded = new Map<string, string[]>();
-  const add = (example: string, label: string): void => {
-    const text = readMessage(example).written;
-    const texts = byFolded.get(foldLabel(label));
-    if (texts) texts.push(text);
-    else byFolded.set(foldLabel(label), examples.set(label, [text]).get(label) as string[]);
+  const textsOf = (label: string): string[] => {
+    if (!byFolded.has(foldLabel(label))) byFolded.set(foldLabel(label), examples.set(label, []).get(label) as string[]);
+    return byFolded.get(foldLabel(label)) as string[];
   };
-  for (const [name, route] of Object.entries(routes)) {
-    for (const text of route.examples ?? []) add(text, name);
-  }
+  const add = (example: string, label: string): void => void textsOf(label).push(readMessage(example).written);
+  // A route spells its label, but its examples come last, where a new one leaves a cached calibration valid.
+  for (const [name, route] of Object.entries(routes)) if (route.examples?.length) textsOf(name);
   for (const { file, text = "text", label = "label" } of ctx.config.examples ?? []) {
     if (file === undefined) add(text, label);
     else await readExamples(file, [text, label], add, ctx);
+  }
+  for (const [name, route] of Object.entries(routes)) {
+    for (const text of route.examples ?? []) add(text, name);
   }
   const agents = examples.size > 0 ? assign([...examples.keys()], ctx) : new Map<string, string>();
   for (const [name, { description }] of Object.entries(routes)) {

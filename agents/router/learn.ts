@@ -2,7 +2,9 @@ import type { Context } from "../../protocol/plugin/context.js";
 import type { Correction } from "../../protocol/plugin/corrections.js";
 import { Cache, digest } from "./cache.js";
 import { Classifier } from "./classifier/classifier.js";
-import { type Trained, trainInPool } from "./classifier/train.js";
+import type { Embedded } from "./classifier/meanings.js";
+import { type Calibrations, type Trained, trainInPool, validateInPool } from "./classifier/train.js";
+import { baseOf, countOf, type Examples, textsOf } from "./classifier/training-set.js";
 import { wordsOf } from "./classifier/words.js";
 import { foldLabel, type RouterConfig } from "./config.js";
 import { embedExamples } from "./embeddings.js";
@@ -54,12 +56,19 @@ export async function learn(
   if (examples.size === 0) return undefined;
   const cache = latest.size > 0 ? ofCorrections : new Cache<Trained>("router", ctx);
   const { embeddings } = ctx.config;
-  const embedded = embeddings ? await embedExamples(embeddings, [...examples.values()].flat(), ctx) : undefined;
-  const key = digest(JSON.stringify([embedded?.id, ...examples]));
+  // Corrections are left out of a large set's calibration, until they are a good part of it.
+  const base = 2 * latest.size < countOf(given.examples) ? baseOf(given.examples) : undefined;
+  const calibrated = textsOf(base ?? examples).flat();
+  const embedded = embeddings ? await embedExamples(embeddings, calibrated, textsOf(examples).flat(), ctx) : undefined;
+  const key = digest(JSON.stringify([embedded?.id, base && [...base], ...examples]));
   let model = await cache.read(key);
   if (!model) {
     const started = performance.now();
-    model = await trainInPool({ examples, embedded }, ctx.signal);
+    const [words, calibrations] = await Promise.all([
+      trainInPool(examples, ctx.signal),
+      base ? calibrationsOf(base, embedded, ctx) : validateInPool({ examples, embedded }, ctx.signal),
+    ]);
+    model = { ...words, ...calibrations };
     await cache.write(key, model, latest.size > 0 ? 1 : KEPT);
     const duration = Math.round(performance.now() - started);
     ctx.log.debug({ labels: examples.size, corrections: latest.size, duration }, "trained the classifier");
@@ -71,4 +80,19 @@ export async function learn(
     agents: labels.map((label) => agents.get(label) as string),
     corrected: new Map([...latest].map(([key, { label }]) => [key, labels.indexOf(label)])),
   };
+}
+
+async function calibrationsOf(
+  examples: Examples,
+  embedded: (Embedded & { id: string }) | undefined,
+  ctx: Context,
+): Promise<Calibrations> {
+  const cache = new Cache<Calibrations>("calibration", ctx);
+  const key = digest(JSON.stringify([embedded?.id, ...examples]));
+  const cached = await cache.read(key);
+  if (cached) return cached;
+  const calibrations = await validateInPool({ examples, embedded }, ctx.signal);
+  await cache.write(key, calibrations, KEPT);
+  ctx.log.debug({ examples: countOf(examples) }, "calibrated the classifier");
+  return calibrations;
 }

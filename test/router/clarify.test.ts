@@ -7,7 +7,7 @@ const routes = {
   tech: ROUTES.tech,
   shipping: { description: "Parcels and delivery", examples: [...ROUTES.shipping.examples, "Change my plan details"] },
 };
-const UNCLEAR = "change plan details";
+const UNCLEAR = "change my plan details";
 const echo = (input: unknown, ctx: any) => ({ desk: ctx.name, input, history: ctx.history });
 const asking = (router = {}) =>
   desk({ routes, clarify: true, ...router }, { billing: echo, shipping: echo, tech: echo, human: echo });

@@ -17,11 +17,14 @@ export type HeldOut = { scores: Scores; label: number };
 
 type Scales = Pick<Calibration, "words" | "meanings">;
 
-/** `enough` is the least and the usual evidence. `loss` is the right answers given up for each wrong one there is. */
-const BY_WORDS = { words: 0.9, meanings: 0, enough: 1, loss: 0.15 };
-const WITH_MEANINGS = { words: 0.2, meanings: 16, enough: 0.1, loss: 0.3 };
-/** The share of on-topic messages that are less than fully familiar. */
-const UNFAMILIAR = 0.04;
+/**
+ * `enough` is the least and the usual evidence. `unfamiliar` is the share of on-topic messages that are less than fully
+ * familiar. `loss` is the right answers given up for each wrong one there is.
+ */
+const BY_WORDS = { words: 0.9, meanings: 0, enough: 1, unfamiliar: 0.04, loss: 0.15 };
+const WITH_MEANINGS = { words: 0.3, meanings: 12, enough: 0.18, unfamiliar: 0.1, loss: 0.4 };
+/** What a label's votes count for beside its nearness, and its score by words beside its votes. */
+const [VOTE_WEIGHT, WORD_WEIGHT] = [0.45, 0.04];
 /** The default threshold never gives up more than this share of messages that it would have routed rightly. */
 const MOST_LOST = 0.025;
 const THRESHOLDS = { lowest: 0.1, usual: 0.3, highest: 0.8 };
@@ -31,7 +34,8 @@ const PRIOR_EXAMPLES = 40;
 export function probabilitiesOf({ words, meanings }: Scores, scales: Scales): Float64Array {
   const logits = new Float64Array(words.length);
   for (let k = 0; k < logits.length; k++) {
-    logits[k] = scales.words * (words[k] as number) + (meanings ? scales.meanings * (meanings[k] as number) : 0);
+    const meaning = meanings ? (meanings.nearness[k] as number) + VOTE_WEIGHT * (meanings.votes[k] as number) : 0;
+    logits[k] = scales.words * (words[k] as number) + scales.meanings * meaning;
   }
   softmax(logits);
   return logits;
@@ -39,13 +43,18 @@ export function probabilitiesOf({ words, meanings }: Scores, scales: Scales): Fl
 
 /** From 0 to 1: whether a message is as close to a label as the label's own examples are. */
 export function familiarityOf(scores: Scores, label: number, { enough }: Pick<Calibration, "enough">): number {
-  return Math.min(1, evidenceOf(scores, label) / enough) ** 2;
+  const share = Math.min(1, evidenceOf(scores, label) / enough);
+  // Evidence from words falls off more slowly as a message strays.
+  return scores.meanings ? share : share * share;
 }
 
 function evidenceOf({ words, meanings, knownShare }: Scores, label: number): number {
   const share = knownShare(label);
-  // With an embedding, words count for little: a paraphrase shares none.
-  if (meanings) return Math.max(0, meanings[label] as number) ** 2 * (0.7 + 0.3 * share);
+  if (meanings) {
+    const support = (meanings.votes[label] as number) + WORD_WEIGHT * Math.max(0, words[label] as number);
+    // With an embedding, words count for little: a paraphrase shares none.
+    return Math.max(0, support) * Math.max(0, meanings.nearness[label] as number) * (0.7 + 0.3 * share);
+  }
   // A lone label has no rival to score against, so the score counts from 2.
   return share * (Math.max(0, words[label] as number) + 2);
 }
@@ -68,7 +77,7 @@ export function calibrate(heldOut: HeldOut[], withMeanings: boolean, perLabel: n
   const trust = right.length / (right.length + PRIOR_EXAMPLES);
   const evidence = right.map(({ scores, label }) => evidenceOf(scores, label));
   const usual = Math.max(least, 0.35 * quantile(evidence, 0.5));
-  const enough = Math.max(least, trust * quantile(evidence, UNFAMILIAR) + (1 - trust) * usual);
+  const enough = Math.max(least, trust * quantile(evidence, prior.unfamiliar) + (1 - trust) * usual);
 
   const confidences = right.map(
     ({ scores, label, probability }) => probability * familiarityOf(scores, label, { enough }),

@@ -1,7 +1,8 @@
 import { type Calibration, familiarityOf, indexOfMax, probabilitiesOf } from "./calibration.js";
-import { sample } from "./meanings.js";
+import { sample } from "./sample.js";
 import { Scorer } from "./scorer.js";
-import type { Examples, Trained, TrainingSet } from "./train.js";
+import type { Trained } from "./train.js";
+import { type Examples, type TrainingSet, textsOf } from "./training-set.js";
 import { hashOf, wordsOf } from "./words.js";
 
 /** What the classifier makes of a message. Labels are given by their place in `labels`. */
@@ -34,7 +35,7 @@ export class Classifier {
   ) {
     this.examples = examples;
     this.labels = [...examples.keys()];
-    this.scorer = new Scorer(model, [...examples.values()], embedded);
+    this.scorer = new Scorer(model, textsOf(examples), embedded);
   }
 
   predict(text: string, vector?: Float32Array): Prediction {

@@ -1,7 +1,7 @@
 // A softmax only ranks labels, and is happy to rank them for a message about the weather. Familiarity is the other
 // half of confidence: how much of what a message is about also occurs in the examples of a label.
 import { Index } from "./hash-index.js";
-import { hashOf, mix } from "./words.js";
+import { hashOf, isShort, mix } from "./words.js";
 
 /** What the examples are about. `keys` are roots, forms and phrases, each alone and joined with each label that has it. */
 export type Topics = { keys: Int32Array; counts: Int32Array; functionWords: Int32Array };
@@ -55,16 +55,17 @@ export class Familiarity {
     let known = 0;
     let phrasing = 0;
     let all = DOUBT;
-    let [hasSubject, knowsSubject] = [false, false];
+    let knowsSubject = false;
     for (const { weight, root, partly, forms } of cuesOf(words, this.functionWords)) {
       const own = this.count(pair(root, label));
       all += weight;
       const isSubject = weight > FUNCTION_WORD.weight;
-      hasSubject ||= isSubject;
       if (own === 0) continue;
-      knowsSubject ||= isSubject || (own > 2 && words.length < LONG);
+      const total = this.count(root);
+      // A function word vouches for a short message if the label uses it often, or thrice and more than all the others.
+      knowsSubject ||= isSubject || (words.length < LONG && (own > 3 || (own === 3 && total < 6)));
       // A word that many of this label's examples have, and few others, is its subject whatever a list says.
-      const typical = ((own - 1) / (this.count(root) + 1)) ** 1.5;
+      const typical = ((own - 1) / (total + 1)) ** 1.5;
       const share = forms.some((form) => this.count(pair(form, label)) > 0) ? 1 : partly;
       if (isSubject) known += Math.max(weight * share, typical);
       else phrasing += Math.max(weight * share, typical);
@@ -73,7 +74,7 @@ export class Familiarity {
     // Any long text has many of a label's function words.
     known += words.length < LONG ? phrasing : (phrasing * LONG) / words.length / 2;
     // "Where is the beach" is phrased like "where is the parcel", and has nothing else in common with it.
-    if (hasSubject && !knowsSubject) known /= 3;
+    if (!knowsSubject) known /= 3;
     return known / Math.min(all, known + MOST_UNKNOWN);
   }
 
@@ -109,11 +110,6 @@ function cuesOf(words: string[], functionWords: Index): Cue[] {
     }
   }
   return cues;
-}
-
-/** In any language the commonest words are the shortest. Vowel signs are not counted. */
-function isShort(word: string): boolean {
-  return word.length <= 2 || (word.charCodeAt(0) > 0x7f && word.replace(/\p{M}/gu, "").length <= 2);
 }
 
 function pair(first: number, second: number): number {

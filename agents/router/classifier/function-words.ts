@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
-import { sample } from "./meanings.js";
-import { wordsOf } from "./words.js";
+import { sample } from "./sample.js";
+import { isShort, wordsOf } from "./words.js";
 
 let languages: Set<string>[] | undefined;
 
@@ -12,10 +12,24 @@ export function functionWordLists(): Set<string>[] {
   return languages;
 }
 
-/** The function words of the languages that these texts are written in. */
-export function functionWordsOf(texts: string[][]): Set<string> {
-  const lists = functionWordLists();
+/** Lists miss many function words, and many languages. So a short word that many labels use counts as one too. */
+export function functionWordsOf(examples: { words: string[]; label: number }[]): Set<string> {
+  const found = listedWordsOf(examples.map(({ words }) => words));
+  const users = new Map<string, Set<number>>();
+  for (const { words, label } of examples) {
+    for (const word of words) {
+      // One Chinese character is short whatever it means.
+      if (word.length > 1 && isShort(word)) users.set(word, (users.get(word) ?? new Set<number>()).add(label));
+    }
+  }
+  const many = Math.max(2, new Set(examples.map(({ label }) => label)).size / 4);
+  for (const [word, labels] of users) if (labels.size >= many) found.add(word);
+  return found;
+}
 
+/** The listed words of the languages that these texts are written in. */
+function listedWordsOf(texts: string[][]): Set<string> {
+  const lists = functionWordLists();
   let unexplained = sample(texts, 300);
   const least = unexplained.length / 10;
   const found = new Set<string>();

@@ -1,56 +1,81 @@
+import { dotEach, regress } from "./regression.js";
+import { sample } from "./sample.js";
+
 /** Unit vectors by text. `baseline` is the cosine that the embedding model gives to texts with nothing in common. */
 export type Embedded = { vectors: Map<string, Float32Array>; baseline: number };
 
-/** A message is compared with the single examples of this many labels, and with at most `SEARCHED` of each. */
-const SHORTLIST = 8;
-const SEARCHED = 300;
-/** How much each of the nearest examples counts. */
-const NEAREST_WEIGHTS = [0.5, 0.3, 0.2];
+/** What a message's embedding says of each label. Both are about 0 for an unrelated label, and 1 at best. */
+export type Meaning = {
+  /** How near the message is to the label's mean and to its nearest example. */
+  nearness: Float64Array;
+  /** How much of the message the label's examples explain, in competition with those of other labels. */
+  votes: Float64Array;
+};
+
+/** The labels whose means are nearest are searched: `labels` of them, and more until they have `examples`. */
+const SHORTLIST = { labels: 12, examples: 128 };
+/** A label's `latest` examples are searched, as corrections are among them, and a sample of the `earlier` ones. */
+const SEARCHED = { latest: 100, earlier: 200 };
+/** How many of the nearest examples vote. A limit for each label leaves room for its rivals. */
+const VOTERS = { all: 64, perLabel: 16 };
+
+type Neighbour = { label: number; vector: Float32Array; cosine: number };
 
 /** Compares a message's embedding with those of each label's examples. It needs no training. */
 export class Meanings {
   private readonly means: Float32Array[];
-  /** How much the mean of a label counts against its nearest examples, which say more when there are many. */
-  private readonly meanWeight: number;
   private readonly searched: Float32Array[][];
 
   constructor(
     labels: Float32Array[][],
     private readonly baseline: number,
   ) {
-    this.meanWeight = 0.1 + 0.45 / (1 + labels.flat().length / labels.length / 30);
     this.means = labels.map(meanOf);
-    this.searched = labels.map((vectors) => sample(vectors, SEARCHED));
+    const { latest, earlier } = SEARCHED;
+    this.searched = labels.map((all) => [...sample(all.slice(0, -latest), earlier), ...all.slice(-latest)]);
   }
 
-  /** For each label, about 0 if it has nothing in common with `vector`, and 1 if it means the same. */
-  similarities(vector: Float32Array): Float64Array {
-    const toMean = this.means.map((mean) => dot(mean, vector));
-    const shortlist = [...toMean.keys()].sort((a, b) => (toMean[b] as number) - (toMean[a] as number));
-    let lowest = 1;
-    const scores = new Float64Array(toMean.length);
-    for (const [place, label] of shortlist.entries()) {
+  of(vector: Float32Array): Meaning {
+    const { baseline } = this;
+    const toMean = cosinesOf(this.means, vector);
+    const nearness = new Float64Array(toMean.length);
+    const neighbours: Neighbour[] = [];
+    let [searched, lowest] = [0, 1];
+    for (const [place, label] of descending(toMean).entries()) {
       const mean = toMean[label] as number;
-      const nearest = place < SHORTLIST ? this.nearest(vector, label) : Math.min(lowest, mean);
-      lowest = Math.min(lowest, nearest);
-      scores[label] = (this.meanWeight * mean + (1 - this.meanWeight) * nearest - this.baseline) / (1 - this.baseline);
+      let nearest = Math.min(lowest, mean);
+      if (place < SHORTLIST.labels || searched < SHORTLIST.examples) {
+        const examples = this.searched[label] as Float32Array[];
+        const cosines = cosinesOf(examples, vector);
+        for (const i of descending(cosines).slice(0, VOTERS.perLabel)) {
+          neighbours.push({ label, vector: examples[i] as Float32Array, cosine: cosines[i] as number });
+        }
+        nearest = Math.max(...cosines);
+        lowest = Math.min(lowest, nearest);
+        searched += examples.length;
+      }
+      nearness[label] = ((mean + nearest) / 2 - baseline) / (1 - baseline);
     }
-    return scores;
-  }
-
-  private nearest(vector: Float32Array, label: number): number {
-    const cosines = Float64Array.from(this.searched[label] as Float32Array[], (example) => dot(example, vector)).sort();
-    // Among few examples, the second nearest is already another request.
-    const weights = NEAREST_WEIGHTS.slice(0, Math.ceil(cosines.length / 8));
-    const sum = weights.reduce((sum, weight, i) => sum + weight * (cosines.at(-1 - i) as number), 0);
-    return sum / weights.reduce((a, b) => a + b);
+    const voters = neighbours.sort((a, b) => b.cosine - a.cosine).slice(0, VOTERS.all);
+    const weights = regress(
+      voters.map(({ vector }) => vector),
+      voters.map(({ cosine }) => cosine),
+      baseline,
+    );
+    const votes = new Float64Array(toMean.length);
+    for (const [i, { label }] of voters.entries()) (votes[label] as number) += weights[i] as number;
+    return { nearness, votes };
   }
 }
 
-/** At most `count` items, evenly spread. */
-export function sample<T>(items: T[], count: number): T[] {
-  const every = Math.ceil(items.length / count);
-  return items.filter((_, i) => i % every === 0);
+function cosinesOf(rows: Float32Array[], vector: Float32Array): Float64Array {
+  const cosines = new Float64Array(rows.length);
+  dotEach(rows, rows.length, vector, cosines);
+  return cosines;
+}
+
+function descending(values: Float64Array): number[] {
+  return [...values.keys()].sort((a, b) => (values[b] as number) - (values[a] as number));
 }
 
 export function dot(a: Float32Array, b: Float32Array): number {

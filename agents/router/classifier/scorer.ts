@@ -1,7 +1,7 @@
 import { Familiarity, type Topics } from "./familiarity.js";
 import { featuresOf, Vectorizer, type Vocabulary } from "./features.js";
-import { type Embedded, Meanings } from "./meanings.js";
-import { score, type Weights } from "./softmax.js";
+import { type Embedded, type Meaning, Meanings } from "./meanings.js";
+import { score, type Weights } from "./weights.js";
 
 /** All that is learnt from the words of the examples. */
 export type WordModel = { vocabulary: Vocabulary; weights: Weights; topics: Topics };
@@ -9,7 +9,7 @@ export type WordModel = { vocabulary: Vocabulary; weights: Weights; topics: Topi
 /** What a message's words and its embedding say of each label, before calibration. */
 export type Scores = {
   words: Float64Array;
-  meanings?: Float64Array;
+  meanings?: Meaning;
   /** The share of the message's words that the examples of a label have. */
   knownShare(label: number): number;
 };
@@ -39,7 +39,7 @@ export class Scorer {
     score(this.model.weights, this.vectorizer.vectorOf(featuresOf(words)), scores);
     return {
       words: scores,
-      meanings: vector && this.meanings?.similarities(vector),
+      meanings: vector && this.meanings?.of(vector),
       knownShare: (label) => this.familiarity.knownShare(words, label),
     };
   }

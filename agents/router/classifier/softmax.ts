@@ -1,4 +1,5 @@
 import type { Vector } from "./features.js";
+import { GrowingWeights, score, type Weights } from "./weights.js";
 
 /** The share of features hidden at each step, so that no label leans on a few of them. */
 const DROPOUT = 0.6;
@@ -8,27 +9,10 @@ const MARGIN = 3;
 const LEARNING = { total: 56, least: 1.5, most: 4 };
 /** A feature gets a weight for a label only after an error this large, so the model grows with the examples alone. */
 const NOTABLE = 0.1;
-/** An example with a smaller error changes nothing. */
-const NEGLIGIBLE = 0.01;
-/** Smaller weights are left out of the finished model. */
-const SLIGHT = 0.05;
-
-/** A sparse matrix. The weights of feature `f`, and the labels that they are for, lie from `starts[f]` to `ends[f]`. */
-export type Weights = { starts: Int32Array; ends: Int32Array; labels: Int32Array; values: Float32Array };
+/** An example with a smaller error changes nothing, and nor does a label with one. */
+const NEGLIGIBLE = 0.005;
 
 export type Lesson = Vector & { label: number };
-
-/** Writes each label's score into `scores`. */
-export function score({ starts, ends, labels, values }: Weights, vector: Vector, scores: Float64Array): void {
-  scores.fill(0);
-  for (let i = 0; i < vector.length; i++) {
-    const id = vector.ids[i] as number;
-    const x = vector.values[i] as number;
-    for (let at = starts[id] as number, end = ends[id] as number; at < end; at++) {
-      (scores[labels[at] as number] as number) += (values[at] as number) * x;
-    }
-  }
-}
 
 /** Turns scores into probabilities, in place. */
 export function softmax(scores: Float64Array): void {
@@ -47,20 +31,12 @@ export function learnWeights(lessons: Lesson[], features: number, labels: number
   // A few examples need many passes to be learnt at all; a great many need few.
   const passes = Math.ceil(Math.max(3000 / lessons.length, Math.min(36, 160_000 / lessons.length), 4));
   const rate = Math.max(LEARNING.least, Math.min(LEARNING.most, LEARNING.total / passes));
-  const learner = new Learner(lessons, features, labels);
-  const order = [...lessons];
-  for (let pass = 0; pass < passes; pass++) {
-    learner.shuffle(order);
-    for (const [i, lesson] of order.entries()) learner.learn(lesson, rate * (1 - (pass + i / order.length) / passes));
-  }
-  return compact(learner.weights);
+  const weights = new GrowingWeights(features, labels);
+  new Learner(weights, lessons).study(lessons, passes, rate);
+  return weights.compact();
 }
 
 class Learner {
-  readonly weights: Weights;
-  /** Where each feature's room for weights ends, and where the room that no feature has begins. */
-  private readonly limits: Int32Array;
-  private used = 0;
   private readonly errors: Float64Array;
   /** Added while learning only, so that a label is not preferred for having more examples. */
   private readonly priors: Float64Array;
@@ -70,32 +46,43 @@ class Learner {
   private visit = 0;
   private seed = 1;
 
-  constructor(lessons: Lesson[], features: number, labels: number) {
-    const ids = () => new Int32Array(features);
-    this.weights = { starts: ids(), ends: ids(), labels: ids(), values: new Float32Array(features) };
-    this.limits = ids();
-    this.kept = { ids: ids(), values: new Float32Array(features), length: 0 };
-    this.errors = new Float64Array(labels);
-    this.seen = new Float64Array(labels);
-    const sizes = new Float64Array(labels);
+  constructor(
+    private readonly weights: GrowingWeights,
+    lessons: Lesson[],
+  ) {
+    const { labelCount, starts } = weights;
+    this.kept = { ids: new Int32Array(starts.length), values: new Float32Array(starts.length), length: 0 };
+    this.errors = new Float64Array(labelCount);
+    this.seen = new Float64Array(labelCount);
+    const sizes = new Float64Array(labelCount);
     for (const { label } of lessons) (sizes[label] as number)++;
     this.priors = sizes.map(Math.log);
   }
 
-  shuffle(items: unknown[]): void {
+  /** The steps shrink evenly from `rate` to nothing. */
+  study(lessons: Lesson[], passes: number, rate: number): void {
+    const order = [...lessons];
+    for (let pass = 0; pass < passes; pass++) {
+      this.shuffle(order);
+      for (const [i, lesson] of order.entries()) this.learn(lesson, rate * (1 - (pass + i / order.length) / passes));
+    }
+  }
+
+  private shuffle(items: unknown[]): void {
     for (let i = items.length - 1; i > 0; i--) {
       const j = Math.floor(this.random() * (i + 1));
       [items[i], items[j]] = [items[j], items[i]];
     }
   }
 
-  learn({ ids, values, length, label }: Lesson, rate: number): void {
+  private learn({ ids, values, length, label }: Lesson, rate: number): void {
     const { errors, priors, kept } = this;
     let count = 0;
     for (let i = 0; i < length; i++) {
-      if (this.random() < DROPOUT) continue;
       kept.ids[count] = ids[i] as number;
-      kept.values[count++] = (values[i] as number) / (1 - DROPOUT);
+      kept.values[count] = (values[i] as number) * (1 / (1 - DROPOUT));
+      // A branch here would be mispredicted half the time.
+      count += +(this.random() >= DROPOUT);
     }
     kept.length = count;
     score(this.weights, kept, errors);
@@ -103,71 +90,44 @@ class Learner {
     (errors[label] as number) -= MARGIN;
     softmax(errors);
     (errors[label] as number) -= 1;
-    if (-(errors[label] as number) < NEGLIGIBLE) return;
+    const error = -(errors[label] as number);
+    if (error < NEGLIGIBLE) return;
     const notable = [label];
-    for (let k = 0; k < errors.length; k++) if ((errors[k] as number) > NOTABLE) notable.push(k);
-    for (let i = 0; i < count; i++) this.adjust(kept.ids[i] as number, -rate * (kept.values[i] as number), notable);
+    const mistaken = [label];
+    for (let k = 0; k < errors.length; k++) {
+      if ((errors[k] as number) > NEGLIGIBLE) mistaken.push(k);
+      if ((errors[k] as number) > NOTABLE) notable.push(k);
+    }
+    for (let i = 0; i < count; i++) {
+      const feature = kept.ids[i] as number;
+      const step = -rate * (kept.values[i] as number);
+      if (this.weights.isFull(feature)) this.adjustFull(feature, step, mistaken);
+      else this.adjustSparse(feature, step, notable);
+    }
   }
 
-  private adjust(feature: number, step: number, notable: number[]): void {
-    const { errors, seen } = this;
-    const { starts, ends, labels, values } = this.weights;
+  private adjustFull(feature: number, step: number, mistaken: number[]): void {
+    const { starts, values } = this.weights;
+    const start = starts[feature] as number;
+    for (const label of mistaken) (values[start + label] as number) += step * (this.errors[label] as number);
+  }
+
+  private adjustSparse(feature: number, step: number, notable: number[]): void {
+    const { errors, seen, weights } = this;
+    const { starts, ends, labels, values } = weights;
     const visit = ++this.visit;
     for (let at = starts[feature] as number, end = ends[feature] as number; at < end; at++) {
       const label = labels[at] as number;
       (values[at] as number) += step * (errors[label] as number);
       seen[label] = visit;
     }
-    for (const label of notable)
-      if (seen[label] !== visit) this.append(feature, label, step * (errors[label] as number));
-  }
-
-  private append(feature: number, label: number, value: number): void {
-    const { weights } = this;
-    if (weights.ends[feature] === this.limits[feature]) this.relocate(feature);
-    const at = (weights.ends[feature] as number)++;
-    weights.labels[at] = label;
-    weights.values[at] = value;
-  }
-
-  /** Moves a feature's weights to where they have twice the room. */
-  private relocate(feature: number): void {
-    const { weights, used } = this;
-    const [start, end] = [weights.starts[feature] as number, weights.ends[feature] as number];
-    this.used += Math.min(2 * (end - start) || 4, this.errors.length);
-    if (this.used > weights.values.length) {
-      const { labels, values } = weights;
-      weights.labels = new Int32Array(2 * this.used);
-      weights.values = new Float32Array(2 * this.used);
-      weights.labels.set(labels);
-      weights.values.set(values);
+    for (const label of notable) {
+      if (seen[label] !== visit) weights.insert(feature, label, step * (errors[label] as number));
     }
-    weights.labels.copyWithin(used, start, end);
-    weights.values.copyWithin(used, start, end);
-    weights.starts[feature] = used;
-    weights.ends[feature] = used + end - start;
-    this.limits[feature] = this.used;
   }
 
   private random(): number {
     this.seed = (Math.imul(this.seed, 1664525) + 1013904223) | 0;
     return (this.seed >>> 0) / 2 ** 32;
   }
-}
-
-/** Drops slight weights and the gaps between features. */
-function compact({ starts, ends, labels, values }: Weights): Weights {
-  const kept = { labels: new Int32Array(labels.length), values: new Float32Array(values.length) };
-  let used = 0;
-  for (let feature = 0; feature < starts.length; feature++) {
-    const start = starts[feature] as number;
-    starts[feature] = used;
-    for (let at = start; at < (ends[feature] as number); at++) {
-      if (Math.abs(values[at] as number) < SLIGHT) continue;
-      kept.labels[used] = labels[at] as number;
-      kept.values[used++] = values[at] as number;
-    }
-    ends[feature] = used;
-  }
-  return { starts, ends, labels: kept.labels.slice(0, used), values: kept.values.slice(0, used) };
 }

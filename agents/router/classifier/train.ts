@@ -3,64 +3,72 @@ import { type Calibration, calibrate, type HeldOut } from "./calibration.js";
 import { topicsOf } from "./familiarity.js";
 import { featuresOf, Vectorizer, vocabularyOf } from "./features.js";
 import { functionWordsOf } from "./function-words.js";
-import { type Embedded, sample } from "./meanings.js";
+import { sample } from "./sample.js";
 import { Scorer, type WordModel } from "./scorer.js";
 import { learnWeights } from "./softmax.js";
+import { countOf, type Examples, type TrainingSet, textsOf } from "./training-set.js";
 import { wordsOf } from "./words.js";
 
-/** The texts of each label's examples. */
-export type Examples = Map<string, string[]>;
-
-export type TrainingSet = { examples: Examples; embedded?: Embedded };
+export type Calibrations = { byWords: Calibration; withMeanings?: Calibration };
 
 /** All that training produces. Labels are numbered in the order of the examples. */
-export type Trained = WordModel & { byWords: Calibration; withMeanings?: Calibration };
+export type Trained = WordModel & Calibrations;
 
-/** `fold` says when the example is held out. A label's only text never is. */
-type Example = { text: string; label: number; words: string[]; features: number[]; fold?: number };
+type Example = { text: string; label: number; words: string[]; features: Int32Array };
 
 const FOLDS = 5;
-/** No further fold is trained once this many examples have been held out, and no fold scores more than `MOST`. */
+/** No further fold is trained once this many examples have been held out, and no fold scores more than `most`. */
 const HELD_OUT = { enough: 500, most: 2000 };
 
 export const trainInPool = pooled(import.meta.url, train);
+export const validateInPool = pooled(import.meta.url, validate);
 
-export function train({ examples, embedded }: TrainingSet): Trained {
-  const all = [...examples.values()].flatMap((texts, label) => {
-    // The copies of a text share a fold, or it would vouch for itself.
-    const places = new Map([...new Set(texts)].map((text, place) => [text, place]));
-    return texts.map((text): Example => {
-      const words = wordsOf(text);
-      const fold = places.size > 1 ? ((places.get(text) as number) + label) % FOLDS : undefined;
-      return { text, label, words, features: featuresOf(words), fold };
-    });
+export function train(examples: Examples): WordModel {
+  const all = prepare(examples);
+  return fit(all, examples.size, functionWordsOf(all));
+}
+
+/** Calibrates confidence by cross-validation. */
+export function validate({ examples, embedded }: TrainingSet): Calibrations {
+  const all = prepare(examples);
+  const functionWords = functionWordsOf(all);
+  // The copies of a text share a fold, or it would vouch for itself. A label's name and its only text have none.
+  const folds = Array.from(examples.values(), (texts, label) => {
+    const distinct = [...new Set(texts)];
+    return new Map(distinct.length > 1 ? distinct.map((text, place) => [text, (place + label) % FOLDS]) : []);
   });
-  const functionWords = functionWordsOf(all.map(({ words }) => words));
-  const fit = (some: Example[]) => fitWords(some, examples.size, functionWords);
-
+  const foldOf = ({ text, label }: Example) => folds[label]?.get(text);
   const heldOut: HeldOut[] = [];
   for (let fold = 0; fold < FOLDS && heldOut.length < HELD_OUT.enough; fold++) {
-    const held = all.filter((example) => example.fold === fold);
+    const held = all.filter((example) => foldOf(example) === fold);
     if (held.length === 0) continue;
-    const rest = all.filter((example) => example.fold !== fold);
+    const rest = all.filter((example) => foldOf(example) !== fold);
     const texts = Array.from(examples, (): string[] => []);
     for (const { text, label } of rest) texts[label]?.push(text);
-    const scorer = new Scorer(fit(rest), texts, embedded);
+    const scorer = new Scorer(fit(rest, examples.size, functionWords), texts, embedded);
     for (const { text, words, label } of sample(held, HELD_OUT.most)) {
       heldOut.push({ label, scores: scorer.score(words, embedded?.vectors.get(text)) });
     }
   }
   // Words alone are calibrated too, for a message that the embedding model fails on.
   const wordsAlone = heldOut.map(({ label, scores }) => ({ label, scores: { ...scores, meanings: undefined } }));
-  const perLabel = all.length / examples.size;
+  const perLabel = countOf(examples) / examples.size;
   return {
-    ...fit(all),
     byWords: calibrate(wordsAlone, false, perLabel),
     withMeanings: embedded && calibrate(heldOut, true, perLabel),
   };
 }
 
-function fitWords(examples: Example[], labels: number, functionWords: Set<string>): WordModel {
+function prepare(examples: Examples): Example[] {
+  return textsOf(examples).flatMap((texts, label) =>
+    texts.map((text) => {
+      const words = wordsOf(text);
+      return { text, label, words, features: featuresOf(words).slice() };
+    }),
+  );
+}
+
+function fit(examples: Example[], labels: number, functionWords: Set<string>): WordModel {
   const vocabulary = vocabularyOf(examples.map(({ features }) => features));
   const vectorizer = new Vectorizer(vocabulary);
   const lessons = examples.map(({ features, label }) => {

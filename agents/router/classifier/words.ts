@@ -41,6 +41,11 @@ function addSpaces(run: string): string {
   return Array.from(segmenter.segment(run), ({ segment }) => segment).join(" ");
 }
 
+/** In any language the commonest words are the shortest. Vowel signs are not counted. */
+export function isShort(word: string): boolean {
+  return word.length <= 2 || (word.charCodeAt(0) > 0x7f && word.replace(/\p{M}/gu, "").length <= 2);
+}
+
 export function mix(hash: number, value: number): number {
   const mixed = Math.imul(hash ^ value, 0x9e3779b1);
   return mixed ^ (mixed >>> 15);
