@@ -91,3 +91,30 @@ describe("the cache", () => {
     expect(await app.run("refund is late")).toMatchObject({ output: "billing" });
   });
 });
+
+test("a label with few examples also learns from its name", async () => {
+  const examples = [
+    { text: "I want my money back", label: "refund_request" },
+    { text: "Nothing has come yet", label: "lateParcel" },
+  ];
+  const app = await desk({ examples, routes: { billing: { labels: "refund_*" }, shipping: { labels: "late*" } } });
+  expect((await app.run("a refund please")).output).toBe("billing");
+  expect((await app.run("my parcel is late")).output).toBe("shipping");
+});
+
+test("a large set keeps its calibration when it gains an example, and answers as if trained from nothing", async () => {
+  const routes = { billing: { labels: "*" } };
+  const rows = Array.from({ length: 640 }, (_, i) => `subject${i % 10} matter${i % 23} case${i % 31},label${i % 10}\n`);
+  const csv = `text,label\n${rows.join("")}`;
+  const longer = { "a.csv": `${csv}the voucher expired,label3\n` };
+  const dir = project({ "a.csv": csv });
+  expect(logged(await desk({ examples: "a.csv", routes }, {}, dir), "calibrated")).toBe(true);
+
+  writeFiles(dir, longer);
+  const warm = await desk({ examples: "a.csv", routes }, {}, dir);
+  const cold = await desk({ examples: "a.csv", routes }, {}, project(longer));
+  expect([logged(warm, "calibrated"), logged(cold, "calibrated")]).toEqual([false, true]);
+  const { details } = await warm.run("my voucher expired");
+  expect(details).toMatchObject({ label: "label3" });
+  expect(details).toEqual((await cold.run("my voucher expired")).details);
+});

@@ -55,11 +55,13 @@ export class Familiarity {
     let known = 0;
     let phrasing = 0;
     let all = DOUBT;
-    let knowsSubject = false;
+    // The lists are generous, and have "order". So only a message of short words is sure to be all function words.
+    let [needsSubject, knowsSubject] = [words.every(isShort), false];
     for (const { weight, root, partly, forms } of cuesOf(words, this.functionWords)) {
       const own = this.count(pair(root, label));
       all += weight;
       const isSubject = weight > FUNCTION_WORD.weight;
+      needsSubject ||= isSubject;
       if (own === 0) continue;
       const total = this.count(root);
       // A function word vouches for a short message if the label uses it often, or thrice and more than all the others.
@@ -74,7 +76,7 @@ export class Familiarity {
     // Any long text has many of a label's function words.
     known += words.length < LONG ? phrasing : (phrasing * LONG) / words.length / 2;
     // "Where is the beach" is phrased like "where is the parcel", and has nothing else in common with it.
-    if (!knowsSubject) known /= 3;
+    if (needsSubject && !knowsSubject) known /= 3;
     return known / Math.min(all, known + MOST_UNKNOWN);
   }
 
