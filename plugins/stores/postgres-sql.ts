@@ -138,7 +138,9 @@ export function statements(name: string) {
     about: `SELECT format, ${hasSequence}, current_setting('default_transaction_isolation') FROM ${schema}.store`,
     apply: `SELECT ${schema}.apply($1)`,
     put: `SELECT ${schema}.put($1, $2, $3, $4)`,
-    get: `SELECT key, value, revision FROM ${schema}.records WHERE id = ${hash("$1")}`,
+    /** Gives a row for each address, with nulls where there is no record. */
+    getAll: `SELECT key, value, revision FROM unnest($1::text[]) WITH ORDINALITY AS wanted (address, place)
+      LEFT JOIN LATERAL (SELECT * FROM ${schema}.records WHERE id = ${hash("address")} LIMIT 1) found ON true ORDER BY place`,
     page: (newestFirst: boolean) => `SELECT * FROM ${schema}.page($1, $2, $3, ${newestFirst})`,
     /** The query for a schema from an earlier version, whose commits still run one at a time. */
     plainPage: (newestFirst: boolean) => selectPage(`${schema}.records`, newestFirst),

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { type OpenStore, provideStore, storeFailure, storeOver, type Write } from "./backend.js";
+import { batched } from "./batched.js";
 import { checkFormat, pathOf, pathRange } from "./entry.js";
 import { CLEAR_PIECE, FORMAT, READ_COMMITTED, statements } from "./postgres-sql.js";
 import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
@@ -16,6 +17,9 @@ const Config = z.strictObject({
     .default("conclave"),
   connections: z.int().min(1).default(10),
 });
+
+/** Records that one statement reads. Planning it costs the server far more than each of them does. */
+const MAX_READS = 100;
 
 /** PostgreSQL refuses a number too small for a `real`, rather than rounding it. */
 const reals = (vector: number[]): number[] => vector.map(Math.fround);
@@ -69,8 +73,10 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
     return (await pool.query<T>({ text, values, rowMode: "array" }).catch(fail)).rows;
   }
 
-  // Only these are prepared: a plan for reading a table, once cached while that was empty, would go on scanning all of it.
-  const prepared = new Map([sql.put, sql.apply].map((text) => [text, hash("sha1", text)]));
+  // Only calls of functions are prepared. A query's plan, once cached while the table was empty, would scan all of it.
+  const prepared = new Map(
+    [sql.put, sql.apply, sql.page(true), sql.page(false)].map((text) => [text, hash("sha1", text)]),
+  );
 
   async function rowsPrepared<T extends unknown[]>(text: string, ...values: unknown[]): Promise<T[]> {
     try {
@@ -139,12 +145,14 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
       : lockedRows(sql.apply, JSON.stringify(writes.map(argumentOf)));
   }
 
+  const read = batched(async (addresses: string[]) => {
+    const found = await rows<Row | [null]>(sql.getAll, addresses);
+    return found.map((row) => (row[0] === null ? undefined : row));
+  }, MAX_READS);
+
   return storeOver({
     reach: "shared",
-    async get(space, key) {
-      const [row] = await rows<Row>(sql.get, pathOf(space) + JSON.stringify(key));
-      return row;
-    },
+    get: (space, key) => read(pathOf(space) + JSON.stringify(key)),
     list: (space, { after, limit, newestFirst }) => lockedRows<Row>(page(newestFirst), pathOf(space), after, limit),
     search: (space, query) =>
       search(query, {
