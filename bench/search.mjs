@@ -1,4 +1,5 @@
-// Times `knowledge` and `recall` through app.run: node bench/search.mjs [passages]
+// Times `knowledge` and `recall` through app.run: node bench/search.mjs [passages] [URL of PostgreSQL or NATS]
+// With a URL it times `recall` alone, and leaves its records there, so give it a server to throw away.
 // The words are drawn by Zipf's law, and the vectors are random, so no model's time is counted.
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -6,6 +7,7 @@ import { join } from "node:path";
 import { createConclave } from "../dist/index.js";
 
 const count = Number(process.argv[2] ?? 100_000);
+const url = process.argv[3];
 const word = () => `w${Math.floor(30_000 ** Math.random())}`;
 const sentence = (length) => Array.from({ length }, word).join(" ");
 const vector = () => Array.from({ length: 384 }, () => Math.random() - 0.5);
@@ -31,19 +33,26 @@ async function report(name, search) {
 
 for (const model of [undefined, "embedder"]) {
   const dir = mkdtempSync(join(tmpdir(), "conclave-search-"));
-  const open = (plugin) => createConclave({ store: "sqlite", plugins: { embedder, main: plugin } }, { dir });
+  const name = `search_${Date.now()}`;
+  const shared = url?.startsWith("nats")
+    ? { use: "nats", config: { url, namespace: name } }
+    : { use: "postgres", config: { url, schema: name } };
+  const store = url ? shared : "sqlite";
+  const open = (plugin) => createConclave({ store, plugins: { embedder, main: plugin } }, { dir });
   const run = (app, input) => app.run(input, { agent: "main", user: "ana", record: false });
   const by = model ? "words and vectors" : "words";
 
-  writeFileSync(join(dir, "rows.jsonl"), passages.map((text) => JSON.stringify({ text })).join("\n"));
-  let app;
-  const indexing = await time(async () => {
-    app = await open({ use: "knowledge", config: { file: "rows.jsonl", model } });
-  });
-  await report(`knowledge by ${by} (start ${indexing.toFixed(0)} ms)`, (text) => run(app, text));
-  await app.close();
+  if (!url) {
+    writeFileSync(join(dir, "rows.jsonl"), passages.map((text) => JSON.stringify({ text })).join("\n"));
+    let app;
+    const indexing = await time(async () => {
+      app = await open({ use: "knowledge", config: { file: "rows.jsonl", model } });
+    });
+    await report(`knowledge by ${by} (start ${indexing.toFixed(0)} ms)`, (text) => run(app, text));
+    await app.close();
+  }
 
-  app = await open({ use: "recall", config: { model } });
+  const app = await open({ use: "recall", config: { model } });
   for (let start = 0; start < count; start += 500) {
     await Promise.all(passages.slice(start, start + 500).map((text) => run(app, { op: "remember", text })));
   }

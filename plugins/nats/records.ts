@@ -40,6 +40,12 @@ export class Records {
     return this.js.retry(() => this.js.manager.streams.getMessage(this.stream, query));
   }
 
+  /** The record that has this revision, if one still does. */
+  async at(seq: number): Promise<Entry | null> {
+    const message = await this.js.retry(() => this.js.manager.streams.getMessage(this.stream, { seq }));
+    return message && this.read(message);
+  }
+
   async lastSequence(): Promise<number> {
     return (await this.js.retry(() => this.js.manager.streams.info(this.stream))).state.last_seq;
   }

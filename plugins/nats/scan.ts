@@ -17,16 +17,25 @@ async function walk(records: Records, filter: string, from: number, before: numb
   return found;
 }
 
+/** All records whose revision is in [from, before), oldest first. Several readers share the range. */
+export async function between(records: Records, filter: string, from: number, before: number): Promise<Entry[]> {
+  const edge = (i: number) => from + Math.floor(((before - from) * i) / READERS);
+  const shares = Array.from({ length: READERS }, (_, i) => walk(records, filter, edge(i), edge(i + 1), Infinity));
+  return (await Promise.all(shares)).flat();
+}
+
 export async function oldestFirst(records: Records, filter: string, after: number, limit: number): Promise<Entry[]> {
   const isAll = limit >= Number.MAX_SAFE_INTEGER;
   let found = await walk(records, filter, after + 1, Infinity, isAll ? READ_SERIALLY : limit);
   if (isAll && found.length === READ_SERIALLY) {
     const from = (found.at(-1) as Entry).revision + 1;
     const end = Math.max(from, (await records.lastSequence()) + 1);
-    const edge = (i: number) => from + Math.floor(((end - from) * i) / READERS);
-    const shares = Array.from({ length: READERS }, (_, i) => walk(records, filter, edge(i), edge(i + 1), Infinity));
     // The end of the range is read last, since a record that is rewritten during the scan moves there.
-    found = [found, ...(await Promise.all(shares)), await walk(records, filter, end, Infinity, Infinity)].flat();
+    found = [
+      found,
+      await between(records, filter, from, end),
+      await walk(records, filter, end, Infinity, Infinity),
+    ].flat();
   }
   // A rewritten record may also be read twice. A short page would look like the last page, so it is filled up.
   const latest = new Map(found.map((entry) => [JSON.stringify([entry.space, entry.key]), entry]));

@@ -7,9 +7,9 @@ import { definePlugin } from "../../protocol/plugin/plugin.js";
 import type { Space, Stored } from "../../protocol/plugin/store.js";
 import { type OpenStore, provideStore, storeFailure } from "../stores/backend.js";
 import { checkFormat, contentOf, type Entry } from "../stores/entry.js";
-import { scan } from "../stores/search.js";
 import { Records } from "./records.js";
 import { newestFirst, oldestFirst } from "./scan.js";
+import { natsIndexes } from "./search.js";
 
 const FORMAT = 1;
 const ALL = Number.MAX_SAFE_INTEGER;
@@ -38,6 +38,7 @@ export async function openNatsStore(settings: ConnectionSettings, dir = "."): Pr
       throw storeFailure("nats", error);
     });
 
+  const indexes = natsIndexes(records);
   const underWay = new Set<Promise<unknown>>();
   async function guarded<T>(space: Space, work: (space: Space) => Promise<T>): Promise<T> {
     if (space.length > MAX_DEPTH) throw new ConclaveError("INVALID_INPUT", `a space has at most ${MAX_DEPTH} segments`);
@@ -78,9 +79,12 @@ export async function openNatsStore(settings: ConnectionSettings, dir = "."): Pr
       }),
     delete: (at, key, options) =>
       guarded(at, (space) => records.remove(records.subject(space, "=", token(key)), options?.ifRevision)),
-    clear: (at) => guarded(at, (space) => records.purge(records.subject(space, ">"))),
-    search: (at, query) =>
-      guarded(at, async (space) => scan(await oldestFirst(records, records.subject(space, ">"), 0, ALL), query)),
+    clear: (at) =>
+      guarded(at, async (space) => {
+        await records.purge(records.subject(space, ">"));
+        indexes.forget(space);
+      }),
+    search: (at, query) => guarded(at, (space) => indexes.search(space, query)),
     async close() {
       await Promise.allSettled(underWay);
       await nc.close();

@@ -19,6 +19,11 @@ const within = (from: string, before: string): string =>
   `left(path, ${PREFIX}) BETWEEN left(${from}, ${PREFIX}) AND left(${before}, ${PREFIX})
    AND path >= ${from} AND path < ${before}`;
 
+const SEARCHABLE = "(terms IS NOT NULL OR vector IS NOT NULL)";
+
+/** The first key of a schema's advisory locks. */
+const locksOf = (name: string): string => `hashtext('conclave ${name}')`;
+
 /** Runs DDL in turn with other processes: IF NOT EXISTS alone fails when two of them race. */
 const inTurn = (body: string): string =>
   `SET TRANSACTION ${READ_COMMITTED};
@@ -31,7 +36,7 @@ const inTurn = (body: string): string =>
 function functions(name: string): string {
   const [records, revisions] = [`"${name}".records`, `'"${name}".revisions'`];
   const lockOf = (path: string) => `hashtext(${path}) & ${SPACE_LOCKS - 1}`;
-  const locks = `hashtext('conclave ${name}')`;
+  const locks = locksOf(name);
   // A plan cached while the table was empty would go on scanning all of it.
   const settings = "LANGUAGE plpgsql SET enable_seqscan = off SET jit = off";
   /** Stores the write `w`, and sets `outcome` to its revision if its condition holds. */
@@ -130,6 +135,8 @@ export function statements(name: string) {
         ALTER TABLE ${schema}.store DROP COLUMN revision;
         CREATE TYPE ${schema}.write AS (op text, path text, before text, key text, value text, terms text[],
           vector real[], expected bigint, through bigint, piece int);
+        CREATE INDEX ON ${schema}.records (revision) WHERE ${SEARCHABLE};
+        CREATE INDEX ON ${schema}.records (left(path, ${PREFIX})) WHERE ${SEARCHABLE};
         ${functions(name)}
       -- A role that does not own an earlier schema uses it as it is.
       EXCEPTION WHEN insufficient_privilege THEN IF NOT EXISTS (SELECT FROM pg_proc
@@ -146,6 +153,17 @@ export function statements(name: string) {
     plainPage: (newestFirst: boolean) => selectPage(`${schema}.records`, newestFirst),
     withTerms: `SELECT key, value, revision, path, array_to_string(terms, ' ') FROM ${schema}.records
       WHERE ${within("$1", "$2")} AND terms && $3`,
+    /** What an index in memory reads. */
+    index: {
+      count: `SELECT count(*) FROM (SELECT FROM ${schema}.records WHERE ${within("$1", "$2")} AND ${SEARCHABLE} LIMIT $3) some_of`,
+      latest: `SELECT coalesce(max(revision), 0) FROM ${schema}.records WHERE ${SEARCHABLE}`,
+      // Every commit shares this lock from before it takes its revisions.
+      settle: `SELECT pg_advisory_xact_lock(${locksOf(name)}, -1)`,
+      page: `SELECT revision, path || key, array_to_string(terms, ' '), encode(array_send(vector), 'base64')
+        FROM ${schema}.records WHERE path >= $1 AND path < $2 AND revision > $3 AND revision <= $4 AND ${SEARCHABLE}
+        ORDER BY revision LIMIT $5`,
+      byRevisions: `SELECT key, value, revision, path FROM ${schema}.records WHERE revision = ANY ($1) AND ${SEARCHABLE}`,
+    },
     installVector: inTurn("CREATE EXTENSION IF NOT EXISTS vector;"),
     vectorSchema: "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'",
     /** `pgvector` is the extension's schema, which need not be on the search path. */

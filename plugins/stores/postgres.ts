@@ -2,12 +2,14 @@ import { hash } from "node:crypto";
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
+import type { Space } from "../../protocol/plugin/store.js";
 import { type OpenStore, provideStore, storeFailure, storeOver, type Write } from "./backend.js";
 import { batched } from "./batched.js";
 import { checkFormat, pathOf, pathRange } from "./entry.js";
+import { postgresIndexes } from "./postgres-index.js";
 import { CLEAR_PIECE, FORMAT, READ_COMMITTED, statements } from "./postgres-sql.js";
 import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
-import { bm25, search } from "./search.js";
+import { bm25, type Finder, search } from "./search.js";
 
 const Config = z.strictObject({
   url: z.string().regex(/^postgres(ql)?:\/\//, "must be a URL such as postgres://user:password@host/database"),
@@ -150,19 +152,24 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
     return found.map((row) => (row[0] === null ? undefined : row));
   }, MAX_READS);
 
+  const inDatabase = (space: Space): Finder => ({
+    byText: async (terms, limit) =>
+      bm25((await rows<FoundRow>(sql.withTerms, ...pathRange(space), terms)).map(matchOf), terms, limit),
+    nearest: async (vector, limit) =>
+      (await rows<FoundRow>(await nearestQuery(), ...pathRange(space), reals(vector), limit)).map(neighbourOf),
+  });
+  const indexes = postgresIndexes(rows, sql, inDatabase);
+
   return storeOver({
     reach: "shared",
     get: (space, key) => read(pathOf(space) + JSON.stringify(key)),
     list: (space, { after, limit, newestFirst }) => lockedRows<Row>(page(newestFirst), pathOf(space), after, limit),
-    search: (space, query) =>
-      search(query, {
-        byText: async (terms, limit) =>
-          bm25((await rows<FoundRow>(sql.withTerms, ...pathRange(space), terms)).map(matchOf), terms, limit),
-        nearest: async (vector, limit) =>
-          (await rows<FoundRow>(await nearestQuery(), ...pathRange(space), reals(vector), limit)).map(neighbourOf),
-      }),
+    // An earlier version's schema lacks the indexes by which one in memory finds what is new.
+    search: (space, query) => (isCurrent ? indexes.search(space, query) : search(query, inDatabase(space))),
     async commit(writes) {
-      return (await send(writes)).map(([revision]) => (revision === null ? null : Number(revision)));
+      const outcomes = await send(writes);
+      for (const write of writes) if (write.op === "clear") indexes.forget(write.space);
+      return outcomes.map(([revision]) => (revision === null ? null : Number(revision)));
     },
     close: () => pool.end(),
   });

@@ -16,7 +16,7 @@ export function rowOf({ key, value, revision }: Stored): Row {
   return [JSON.stringify(key), JSON.stringify(value), revision];
 }
 
-function entryOf([key, json, revision, path]: FoundRow, terms?: string[]): Entry {
+export function entryOf([key, json, revision, path]: FoundRow, terms?: string[]): Entry {
   return { space: spaceOf(path), key: JSON.parse(key), json, revision: Number(revision), terms };
 }
 

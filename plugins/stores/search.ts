@@ -34,11 +34,15 @@ export async function search({ text, vector, limit }: SearchQuery, finder: Finde
 
 /** Searches by looking at every entry, for a store that has no index. */
 export function scan(entries: Entry[], query: SearchQuery): Promise<Found[]> {
+  return search(query, scanner(entries));
+}
+
+export function scanner(entries: Entry[]): Finder {
   const nearest = (vector: number[]): Scored[] =>
     entries
       .filter((entry) => entry.vector?.length === vector.length)
       .map((entry) => ({ entry, score: dot(vector, entry.vector ?? []) }));
-  return search(query, { byText: (terms, limit) => bm25(entries, terms, limit), nearest });
+  return { byText: (terms, limit) => bm25(entries, terms, limit), nearest };
 }
 
 /** Returns the best matches. Of equal scores, the newer comes first. */

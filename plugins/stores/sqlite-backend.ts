@@ -8,9 +8,9 @@ import { type Backend, storeFailure } from "./backend.js";
 import { DelayedErasure } from "./disk.js";
 import { pathOf, pathRange } from "./entry.js";
 import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
-import { bm25, type Finder, search } from "./search.js";
+import { bm25, type Finder } from "./search.js";
 import { DiskGuard } from "./sqlite-disk.js";
-import { SqliteIndexes } from "./sqlite-index.js";
+import { sqliteIndexes } from "./sqlite-index.js";
 import { blobOf, commitTo, prepare, type Statement, scopeOf } from "./sqlite-tables.js";
 
 const BUSY_LIMIT = 30_000;
@@ -48,7 +48,6 @@ export async function openBackend(file: string): Promise<Backend> {
   const rows = <T>(statement: Statement, ...parameters: unknown[]) =>
     whenFree(file, () => statement.all(parameters) as T[]);
 
-  const indexes = new SqliteIndexes((name, ...parameters) => rows(sql[name], ...parameters));
   const inDatabase = (space: Space): Finder => ({
     async byText(terms, limit) {
       const match = `scopes : "${scopeOf(space)}" AND terms : ("${terms.join('" OR "')}")`;
@@ -58,13 +57,14 @@ export async function openBackend(file: string): Promise<Backend> {
       return (await rows<FoundRow>(sql.nearest, blobOf(vector), ...pathRange(space), limit)).map(neighbourOf);
     },
   });
+  const indexes = sqliteIndexes((name, ...parameters) => rows(sql[name], ...parameters), inDatabase);
 
   return {
     reach: "machine",
     get: (space, key) => whenFree(file, () => sql.get.get([pathOf(space), JSON.stringify(key)]) as Row | undefined),
     list: (space, { after, limit, newestFirst }) =>
       rows<Row>(newestFirst ? sql.newest : sql.oldest, pathOf(space), after, limit),
-    search: async (space, query) => search(query, (await indexes.finder(space)) ?? inDatabase(space)),
+    search: (space, query) => indexes.search(space, query),
     async commit(writes) {
       const outcomes = await whenFree(file, () => disk.write(writes, () => commitTo(db, sql, writes)));
       if (writes.some(({ op }) => op === "clear")) erasure.schedule(ERASE_DELAY);
