@@ -36,7 +36,8 @@ async function load(sample) {
     for (let reload = 0; reload < RELOADS / SAMPLES; reload++) {
       edit(`${sample}.${reload}`);
       const [changes] = await Promise.all([app.reload(), sleep((SECONDS * 1000) / RELOADS)]);
-      assert.deepEqual(changes.replaced, ["child", "serial"]);
+      // A serial plugin is set up once more after a reload, and may have read the next edit by itself.
+      assert.match(changes.replaced.join(), /^child(,serial)?$/);
     }
     isOver = true;
   }

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { ImportAccess, type Source } from "./access.js";
 import { Build } from "./build.js";
 import type { Credentials } from "./credentials.js";
@@ -17,9 +18,11 @@ export interface Bundle {
   links: Map<string, string>;
 }
 
+type Shared = { hasBegun: boolean; bundle: Promise<Bundle> };
+
 /** Compiles plugins. Names that load together from the same file, with the same grants, share one build. */
 export class Bundler {
-  private readonly building = new Map<string, Promise<Bundle>>();
+  private readonly building = new Map<string, Shared>();
   private readonly esbuild = new Esbuild();
 
   constructor(private readonly credentials: Credentials) {}
@@ -27,9 +30,16 @@ export class Bundler {
   bundle(source: Source): Promise<Bundle> {
     const { file, root, dir, lib, isolation, permissions } = source;
     const key = JSON.stringify([file, root, dir, lib, isolation, permissions.read, permissions.spawn]);
-    const bundle = this.building.get(key) ?? this.build(source).finally(() => this.building.delete(key));
-    this.building.set(key, bundle);
-    return bundle;
+    const latest = this.building.get(key);
+    if (latest && !latest.hasBegun) return latest.bundle;
+    // A build that has begun may have read a file before its last edit, and a reload that joined it would miss that.
+    const begin = () => {
+      next.hasBegun = true;
+      return this.build(source).finally(() => this.building.get(key) === next && this.building.delete(key));
+    };
+    const next: Shared = { hasBegun: false, bundle: Promise.allSettled([latest?.bundle, nextTurn()]).then(begin) };
+    this.building.set(key, next);
+    return next.bundle;
   }
 
   close(): Promise<void> {
