@@ -153,6 +153,18 @@ describe("what the runs of a conversation share", () => {
     expect([left.includes("turn-11-said"), left.includes("turn-12-said")]).toEqual([false, true]);
   });
 
+  test("keeps the steps of every other run while runs are deleted between its turns", async () => {
+    const { app } = await open({ store: "memory", agents: { main: { model: "llm", memory: { turns: 8 } } } });
+    const kept = new Set(Array.from({ length: 150 }, (_, i) => `r${i}`));
+    for (let i = 0; i < 150; i++) {
+      await talk(app, i, i + 1);
+      if (i < 60 || i % 7) continue;
+      const id = `r${(i * 37) % (i - 10)}`;
+      if (kept.delete(id)) await app.runs.delete(id);
+    }
+    for (const id of kept) expect((await app.runs.trace(id)).children, id).not.toEqual([]);
+  });
+
   test.each([{ user: "ann" }, { conversation: "c" }])("is gone once %j is forgotten", async (subject) => {
     const { app, bytes } = await open();
     await talk(app, 0, 120, { user: "ann" });

@@ -35,11 +35,16 @@ export async function latestBundles(store: Store, home: Space, limit: number): P
   return (await store.list(bundlesIn(home), { limit, newestFirst: true })) as StoredBundle[];
 }
 
+/** A compaction that ran beside another may have found only some of the run's steps, so the fullest copy counts. */
 export async function bundledSteps(store: Store, home: Space, runId: string): Promise<StepEntry[]> {
+  let fullest: StepEntry[] = [];
   for await (const { value: bundle } of allBundles(store, home)) {
-    if (bundle.runs.includes(runId)) return new Map((await openBundle(bundle)).runs).get(runId) ?? [];
+    if (!bundle.runs.includes(runId)) continue;
+    for (const [id, steps] of (await openBundle(bundle)).runs) {
+      if (id === runId && steps.length > fullest.length) fullest = steps;
+    }
   }
-  return [];
+  return fullest;
 }
 
 /** Those of the named pieces that are in a bundle. */

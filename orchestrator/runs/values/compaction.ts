@@ -42,7 +42,8 @@ export async function compact(store: Store, home: Space, subject: Subject): Prom
       steps.push([step.key, step.value as StoredStep]);
       moved.push([stepsOf(id), step]);
     }
-    contents.runs.push([id, steps]);
+    // A run with no steps of its own is in a bundle already. That one need not be the latest, since a sweep rewrites them.
+    if (steps.length > 0) contents.runs.push([id, steps]);
     if (moved.length >= MAX_RECORDS) break;
   }
   for (const piece of await store.list(home, { limit: MAX_RECORDS })) {
