@@ -8,8 +8,8 @@ import { bundlesIn, homeOf, lastSweep, type StoredStep } from "./spaces.js";
 /** In runs: how often a conversation is compacted, once it has `MIN_RUNS`. */
 export const COMPACT_EVERY = 8;
 const MIN_RUNS = 16;
-/** A bundle is added to until it has this many characters. A larger one compresses better, but costs more to rewrite. */
-const FULL = 40_000;
+/** A bundle is added to until it reaches either size. A larger one compresses better, but costs more to rewrite. */
+const FULL = { characters: 40_000, runs: 48 };
 /** How far back it looks for runs that are in no bundle. */
 const MAX_RUNS = 128;
 /** Steps and pieces each, for one bundle. One that is left over stays a record of its own. */
@@ -33,7 +33,7 @@ export async function compact(store: Store, home: Space, subject: Subject): Prom
   const ids = recent.length < COMPACT_EVERY ? [] : await finishedRuns(store, home, recent.reverse());
   if (ids.length === 0) return;
 
-  const hasRoom = latest && latest.value.data.length < FULL;
+  const hasRoom = latest && latest.value.data.length < FULL.characters && latest.value.runs.length < FULL.runs;
   const contents: Contents = hasRoom ? await openBundle(latest.value) : { runs: [], pieces: [] };
   const moved: [Space, Stored][] = hasRoom ? [[bundlesIn(home), latest]] : [];
   for (const id of ids) {
