@@ -10,7 +10,7 @@ import { tokensOf } from "./window.js";
 const FORMATS = { whole: 1, split: 2 };
 
 /** Once the turns in the record pass this many tokens, they become a block. */
-const RECENT_TOKENS = 4000;
+const RECENT_TOKENS = 8000;
 
 /**
  * `pending` is a turn that is being taken step by step. `aside` holds the turns that the agent took as a debate seat, a

@@ -210,7 +210,7 @@ describe("what is stored", () => {
     await talk(app, range(200));
     const records: any = await app.request("peek", ["list"]);
     expect(records).toHaveLength(1);
-    expect(records[0].value.turns.length).toBeLessThan(3);
+    expect(records[0].value.turns.length).toBeLessThan(5);
     const older: any = await app.request("blocks", null);
     expect(older.map(({ key }: any) => key).sort()).toEqual(records[0].value.blocks.sort());
     expect(older.flatMap(({ value }: any) => value.turns).length).toBeLessThan(33);
