@@ -10,11 +10,19 @@ export interface DirectConnection {
   close(): void;
 }
 
+const SCHEMA = "store";
+
 export function connectDirectly(file: string): DirectConnection {
-  const db = new Database(file);
+  // libsql keeps a closed connection's own file open until its statements are collected, but lets go of a detached one.
+  const db = new Database(":memory:");
+  db.prepare(`ATTACH ? AS ${SCHEMA}`).run([file]);
+  const close = () => {
+    db.exec(`DETACH ${SCHEMA}`);
+    db.close();
+  };
   try {
-    const disk = new DiskGuard(db, file);
-    const sql = disk.open(() => prepare(db, file));
+    const disk = new DiskGuard(db, file, SCHEMA);
+    const sql = disk.open(() => prepare(db, file, SCHEMA));
     db.exec("PRAGMA wal_autocheckpoint = 0");
     const tryCommit = (writes: Write[]) => {
       try {
@@ -24,9 +32,9 @@ export function connectDirectly(file: string): DirectConnection {
         return undefined;
       }
     };
-    return { tryCommit, close: () => db.close() };
+    return { tryCommit, close };
   } catch (error) {
-    db.close();
+    close();
     throw error;
   }
 }

@@ -24,6 +24,7 @@ export class DiskGuard {
   constructor(
     private readonly db: Database.Database,
     private readonly file: string,
+    private readonly schema = "main",
   ) {
     this.reserve = new Reserve(`${file}-reserve`);
   }
@@ -148,7 +149,7 @@ export class DiskGuard {
   }
 
   private pragma(text: string): number {
-    const [[value]] = this.db.prepare(`PRAGMA ${text}`).raw().all() as [[number]];
+    const [[value]] = this.db.prepare(`PRAGMA ${this.schema}.${text}`).raw().all() as [[number]];
     return value;
   }
 }

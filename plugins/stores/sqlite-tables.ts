@@ -11,6 +11,18 @@ const FORMAT = 1;
 /** A commit spends about this many milliseconds on clears, this many records at a time, and leaves the rest for later. */
 const [CLEAR_TIME, CLEAR_STEP] = [20, 32];
 
+const SETTINGS = [
+  `page_size = ${PAGE_SIZE}`,
+  // A commit reaches the operating system before it returns. Only a checkpoint waits for the disk, so they are rare.
+  "journal_mode = WAL",
+  "synchronous = NORMAL",
+  "wal_autocheckpoint = 16000",
+  "cache_size = -16000",
+  "secure_delete = ON",
+  // Without recursive triggers, a row that REPLACE removes would stay in the search tables.
+  "recursive_triggers = ON",
+];
+
 const SCHEMA = `
   CREATE TABLE IF NOT EXISTS records (
     revision INTEGER PRIMARY KEY, path TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (path, key));
@@ -77,15 +89,12 @@ function transaction<T>(db: Database.Database, work: () => T): T {
   }
 }
 
-export function prepare(db: Database.Database, file: string): Statements {
-  const [format] = db.prepare("PRAGMA user_version").raw().get() as [number];
+/** `schema` is the connection's name for the store's database. */
+export function prepare(db: Database.Database, file: string, schema = "main"): Statements {
+  const [format] = db.prepare(`PRAGMA ${schema}.user_version`).raw().get() as [number];
   checkFormat(format, FORMAT, file);
-  // A commit reaches the operating system before it returns. Only a checkpoint waits for the disk, so they are rare.
-  db.exec(`PRAGMA page_size = ${PAGE_SIZE}; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-    PRAGMA wal_autocheckpoint = 16000; PRAGMA cache_size = -16000; PRAGMA secure_delete = ON`);
-  // Without recursive triggers, a row that REPLACE removes would stay in the search tables.
-  db.exec("PRAGMA recursive_triggers = ON");
-  if (!format) transaction(db, () => db.exec(SCHEMA));
+  for (const setting of SETTINGS) db.exec(`PRAGMA ${schema}.${setting}`);
+  if (!format && schema === "main") transaction(db, () => db.exec(SCHEMA));
   const entries = Object.entries(STATEMENTS).map(([name, text]) => {
     const statement = db.prepare(text);
     return [name, statement.reader ? statement.raw() : statement];

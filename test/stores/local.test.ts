@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import {
   appendFileSync,
+  copyFileSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
@@ -164,6 +165,22 @@ describe("the sqlite store's database", () => {
     await Promise.all([first, store.put(["a"], "late", "second")]);
     holder.close();
     expect(await store.get(["a"], "late")).toMatchObject({ value: "second" });
+  });
+
+  it("lets go of its file on closing, after a long series of lone writes, so that a backup can take its place", async () => {
+    const [path, backup] = [join(root, "restored.db"), join(root, "backup.db")];
+    for (const [file, size] of [
+      [backup, 4000],
+      [path, 1],
+    ] as const) {
+      const store = await openSqlite(file);
+      for (let n = 0; n < 600; n++) await store.put(["a"], `k${n}`, "x".repeat(size));
+      await store.close();
+    }
+    copyFileSync(backup, path);
+    const store = await openSqlite(path);
+    onTestFinished(() => store.close());
+    expect(await store.get(["a"], "k599")).toMatchObject({ value: "x".repeat(4000) });
   });
 
   it("keeps its log bounded through a long series of lone writes", async () => {
