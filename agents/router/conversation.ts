@@ -13,13 +13,19 @@ import type { RouterContext } from "./routes.js";
 import { readTranscript, type Transcript, withTurn } from "./transcript.js";
 
 /** What a router knows of the conversation before this message. */
-export type ConversationState = { active?: ActiveRoute; transcript?: Transcript; pending?: Pending };
+export type ConversationState = {
+  active?: ActiveRoute;
+  transcript?: Transcript;
+  pending?: Pending;
+  /** An earlier attempt of the run read this, and the conversation may have gone on since. */
+  isStale?: boolean;
+};
 
 /** A message that waits for the customer to choose among the desks that they were offered. */
 export type Pending = { input: Json; offered: Candidate[] };
 
-/** `holder` is the stored name of the active route. */
-type Saved = Transcript & { v: number; holder?: ActiveRoute; pending?: Pending };
+/** `holder` is the stored name of the active route, and `savedBy` names the call that wrote the record. */
+type Saved = Transcript & { v: number; holder?: ActiveRoute; pending?: Pending; savedBy?: string };
 
 const FORMAT = 1;
 const KEY = "route";
@@ -87,15 +93,17 @@ async function infer(history: Utterance[], ctx: RouterContext): Promise<ActiveRo
 export async function remember(state: ConversationState, input: Json, output: Json, ctx: RouterContext): Promise<void> {
   // A replay stores nothing, and its record may be of a write under other limits.
   if (ctx.replaying) return;
+  const [space, savedBy] = [conversationSpace(ctx, ctx.name), ctx.idempotencyKey];
+  const latest = state.isStale && !ctx.history ? ((await store(ctx).get(space, KEY))?.value as Saved) : undefined;
+  if (latest?.savedBy === savedBy) return;
   const turn: Utterance[] = [
     { role: "user", ...contentOf(input) },
     { role: "assistant", content: asText(output) },
   ];
-  const space = conversationSpace(ctx, ctx.name);
-  const { history, pages } = await withTurn(store(ctx), space, state.transcript ?? { history: [] }, turn);
+  const { history, pages } = await withTurn(store(ctx), space, latest ?? state.transcript ?? { history: [] }, turn);
   // The route that led to people, however deep in it their desk lies, must not lead there again after the release.
   const holder = hasHandedOver(await ctx.state.shared()) ? undefined : state.active;
-  const saved: Saved = { v: FORMAT, holder, history, pages, pending: state.pending };
+  const saved: Saved = { v: FORMAT, holder, history, pages, pending: state.pending, savedBy };
   await store(ctx).put(space, KEY, saved);
 }
 

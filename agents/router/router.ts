@@ -37,9 +37,13 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const message = messageOf(input, ctx.config.field);
     const said = isMultipart(input) ? input : message.text;
     const state: ConversationState = ctx.conversation !== undefined || ctx.history ? await recall(ctx) : {};
+    let isStale = true;
     const route = () => choose(message, state, ctx);
     // A resumed run keeps its route even if the examples have changed, unless the route was removed from the config.
-    const earlier = await ctx.decide("route", route);
+    const earlier = await ctx.decide("route", () => {
+      isStale = false;
+      return route();
+    });
     const decision = earlier.agent === null || ctx.self.has(earlier.agent) ? earlier : await route();
     ctx.setDetails(decision);
 
@@ -47,7 +51,7 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
       const { offered = [] } = decision;
       const question = questionFor(offered, ctx.config);
       if (ctx.conversation !== undefined)
-        await remember({ ...state, pending: { input, offered } }, said, question, ctx);
+        await remember({ ...state, pending: { input, offered }, isStale }, said, question, ctx);
       await ctx.write(question);
       return question;
     }
@@ -62,7 +66,7 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const agent = delivery.usedFallback ? decision.agent : (delivery.path.at(-1) as string);
     const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
     if (ctx.conversation !== undefined) {
-      await remember({ active: { agent, label }, transcript: state.transcript }, said, output, ctx);
+      await remember({ active: { agent, label }, transcript: state.transcript, isStale }, said, output, ctx);
     } else if (ctx.history || agent !== decision.agent || decision.by === "model") {
       ctx.self.activeRoutes.note({ agent, label }, ctx, input, output);
     }

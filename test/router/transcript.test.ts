@@ -4,10 +4,12 @@ import { start } from "../support.js";
 const PADDING = " and more".repeat(12);
 
 function desks() {
-  const first = (text: string, ctx: any) => (text === "pass" ? ctx.setDetails({ handoff: "second" }) : "noted");
+  const first = (text: string, ctx: any) =>
+    text === "pass" ? ctx.setDetails({ handoff: "second" }) : text === "pay" ? ctx.request("pay", "paid") : "noted";
+  const pay = { use: (text: string) => text, approval: true };
   const second = (_: unknown, ctx: any) => ctx.history.map(({ content }: any) => content.replace(PADDING, ""));
   const main = { mode: "router", routes: { first: { match: "." }, second: {} } };
-  return start({ record: true, plugins: { first, second }, agents: { main } });
+  return start({ record: true, plugins: { first, second, pay }, agents: { main } });
 }
 
 const said = (from: number, to: number) => Array.from({ length: to - from }, (_, i) => [`${from + i}`, "noted"]).flat();
@@ -23,6 +25,32 @@ test.each([1, 2, 3, 4, 7, 50, 260])(
     expect(await app.runs.replay(runId)).toMatchObject({ output });
   },
 );
+
+test("the turns that were taken while a run waited for approval are kept when it goes on", async () => {
+  const app = await desks();
+  for (let n = 0; n < 5; n++) await app.run(n + PADDING, { conversation: "c" });
+  await app.run("pay", { conversation: "c", runId: "waits" });
+  for (let n = 5; n < 12; n++) await app.run(n + PADDING, { conversation: "c" });
+  await app.runs.approve("waits");
+  expect((await app.run("pass", { conversation: "c" })).output).toEqual([...said(0, 12), "pay", "paid"]);
+  expect(await app.runs.replay("waits")).toMatchObject({ output: "paid" });
+});
+
+test("a run that is resumed after its turn was stored does not add it again", async () => {
+  const app = await desks();
+  const store = await app.store();
+  const put = store.put.bind(store);
+  // The router's record is written, but the run does not learn of it.
+  store.put = async (...args) => {
+    const revision = await put(...args);
+    if (args[1] !== "route") return revision;
+    store.put = put;
+    throw new Error("the connection was lost");
+  };
+  expect(await app.run("hello", { conversation: "c", runId: "r" })).toMatchObject({ ok: false });
+  expect(await app.runs.resume("r")).toMatchObject({ output: "noted" });
+  expect((await app.run("pass", { conversation: "c" })).output).toEqual(["hello", "noted"]);
+});
 
 test("a caller's history replaces all that was set aside", async () => {
   const app = await desks();
