@@ -56,7 +56,7 @@ export default definePlugin({
     });
 
     const isNew = record.runId === runId;
-    if (isNew) await ctx.state.set(HANDED_OVER, true);
+    if (caller) await ctx.state.set(HANDED_OVER, true);
     if (!isRehearsal) ctx.emit(isNew ? "handoff.opened" : "handoff.message", { desk, runId });
     ctx.setDetails({ human: true, conversation });
     return isNew ? ctx.config.reply : ctx.config.waiting;

@@ -39,6 +39,20 @@ test("a conversation stays with people until they release it", async () => {
   expect(await app.handoffs.list()).toMatchObject({ total: 1, handoffs: [{ reason: 'routed as "human" (rule)' }] });
 });
 
+test("a resumed run that finds the conversation with people does not lead there again after the release", async () => {
+  const bot = async (text: string, ctx: any) => {
+    if (text !== "refund my order") return `bot: ${text}`;
+    await ctx.request("pay", text);
+    ctx.setDetails({ handoff: "human" });
+  };
+  const app = await start({ ...desk(bot), plugins: { pay: { use: () => "paid", approval: true } } });
+  const { runId } = await app.run("refund my order", ada);
+  await app.run("a person please", ada);
+  expect(await app.runs.approve(runId)).toMatchObject({ output: PASSED_ON });
+  await app.handoffs.release(ada);
+  expect(await app.run("thanks", ada)).toMatchObject({ output: "bot: thanks" });
+});
+
 test("after the release, a model knows what was said, and other users' models do not", async () => {
   const { baseUrl, requests } = await startProvider(say("ok"));
   const llm = { use: "openai-compatible", config: { baseUrl, model: "any" } };
