@@ -41,6 +41,7 @@ export async function forget(deps: ForgetDeps, { user, conversation }: Subject, 
     // The user's part of the conversation is found through this link once the run has gone.
     if (opening.user !== undefined) await noteSpeaker(store, opening.user, conversation as string);
     await stop(deps, opening);
+    await forgetEvaluations(deps.config.plan.source.dir, ({ run }) => run === opening.id);
     await forgetRun(store, opening);
   }
   const runs = await forgetRuns(deps, { user, conversation }, belongs);

@@ -189,6 +189,23 @@ test.each([
   expect(folders()).toEqual(kept);
 });
 
+test("forgetting a conversation that a desk made deletes the evaluations that hold its opening message", async () => {
+  const dir = project({
+    "conclave.yaml": `
+      store: sqlite
+      agents:
+        main: { mode: router, routes: { staff: { match: "." } } }
+        staff: { use: human }`,
+  });
+  await cli(["run", "private", "--run-id", "r"], { cwd: dir });
+  writeFiles(dir, { rows: (await cli(["cases"], { cwd: dir })).stdout });
+  await evaluate(dir, "--field input --expect expected --json");
+  const folders = () => readdirSync(join(dir, ".conclave/evaluations"));
+  expect(folders()).toHaveLength(1);
+  await cli(["forget", "--conversation", "run-r"], { cwd: dir });
+  expect(folders()).toEqual([]);
+});
+
 test("a correction exports as a case with the label that staff gave", async () => {
   const dir = project({
     "conclave.yaml": `
