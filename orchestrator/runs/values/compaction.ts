@@ -50,6 +50,7 @@ export async function compact(store: Store, home: Space, subject: Subject): Prom
     contents.pieces.push([piece.key, piece.value as string]);
     moved.push([home, piece]);
   }
+  if (moved.length === (hasRoom ? 1 : 0)) return;
 
   const key = randomUUID();
   await store.put(bundlesIn(home), key, await toBundle(contents));
