@@ -35,7 +35,7 @@ export class Exchange {
     const { ctx } = this;
     const progress = new Progress();
     let events: AsyncGenerator<StreamResponse> | undefined;
-    const first = await ctx.decide<Standing>(`sent ${turn}`, async () => {
+    const first = await this.decide(`sent ${turn}`, async () => {
       const message = { ...Message.fromJSON({ ...to, role: "ROLE_USER" }), parts: toParts(value) };
       events = this.open({ ...message, messageId: idFrom(ctx.idempotencyKey, turn) });
       this.opening = this.begin(events, progress);
@@ -47,7 +47,7 @@ export class Exchange {
     this.taskId = first.taskId || this.taskId;
     try {
       if (!isWorking(first.state)) return first;
-      return await ctx.decide<Standing>(`stopped ${turn}`, async () => {
+      return await this.decide(`stopped ${turn}`, async () => {
         if (events) await this.read(events, progress);
         return isWorking(progress.state) ? this.poll() : progress.standing();
       });
@@ -58,7 +58,20 @@ export class Exchange {
 
   /** Looks again at a task that was held. */
   check(turn: number): Promise<Standing> {
-    return this.ctx.decide<Standing>(`stopped ${turn}`, () => this.poll());
+    return this.decide(`stopped ${turn}`, () => this.poll());
+  }
+
+  /** The ids are noted as bytes, since middleware masks a decision's text, and may take an id for a card number. */
+  private async decide(name: string, learn: () => Promise<Standing>): Promise<Standing> {
+    const noted = await this.ctx.decide(name, async () => {
+      const { taskId, contextId, ...rest } = await learn();
+      return { ...rest, taskId: [...Buffer.from(taskId)], contextId: [...Buffer.from(contextId)] };
+    });
+    return {
+      ...noted,
+      taskId: Buffer.from(noted.taskId).toString(),
+      contextId: Buffer.from(noted.contextId).toString(),
+    };
   }
 
   private async *open(message: Message): AsyncGenerator<StreamResponse> {

@@ -92,6 +92,18 @@ test("input-required becomes a question, and no resume sends a message twice", a
   ]);
 });
 
+test("under redact, the remote agent gets its task's ids back whole, though they look like a card number", async () => {
+  const id = "5b7d5903-0297-4320-9625-28ea857be855";
+  const heard: unknown[] = [];
+  const { url } = await plainAgent((_, { message }) => {
+    heard.push([message.taskId, message.contextId]);
+    return { task: { ...task(heard.length < 2 ? "INPUT_REQUIRED" : "COMPLETED", "And?"), id, contextId: id } };
+  });
+  const app = await start({ middleware: ["hide"], plugins: { hide: "redact" }, agents: { main: partner(url) } });
+  await app.runs.answer((await app.run("a table")).runId, "four");
+  expect(heard[1]).toEqual([id, id]);
+});
+
 test("a remote approval asks the user nothing, and the run goes on once it is given", async () => {
   const remote = await served(stages({ use: echo, approval: true }));
   const app = await calling(remote.url);
