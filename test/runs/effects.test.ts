@@ -239,6 +239,27 @@ test.each([
   expect([await app.run(1), paid, keys]).toMatchObject([{ output: 1 }, 1, [keys[0], keys[0]]]);
 });
 
+test.each([
+  { idempotent: true, stage: "desk", payee: "pay", record: false },
+  { idempotent: true, stage: "desk", payee: "till", record: true },
+  { idempotent: false, stage: { agent: "desk", retry: 2 }, payee: "pay", record: true },
+  { idempotent: false, stage: { agent: "desk", retry: 2 }, payee: "till", record: false },
+])("a payment that its caller's crash cuts off is made again with the same input and key: %j", async (given) => {
+  const dir = project({
+    "desk.mjs": `export default async (payee, ctx) =>
+      ctx.request(payee, await ctx.request("quote"), { stream: () => process.exit(1) });`,
+  });
+  let amount = 40;
+  const paid: unknown[] = [];
+  const pay = (input: number, ctx: any) =>
+    paid.push([input, ctx.idempotencyKey]) > 1 ? input : ctx.write("crash").then(never);
+  const desk = { use: "./desk.mjs", idempotent: given.idempotent, permissions: { call: ["*"] } };
+  const plugins = { quote: { use: () => amount++, idempotent: true }, pay, desk };
+  const agents = { main: pipeline(given.stage), till: pipeline("pay") };
+  const app = await start({ record: given.record, plugins, agents }, { dir });
+  expect([await app.run(given.payee), paid]).toMatchObject([{ output: 40 }, [paid[0], paid[0]]]);
+});
+
 describe("an amount that middleware raises past an approval's condition", () => {
   const open = async () => {
     const { paid, plugins } = bank(0);

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Call } from "../../../protocol/call/call.js";
+import { hadEffects } from "../../../protocol/call/replies.js";
 import { causesOf, isInterruption } from "../../../protocol/errors.js";
 import type { Outcome } from "../../../protocol/wire/step.js";
 
@@ -28,6 +29,8 @@ export class Caller {
   private handled = 0;
   /** The same number for each call that is still under way. */
   private readonly underWay = new Set<{ seen: number }>();
+  /** How many outcomes came before its latest effect. They stand even if that was cut off, so that it keeps its key. */
+  private beforeEffect = 0;
 
   /** `reopen` is given each failure that a retry or a resume should try again. */
   constructor(
@@ -46,6 +49,7 @@ export class Caller {
     const key = given ?? seen.freeKeys.pop() ?? `${this.key}/${request}${number ? `.${number}` : ""}`;
     if (!this.keysByStep.get(child.request.step)?.push(key)) this.keysByStep.set(child.request.step, [key]);
     child.onSettle(({ error }) => {
+      if (hadEffects(child)) this.beforeEffect = this.outcomes.length;
       if (!error || isInterruption(error)) return;
       seen.freeKeys.push(key);
       this.tries.set(key, this.failedTries(key) + 1);
@@ -102,7 +106,8 @@ export class Caller {
   /** The answers that it got after its last effect or failure. */
   latestAnswers(): Outcome[] {
     const { outcomes } = this;
-    return outcomes.slice(outcomes.findLastIndex(({ step }) => step.error || !step.isRepeatable) + 1);
+    const last = outcomes.findLastIndex(({ step }) => step.error || !step.isRepeatable);
+    return outcomes.slice(Math.max(last + 1, this.beforeEffect));
   }
 
   private unhandled(): Outcome[] {
