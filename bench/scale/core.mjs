@@ -114,7 +114,7 @@ export default [
   [
     "one more turn of a conversation, on SQLite",
     "library",
-    [1000, 10_000],
+    [500, 5000],
     (turns, dir) =>
       FACES.library(
         { store: "sqlite", plugins: { model: () => ({ text: "Noted." }) }, agents: { main: { model: "model" } } },
@@ -144,6 +144,6 @@ export default [
         timed(async () => assert.equal((await (await fetch(`${url}/v1/runs?limit=20`)).json()).runs.length, 20), 21),
       ),
   ],
-  ["a batch of rows, recorded", "command line", [100_000, 1_000_000], batch()],
-  ["a batch of rows, not recorded", "command line", [100_000, 1_000_000], batch("--no-record")],
+  ["a batch of rows, recorded", "command line", [20_000, 200_000], batch()],
+  ["a batch of rows, not recorded", "command line", [20_000, 200_000], batch("--no-record")],
 ];

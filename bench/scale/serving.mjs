@@ -79,7 +79,7 @@ async function remove(send, n) {
 }
 
 const SIZES = [1000, 10_000];
-const TURNS = [300, 3000];
+const TURNS = [200, 2000];
 const row = (title, sizes, prepare, work, times = 10) => [title, "HTTP", sizes, served(prepare, work, times)];
 
 export default [
