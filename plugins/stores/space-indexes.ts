@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Found, SearchQuery, Space } from "../../protocol/plugin/store.js";
 import { type Entry, pathOf } from "./entry.js";
-import { EntryIndex, type Ranked } from "./entry-index.js";
-import { type Finder, type Scored, search } from "./search.js";
+import { EntryIndex } from "./entry-index.js";
+import { type Finder, foundOf, rank, type Scored, search } from "./search.js";
 
 /** Records read into an index before other work gets a turn. */
 export const PAGE = 1000;
@@ -55,11 +55,7 @@ export class SpaceIndexes {
 
   async search(space: Space, query: SearchQuery): Promise<Found[]> {
     const direct = this.#byPath.has(pathOf(space)) ? undefined : await this.source.ifSmall(space);
-    const indexed: Finder = {
-      byText: (terms, limit) => this.#rank(space, (index) => index.byText(terms, limit)),
-      nearest: (vector, limit) => this.#rank(space, (index) => index.nearest(vector, limit)),
-    };
-    return search(query, direct ?? indexed);
+    return direct ? search(query, direct) : (await this.#rank(space, query)).map(foundOf);
   }
 
   /** Drops every index that holds records of this space, so that what was cleared does not linger in memory. */
@@ -68,11 +64,11 @@ export class SpaceIndexes {
     for (const path of this.#byPath.keys()) if (path.startsWith(cleared) || cleared.startsWith(path)) this.#drop(path);
   }
 
-  async #rank(space: Space, rank: (index: EntryIndex<number>) => Ranked<number>[]): Promise<Scored[]> {
+  async #rank(space: Space, query: SearchQuery): Promise<Scored[]> {
     for (let misses = 0; ; misses++) {
       if (misses === MAX_MISSES) this.#drop(pathOf(space));
       const { index } = await this.#update(space);
-      const ranked = rank(index);
+      const ranked = await rank(query, index, (revision) => revision);
       const read = await this.source.read(ranked.map(({ entry }) => entry));
       // A database that was restored may have given a revision to a record of another space.
       const own = read.filter((entry) => pathOf(entry.space).startsWith(pathOf(space)));

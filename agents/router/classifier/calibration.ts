@@ -22,9 +22,9 @@ type Scales = Pick<Calibration, "words" | "meanings">;
  * familiar. `loss` is the right answers given up for each wrong one there is.
  */
 const BY_WORDS = { words: 0.9, meanings: 0, enough: 1, unfamiliar: 0.04, loss: 0.15 };
-const WITH_MEANINGS = { words: 0.3, meanings: 12, enough: 0.18, unfamiliar: 0.1, loss: 0.4 };
+const WITH_MEANINGS = { words: 0.35, meanings: 6, enough: 0.18, unfamiliar: 0.1, loss: 0.4 };
 /** What a label's votes count for beside its nearness, and its score by words beside its votes. */
-const [VOTE_WEIGHT, WORD_WEIGHT] = [0.45, 0.04];
+const [VOTE_WEIGHT, WORD_WEIGHT] = [1.5, 0.04];
 /** The default threshold never gives up more than this share of messages that it would have routed rightly. */
 const MOST_LOST = 0.025;
 const THRESHOLDS = { lowest: 0.1, usual: 0.3, highest: 0.8 };

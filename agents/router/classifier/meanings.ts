@@ -17,7 +17,7 @@ const SHORTLIST = { labels: 12, examples: 128 };
 /** A label's `latest` examples are searched, as corrections are among them, and a sample of the `earlier` ones. */
 const SEARCHED = { latest: 100, earlier: 200 };
 /** How many of the nearest examples vote. A limit for each label leaves room for its rivals. */
-const VOTERS = { all: 64, perLabel: 16 };
+const VOTERS = { all: 96, perLabel: 24 };
 
 type Neighbour = { label: number; vector: Float32Array; cosine: number };
 

@@ -27,8 +27,8 @@ async function scored(examples: Row[], rows: Row[], dir = project()) {
 }
 
 test.each([
-  [5, 76],
-  [10, 83],
+  [5, 77.8],
+  [10, 85.2],
 ])("BANKING77 from %d examples a label", async (count, least) => {
   const runs = [];
   for (const seed of [1, 2, 3, 4, 5]) runs.push(await scored(draw(train, count, seed), [...banking, ...exam]));
@@ -44,7 +44,7 @@ test("BANKING77", async () => {
 test("BANKING77 with a quarter of its labels unknown", async () => {
   const runs = [];
   for (const seed of [1, 2, 3]) runs.push(await scored(...withUnknown(train, banking, seed)));
-  expect(report("75% known", ...runs).f1).toBeGreaterThan(57);
+  expect(report("75% known", ...runs).f1).toBeGreaterThan(60);
 });
 
 test("CLINC150", async () => {
@@ -52,6 +52,6 @@ test("CLINC150", async () => {
     "CLINC150",
     await scored(await rowsOf("clinc150/train.jsonl"), await rowsOf("clinc150/val.jsonl")),
   );
-  expect(routed).toBeGreaterThan(93.5);
-  expect(caught).toBeGreaterThan(76);
+  expect(routed).toBeGreaterThan(94.2);
+  expect(caught).toBeGreaterThan(85);
 });

@@ -39,8 +39,8 @@ test("BANKING77, bare and in mail", async () => {
 });
 
 test.each([
-  [5, 63],
-  [10, 74],
+  [5, 66],
+  [10, 76.5],
 ])("BANKING77 from %d examples a label", async (count, least) => {
   const runs = [];
   for (const seed of [1, 2, 3, 4, 5])
