@@ -31,7 +31,11 @@ test.each([
   [10, 85.2],
 ])("BANKING77 from %d examples a label", async (count, least) => {
   const runs = [];
-  for (const seed of [1, 2, 3, 4, 5]) runs.push(await scored(draw(train, count, seed), [...banking, ...exam]));
+  for (const seed of [1, 2, 3, 4, 5]) {
+    // To save time each draw is scored on its own fifth of the rows, unless EVERY_ROW is set.
+    const rows = [...banking, ...exam].filter((_, i) => process.env.EVERY_ROW || i % 5 === seed - 1);
+    runs.push(await scored(draw(train, count, seed), rows));
+  }
   const { right, routed } = report(`BANKING77, ${count} a label`, ...runs);
   expect(right).toBeGreaterThan(least);
   expect(right - routed).toBeLessThan(5);
@@ -52,6 +56,6 @@ test("CLINC150", async () => {
     "CLINC150",
     await scored(await rowsOf("clinc150/train.jsonl"), await rowsOf("clinc150/val.jsonl")),
   );
-  expect(routed).toBeGreaterThan(94.2);
+  expect(routed).toBeGreaterThan(95);
   expect(caught).toBeGreaterThan(85);
 });
