@@ -2,7 +2,7 @@ import type { Entry } from "../stores/entry.js";
 import type { Records } from "./records.js";
 
 /** After this many records, the rest of an unlimited scan is split between several readers. */
-const [READ_SERIALLY, READERS] = [16, 8];
+const [READ_SERIALLY, READERS, MOST_READERS] = [16, 8, 64];
 
 /** Up to `limit` records whose revision is in [from, before), oldest first. */
 async function walk(records: Records, filter: string, from: number, before: number, limit: number): Promise<Entry[]> {
@@ -19,8 +19,9 @@ async function walk(records: Records, filter: string, from: number, before: numb
 
 /** All records whose revision is in [from, before), oldest first. Several readers share the range. */
 export async function between(records: Records, filter: string, from: number, before: number): Promise<Entry[]> {
-  const edge = (i: number) => from + Math.floor(((before - from) * i) / READERS);
-  const shares = Array.from({ length: READERS }, (_, i) => walk(records, filter, edge(i), edge(i + 1), Infinity));
+  const readers = Math.min(MOST_READERS, Math.max(READERS, Math.floor((before - from) / 50)));
+  const edge = (i: number) => from + Math.floor(((before - from) * i) / readers);
+  const shares = Array.from({ length: readers }, (_, i) => walk(records, filter, edge(i), edge(i + 1), Infinity));
   return (await Promise.all(shares)).flat();
 }
 
