@@ -90,6 +90,7 @@ export class Call {
   #spent: Required<Spend> | undefined;
   #written: State | undefined;
   #hasEffectsBelow = false;
+  #isAway = false;
   /** An array, with each child's place kept on it, costs half of what a Set does. */
   #children: Call[] | undefined;
   #childIndex = -1;
@@ -184,6 +185,10 @@ export class Call {
   get hasEffectsBelow(): boolean {
     return this.#hasEffectsBelow;
   }
+  /** Another process may have begun it, and has not said what it did. */
+  get isAway(): boolean {
+    return this.#isAway;
+  }
   /** Its calls that are open, or that have open descendants. */
   get children(): readonly Call[] | undefined {
     return this.#children;
@@ -261,6 +266,10 @@ export class Call {
   keep(state: State): void {
     this.run.state = mergeState(this.run.state, state);
     for (let call: Call | undefined = this; call; call = call.parent) call.#written = mergeState(call.#written, state);
+  }
+
+  setAway(isAway: boolean): void {
+    this.#isAway = isAway;
   }
 
   noteEffectBelow(): void {

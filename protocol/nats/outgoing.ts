@@ -112,6 +112,8 @@ export class Outgoing {
     this.isAnswered = true;
     const { error, details, state, usage, payload } = answer;
     if (answer.progress) host.noteProgress(call, answer.progress, error !== undefined);
+    // A worker knows nothing of what an attempt that was lost has done.
+    call.setAway(this.losses > 0);
     if (answer.hasEffects) call.noteEffectBelow();
     try {
       // The worker may be a bare client, or may have other limits.

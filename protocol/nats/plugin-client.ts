@@ -94,6 +94,7 @@ export class PluginClient implements Attempts {
     const giveUpAt = Math.max(attempt.call.clock.startedAt + TICK / 2, reconnectedAt + 6 * TICK);
     const isExpected = attempt.target || (now() < giveUpAt && roster.available(this.name).length > 0);
     this.withdraw(attempt);
+    attempt.call.setAway(attempt.losses > 0);
     if (isExpected) setTimeout(() => this.resend(attempt), TICK / 5);
     else attempt.call.reject(this.noWorkerError());
   }
@@ -159,6 +160,7 @@ export class PluginClient implements Attempts {
       call.reject(ConclaveError.from(error, "INVALID_INPUT"));
       return false;
     }
+    call.setAway(true);
     this.losses.track(attempt);
     return true;
   }

@@ -1,4 +1,4 @@
-import { afterAll, expect, test } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
 import { startNats } from "./server.js";
 import { deployment, step } from "./support.js";
 
@@ -29,4 +29,50 @@ test.each([false, true])("a worker's effect is made once, with record: %s", asyn
   expect(await app.run({}, { agent: "rescued", runId: "b" })).toMatchObject({ ok: true, details: { failures: 1 } });
   expect((await app.run({}, { agent: "desk", runId: "c" })).error).toMatchObject({ retryable: false });
   expect(log().map(({ run }) => run)).toEqual(["a", "b", "c"]);
+});
+
+describe("a payment under another process's plugin", () => {
+  const files = {
+    "desk.mjs": `export default async (payee, ctx) =>
+      ctx.request(payee, await ctx.request("quote"), { stream: () => process.exit(1) });`,
+    "quote.mjs": "let amount = 40; export default () => amount++;",
+    "clerk.mjs": `export default (amount, ctx) => ctx.request("pay", amount, { stream: (chunk) => ctx.write(chunk) });`,
+    "pay.mjs": `import { appendFileSync, existsSync } from "node:fs";
+      export default async (amount, ctx) => {
+        const isFirst = !existsSync(ctx.dir + "/log");
+        appendFileSync(ctx.dir + "/log", JSON.stringify({ event: "start", amount, key: ctx.idempotencyKey }) + "\\n");
+        if (isFirst) await ctx.write("paying").then(() => new Promise((resolve) => ctx.onAbort(resolve)));
+        return amount;
+      };`,
+  };
+  const agents = {
+    main: { use: "./desk.mjs", idempotent: true, permissions: { call: ["*"] } },
+    quote: { use: "./quote.mjs", isolation: "inline", idempotent: true },
+    shop: { mode: "pipeline", stages: ["till"] },
+    till: { mode: "pipeline", stages: ["pay"], group: "tills" },
+    clerk: { use: "./clerk.mjs", idempotent: true, permissions: { call: ["pay"] }, group: "tills" },
+    trusted: { use: "./clerk.mjs", idempotent: true, isolation: "inline", group: "tills" },
+    pay: { use: "./pay.mjs", isolation: "inline", group: "tills" },
+  };
+
+  test.each([
+    { payee: "till", record: false },
+    { payee: "shop", record: true },
+    { payee: "clerk", record: true },
+    { payee: "trusted", record: false },
+  ])("keeps its input and key when its caller crashes: %j", async ({ payee, record }) => {
+    const { front, worker, log } = deployment({ nats: server.fresh(), record, agents }, files);
+    await worker("tills");
+    const result = await (await front()).run(payee);
+    expect([result, log()]).toMatchObject([{ output: 40 }, [log()[0], log()[0]]]);
+  });
+
+  test("makes its run final when the worker dies", async () => {
+    const { front, worker, started } = deployment({ nats: server.fresh(), agents }, files);
+    const { child } = await worker("tills");
+    const result = (await front()).run(40, { agent: "shop" });
+    await started();
+    child.kill("SIGKILL");
+    expect((await result).error).toMatchObject({ code: "PLUGIN_CRASHED", retryable: false });
+  });
 });
