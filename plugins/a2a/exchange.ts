@@ -61,7 +61,7 @@ export class Exchange {
     return this.decide(`stopped ${turn}`, () => this.poll());
   }
 
-  /** The ids are noted as bytes, since middleware masks a decision's text, and may take an id for a card number. */
+  /** The ids are noted as bytes, since middleware masks a decision's text, and an id may be any text, such as digits. */
   private async decide(name: string, learn: () => Promise<Standing>): Promise<Standing> {
     const noted = await this.ctx.decide(name, async () => {
       const { taskId, contextId, ...rest } = await learn();

@@ -11,12 +11,25 @@ export type Rule = {
   alphabet?: RegExp;
   /** Finds, at the end of a text, the start of a match that goes beyond `alphabet`. */
   unfinished?: RegExp;
-  confirm?(match: string): boolean;
+  confirm?(match: string, text: string, start: number): boolean;
 };
 
 function passesLuhn(card: string): boolean {
   const digits = [...card.replace(/\D/g, "")].reverse().map((digit, i) => Number(digit) * (1 + (i % 2)));
   return digits.reduce((sum, digit) => sum + (digit > 9 ? digit - 9 : digit), 0) % 10 === 0;
+}
+
+const UUID = apart(/[\dA-Fa-f]{8}(?:-[\dA-Fa-f]{4}){3}-[\dA-Fa-f]{12}(?![\dA-Fa-f])/, /[\dA-Fa-f]/);
+/** A UUID's length, and the characters on each side that show it to be whole. */
+const UUID_REACH = 40;
+
+/** Some UUIDs hold sixteen digits in fours that pass the Luhn check. */
+function isCard(digits: string, text: string, start: number): boolean {
+  if (!passesLuhn(digits)) return false;
+  const from = Math.max(0, start - UUID_REACH);
+  return ![...text.slice(from, start + UUID_REACH).matchAll(UUID)].some(
+    ({ index, 0: uuid }) => from + index <= start && start + digits.length <= from + index + uuid.length,
+  );
 }
 
 // Every repeat is bounded, so a search takes linear time whatever the text. \xa0 is the space that web pages use.
@@ -40,8 +53,9 @@ export const NAMED_RULES = {
   card: {
     pattern: apart(/[2-6]\d{3}(?:\d{9,15}|(?:[ \xa0-]\d{4}){3}|[ \xa0-]\d{6}[ \xa0-]\d{4,5})(?!\d)/, /\d|\d\./),
     alphabet: /[\d \xa0-]/,
-    maxLength: 24,
-    confirm: passesLuhn,
+    unfinished: /\d{4}-[\da-f-]*$/i,
+    maxLength: UUID_REACH,
+    confirm: isCard,
     replace: "[card]",
   },
   iban: {

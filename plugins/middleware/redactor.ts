@@ -21,7 +21,7 @@ function findSpans(text: string, from: number, rules: Rule[]): Span[] {
     for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
       const { index, 0: matched } = match;
       const span = { start: index, end: index + matched.length, replace };
-      if (matched && (confirm?.(matched) ?? true) && !isReplacement(text, span, rules)) found.push(span);
+      if (matched && (confirm?.(matched, text, index) ?? true) && !isReplacement(text, span, rules)) found.push(span);
       else pattern.lastIndex = index + ((text.codePointAt(index) ?? 0) > 0xffff ? 2 : 1);
     }
   }

@@ -93,7 +93,7 @@ test("input-required becomes a question, and no resume sends a message twice", a
 });
 
 test("under redact, the remote agent gets its task's ids back whole, though they look like a card number", async () => {
-  const id = "5b7d5903-0297-4320-9625-28ea857be855";
+  const id = "task-4111111111111111";
   const heard: unknown[] = [];
   const { url } = await plainAgent((_, { message }) => {
     heard.push([message.taskId, message.contextId]);

@@ -8,6 +8,9 @@ const key = `sk-${"a1".repeat(16)}`;
 
 const pemStart = `-----BEGIN RSA PRIVATE KEY-----${`\n${"Ab1+/".repeat(12)}`.repeat(2)}`;
 
+/** Each has sixteen digits in fours that pass the Luhn check. */
+const UUIDS = ["5b7d5903-0297-4320-9625-28ea857be855", "1C0FFEE0-4111-1111-1111-1111ABCDEF01"];
+
 const PRIVATE = {
   [pemStart]: "[secret]",
   [`${pemStart}\nAb==\n-----END RSA PRIVATE KEY-----`]: "[secret]",
@@ -45,7 +48,18 @@ test("a card is found beside other numbers", () => {
   expect(redactText("no.4111111111111111", named)).toBe("no.[card]");
 });
 
+test("a card is found beside a UUID, and in what only resembles one", () => {
+  expect(redactText(`${UUIDS[0]}-4111-1111-1111-1111`, named)).toBe(`${UUIDS[0]}-[card]`);
+  expect(redactText("5b7d5903-0297-4320-9625-28ea857b4111 1111 1111 1111", named)).toMatch(/857b\[card\]$/);
+  for (const id of UUIDS) {
+    for (const text of [id.slice(1), id.slice(0, -1), `a${id}`, `${id}a`]) {
+      expect(redactText(text, named)).toContain("[card]");
+    }
+  }
+});
+
 test.each([
+  ...UUIDS.flatMap((id) => [id, `run-${id}.2`, `/?q=task%20${id}&x`]),
   "4111 1111 1111 1112",
   "order 88213 on 2026-03-02 at 10:15 for 1,299.00",
   "1767225600000",
@@ -81,6 +95,7 @@ test("a stream gives what the whole text gives, however it is cut", () => {
   }));
   const word = fc.constantFrom(
     ...Object.keys(PRIVATE),
+    ...UUIDS,
     " ",
     " ",
     ".",
@@ -95,7 +110,7 @@ test("a stream gives what the whole text gives, however it is cut", () => {
   const property = fc.property(
     fc.array(word, { maxLength: 30, size: "max" }),
     fc.array(fc.integer({ min: 1, max: 9 }), { minLength: 1 }),
-    fc.constantFrom(named, own, [...named, ...own]),
+    fc.constantFrom(named, [NAMED_RULES.card], own, [...named, ...own]),
     (words, sizes, rules) => {
       const text = words.join("");
       const stream = new StreamRedactor(rules);
