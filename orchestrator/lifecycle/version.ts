@@ -208,7 +208,9 @@ export class Version {
       }
     };
     await attempt("dispose", () => this.instance?.dispose(this.context()));
-    this.lifetime?.abort(new ConclaveError("CANCELLED", `"${this.entry.name}" was disposed`));
+    // The signal may be read for the first time later, by a timer that the plugin has left.
+    this.lifetime ??= new AbortController();
+    this.lifetime.abort(new ConclaveError("CANCELLED", `"${this.entry.name}" was disposed`));
     for (const cleanup of this.registrations.close()) await attempt("a cleanup", cleanup);
   }
 

@@ -333,3 +333,10 @@ describe("services", () => {
     await expect(app.describe("kit.add.ip")).rejects.toThrow('did you mean "kit.add.up"');
   });
 });
+
+test("a plugin that first reads its signal after the close finds it aborted", async () => {
+  const kept: any[] = [];
+  const app = await start({ plugins: { poller: { use: { setup: (ctx: any) => void kept.push(ctx) } } } });
+  await app.close();
+  expect(kept[0].signal.aborted).toBe(true);
+});
