@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Context } from "../../protocol/plugin/context.js";
 import {
   conversationOfRun,
   HANDED_OVER,
@@ -8,6 +9,7 @@ import {
   updateHandoff,
   withMessage,
 } from "../../protocol/plugin/handoffs.js";
+import type { HostContext } from "../../protocol/plugin/instance.js";
 import { contentOf } from "../../protocol/plugin/parts.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import type { Store } from "../../protocol/plugin/store.js";
@@ -48,16 +50,18 @@ export default definePlugin({
         ...{ from: caller || undefined, reason: isTool ? content : undefined, messages: earlier?.messages ?? [] },
       };
     };
-    const record = await updateHandoff(store, { user, conversation }, async (earlier) => {
+    const change = async (earlier: HandoffRecord | undefined) => {
       // A resumed run must not undo a release that came after its first attempt.
       const isKnown = earlier?.runId === runId || earlier?.messages.some(({ id }) => id === runId);
       const current = earlier && (earlier.isOpen || isKnown) ? earlier : await open(earlier);
       return isTool ? current : withMessage(current, runId, { role: "user", content, at });
-    });
+    };
+    const update = () => updateHandoff(store, { user, conversation }, change);
+    // A built-in runs inline, so it has the host's own context.
+    const record = await (isRehearsal ? update() : (ctx as Context as HostContext).announceHandoff(update));
 
     const isNew = record.runId === runId;
     if (caller) await ctx.state.set(HANDED_OVER, true);
-    if (!isRehearsal) ctx.emit(isNew ? "handoff.opened" : "handoff.message", { desk, runId });
     ctx.setDetails({ human: true, conversation });
     return isNew ? ctx.config.reply : ctx.config.waiting;
   },

@@ -41,7 +41,7 @@ import type {
   Utterance,
 } from "../../protocol/plugin/context.js";
 import { TOOLS_CHANGED } from "../../protocol/plugin/events.js";
-import { readHandoff } from "../../protocol/plugin/handoffs.js";
+import { type HandoffRecord, handoffEvent, readHandoff } from "../../protocol/plugin/handoffs.js";
 import type { HostContext } from "../../protocol/plugin/instance.js";
 import { logOf } from "../../protocol/plugin/log.js";
 import { serviceClient } from "../../protocol/plugin/service.js";
@@ -295,6 +295,16 @@ export class PluginContext implements HostContext {
 
   publish(event: string, payload?: unknown): Promise<unknown> {
     return this.#deps.events.emit(this.#emission(event, payload));
+  }
+
+  async announceHandoff(store: () => Promise<HandoffRecord>): Promise<HandoffRecord> {
+    const run = this.#call?.run;
+    const recorded = run && findJournal(run)?.announceHandoff(run, this.name, store);
+    if (recorded) return recorded;
+    const record = await store();
+    const news = handoffEvent(record, this.name, this.runId);
+    if (news) this.emit(news.event, news.payload);
+    return record;
   }
 
   emitAndWait(event: string, payload?: unknown): Promise<void> {

@@ -80,6 +80,24 @@ test("staff are told of an approval whose server was killed before it had told t
   expect((await spawnCli(["serve", "--port", "0"], { cwd }).printed(/paged about (\w+)/))[1]).toBe("r");
 });
 
+test.each([
+  { event: "handoff.opened", runs: ["a"] },
+  { event: "handoff.message", runs: ["a", "b"] },
+])("staff get the $event of a server that was killed before it had told them", async ({ event, runs }) => {
+  const config = { plugins: { pager: { use: "./pager.mjs", isolation: "inline" } }, agents: { main: "human" } };
+  const pager = `export default { on: { "${event}": async (payload, { conversation }) => {
+    if (process.env.HANG) await new Promise(() => {});
+    console.error("paged " + JSON.stringify({ ...payload, conversation }));
+  } } }`;
+  const cwd = project({ "conclave.yaml": JSON.stringify(config), "pager.mjs": pager });
+  const first = spawnCli(["serve", "--port", "0"], { cwd, env: { HANG: "1" } });
+  const api = client((await first.printed(/http:\S+/))[0]);
+  for (const runId of runs) await api.call("/v1/runs", { input: "help", runId, conversation: "c" });
+  first.child.kill("SIGKILL");
+  const [, paged] = await spawnCli(["serve", "--port", "0"], { cwd }).printed(/paged (.+)\n/);
+  expect(JSON.parse(paged)).toEqual({ desk: "main", runId: runs.at(-1), conversation: "c" });
+});
+
 test("a subscriber that fails is told of a wait again, and the others only once", async () => {
   const told: string[] = [];
   const subscriber = (name: string, failures: number) => ({

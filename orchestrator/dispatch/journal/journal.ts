@@ -6,6 +6,7 @@ import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError, isInterruption } from "../../../protocol/errors.js";
 import type { Json } from "../../../protocol/json.js";
 import type { Description, Effect } from "../../../protocol/plugin/context.js";
+import type { HandoffRecord } from "../../../protocol/plugin/handoffs.js";
 import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { Handover } from "../../../protocol/wire/message.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
@@ -189,6 +190,10 @@ export class Journal {
 
   pendingBeside(run: Run): Promise<Pending[]> | undefined {
     return this.recording?.pendingBeside(run);
+  }
+
+  announceHandoff(run: Run, desk: string, store: () => Promise<HandoffRecord>): Promise<HandoffRecord> | undefined {
+    return this.recording?.announceHandoff(run, desk, store);
   }
 
   describe(name: string): Promise<Description> | undefined {

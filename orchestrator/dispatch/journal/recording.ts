@@ -2,6 +2,7 @@ import type { Call } from "../../../protocol/call/call.js";
 import type { Run } from "../../../protocol/call/run.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Description } from "../../../protocol/plugin/context.js";
+import type { HandoffRecord } from "../../../protocol/plugin/handoffs.js";
 import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import type { Mask } from "../../runs/mask.js";
@@ -30,6 +31,8 @@ export interface Recording {
   wait(call: Call, key: string, name: string, request: WaitRequest): Promise<Json>;
   /** What the other runs of its conversation are waiting for. */
   pendingBeside(run: Run): Promise<Pending[]>;
+  /** Changes a handoff with `store`, and tells subscribers of it at least once. */
+  announceHandoff(run: Run, desk: string, store: () => Promise<HandoffRecord>): Promise<HandoffRecord>;
   /** Stops the run, and says so, if a changed caller makes a new call before it is back at the one that paused it. */
   isStray(call: Call, key: string, caller: Caller | undefined): boolean;
   noteDecision(key: string, value: Json): void;

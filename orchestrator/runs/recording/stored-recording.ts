@@ -5,6 +5,7 @@ import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Description } from "../../../protocol/plugin/context.js";
+import type { HandoffRecord } from "../../../protocol/plugin/handoffs.js";
 import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import type { Caller } from "../../dispatch/journal/caller.js";
@@ -100,6 +101,10 @@ export class StoredRecording implements Recording {
 
   wait(call: Call, key: string, name: string, request: WaitRequest): Promise<Json> {
     return this.track(this.waits.wait(call, key, name, request));
+  }
+
+  announceHandoff(run: Run, desk: string, store: () => Promise<HandoffRecord>): Promise<HandoffRecord> {
+    return this.deps.announcer.announceHandoff(run, desk, store);
   }
 
   pendingBeside(run: Run): Promise<Pending[]> {

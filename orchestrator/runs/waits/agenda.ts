@@ -4,8 +4,8 @@ import { scan } from "../records.js";
 
 /** A time at which a run must be looked at. While its `owner` lives, that process sees to it. */
 export type Reminder = { runId: string; at: number; wait?: string; owner?: string; announcement?: Announcement };
-/** A `wait.created` event that is yet to be handled: by the subscribers in `to`, or else by all. */
-export type Announcement = { wait: string; to?: string[]; tries: number };
+/** The event of a wait or of a desk's handoff that is yet to be handled: by the subscribers in `to`, or else by all. */
+export type Announcement = ({ wait: string } | { desk: string }) & { to?: string[]; tries: number };
 export type Filed = Reminder & { space: Space; key: string };
 
 /** Holds what is due now or within `HORIZON`. */
@@ -44,7 +44,7 @@ export class Agenda {
     await Promise.all([store.delete([...LATER, ...foldersOf(at)], wait), store.delete(SOON, wait)]);
   }
 
-  /** Notes that a run must go on, or a wait be announced, even if `owner`, who is about to do so, dies. */
+  /** Notes that a run must go on, or an event be delivered, even if `owner`, who is about to do so, dies. */
   hold(runId: string, owner: string, announcement?: Announcement): Promise<Filed> {
     return this.add({ runId, at: 0, owner, announcement });
   }

@@ -104,7 +104,7 @@ export class Waker {
     const { ledger, recorder, continuations, registry } = this.deps;
     const found = await recorder.find(runId);
     if (announcement) {
-      if (found && isOpen(found.record)) await this.deps.announcer.repeat(announcement);
+      if (found) await this.deps.announcer.repeat(found.record, isOpen(found.record), announcement);
       return true;
     }
     // A process that died between storing a decision and listing it has left the lists behind.
