@@ -26,11 +26,9 @@ class Copier {
   constructor(private readonly limit: number) {}
 
   copy(value: unknown, depth: number): Json {
+    if (typeof value === "string") return this.string(value);
     if (++this.size > this.limit) throw tooLarge(this.limit);
     switch (typeof value) {
-      case "string":
-        this.size += value.length;
-        return value;
       case "number":
         if (!Number.isFinite(value)) throw new Unfit(`is ${value}`);
         this.numbers++;
@@ -46,6 +44,12 @@ class Copier {
       default:
         throw new Unfit(`is a ${typeof value}`);
     }
+  }
+
+  private string(text: string): string {
+    this.size += text.length + 1;
+    if (this.size > this.limit) throw tooLarge(this.limit);
+    return text;
   }
 
   private array(items: unknown[], depth: number): Json {
@@ -74,7 +78,7 @@ class Copier {
         const field = fields[key];
         if (field === undefined) continue;
         this.size += key.length + 1;
-        const item = this.copy(field, depth);
+        const item = typeof field === "string" ? this.string(field) : this.copy(field, depth);
         if (key !== "__proto__") copy[key] = item;
         else Object.defineProperty(copy, key, { value: item, enumerable: true, writable: true, configurable: true });
       }

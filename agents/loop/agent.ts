@@ -40,7 +40,7 @@ async function run(input: Json, ctx: AgentContext): Promise<unknown> {
   const turn = await begin(input, ctx);
   for (;;) {
     const end = await takeStep(turn, stepContext);
-    if (end) return finish(turn, end.output, stepContext);
+    if (end) return await finish(turn, end.output, stepContext);
   }
 }
 

@@ -88,5 +88,7 @@ function listEffects(effects: Effect[]): string {
 }
 
 function join(...paragraphs: string[]): string {
-  return paragraphs.reduce((text, next) => (text && next ? `${text}\n\n${next}` : text || next));
+  let text = "";
+  for (const next of paragraphs) text = text && next ? `${text}\n\n${next}` : text || next;
+  return text;
 }

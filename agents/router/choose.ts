@@ -10,11 +10,9 @@ import type { Classification, RouterContext } from "./routes.js";
 
 /** Throws if nobody takes the message, and the customer is not to be asked. */
 export function choose(message: Message, state: ConversationState, ctx: RouterContext): Awaitable<Decision> {
-  const chosen = andThen(ctx.self.read(message, state.active, ctx), (read) => cascade(message, read, state, ctx));
-  return andThen(chosen, (choice) => {
-    if (choice.agent !== null || choice.offered) return choice;
-    ctx.setDetails(choice);
-    throw unrouted(choice, ctx.name);
+  return andThen(ctx.self.read(message, state.active, ctx), (classification) => {
+    if (classification.decision.by === "rule" && !state.pending) return classification.decision;
+    return andThen(cascade(message, classification, state, ctx), (choice) => requireRoute(choice, ctx));
   });
 }
 
@@ -64,7 +62,10 @@ async function answered(
   return { ...(await settle(written, together, state, ctx)), clarified };
 }
 
-function unrouted({ label, confidence }: Decision, router: string): ConclaveError {
+function requireRoute(choice: Decision, ctx: RouterContext): Decision {
+  const { agent, offered, label, confidence } = choice;
+  if (agent !== null || offered) return choice;
+  ctx.setDetails(choice);
   const best = label === null ? "" : ` (the best guess is "${label}", with confidence ${confidence.toFixed(2)})`;
-  return new ConclaveError("NOT_FOUND", `no route takes this message${best}, and "${router}" has no fallback`);
+  throw new ConclaveError("NOT_FOUND", `no route takes this message${best}, and "${ctx.name}" has no fallback`);
 }

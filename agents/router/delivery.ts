@@ -35,8 +35,8 @@ export class Delivery {
     // A reader who has seen another agent's text would otherwise take that for the answer.
     const isUnseen = this.hasStreamed.length > 0 && !this.hasStreamed[this.path.length - 1];
     if (isUnseen && typeof reply.output === "string") await this.ctx.write(reply.output);
-    if (Object.keys(reply.details).length > 0) this.ctx.setDetails({ inner: reply.details });
-    if (reply.details.human === true) this.ctx.setDetails({ human: true });
+    const { details: inner } = reply;
+    if (Object.keys(inner).length > 0) this.ctx.setDetails(inner.human === true ? { inner, human: true } : { inner });
     return reply.output;
   }
 

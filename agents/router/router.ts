@@ -1,5 +1,4 @@
 import type { Json } from "../../protocol/json.js";
-import type { Utterance } from "../../protocol/plugin/context.js";
 import { isMultipart } from "../../protocol/plugin/parts.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { subjectService } from "../../protocol/plugin/waits.js";
@@ -38,13 +37,13 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const said = isMultipart(input) ? input : message.text;
     const state: ConversationState = ctx.conversation !== undefined || ctx.history ? await recall(ctx) : {};
     let isStale = true;
-    const route = () => choose(message, state, ctx);
     // A resumed run keeps its route even if the examples have changed, unless the route was removed from the config.
     const earlier = await ctx.decide("route", () => {
       isStale = false;
-      return route();
+      return choose(message, state, ctx);
     });
-    const decision = earlier.agent === null || ctx.self.has(earlier.agent) ? earlier : await route();
+    const decision =
+      earlier.agent === null || ctx.self.has(earlier.agent) ? earlier : await choose(message, state, ctx);
     ctx.setDetails(decision);
 
     if (decision.agent === null) {
@@ -58,8 +57,10 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
 
     // After a question, the agent gets the first message as its input, and the answer at the end of its history.
     const asked = decision.clarified === undefined ? undefined : state.pending;
-    const answer: Utterance = { role: "user", content: message.text };
-    const history = asked && [...((await historyOf(state, ctx)) ?? []), answer];
+    const history = asked && [
+      ...((await historyOf(state, ctx)) ?? []),
+      { role: "user" as const, content: message.text },
+    ];
     const delivery = new Delivery(asked ? asked.input : input, () => history ?? historyOf(state, ctx), ctx);
     const output = await delivery.to(decision.agent, history);
     // A fallback that answered because an agent failed does not become the active route.

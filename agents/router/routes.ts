@@ -23,13 +23,15 @@ export type RouterContext = Context<RouterConfig, Routes>;
  */
 export type Classification = { decision: Decision; sure: boolean; ranking: Candidate[]; offered?: Option[] };
 
+type Rule = { pattern: string; classification: Classification };
+
 /** The prior odds that a message stays with the active route, when it could also be about that route's topic. */
 const STAY_ODDS = 16;
 
 /** The routing steps that need no language model: the rules, then the classifier. */
 export class Routes {
   readonly activeRoutes = new ActiveRoutes();
-  private readonly rules: { pattern: string; classification: Classification }[];
+  private readonly rules: Rule[];
   private readonly runner: PatternRunner<string[], string, number>;
 
   constructor(
@@ -52,15 +54,12 @@ export class Routes {
     return Object.hasOwn(this.config.routes, agent) || agent === this.config.fallback;
   }
 
-  read(message: Message, active: ActiveRoute | undefined, ctx: Context): Awaitable<Classification> {
-    return andThen(this.matchRule(message.unquoted, ctx), (ruled) => ruled ?? this.classify(message, active, ctx));
-  }
-
-  private matchRule(texts: string[], ctx: Context, at = 0): Awaitable<Classification | undefined> {
-    if (at === texts.length) return undefined;
-    const matched = this.runner.run(texts[at] as string, ctx);
-    return andThen(matched, (rule) =>
-      rule < 0 ? this.matchRule(texts, ctx, at + 1) : this.rules[rule]?.classification,
+  /** The rules are tried on each of the message's texts in turn, from `at` on. */
+  read(message: Message, active: ActiveRoute | undefined, ctx: Context, at = 0): Awaitable<Classification> {
+    const text = message.unquoted[at];
+    if (text === undefined) return this.classify(message, active, ctx);
+    return andThen(this.runner.run(text, ctx), (rule) =>
+      rule < 0 ? this.read(message, active, ctx, at + 1) : (this.rules[rule] as Rule).classification,
     );
   }
 

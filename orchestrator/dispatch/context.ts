@@ -47,7 +47,7 @@ import { logOf } from "../../protocol/plugin/log.js";
 import { serviceClient } from "../../protocol/plugin/service.js";
 import { WaitRequests } from "../../protocol/plugin/wait-requests.js";
 import type { Period, QuestionOptions, SleepOptions, WaitRequest } from "../../protocol/plugin/waits.js";
-import { isThenable } from "../../protocol/util/awaitable.js";
+import { type Awaitable, andThen, isThenable } from "../../protocol/util/awaitable.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
@@ -193,15 +193,15 @@ export class PluginContext implements HostContext {
     return this.#call && findJournal(this.#call.run)?.decision(this.#call, name);
   }
 
-  noteDecision(name: string, value: unknown): Json | Promise<Json> {
-    const [call, mask] = [this.#call, this.#mask()];
-    const note = (copy: Json) => {
-      const journal = call && (mayBeRetried(call) ? journalOf(call.run) : findJournal(call.run));
-      journal?.noteDecision(call as Call, name, this.#copy(copy, "INVALID_OUTPUT"));
-      return copy;
-    };
+  noteDecision(name: string, value: unknown): Awaitable<Json> {
     const copy = this.#copy(value, "INVALID_OUTPUT");
-    return mask ? mask(copy).then(note) : note(copy);
+    const call = this.#call;
+    const journal = call && (mayBeRetried(call) ? journalOf(call.run) : findJournal(call.run));
+    if (!journal) return copy;
+    return andThen(this.#mask()?.(copy) ?? copy, (masked) => {
+      journal.noteDecision(call as Call, name, this.#copy(masked, "INVALID_OUTPUT"));
+      return masked;
+    });
   }
 
   question<T = Json>(question: QuestionOptions<T>): Promise<T> {
@@ -253,7 +253,8 @@ export class PluginContext implements HostContext {
     const describe = async () => {
       checkName(name, "a plugin");
       requireCall(this.#version, name, this.runId, this.#deps.registry.pluginOf(name));
-      return (this.#call && findJournal(this.#call.run)?.describe(name)) ?? this.#deps.describer.describe(name);
+      const recorded = this.#call && findJournal(this.#call.run)?.describe(name);
+      return await (recorded ?? this.#deps.describer.describe(name));
     };
     return forgettable(describe());
   }

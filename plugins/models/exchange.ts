@@ -4,7 +4,7 @@ import type { Context } from "../../protocol/plugin/context.js";
 import type { ModelReply, ModelRequest } from "../../protocol/plugin/model.js";
 import { Dialect } from "./dialect.js";
 import { assertComplete, hasMalformedCall, isFinished, type ModelIdentity } from "./failures.js";
-import { fitFiles, withFewerFiles } from "./files.js";
+import { fitFiles, hasFiles, withFewerFiles } from "./files.js";
 import { type Delta, type Generated, generateStreaming } from "./generate.js";
 import { InlineParts } from "./inline.js";
 import { toCallOptions, toReply } from "./prompt.js";
@@ -81,14 +81,15 @@ export class Exchange {
     const { model, ctx } = this;
     const before = this.chunks;
     const whole = toCallOptions(request, ctx.config, model.language.provider);
-    let options = model.dialect.amend(await fitFiles(whole, model.language, ctx.config));
+    whole.abortSignal = ctx.signal;
+    let options = model.dialect.amend(hasFiles(whole) ? await fitFiles(whole, model.language, ctx.config) : whole);
     const adapt = (error: unknown) => {
       const amended = model.dialect.learn(error, options) ?? this.withoutRefusedFiles(error, options);
       options = amended ?? options;
       return Boolean(amended ?? model.server.adapt?.(error));
     };
     const mayRepeat = () => this.chunks === before;
-    return withRetries({ attempt: () => this.attempt(options), adapt, mayRepeat }, this.identity, ctx);
+    return await withRetries({ attempt: () => this.attempt(options), adapt, mayRepeat }, this.identity, ctx);
   }
 
   private withoutRefusedFiles(error: unknown, sent: LanguageModelV3CallOptions) {
@@ -103,10 +104,9 @@ export class Exchange {
     const tools = this.request.tools ?? [];
     const filter = ctx.streaming ? model.inline.filter(tools, ctx.user !== undefined) : undefined;
     const isLive = filter && (model.server.truncation?.allowsStreaming(options) ?? true);
-    const call = { ...options, abortSignal: ctx.signal };
     const generated: Generated = await (isLive
-      ? this.stream(call, (delta) => this.write(filter.push(delta)))
-      : model.language.doGenerate(call));
+      ? this.stream(options, (delta) => this.write(filter.push(delta)))
+      : model.language.doGenerate(options));
 
     // An abort has already charged a stream.
     if (isLive) ctx.signal.throwIfAborted();

@@ -52,9 +52,12 @@ export function toPromptParts(parts: Part[]): PromptPart[] {
   );
 }
 
+export function hasFiles({ prompt }: Options): boolean {
+  return prompt.some(({ role, content }) => role === "user" && content.some(isFile));
+}
+
 /** Leaves the files that the settings allow, in the form that this version of the provider interface takes. */
 export async function fitFiles(options: Options, model: LanguageModelV3, { files }: ModelSettings): Promise<Options> {
-  if (!options.prompt.some(({ role, content }) => role === "user" && content.some(isFile))) return options;
   const fetched = Object.entries((await model.supportedUrls) ?? {});
   // A server on a private network would fetch any address that a customer gives, so it gets URLs only if asked to.
   const mayFetch = (url: URL, mediaType: string) =>

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 
 /** What follows the time in an id. Only the digits marked `x` are wholly random. */
 const TAIL = "xxx-yxxx-xxxxxxxxxxxx";
-const BATCH = 64;
+const BATCH = 256;
 const [DASH, VARIANTS] = ["-".charCodeAt(0), Buffer.from("89ab")];
 
 /** Writing an id costs a tenth of a short run, so its time is written once a millisecond and its tail in batches. */

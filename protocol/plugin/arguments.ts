@@ -11,7 +11,6 @@ import { checkApproval } from "./wait-requests.js";
 
 export type CallOptions = RequestOptions & NextOptions;
 
-const SPEND_FIELDS = ["inputTokens", "outputTokens", "cost", "steps"] as const;
 /** Node would run a timer with a longer period every millisecond. */
 const LONGEST_PERIOD = 2 ** 31 - 1;
 
@@ -95,17 +94,20 @@ export function mergeDetails(details: JsonObject | undefined, added: object, lim
 }
 
 export function checkSpend(spend: Spend): Spend {
-  const checked: Spend = {};
-  for (const field of SPEND_FIELDS) {
-    const amount = isJsonObject(spend) ? spend[field] : Number.NaN;
-    if (amount == null) continue;
-    // A negative amount would buy back a budget.
-    if (!Number.isFinite(amount) || amount < 0) {
-      throw new ConclaveError("INVALID_OUTPUT", "usage must be numbers that are not negative");
-    }
-    checked[field] = amount;
-  }
-  return checked;
+  const { inputTokens, outputTokens, cost, steps } = isJsonObject(spend) ? spend : ({ cost: Number.NaN } as Spend);
+  return {
+    inputTokens: checkAmount(inputTokens),
+    outputTokens: checkAmount(outputTokens),
+    cost: checkAmount(cost),
+    steps: checkAmount(steps),
+  };
+}
+
+function checkAmount(amount: number | undefined): number | undefined {
+  if (amount == null) return undefined;
+  // A negative amount would buy back a budget.
+  if (Number.isFinite(amount) && amount >= 0) return amount;
+  throw new ConclaveError("INVALID_OUTPUT", "usage must be numbers that are not negative");
 }
 
 export function checkEmit(event: string): string {
