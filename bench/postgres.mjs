@@ -1,21 +1,12 @@
 import { execFileSync } from "node:child_process";
-import { once } from "node:events";
 import { chownSync, mkdtempSync, rmSync } from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { freePort } from "../test/nats/binary.mjs";
 import { startProgram } from "./children.mjs";
 
 /** PostgreSQL refuses to run as root, so root runs it as nobody. */
 const USER = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
 
 /** Starts a server with its default settings, so each commit waits for the disk. `initdb` and `postgres` must be on PATH. */
 export async function startPostgres(...settings) {

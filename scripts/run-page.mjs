@@ -4,9 +4,9 @@ import assert from "node:assert/strict";
 import { execSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
+import { freePort } from "../test/nats/binary.mjs";
 
 const BLOCK = /^```(\w+)(?: title="(.+)")?\n([\s\S]*?)^```/gm;
 const COMMAND = /^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)/gm;
@@ -20,14 +20,6 @@ function assertPrinted(command, actual, printed) {
   // curl ends its output with no line break.
   const lines = actual.replace(/[^\n]$(?!\n)/, "$&\n");
   assert.ok(expected.test(lines), `${command}\nprinted:\n${lines}\nand not:\n${printed}`);
-}
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
 }
 
 /** Starts a command in a process group of its own, so that stopping it also stops what npx started. */
