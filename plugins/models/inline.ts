@@ -2,7 +2,7 @@ import type { LanguageModelV3Content } from "@ai-sdk/provider";
 import type { ToolSpec } from "../../protocol/plugin/model.js";
 import type { Delta } from "./generate.js";
 import type { ModelSettings } from "./settings.js";
-import { CLOSING, LONGEST_TAG, type Piece, TagSplitter, withOpeningTag } from "./tags.js";
+import { CLOSING, LONGEST_TAG, OPENING, type Piece, TagSplitter, withOpeningTag } from "./tags.js";
 import { readWrittenCall } from "./written-calls.js";
 
 /** The families whose chat templates open the reasoning tag themselves. */
@@ -47,6 +47,10 @@ export class InlineParts {
       }
       const text = part === first && mayStartOpen ? withOpeningTag(part.text) : part.text;
       if (part === first) this.startsOpen = text !== part.text;
+      if (!OPENING.test(text)) {
+        parts.push(part);
+        continue;
+      }
       const splitter = this.splitter(tools);
       const pieces = [...splitter.push(text), ...splitter.end()];
       const joined = (type: Piece["type"]) => pieces.map((piece) => (piece.type === type ? piece.text : "")).join("");

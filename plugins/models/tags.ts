@@ -16,7 +16,7 @@ const TAGS: Tag[] = [...REASONING_TAGS, { type: "call", open: "<tool_call>", clo
 
 const anyOf = (texts: string[]) => texts.map((text) => text.replace(/[|[\]]/g, "\\$&")).join("|");
 const OPENINGS = TAGS.map(({ open }) => open);
-const OPENING = new RegExp(anyOf(OPENINGS));
+export const OPENING = new RegExp(anyOf(OPENINGS));
 export const CLOSING = new RegExp(anyOf(REASONING_TAGS.map(({ close }) => close)));
 export const LONGEST_TAG = Math.max(...TAGS.map(({ close }) => close.length));
 

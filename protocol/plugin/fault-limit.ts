@@ -34,8 +34,11 @@ export function withFaultLimit<T>(schema: object, validate: (value: unknown) => 
 
 /** Takes one from `room` for the value and each of its parts, until none is left. */
 function roomAfter(value: unknown, room: number): number {
-  let left = room - 1;
-  if (typeof value !== "object" || value === null) return left;
+  return typeof value === "object" && value !== null ? roomAfterParts(value, room - 1) : room - 1;
+}
+
+function roomAfterParts(value: object, room: number): number {
+  let left = room;
   if (Array.isArray(value)) {
     for (let i = 0; i < value.length && left > 0; i++) left = roomAfter(value[i], left);
     return left;
