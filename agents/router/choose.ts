@@ -10,10 +10,8 @@ import type { Classification, RouterContext } from "./routes.js";
 
 /** Throws if nobody takes the message, and the customer is not to be asked. */
 export function choose(message: Message, state: ConversationState, ctx: RouterContext): Awaitable<Decision> {
-  return andThen(ctx.self.read(message, state.active, ctx), (classification) => {
-    if (classification.decision.by === "rule" && !state.pending) return classification.decision;
-    return andThen(cascade(message, classification, state, ctx), (choice) => requireRoute(choice, ctx));
-  });
+  const chosen = andThen(ctx.self.read(message, state.active, ctx), (read) => cascade(message, read, state, ctx));
+  return andThen(chosen, (choice) => requireRoute(choice, ctx));
 }
 
 /** An answer to the router's question comes first, then the rules and the classifier, then a question or the model. */
