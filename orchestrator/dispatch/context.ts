@@ -2,9 +2,8 @@ import { STORE } from "../../config/plan.js";
 import type { Call } from "../../protocol/call/call.js";
 import { signalOf } from "../../protocol/call/cancellation.js";
 import { writeChunk } from "../../protocol/call/chunks.js";
-import { now } from "../../protocol/call/clock.js";
-import { chainOf, mayBeRetried, outerOf, runUsageOf } from "../../protocol/call/lineage.js";
-import { replyOf, usageOf } from "../../protocol/call/replies.js";
+import { mayBeRetried, outerOf } from "../../protocol/call/lineage.js";
+import { replyOf } from "../../protocol/call/replies.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson, type Json, type JsonObject } from "../../protocol/json.js";
 import {
@@ -41,7 +40,7 @@ import type {
   Utterance,
 } from "../../protocol/plugin/context.js";
 import { TOOLS_CHANGED } from "../../protocol/plugin/events.js";
-import { type HandoffRecord, handoffEvent, readHandoff } from "../../protocol/plugin/handoffs.js";
+import { type HandoffRecord, handoffEvent } from "../../protocol/plugin/handoffs.js";
 import type { HostContext } from "../../protocol/plugin/instance.js";
 import { logOf } from "../../protocol/plugin/log.js";
 import { serviceClient } from "../../protocol/plugin/service.js";
@@ -54,7 +53,8 @@ import type { Version } from "../lifecycle/version.js";
 import { type Mask, maskReply } from "../runs/mask.js";
 import type { Describer } from "./describer.js";
 import type { Emission, Events } from "./events.js";
-import { eventDenial, isGranted, mayCall, requireCall, requireProvide } from "./grants.js";
+import { eventDenial, mayCall, requireCall, requireProvide } from "./grants.js";
+import { inspect } from "./inspection.js";
 import { findJournal, journalOf } from "./journal/journal.js";
 import type { CallKind, Requests } from "./requests.js";
 import { runState } from "./run-state.js";
@@ -148,33 +148,8 @@ export class PluginContext implements HostContext {
     return this.tool === undefined ? layer.outer.to : `${layer.outer.to}.${this.tool}`;
   }
 
-  async inspect(): Promise<Inspection> {
-    const [call, { registry }] = [this.#call, this.#deps];
-    const none = { inputTokens: 0, outputTokens: 0 };
-    if (!call) return { chain: [], usage: none, runUsage: none, effects: [] };
-    const chain = chainOf(call).map(({ plugin, startedAt }) => {
-      const coordinator = registry.coordinatorOf(plugin);
-      return { plugin, startedAt, elapsed: now() - startedAt, ...(coordinator && { coordinator: { ...coordinator } }) };
-    });
-    const inherited = findJournal(call.run)?.effects(call) ?? [];
-    const maySee = ({ plugin }: { plugin: string }) => isGranted(this.#version, plugin, registry.pluginOf(plugin));
-    const inspection: Inspection = {
-      chain,
-      usage: usageOf(call),
-      runUsage: runUsageOf(call),
-      effects: inherited.filter(maySee),
-    };
-    if (call.run.isRehearsal) inspection.isRehearsal = true;
-    const others = call.run.conversation === undefined ? undefined : findJournal(call.run)?.pendingBeside(call.run);
-    if (!others) return inspection;
-    const [all, handoff] = await Promise.all([others, registry.store().then((store) => readHandoff(store, call.run))]);
-    const pending = all.filter(maySee);
-    const said = handoff && maySee({ plugin: handoff.desk }) ? handoff.messages : [];
-    return {
-      ...inspection,
-      ...(pending.length > 0 && { pending: structuredClone(pending) }),
-      ...(said.length > 0 && { withStaff: said.map(({ role, content, at }) => ({ role, content, at })) }),
-    };
+  inspect(): Promise<Inspection> {
+    return inspect(this.#call, this.#version, this.#deps.registry);
   }
 
   async decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T> {
