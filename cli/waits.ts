@@ -33,6 +33,11 @@ export function waitNote(wait: Wait): string {
 
 function subjectOf(wait: Wait): string {
   if (wait.kind === "timer") return `until ${new Date(wait.dueAt).toISOString()}`;
+  if (wait.erasedAt) {
+    const failure = wait.kind === "approval" && wait.decision?.approved && !wait.succeeded && "had not succeeded";
+    const notes = ["deleted", failure, wait.idempotencyKey && `key ${oneLine(wait.idempotencyKey, 1000)}`];
+    return `${wait.plugin} (${notes.filter(Boolean).join("; ")})`;
+  }
   return wait.kind === "question" ? oneLine(wait.text, 60) : `${wait.plugin} ${oneLine(wait.input, 60)}`;
 }
 

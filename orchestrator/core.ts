@@ -218,8 +218,7 @@ function assembleRuns(
     remote,
   });
   const forForgetting = { config, store, supervisor, events, cancel: (id: string) => archive.cancel(id) };
-  const forgetAll = (subject: Subject, isExact?: boolean) => forget(forForgetting, subject, isExact);
-  const conversations = new Conversations({ config, store, mask, index, forget: forgetAll, isClosed });
+  const conversations = new Conversations({ ...forForgetting, recorder, mask, index, isClosed });
   return {
     waker,
     ticker,
@@ -234,6 +233,6 @@ function assembleRuns(
     recorder,
     runs,
     archive,
-    forget: forgetAll,
+    forget: (subject: Subject) => forget(forForgetting, subject),
   };
 }

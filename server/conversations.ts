@@ -101,6 +101,8 @@ export function conversationEndpoints(gateway: Gateway): Endpoint[] {
         const id = conversationOf(exchange);
         if (id.user !== caller.user) requireRole(caller, "operator");
         await readConversation(gateway, caller, id);
+        // A refusal must come before the gateway cancels the requests that it is serving.
+        await conversations.stop(id);
         await gateway.deleteConversation(id);
         return id;
       },

@@ -156,6 +156,9 @@ export const Wait = named(
     to: z.enum(["user", "staff"]).optional(),
     schema: Fields.optional(),
     decision: Decision.optional(),
+    erasedAt: Time.optional().describe("When its conversation was deleted, and with it the run and all text"),
+    idempotencyKey: z.string().optional().describe("Once it is erased: the key of its call"),
+    succeeded: z.boolean().optional().describe("Once an approval is erased: whether its call had succeeded"),
   }),
 );
 export type Wait = z.infer<typeof Wait>;

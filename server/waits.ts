@@ -18,6 +18,7 @@ const WaitFilter = z.strictObject({
   agent: z.string().optional(),
   user: z.string().optional(),
   conversation: z.string().optional(),
+  runId: z.string().optional(),
 });
 
 const Waits = schemas.named(

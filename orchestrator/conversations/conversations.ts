@@ -6,13 +6,14 @@ import { copyJson } from "../../protocol/json.js";
 import type { Store } from "../../protocol/plugin/store.js";
 import { backoff } from "../../protocol/util/backoff.js";
 import { digest } from "../dispatch/journal/keys.js";
-import type { ActiveConfig } from "../lifecycle/active-config.js";
+import { deleteConversation, type ForgetDeps } from "../runs/forget.js";
 import { LISTED_RUNS, MESSAGES, readListing, shorterListing } from "../runs/listings.js";
 import type { Mask } from "../runs/mask.js";
-import { asRun, type RunRecord, type Subject } from "../runs/records.js";
+import { asRun, type RunRecord } from "../runs/records.js";
 import type { RunIndex } from "../runs/run-index.js";
 import { type ConversationId, type ConversationMessage, messagesOf, type NewMessage } from "./messages.js";
 import { isIn, TranscriptReader } from "./reader.js";
+import { type StopDeps, stopConversation } from "./stop.js";
 
 /** Milliseconds between a follower's reads of the store. The pause grows while nothing is said. */
 const POLL = { first: 50, longest: 1000 };
@@ -36,12 +37,9 @@ export interface FollowOptions {
   signal?: AbortSignal;
 }
 
-export interface ConversationsDeps {
-  config: ActiveConfig;
-  store(): Promise<Store>;
+export interface ConversationsDeps extends StopDeps, ForgetDeps {
   mask: Mask;
   index: Pick<RunIndex, "candidates">;
-  forget(subject: Subject, isExact: boolean): Promise<void>;
   isClosed(): boolean;
 }
 
@@ -114,9 +112,15 @@ export class Conversations {
     }
   }
 
-  /** Stops its runs, and deletes them with its messages and memories. */
+  /** Cancels its recorded runs. Throws a retryable CONFLICT while one is carrying out what staff have approved. */
+  async stop(id: ConversationId): Promise<void> {
+    await stopConversation(this.#deps, checked(id));
+  }
+
+  /** Does `stop`, and deletes its runs, messages and memories. What staff decided stays in `app.runs.decisions`. */
   async delete(id: ConversationId): Promise<void> {
-    return this.#deps.forget(checked(id), true);
+    await this.stop(id);
+    await deleteConversation(this.#deps, checked(id));
   }
 }
 

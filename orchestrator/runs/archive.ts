@@ -27,6 +27,7 @@ import type { DayTotals } from "./totals.js";
 import { buildTrace, type TraceNode } from "./trace.js";
 import type { Continuations } from "./waits/continuations.js";
 import type { AnswerOptions, ApproveOptions, Decisions } from "./waits/decisions.js";
+import { forgetDecisions } from "./waits/erased.js";
 import { type Ledger, runOf, type StoredWait, shown } from "./waits/ledger.js";
 import type { ListWaitsOptions, WaitLists, WaitPage } from "./waits/lists.js";
 import { adopt } from "./waits/migration.js";
@@ -214,7 +215,10 @@ export class Archive {
     return wasHere || this.#cancel(id);
   }
 
+  /** Deletes a run, or the decisions that were kept of it when its conversation was deleted. */
   async delete(id: string): Promise<void> {
+    const hadDecisions = await forgetDecisions(await this.#deps.store(), { runId: id });
+    if (hadDecisions && !(await this.#deps.recorder.find(id))) return;
     const record = await this.get(id);
     if (record.status === "running") throw new ConclaveError("CONFLICT", `run ${id} is running; cancel it first`);
     await forgetEvaluations(this.#deps.config.plan.source.dir, ({ run }) => run === id);

@@ -12,6 +12,7 @@ import { openingRun } from "./opening.js";
 import { asRun, BATCHES, forEachIn, indexesOf, RUNS, type RunRecord, type Subject } from "./records.js";
 import { deleteRun } from "./retention.js";
 import type { Supervisor } from "./supervisor.js";
+import { forgetDecisions, keepDecisions } from "./waits/erased.js";
 
 export type { Subject };
 
@@ -24,16 +25,33 @@ export interface ForgetDeps {
   events: Pick<Events, "emitAndWait">;
 }
 
-/**
- * Stops the subject's runs, deletes its records and memories, and tells the plugins to do the same.
- * A conversation with no user stands for every user's, unless `isExact`.
- */
-export async function forget(deps: ForgetDeps, { user, conversation }: Subject, isExact = false): Promise<void> {
+/** How much a deletion takes: which records, and whether the staff's decisions outlive their runs. */
+type Scope = { belongs(to: Subject): boolean; keepsDecisions: boolean };
+
+/** Deletes all that is stored about the subject. A conversation with no user stands for every user's. */
+export async function forget(deps: ForgetDeps, { user, conversation }: Subject): Promise<void> {
   if (user === "" || conversation === "" || (user ?? conversation) === undefined) {
     throw new ConclaveError("INVALID_INPUT", "name a user or a conversation to forget");
   }
   const belongs = (to: Subject) =>
-    to.user === (isExact ? user : (user ?? to.user)) && to.conversation === (conversation ?? to.conversation);
+    to.user === (user ?? to.user) && to.conversation === (conversation ?? to.conversation);
+  const store = await erase(deps, { user, conversation }, { belongs, keepsDecisions: false });
+  await forgetMemories(store, { user, conversation });
+  await forgetDecisions(store, { user, conversation });
+  await tellPlugins(deps, { user, conversation });
+}
+
+/** Deletes exactly this conversation. Its customer can ask for this, so the record of what staff decided stays. */
+export async function deleteConversation(deps: ForgetDeps, { user, conversation }: Subject): Promise<void> {
+  const belongs = (to: Subject) => to.user === user && to.conversation === conversation;
+  const store = await erase(deps, { user, conversation }, { belongs, keepsDecisions: true });
+  await forgetMemories(store, { user: user ?? "", conversation });
+  await tellPlugins(deps, { user, conversation });
+}
+
+/** Stops the subject's runs, and deletes them with every record that holds a copy of their words. */
+async function erase(deps: ForgetDeps, { user, conversation }: Subject, scope: Scope): Promise<Store> {
+  const { belongs } = scope;
   await deps.supervisor.cancel(belongs);
   const store = await deps.store();
   const opening = await openingRun(store, conversation);
@@ -42,9 +60,10 @@ export async function forget(deps: ForgetDeps, { user, conversation }: Subject, 
     if (opening.user !== undefined) await noteSpeaker(store, opening.user, conversation as string);
     await stop(deps, opening);
     await forgetEvaluations(deps.config.plan.source.dir, ({ run }) => run === opening.id);
+    if (scope.keepsDecisions) await keepDecisions(store, { ...opening, conversation });
     await forgetRun(store, opening);
   }
-  const runs = await forgetRuns(deps, { user, conversation }, belongs);
+  const runs = await forgetRuns(deps, { user, conversation }, scope);
   await forgetEvaluations(deps.config.plan.source.dir, (row) => runs.has(row.run) || belongs(row));
   await forgetMessages(store, { user, conversation }, belongs);
   await forEachIn(store, BATCHES, ({ key, value }) => belongs(value as Subject) && store.delete(BATCHES, key));
@@ -54,10 +73,13 @@ export async function forget(deps: ForgetDeps, { user, conversation }: Subject, 
     HANDOFF_QUEUE,
     ({ key, value }) => belongs(value as Subject) && store.delete(HANDOFF_QUEUE, key),
   );
-  await forgetMemories(store, { user: isExact ? (user ?? "") : user, conversation });
+  return store;
+}
+
+async function tellPlugins(deps: ForgetDeps, subject: Subject): Promise<void> {
   const [failed] = await deps.events.emitAndWait({
     event: "data.forgotten",
-    payload: { user, conversation } as Json,
+    payload: subject as Json,
     from: "",
   });
   if (failed?.error)
@@ -79,7 +101,7 @@ async function stop(deps: ForgetDeps, { id, status }: RunRecord): Promise<void> 
 }
 
 /** Gives the ids of the runs that it has deleted. */
-async function forgetRuns(deps: ForgetDeps, subject: Subject, belongs: (record: Subject) => boolean) {
+async function forgetRuns(deps: ForgetDeps, subject: Subject, { belongs, keepsDecisions }: Scope) {
   const deleted = new Set<string | undefined>();
   const store = await deps.store();
   const [index] = indexesOf(subject) as [Space];
@@ -89,6 +111,7 @@ async function forgetRuns(deps: ForgetDeps, subject: Subject, belongs: (record: 
     const record = stored && asRun(stored);
     if (record && belongs(record)) {
       await stop(deps, record);
+      if (keepsDecisions) await keepDecisions(store, record);
       await deleteRun(store, record);
       deleted.add(id);
     } else if (!record || record[listedBy] !== subject[listedBy]) {

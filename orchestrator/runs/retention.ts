@@ -7,6 +7,7 @@ import { expireMessages } from "./listings.js";
 import { asRun, BATCHES, indexesOf, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
 import type { Tasks } from "./tasks.js";
 import { sweepPieces } from "./values/sweep.js";
+import { expireDecisions } from "./waits/erased.js";
 import { Ledger } from "./waits/ledger.js";
 
 const SWEEP_EVERY = 3_600_000;
@@ -73,6 +74,7 @@ export class Retention {
     await flush();
     await pruneIndex(store, swept);
     await expireMessages(store, cutoff);
+    await expireDecisions(store, cutoff);
     for await (const { key, value } of scan(store, BATCHES, { limit: PAGE })) {
       if ((value as { startedAt: number }).startedAt > cutoff) break;
       await store.delete(BATCHES, key);

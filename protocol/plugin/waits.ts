@@ -65,6 +65,10 @@ type Common = {
   dueAt?: number;
   /** Absent while it is pending. */
   decision?: Decision;
+  /** When its conversation was deleted. Its `input` is then null and its `text` empty, and its run is gone. */
+  erasedAt?: number;
+  /** Once it is erased: the `ctx.idempotencyKey` of its call. */
+  idempotencyKey?: string;
 };
 
 export type Approval = Common & {
@@ -75,6 +79,8 @@ export type Approval = Common & {
   schema?: JsonObject;
   /** When the approved call was made. */
   usedAt?: number;
+  /** Once it is erased: whether the call had succeeded. */
+  succeeded?: boolean;
 };
 
 export type Question = Common & { kind: "question"; text: string; schema?: JsonObject; to: "user" | "staff" };

@@ -1,6 +1,7 @@
 import { ConclaveError } from "../../../protocol/errors.js";
 import { conversationSpace, type Space, type Store } from "../../../protocol/plugin/store.js";
 import type { Decision, Wait } from "../../../protocol/plugin/waits.js";
+import { digest } from "../../dispatch/journal/keys.js";
 import { readAll, type Subject, waitsOf } from "../records.js";
 import { Agenda } from "./agenda.js";
 
@@ -11,7 +12,12 @@ export type StoredWait = Wait & { call?: { key: string; path: string[] }; thread
 export type Thread = Subject & { thread?: string };
 
 /** What the lists across runs hold of a wait: enough to filter, order and count. The wait itself has the last word. */
-export type Listing = Pick<Wait, "kind" | "agent" | "user" | "conversation"> & { to?: string; at: number };
+export type Listing = Pick<Wait, "kind" | "agent" | "user" | "conversation"> & {
+  to?: string;
+  at: number;
+  /** All that is left of a decided wait whose conversation has been deleted. */
+  erased?: Wait;
+};
 
 export const PENDING: Space = ["waits", "pending"];
 /** Timers are kept apart, so that an inbox does not read past them. */
@@ -21,6 +27,13 @@ export const pendingIn = ({ user, conversation, thread = "" }: Thread): Space =>
   conversationSpace({ user, conversation }, "#waits", thread);
 
 export const runOf = (waitId: string): string => waitId.slice(0, waitId.lastIndexOf(":"));
+
+/** How an erased wait's listing names its conversation. A client chooses that id, and may put a customer's words in it. */
+export const erasedName = (conversation: string | undefined): string | undefined =>
+  conversation && digest(conversation);
+
+export const isForStaff = (wait: Wait): boolean =>
+  wait.kind === "approval" || (wait.kind === "question" && wait.to === "staff");
 
 export function shown<T extends StoredWait>({ call: _call, thread: _thread, ...wait }: T): T {
   return wait as T;

@@ -5,6 +5,7 @@ import type { Pending, Wait } from "../../../protocol/plugin/waits.js";
 import { asRun, isOpen, RUNS, scan } from "../records.js";
 import {
   DECIDED,
+  erasedName,
   type Ledger,
   type Listing,
   PENDING,
@@ -26,6 +27,7 @@ export interface ListWaitsOptions {
   agents?: string[];
   user?: string;
   conversation?: string;
+  runId?: string;
   /** 50 by default. */
   limit?: number;
   /** The `next` of the previous page. */
@@ -39,7 +41,7 @@ export type WaitPage = { waits: Wait[]; total: number; next?: string };
 /** Of the waits of one conversation, the latest so many are looked at. */
 const MAX_IN_CONVERSATION = 20;
 
-type Place = { at: number; id: string };
+type Place = { at: number; id: string; erased?: Wait };
 
 /** Finds waits across runs. */
 export class WaitLists {
@@ -100,16 +102,18 @@ export class WaitLists {
       (a.at - b.at || (a.id < b.id ? -1 : Number(a.id > b.id))) * (newestFirst ? -1 : 1);
     const after = options.after === undefined ? undefined : placeOf(options.after);
     const store = await this.openStore();
+    const ifErased = { ...options, conversation: erasedName(options.conversation) };
     const ahead: Place[] = [];
     let total = 0;
     for await (const { key: id, value } of scan(store, space, { limit: 2000 })) {
-      if (!passes(value as Listing, options)) continue;
-      const place = { at: (value as Listing).at, id };
+      const listing = value as Listing;
+      if (!passes(id, listing, listing.erased ? ifErased : options)) continue;
+      const place = { at: listing.at, id, erased: listing.erased };
       total++;
       if (!after || order(place, after) > 0) ahead.push(place);
     }
     const places = ahead.sort(order).slice(0, limit);
-    const found = await Promise.all(places.map(({ id }) => this.confirm(store, space, id)));
+    const found = await Promise.all(places.map(({ id, erased }) => erased ?? this.confirm(store, space, id)));
     const waits = found.flatMap((wait) => (wait ? shown(wait) : []));
     const last = ahead.length > limit ? places.at(-1) : undefined;
     return { waits, total: total - places.length + waits.length, next: last && `${last.at}:${last.id}` };
@@ -130,12 +134,17 @@ export class WaitLists {
   }
 }
 
-function passes(listing: Listing, { kind, to, agents, user, conversation }: ListWaitsOptions): boolean {
+function passes(
+  id: string,
+  listing: Listing,
+  { kind, to, agents, user, conversation, runId }: ListWaitsOptions,
+): boolean {
   return (
     listing.kind === (kind ?? listing.kind) &&
     (to === undefined || to === (listing.to ?? "staff")) &&
     listing.user === (user ?? listing.user) &&
     listing.conversation === (conversation ?? listing.conversation) &&
+    (runId === undefined || runId === runOf(id)) &&
     (agents?.includes(listing.agent) ?? true)
   );
 }

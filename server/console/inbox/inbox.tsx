@@ -6,7 +6,7 @@ import { Item, List, Loaded, Page, Split } from "../ui/layout.js";
 import { Badge } from "../ui/parts.js";
 import { HandoffPane } from "./handoff.js";
 import { titleOf } from "./wait-card.js";
-import { WaitPane } from "./wait-pane.js";
+import { ErasedPane, WaitPane } from "./wait-pane.js";
 
 const PAGE = 25;
 
@@ -19,7 +19,7 @@ export function useInboxCounts(): { waits?: number; handoffs?: number } {
 
 /** The list only opens things. What is open is named by the address, so no change in the list can replace it. */
 export function Inbox({ query }: { query: Query }) {
-  const { tab, after, run, wait, conversation, user } = query;
+  const { tab, after, run, wait, erased, conversation, user } = query;
   const { waits, handoffs } = useInboxCounts();
   const tabs = [
     { name: undefined, label: "To decide", total: waits },
@@ -43,6 +43,8 @@ export function Inbox({ query }: { query: Query }) {
       >
         {conversation ? (
           <HandoffPane key={JSON.stringify([conversation, user])} conversation={conversation} user={user} />
+        ) : run && wait && erased ? (
+          <ErasedPane key={`${wait} ${erased}`} runId={run} id={wait} erasedAt={Number(erased)} />
         ) : (
           run && wait && <WaitPane key={wait} runId={run} id={wait} />
         )}
@@ -51,7 +53,7 @@ export function Inbox({ query }: { query: Query }) {
   );
 }
 
-function Waits({ query: { tab, after, wait: open } }: { query: Query }) {
+function Waits({ query: { tab, after, wait: open, erased } }: { query: Query }) {
   const isPast = tab === "decided";
   const page = { to: "staff", limit: PAGE, after, order: isPast ? "newest" : "oldest" };
   return (
@@ -60,13 +62,13 @@ function Waits({ query: { tab, after, wait: open } }: { query: Query }) {
         <List empty={isPast ? "Nothing has been decided yet." : "Nothing is waiting for a decision."} next={next}>
           {waits.map((wait) => (
             <Item
-              key={wait.id}
-              href={link("inbox", { tab, after, run: wait.runId, wait: wait.id })}
+              key={`${wait.id} ${wait.erasedAt}`}
+              href={link("inbox", { tab, after, run: wait.runId, wait: wait.id, erased: wait.erasedAt?.toString() })}
               title={joined(wait.user, titleOf(wait))}
-              text={brief(wait.text ?? wait.decision?.input ?? wait.input)}
+              text={wait.erasedAt ? "Conversation deleted" : brief(wait.text ?? wait.decision?.input ?? wait.input)}
               time={ago(wait.decision?.at ?? wait.createdAt)}
               note={wait.decision && <Badge state={wait.decision.outcome} />}
-              isOpen={wait.id === open}
+              isOpen={wait.id === open && wait.erasedAt?.toString() === erased}
             />
           ))}
         </List>

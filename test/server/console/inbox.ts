@@ -27,6 +27,17 @@ export function inboxTests(): void {
     expect(await button("Approve").count()).toBe(0);
   });
 
+  test("a decision is still shown after its conversation has been deleted", async () => {
+    const { app, url } = await served(guarded(echo));
+    await app.run("my lamp", { runId: "r", user: "ada", conversation: "c" });
+    await app.runs.approve("r", { by: "sam" });
+    await app.conversations.delete({ user: "ada", conversation: "c" });
+    const { link, shows, isAccessible } = await open(`${url}/#/inbox?tab=decided`);
+    await link(/Conversation deleted/).click();
+    await shows(CARD, /approved.*sam.*Succeeded.*r:run\//s);
+    await isAccessible();
+  });
+
   test("a run's next approval does not take the place of the one just decided", async () => {
     const second = vi.fn(echo);
     const { app, url } = await served(stages({ use: echo, approval: true }, { use: second, approval: true }));
