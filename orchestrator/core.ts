@@ -152,7 +152,7 @@ function assembleRuns(
   const retention = new Retention({ config, store, tasks, log, isClosed });
   const ledger = new Ledger(store);
   const lists = new WaitLists(store, ledger);
-  const announcer = new Announcer({ events: separate ? undefined : events, store, ledger, owners, tasks, log });
+  const announcer = new Announcer({ events: separate ? undefined : events, store, ledger, mask, owners, tasks, log });
   const forRecordings = {
     lists,
     ledger,

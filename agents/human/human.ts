@@ -1,5 +1,4 @@
 import { z } from "zod";
-import type { Context } from "../../protocol/plugin/context.js";
 import {
   conversationOfRun,
   HANDED_OVER,
@@ -9,7 +8,6 @@ import {
   updateHandoff,
   withMessage,
 } from "../../protocol/plugin/handoffs.js";
-import type { HostContext } from "../../protocol/plugin/instance.js";
 import { contentOf } from "../../protocol/plugin/parts.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import type { Store } from "../../protocol/plugin/store.js";
@@ -50,15 +48,18 @@ export default definePlugin({
         ...{ from: caller || undefined, reason: isTool ? content : undefined, messages: earlier?.messages ?? [] },
       };
     };
+    let announced: string | undefined;
     const change = async (earlier: HandoffRecord | undefined) => {
       // A resumed run must not undo a release that came after its first attempt.
       const isKnown = earlier?.runId === runId || earlier?.messages.some(({ id }) => id === runId);
       const current = earlier && (earlier.isOpen || isKnown) ? earlier : await open(earlier);
+      const event = current.runId === runId ? "handoff.opened" : "handoff.message";
+      // The event is stored before the record is, so that a kill never leaves a handoff that nobody hears of.
+      if (current.isOpen && event !== announced) await ctx.announce(event, { desk, runId });
+      announced = event;
       return isTool ? current : withMessage(current, runId, { role: "user", content, at });
     };
-    const update = () => updateHandoff(store, { user, conversation }, change);
-    // A built-in runs inline, so it has the host's own context.
-    const record = await (isRehearsal ? update() : (ctx as Context as HostContext).announceHandoff(update));
+    const record = await updateHandoff(store, { user, conversation }, change);
 
     const isNew = record.runId === runId;
     if (caller) await ctx.state.set(HANDED_OVER, true);

@@ -22,6 +22,7 @@ export function transportHostOf(parts: Pick<ClusterParts, "registry" | "newRecor
     },
     progress: (call) => findJournal(call.run)?.progress(call),
     noteProgress: (call, progress, hasFailed) => journalOf(call.run).noteProgress(call, progress, hasFailed),
+    noteReport: (call, outcomes) => journalOf(call.run).noteReport(call, outcomes),
     isRecorded: (call) => (findJournal(call.run)?.mode ?? "memory") !== "memory",
     isClosing: parts.isClosed,
   };

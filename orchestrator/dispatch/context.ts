@@ -2,21 +2,17 @@ import { STORE } from "../../config/plan.js";
 import type { Call } from "../../protocol/call/call.js";
 import { signalOf } from "../../protocol/call/cancellation.js";
 import { writeChunk } from "../../protocol/call/chunks.js";
-import { mayBeRetried, outerOf } from "../../protocol/call/lineage.js";
+import { outerOf } from "../../protocol/call/lineage.js";
 import { replyOf } from "../../protocol/call/replies.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson, type Json, type JsonObject } from "../../protocol/json.js";
 import {
   checkChunk,
   checkDecision,
-  checkEmit,
   checkFunction,
   checkName,
   checkOptions,
-  checkService,
   checkSpend,
-  checkSubscription,
-  checkTimer,
   mergeDetails,
   refusedReply,
 } from "../../protocol/plugin/arguments.js";
@@ -39,23 +35,24 @@ import type {
   Spend,
   Utterance,
 } from "../../protocol/plugin/context.js";
-import { TOOLS_CHANGED } from "../../protocol/plugin/events.js";
-import { type HandoffRecord, handoffEvent } from "../../protocol/plugin/handoffs.js";
 import type { HostContext } from "../../protocol/plugin/instance.js";
 import { logOf } from "../../protocol/plugin/log.js";
 import { serviceClient } from "../../protocol/plugin/service.js";
 import { WaitRequests } from "../../protocol/plugin/wait-requests.js";
 import type { Period, QuestionOptions, SleepOptions, WaitRequest } from "../../protocol/plugin/waits.js";
-import { type Awaitable, andThen, isThenable } from "../../protocol/util/awaitable.js";
+import { type Awaitable, isThenable } from "../../protocol/util/awaitable.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
 import { type Mask, maskReply } from "../runs/mask.js";
+import { noteDecision } from "./decisions.js";
 import type { Describer } from "./describer.js";
+import { announce, emissionOf } from "./emissions.js";
 import type { Emission, Events } from "./events.js";
-import { eventDenial, mayCall, requireCall, requireProvide } from "./grants.js";
+import { requireCall } from "./grants.js";
 import { inspect } from "./inspection.js";
 import { findJournal, journalOf } from "./journal/journal.js";
+import { guard, provide, repeat, subscribe } from "./registering.js";
 import type { CallKind, Requests } from "./requests.js";
 import { runState } from "./run-state.js";
 
@@ -64,10 +61,13 @@ export interface ContextDeps {
   registry: Pick<Registry, "providerOf" | "coordinatorOf" | "pluginOf" | "store">;
   requests: Requests;
   describer: Describer;
-  events: Pick<Events, "emit" | "emitAndWait">;
+  events: Pick<Events, "emit" | "emitAndWait" | "audienceOf">;
 }
 
-/** The `ctx` of a plugin in this process. An isolated plugin's `ctx` forwards every operation to one of these. */
+/**
+ * The `ctx` of a plugin in this process. It ties each operation to its plugin and its call, and leaves the work to the
+ * files beside it. An isolated plugin's `ctx` forwards every operation to one of these.
+ */
 export class PluginContext implements HostContext {
   // These are private by the language and not only by type, so that logging a ctx shows nothing of the orchestrator.
   readonly #deps: ContextDeps;
@@ -169,14 +169,7 @@ export class PluginContext implements HostContext {
   }
 
   noteDecision(name: string, value: unknown): Awaitable<Json> {
-    const copy = this.#copy(value, "INVALID_OUTPUT");
-    const call = this.#call;
-    const journal = call && (mayBeRetried(call) ? journalOf(call.run) : findJournal(call.run));
-    if (!journal) return copy;
-    return andThen(this.#mask()?.(copy) ?? copy, (masked) => {
-      journal.noteDecision(call as Call, name, this.#copy(masked, "INVALID_OUTPUT"));
-      return masked;
-    });
+    return noteDecision(this.#call, this.#version, name, value, this.#deps.config.limits.payload, this.#mask());
   }
 
   question<T = Json>(question: QuestionOptions<T>): Promise<T> {
@@ -192,12 +185,13 @@ export class PluginContext implements HostContext {
     if (!call) throw new ConclaveError("PERMISSION_DENIED", `"${this.name}" cannot wait outside a run`);
     if (call.settled)
       throw call.error ?? new ConclaveError("CANCELLED", `"${this.name}" waited after its call had ended`);
-    return structuredClone(await journalOf(call.run).wait(call, this.#copy(request, "INVALID_INPUT") as WaitRequest));
+    const copy = copyJson(request, "INVALID_INPUT", this.#deps.config.limits.payload) as WaitRequest;
+    return structuredClone(await journalOf(call.run).wait(call, copy));
   }
 
   onAbort(listener: (reason: ConclaveError) => void): void {
     checkFunction(listener, "an abort listener");
-    const guarded = (reason: ConclaveError) => this.#guard("an abort listener", () => listener(reason));
+    const guarded = (reason: ConclaveError) => guard(this, "an abort listener", () => listener(reason));
     if (this.#call) this.#call.onAbort(guarded);
     else this.#version.registrations.own(() => guarded(new ConclaveError("CANCELLED", `"${this.name}" was disposed`)));
   }
@@ -240,7 +234,7 @@ export class PluginContext implements HostContext {
       const { details: take = (all) => this.setDetails(all) } = options;
       const isSent = this.#deps.requests.next(this.#version, this.#call, input, options, (call) => {
         const { details } = call;
-        if (details) this.#guard("a details callback", () => take(details));
+        if (details) guard(this, "a details callback", () => take(details));
         deliver(call);
       });
       if (!isSent) throw new ConclaveError("NOT_FOUND", `"${this.name}" was not called as middleware, so has no next`);
@@ -273,14 +267,9 @@ export class PluginContext implements HostContext {
     return this.#deps.events.emit(this.#emission(event, payload));
   }
 
-  async announceHandoff(store: () => Promise<HandoffRecord>): Promise<HandoffRecord> {
-    const run = this.#call?.run;
-    const recorded = run && findJournal(run)?.announceHandoff(run, this.name, store);
-    if (recorded) return recorded;
-    const record = await store();
-    const news = handoffEvent(record, this.name, this.runId);
-    if (news) this.emit(news.event, news.payload);
-    return record;
+  announce(event: string, payload?: unknown): Promise<void> {
+    const store = async () => announce(this.#deps.events, this.#emission(event, payload));
+    return forgettable(store());
   }
 
   emitAndWait(event: string, payload?: unknown): Promise<void> {
@@ -289,29 +278,11 @@ export class PluginContext implements HostContext {
   }
 
   on(event: string, handler: EventHandler, options?: { priority?: number }): Dispose {
-    const priority = checkSubscription(event, handler, options) ?? this.#version.entry.priority;
-    const { entry, registrations } = this.#version;
-    if (entry.isUnlisted) {
-      this.log.warn(`it will not hear "${event}" until the config names it, as in plugins: { "${this.name}": {} }`);
-      return () => {};
-    }
-    const denial = eventDenial(entry, event);
-    if (denial) {
-      this.log.warn({ code: denial.code }, denial.message);
-      // This subscription stays, though nothing reaches it, so that `forget` fails and does not pass over the plugin.
-      if (event !== "data.forgotten") return () => {};
-    }
-    return registrations.subscribe(event, { handler: denial ? () => Promise.reject(denial) : handler, priority });
+    return subscribe(this.#version, this.log, event, handler, options);
   }
 
   provide(name: string, service: Service): Dispose {
-    checkService(name, service);
-    requireProvide(this.#version, name);
-    const provider = this.#deps.registry.providerOf(name);
-    if (provider !== undefined && provider !== this.name) {
-      throw new ConclaveError("CONFLICT", `the service name "${name}" belongs to "${provider}"`);
-    }
-    return this.#version.registrations.provide(name, service);
+    return provide(this.#version, this.#deps.registry, name, service);
   }
 
   service<T>(name: string): ServiceClient<T> {
@@ -326,9 +297,7 @@ export class PluginContext implements HostContext {
   }
 
   every(ms: number, task: () => unknown): Dispose {
-    checkTimer(ms, task);
-    const timer = setInterval(() => this.#guard("a timer", task), ms);
-    return this.#version.registrations.own(() => clearInterval(timer));
+    return repeat(this.#version, this.log, ms, task);
   }
 
   spawn(options: SpawnOptions): Promise<Program> {
@@ -361,28 +330,8 @@ export class PluginContext implements HostContext {
     return this.#call && this.#deps.config.plan.middleware.length ? findJournal(this.#call.run)?.mask : undefined;
   }
 
-  #copy(value: unknown, code: "INVALID_INPUT" | "INVALID_OUTPUT"): Json {
-    return copyJson(value, code, this.#deps.config.limits.payload);
-  }
-
   #emission(event: string, payload: unknown): Emission {
-    if (event === TOOLS_CHANGED) this.#version.withTools = undefined;
-    return {
-      event: checkEmit(event),
-      payload: this.#copy(payload, "INVALID_INPUT"),
-      from: this.name,
-      run: this.#call?.run,
-      parent: this.#call,
-      mayReach: (plugin) => mayCall(this.#version, plugin, this.runId),
-    };
-  }
-
-  async #guard(what: string, task: () => unknown): Promise<void> {
-    try {
-      await task();
-    } catch (error) {
-      this.log.error({ err: error }, `${what} failed`);
-    }
+    return emissionOf(this.#call, this.#version, event, payload, this.#deps.config.limits.payload);
   }
 }
 

@@ -54,6 +54,12 @@ export class Events {
     return this.subscribers(event) !== undefined;
   }
 
+  /** The subscribers that an emission may reach. */
+  audienceOf({ event, mayReach }: Emission): string[] {
+    const names = new Set(this.subscribers(event)?.map(({ plugin }) => plugin));
+    return [...names].filter((plugin) => mayReach?.(plugin) ?? true);
+  }
+
   /** Sends one of the core's own events. The payload is made only if somebody listens. */
   announce(event: string, payload: () => object, run?: Run): void {
     if (!this.has(event) || run?.isReplay) return;

@@ -1,5 +1,6 @@
 import type { JsonObject } from "../json.js";
 import type { Spend, Usage } from "../plugin/context.js";
+import type { Outcome } from "../wire/step.js";
 
 /** Scratch space, by plugin and key. */
 export type State = Record<string, JsonObject>;
@@ -18,6 +19,8 @@ export interface Run {
   readonly isStaging?: boolean;
   /** The version of the plugin that started the run, outside any call. */
   readonly startedBy?: object;
+  /** On a worker whose sender may send the call again: tells it of finished calls, and resolves when it has them. */
+  readonly report?: (outcomes: Outcome[]) => Promise<void>;
   state?: State;
   /** Kept by the journal, which alone knows its type. */
   journal?: object;

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { budgetLeft } from "../call/budget.js";
 import { Call, type CallRequest } from "../call/call.js";
 import { now } from "../call/clock.js";
-import { chainOf, runUsageOf, serialCallersOf } from "../call/lineage.js";
+import { chainOf, isInBackground, runUsageOf, serialCallersOf } from "../call/lineage.js";
 import { mergeState, type Run, type Upstream } from "../call/run.js";
 import { ConclaveError, type ErrorData } from "../errors.js";
 import type { Json } from "../json.js";
@@ -20,6 +20,7 @@ export function requestOf(
   sender: string,
   repeat = false,
   { journal, attempt, progress, inherited }: Handover = {},
+  isIdempotent = false,
 ): Request {
   const { run, clock } = call;
   const { operation, history, sink, detached } = call.request;
@@ -52,6 +53,8 @@ export function requestOf(
     journal: repeat && journal === "new" ? "resume" : journal,
     attempt,
     progress,
+    // Only a caller or a loss makes a call again. A notify must not wait for a sender that may have gone.
+    reports: ((isIdempotent || call.parent !== undefined) && !isInBackground(call)) || undefined,
     inherited,
     // A call that needs approval gets this far only once it has it.
     approved: call.approval || undefined,
@@ -65,7 +68,12 @@ export function requestOf(
 /** The first call of this process's part of a run. */
 export function callOf(
   request: Request,
-  { sink, onSpend, onWait }: Pick<Upstream, "onSpend" | "onWait"> & Pick<CallRequest, "sink">,
+  {
+    sink,
+    onSpend,
+    onWait,
+    report,
+  }: Pick<Upstream, "onSpend" | "onWait"> & Pick<CallRequest, "sink"> & Pick<Run, "report">,
   deliver: () => void,
 ): Call {
   const { runId: id = randomUUID(), conversation, user, state, journal, path = [], holding = [] } = request;
@@ -77,6 +85,7 @@ export function callOf(
     state: state && mergeState(undefined, state),
     isReplay: journal === "replay",
     isRehearsal: request.rehearsal,
+    report,
   };
   const { from, to, operation, traceparent, history, detached, budget, payload: input, runUsage: usage } = request;
   const startedAt = request.elapsed?.map((elapsed) => now() - elapsed) ?? [];

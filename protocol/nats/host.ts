@@ -14,6 +14,8 @@ export interface TransportHost {
   /** The worker's journal tells the sender's what was done below a call. */
   progress(call: Call): Outcome[] | undefined;
   noteProgress(call: Call, progress: Outcome[], hasFailed: boolean): void;
+  /** The same while the call is under way. The worker waits until this has resolved. */
+  noteReport(call: Call, outcomes: Outcome[]): Promise<void> | undefined;
   isRecorded(call: Call): boolean;
   isClosing(): boolean;
 }

@@ -2,11 +2,12 @@ import type { Call } from "../call/call.js";
 import { ConclaveError } from "../errors.js";
 import type { Chunk, Spend } from "../plugin/context.js";
 import type { Message, Request } from "../wire/message.js";
+import type { Outcome } from "../wire/step.js";
 import type { Packed } from "./bodies.js";
 import type { Bus } from "./bus.js";
 import { callOf, refusalOf, responseOf } from "./envelope.js";
 import type { TransportHost } from "./host.js";
-import { notice } from "./notices.js";
+import { notice, type PayloadOf } from "./notices.js";
 
 /** Answers that may be on their way before a writer must wait for its reader. */
 const WINDOW = 16;
@@ -26,6 +27,8 @@ export class Incoming {
   /** The notice that the call waits, until it is sent. */
   private waitNotice: NodeJS.Immediate | undefined;
   private writers: (() => void)[] | undefined;
+  /** The `progress` notices that the sender has yet to confirm, oldest first. */
+  private reports: { seq: number; wake(): void }[] | undefined;
 
   constructor(
     private readonly bus: Bus,
@@ -58,7 +61,8 @@ export class Incoming {
       );
     const onWait = (isWaiting: boolean) => request.ceiling !== undefined && this.reportWait(isWaiting);
     const sink = request.stream && request.sender ? (chunk: Chunk) => this.write(chunk) : undefined;
-    const call = callOf(request, { onSpend, onWait, sink }, () => {
+    const report = request.reports && request.sender ? (outcomes: Outcome[]) => this.report(outcomes) : undefined;
+    const call = callOf(request, { onSpend, onWait, sink, report }, () => {
       if (this.isOver) return;
       // To its sender a call that a shutdown has cut off is not cancelled but lost, and may go to another replica.
       this.isCutOffByShutdown =
@@ -95,6 +99,7 @@ export class Incoming {
   confirm(taken: number): void {
     const done = this.kept.splice(0, Math.max(0, taken - (this.sent - this.kept.length)));
     for (const packed of done) this.bus.bodies.release(packed);
+    while (this.reports?.[0] && this.reports[0].seq < taken) this.reports.shift()?.wake();
     if (this.writers && this.kept.length < WINDOW) for (const wake of this.writers.splice(0)) wake();
   }
 
@@ -121,6 +126,15 @@ export class Incoming {
     });
   }
 
+  private report(outcomes: Outcome[]): Promise<void> {
+    if (this.isOver) return Promise.resolve();
+    return new Promise((wake) => {
+      this.reports ??= [];
+      this.reports.push({ seq: this.sent, wake });
+      this.notify("progress", outcomes);
+    });
+  }
+
   /** A wait that ends within this turn of the loop is not worth two notices. */
   private reportWait(isWaiting: boolean): void {
     if (isWaiting) {
@@ -134,7 +148,7 @@ export class Incoming {
     } else this.notify("waiting", false);
   }
 
-  private notify(topic: "chunk" | "usage" | "waiting", payload: Chunk | Spend | boolean): void {
+  private notify<T extends "chunk" | "progress" | "usage" | "waiting">(topic: T, payload: PayloadOf<T>): void {
     if (this.isOver || !this.request.sender) return;
     this.answer(notice(this.bus.id, topic, payload, { replyTo: this.request.id, seq: this.sent }));
   }
@@ -143,6 +157,7 @@ export class Incoming {
     if (this.isOver) return;
     this.isOver = true;
     if (last) this.answer(last);
+    if (this.reports) for (const { wake } of this.reports.splice(0)) wake();
     this.onOver(this);
   }
 

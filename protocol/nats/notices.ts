@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Chunk, Description } from "../plugin/context.js";
-import { NodeId, type Notify, PROTOCOL_VERSION } from "../wire/message.js";
+import { NodeId, type Notify, outcomes, PROTOCOL_VERSION } from "../wire/message.js";
 import { Coordinator, ErrorData, Spend } from "../wire/values.js";
 
 /** Milliseconds between pulses, and between a caller's checks. Waits are counted in ticks, so a stall ages nothing. */
@@ -51,6 +51,7 @@ export const NOTICES = {
   chunk: z.looseObject({ type: z.string() }) as z.ZodType as z.ZodType<Chunk>,
   usage: Spend,
   waiting: z.boolean(),
+  progress: outcomes,
   redirect: z.object({ node: NodeId.optional() }),
   cancel: ErrorData,
   ack: count,

@@ -10,7 +10,11 @@ import type { TransportHost } from "./host.js";
 import type { Notice } from "./notices.js";
 import { keyOf, type RequestKey } from "./request-ids.js";
 
-export type Answer = Response | Notice<"chunk" | "usage" | "waiting">;
+export type Answer = Response | Notice<"chunk" | "progress" | "usage" | "waiting">;
+type Acknowledged = Notice<"chunk" | "progress">;
+
+const needsAck = (answer: Answer): answer is Acknowledged =>
+  answer.kind === "notify" && (answer.topic === "chunk" || answer.topic === "progress");
 
 /** One attempt to have a call answered elsewhere. It passes on what comes back, once each and in order. */
 export class Outgoing {
@@ -86,13 +90,14 @@ export class Outgoing {
     this.hasStreamed ||= isChunk;
     this.hasBodies ||= answer.body !== undefined;
     this.isAnswered = answer.kind === "response" && !this.hasBodies;
-    if (!this.taking && !isChunk && !answer.body)
-      return void this.apply(answer as Exclude<Answer, Notice<"chunk">>, bus, host);
+    if (!this.taking && !needsAck(answer) && !answer.body) return void this.apply(answer, bus, host);
 
     const step = async () => {
       const whole = await bus.reader.fetchBody(answer, () => !this.call.settled && this.packed !== undefined);
-      if (whole.kind === "response" || whole.topic !== "chunk") return this.apply(whole, bus, host);
-      await writeChunk(this.call, whole.payload);
+      if (!needsAck(whole)) return this.apply(whole, bus, host);
+      await (whole.topic === "chunk"
+        ? writeChunk(this.call, whole.payload)
+        : host.noteReport(this.call, whole.payload));
       this.taken++;
       if (answer.sender) bus.notify(bus.subjects.inbox(answer.sender), "ack", this.taken, this.about);
     };
@@ -101,7 +106,7 @@ export class Outgoing {
     this.taking = (this.taking ?? Promise.resolve()).then(step).catch(fail);
   }
 
-  private apply(answer: Exclude<Answer, Notice<"chunk">>, bus: Bus, host: TransportHost): void {
+  private apply(answer: Exclude<Answer, Acknowledged>, bus: Bus, host: TransportHost): void {
     const { call } = this;
     this.taken++;
     if (answer.kind === "notify") {

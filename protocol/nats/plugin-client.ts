@@ -155,7 +155,16 @@ export class PluginClient implements Attempts {
     try {
       attempt.isIdempotent = this.isIdempotent;
       call.name();
-      attempt.packed = bus.bodies.pack(requestOf(call, payload, id, bus.id, attempt.losses > 0, host.handover(call)));
+      const request = requestOf(
+        call,
+        payload,
+        id,
+        bus.id,
+        attempt.losses > 0,
+        host.handover(call),
+        attempt.isIdempotent,
+      );
+      attempt.packed = bus.bodies.pack(request);
     } catch (error) {
       call.reject(ConclaveError.from(error, "INVALID_INPUT"));
       return false;

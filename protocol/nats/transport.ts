@@ -123,6 +123,7 @@ export class NatsTransport implements Transport {
       message.kind === "response" ||
       message.topic === "chunk" ||
       message.topic === "usage" ||
+      message.topic === "progress" ||
       message.topic === "waiting"
     ) {
       // An answer to a call that has ended is late, but not invalid.

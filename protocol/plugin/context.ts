@@ -146,7 +146,7 @@ export interface Context<C = unknown, S = unknown> {
   readonly state: RunState;
   /** The calls that led here, and the usage of this call with its descendants and of the whole run. */
   inspect(): Promise<Inspection>;
-  /** Gives what `choose` gave when this call was first attempted, so that a retry or a resume keeps to its path. */
+  /** Runs `choose` once for this call and name. A retry, or a resume after a pause or a kill, gets what it gave. */
   decide<T = Json>(name: string, choose: () => T | Promise<T>): Promise<T>;
   /**
    * Pauses the run until somebody answers. When it goes on, this call runs again from its start, and the question then
@@ -191,6 +191,11 @@ export interface Context<C = unknown, S = unknown> {
   emit(event: string, payload?: unknown): void;
   /** Announces an event and waits for each subscriber in turn. Their failures go to the log. */
   emitAndWait(event: string, payload?: unknown): Promise<void>;
+  /**
+   * Announces an event when this call ends, however it ends. In a recorded run the event is stored first, and reaches
+   * each subscriber at least once, even after a kill. Await it before the change that it tells of.
+   */
+  announce(event: string, payload?: unknown): Promise<void>;
   /** Subscribes until this plugin is disposed. Higher priorities run first; the default is the plugin's `priority`. */
   on(event: string, handler: EventHandler<C, S>, options?: { priority?: number }): Dispose;
 

@@ -46,14 +46,6 @@ export async function readHandoff(store: Records, owner: Owner): Promise<Handoff
   return (await store.get(conversationSpace(owner), KEY))?.value as HandoffRecord | undefined;
 }
 
-export const HANDOFF_EVENTS = ["handoff.opened", "handoff.message"] as const;
-
-/** What staff are told of a run that has reached a desk, unless they have released its conversation. */
-export function handoffEvent(record: HandoffRecord | undefined, desk: string, runId: string) {
-  const [opened, message] = HANDOFF_EVENTS;
-  return record?.isOpen ? { event: record.runId === runId ? opened : message, payload: { desk, runId } } : undefined;
-}
-
 /** The key in `ctx.state` under which a desk notes that this run has handed the conversation over. */
 export const HANDED_OVER = "handedOver";
 

@@ -3,7 +3,6 @@ import type { Json } from "../json.js";
 import { checkSettings, formatProblem, type Problem } from "../settings/problems.js";
 import type { Context, CoordinatorTraits, Description } from "./context.js";
 import { withFaultLimit } from "./fault-limit.js";
-import type { HandoffRecord } from "./handoffs.js";
 import type { ConfigScope, Plugin } from "./plugin.js";
 import { jsonSchemaOf, problemOf, type StandardSchema, UNDESCRIBED } from "./standard-schema.js";
 import type { WaitRequest } from "./waits.js";
@@ -33,8 +32,6 @@ export interface HostContext extends Context {
   post(to: string, payload?: unknown): Promise<unknown>;
   /** `emit`, with a promise of the end of its deliveries. */
   publish(event: string, payload?: unknown): Promise<unknown>;
-  /** Changes a desk's handoff with `store`, and tells staff of it even if this process is then killed. */
-  announceHandoff(store: () => Promise<HandoffRecord>): Promise<HandoffRecord>;
   /** What `question` and `sleep` come to. */
   wait(request: WaitRequest): Promise<Json>;
   /** Its code is about to run again after a crash, and must get the answers that its finished calls had. */

@@ -24,7 +24,7 @@ const names = z.array(z.string()).max(1000);
 const count = z.int().nonnegative();
 const state = z.record(z.string(), jsonObject).describe("The run's scratch space, by plugin");
 
-const outcomes = z.array(
+export const outcomes = z.array(
   z.looseObject({ id: z.string(), step: z.looseObject({ key: z.string(), path: names }) }),
 ) as z.ZodType<unknown> as z.ZodType<Outcome[]>;
 
@@ -74,6 +74,7 @@ export const Request = z.object({
     .describe("Like `timeout`, but without the plugin's own; null for none. The sender takes `waiting` notices"),
   attempt: count.optional().describe("How often the run has been started. It fences the steps that are written"),
   progress: outcomes.optional().describe("The `progress` of an earlier try of this call"),
+  reports: z.boolean().optional().describe("The sender may send it again, and takes `progress` notices"),
   inherited: outcomes.optional().describe("The effects of the calls that this one takes over from"),
   approved: z.boolean().optional().describe("Somebody has approved this call"),
   repeat: z.boolean().optional().describe("Whether an earlier attempt was lost, and may have run"),

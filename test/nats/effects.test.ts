@@ -76,3 +76,47 @@ describe("a payment under another process's plugin", () => {
     expect((await result).error).toMatchObject({ code: "PLUGIN_CRASHED", retryable: false });
   });
 });
+
+describe("in a run that is not recorded, a remote call that is cut off", () => {
+  const files = {
+    "quote.mjs": "export default () => Math.random();",
+    "clerk.mjs": `export default async (_, ctx) =>
+      ctx.request("mail", await ctx.request("pay", await ctx.decide("amount", Math.random)));`,
+    // The first call of the plugin that the config names is cut off there, by a death or by a wait for its timeout.
+    "act.mjs": `import { appendFileSync, existsSync, writeFileSync } from "node:fs";
+      export default async (amount, ctx) => {
+        const line = { event: ctx.name, amount, key: ctx.idempotencyKey };
+        appendFileSync(ctx.dir + "/log", JSON.stringify(line) + "\\n");
+        if (!ctx.config.cut || existsSync(ctx.dir + "/cut")) return amount;
+        writeFileSync(ctx.dir + "/cut", "");
+        if (ctx.config.cut === "death") process.kill(process.pid, "SIGKILL");
+        await new Promise((resolve) => ctx.onAbort(resolve));
+      };`,
+  };
+  const pipeline = (...stages: unknown[]) => ({ mode: "pipeline", stages });
+  const retried = (agent: string) => pipeline({ agent, timeout: "1s", retry: { times: 5, delay: 1 } });
+
+  test.each([
+    { agent: "till", at: "mail", cut: "death" },
+    { agent: "retriesTill", at: "mail", cut: "timeout" },
+    { agent: "retriesClerk", at: "pay", cut: "timeout" },
+    { agent: "retriesShop", at: "pay", cut: "timeout" },
+  ])("repeats no finished payment, and changes no unfinished one: %j", async ({ agent, at, cut }) => {
+    const act = (name: string) => ({ use: "./act.mjs", isolation: "inline", config: name === at ? { cut } : {} });
+    const agents = {
+      ...{ retriesTill: retried("till"), retriesClerk: retried("clerk"), retriesShop: retried("shop") },
+      till: { ...pipeline("quote", "pay", "mail"), group: "tills", idempotent: true },
+      clerk: { use: "./clerk.mjs", isolation: "inline", group: "tills", idempotent: true },
+      shop: { ...pipeline("quote", "backOffice"), group: "tills" },
+      backOffice: { ...pipeline("pay", "mail"), group: "office" },
+      quote: { use: "./quote.mjs", isolation: "inline", idempotent: true },
+      ...{ pay: act("pay"), mail: act("mail") },
+    };
+    const { front, worker, log } = deployment({ nats: server.fresh(), record: false, agents }, files);
+    await Promise.all([worker("tills"), worker(cut === "death" ? "tills" : "office")]);
+    const result = await (await front()).run(null, { agent });
+    const [payment] = log("pay") as any[];
+    const payments = at === "pay" ? [payment, payment] : [payment];
+    expect([result.ok && result.output, log("pay")]).toEqual([payment.amount, payments]);
+  });
+});

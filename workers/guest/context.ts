@@ -218,6 +218,10 @@ export class GuestContext implements Context {
     return this.#ask("emitAndWait", () => [checkEmit(event), payload]);
   }
 
+  announce(event: string, payload?: unknown): Promise<void> {
+    return this.#ask("announce", () => [checkEmit(event), payload]);
+  }
+
   on(event: string, handler: EventHandler, options?: { priority?: number }): Dispose {
     const amount = checkSubscription(event, handler, options);
     return this.#guest.host.register(this.#id, { kind: "on", name: event, amount }, async (payload, ctx) => {

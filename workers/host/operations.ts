@@ -74,6 +74,7 @@ const OPERATIONS: Record<string, Operation> = {
   addUsage: operation([fields], (ctx, [spend]) => ctx.addUsage(spend)),
   emit: operation([text, json], (ctx, [event, payload]) => ctx.publish(event, payload)),
   emitAndWait: operation([text, json], (ctx, [event, payload]) => ctx.emitAndWait(event, payload)),
+  announce: calling([text, json], (ctx, [event, payload]) => ctx.announce(event, payload)),
   "state.get": operation([text], (ctx, [key]) => ctx.state.get(key)),
   "state.set": operation([text, json], (ctx, [key, value]) => ctx.state.set(key, value)),
   "state.shared": operation([], (ctx) => ctx.state.shared()),

@@ -4,9 +4,8 @@ import { mayBeRetried, outerOf } from "../../../protocol/call/lineage.js";
 import { hadEffects } from "../../../protocol/call/replies.js";
 import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError, isInterruption } from "../../../protocol/errors.js";
-import type { Json } from "../../../protocol/json.js";
+import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Description, Effect } from "../../../protocol/plugin/context.js";
-import type { HandoffRecord } from "../../../protocol/plugin/handoffs.js";
 import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { Handover } from "../../../protocol/wire/message.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
@@ -14,7 +13,8 @@ import type { Mask } from "../../runs/mask.js";
 import { Caller, type Report } from "./caller.js";
 import { digest, parentKey, ROOT_KEY } from "./keys.js";
 import { Outcomes } from "./outcomes.js";
-import type { Recorded, Recording } from "./recording.js";
+import type { News, Recorded, Recording } from "./recording.js";
+import { decisionOutcome, Reporter } from "./reporter.js";
 import { answer, detach, effectOf, hadInput, outcomeOf, toolOf } from "./steps.js";
 
 /** Sends a call on, with its own input or the one that its approver put in its place. */
@@ -37,7 +37,10 @@ export class Journal {
   private loading: Promise<void> | undefined;
   private hasFailures = false;
 
-  constructor(private readonly recording?: Recording) {}
+  constructor(
+    private readonly recording?: Recording,
+    private readonly reporter?: Reporter,
+  ) {}
 
   get mode(): JournalMode {
     return this.recording?.mode ?? "memory";
@@ -74,7 +77,7 @@ export class Journal {
         hasBegun = true;
         if (approved !== payload) input = JSON.stringify(approved);
         if (call.request.detached) this.runInBackground(call, key);
-        proceed(approved);
+        (this.reporter?.gate(call, proceed) ?? proceed)(approved);
       });
     };
     if (!this.mustLoad && !(beginning instanceof Promise)) return void go(beginning);
@@ -125,6 +128,13 @@ export class Journal {
     this.outcomes.addRemote(this.keyOf(call), progress, hasFailed);
   }
 
+  /** The same while the call is under way. Resolves when this process's own sender knows it too. */
+  noteReport(call: Call, outcomes: Outcome[]): Promise<void> | undefined {
+    this.outcomes.addReported(this.keyOf(call), outcomes);
+    for (const outcome of outcomes) this.reporter?.add(outcome);
+    return this.reporter?.flush();
+  }
+
   /** What the process that takes this call must know. */
   handover(call: Call): Handover {
     const { mode, recording } = this;
@@ -137,7 +147,10 @@ export class Journal {
 
   /** The worker's side of `handover`. */
   receive(call: Call, { progress = [], inherited }: Handover): void {
-    const adopt = () => progress.forEach((outcome) => void this.outcomes.add(outcome));
+    const adopt = () => {
+      this.outcomes.adopt(progress);
+      for (const { step } of progress) this.adoptDecisions(step.decisions);
+    };
     this.hasFailures = progress.length > 0;
     if (inherited) this.inherited.set(call, inherited);
     if (!this.mustLoad) adopt();
@@ -161,10 +174,15 @@ export class Journal {
     return this.mode === "replay" ? undefined : structuredClone(this.decisions.get(this.decisionKey(call, name)));
   }
 
-  noteDecision(call: Call, name: string, value: Json): void {
+  /** If it `isUrgent`, this resolves once a kill can no longer lose it. */
+  noteDecision(call: Call, name: string, value: Json, isUrgent: boolean): Promise<void> | undefined {
+    const { recording, reporter } = this;
     const key = this.decisionKey(call, name);
     this.decisions.set(key, value);
-    this.recording?.noteDecision(key, value);
+    if (recording)
+      return isUrgent ? recording.writeDecision(key, value, call) : void recording.noteDecision(key, value);
+    if (reporter) this.keep(decisionOutcome(this.keyOf(call), key, value));
+    return isUrgent ? reporter?.flush() : undefined;
   }
 
   /** Gives the answer to a wait that has ended. A pending one pauses the call. */
@@ -192,8 +210,8 @@ export class Journal {
     return this.recording?.pendingBeside(run);
   }
 
-  announceHandoff(run: Run, desk: string, store: () => Promise<HandoffRecord>): Promise<HandoffRecord> | undefined {
-    return this.recording?.announceHandoff(run, desk, store);
+  announce(call: Call, news: News, to: string[]): Promise<void> | undefined {
+    return this.recording?.announce(call, news, to);
   }
 
   describe(name: string): Promise<Description> | undefined {
@@ -207,10 +225,14 @@ export class Journal {
   private load(): Promise<void> {
     const adopt = ({ outcomes, decisions }: Recorded) => {
       for (const outcome of outcomes) this.outcomes.add(outcome);
-      for (const [key, value] of Object.entries(decisions)) this.decisions.set(key, value);
+      this.adoptDecisions(decisions);
     };
     if (this.mustLoad) this.loading ??= this.recording?.read().then(adopt);
     return this.loading ?? Promise.resolve();
+  }
+
+  private adoptDecisions(decisions: JsonObject = {}): void {
+    for (const [key, value] of Object.entries(decisions)) this.decisions.set(key, value);
   }
 
   /** A call that repeats an inherited effect takes that effect's key, and with it its answer and its approval. */
@@ -301,15 +323,22 @@ export class Journal {
     const parent = call.parent as Call;
     if (outcome.step.error && parent.error) outcome.step.isOpen = true;
     const kept = mayBeRetried(parent) && (parent.error || !parent.settled) ? detach(outcome) : undefined;
-    if (kept) this.outcomes.add(kept);
+    if (kept) this.keep(kept);
     if (this.recording) return this.recording.write(kept ?? outcome, call, () => report(kept ?? outcome));
-    return void report(kept ?? outcome);
+    report(kept ?? outcome);
+    return outcome.step.isEffect ? this.reporter?.flush() : undefined;
+  }
+
+  private keep(outcome: Outcome): void {
+    this.outcomes.add(outcome);
+    this.reporter?.add(outcome);
   }
 
   private reopen(outcome: Outcome): void {
     if (outcome.step.isOpen) return;
     outcome.step.isOpen = true;
     this.recording?.writeLater(outcome);
+    this.reporter?.add(outcome);
   }
 }
 
@@ -351,6 +380,6 @@ export function findJournal(run: Run): Journal | undefined {
 
 /** A run that is not recorded gets its journal only when it first needs one. */
 export function journalOf(run: Run): Journal {
-  run.journal ??= new Journal();
+  run.journal ??= new Journal(undefined, run.report && new Reporter(run.report));
   return run.journal as Journal;
 }

@@ -9,8 +9,10 @@ export class Outcomes {
   /** The effects that are yet to be listed. Most runs never ask for them. */
   private readonly unlisted: Outcome[] = [];
   private readonly stale = new Map<string, Outcome[]>();
-  /** What other processes reported of the calls that failed there, by the key of that call. */
+  /** What other processes reported of the calls that failed or are under way there, by the key of that call. */
   private readonly remote = new Map<string, Outcome[]>();
+  /** What this process's sender knew from an earlier try. Part of it may be for a further process. */
+  private adopted: Outcome[] | undefined;
 
   add(outcome: Outcome): void {
     const { key } = outcome.step;
@@ -24,6 +26,20 @@ export class Outcomes {
     if (hasFailed) this.remote.set(key, outcomes);
     else this.remote.delete(key);
     for (const outcome of outcomes) this.addEffect(outcome);
+  }
+
+  addReported(key: string, outcomes: Outcome[]): void {
+    const reported = this.remote.get(key) ?? [];
+    this.remote.set(key, reported);
+    for (const outcome of outcomes) {
+      reported.push(outcome);
+      this.addEffect(outcome);
+    }
+  }
+
+  adopt(outcomes: Outcome[]): void {
+    this.adopted = outcomes;
+    for (const outcome of outcomes) this.add(outcome);
   }
 
   /** The answer for a caller that has tried this key `tries` times already: each handled failure, then the success. */
@@ -60,7 +76,10 @@ export class Outcomes {
   }
 
   reportedFor(key: string): Outcome[] | undefined {
-    return this.remote.get(key);
+    if (!this.adopted && !this.remote.has(key)) return undefined;
+    const adopted = this.adopted?.filter(({ step }) => step.key.startsWith(`${key}/`)) ?? [];
+    const latest = new Map([...adopted, ...(this.remote.get(key) ?? [])].map((outcome) => [outcome.id, outcome]));
+    return latest.size > 0 ? [...latest.values()] : undefined;
   }
 
   /** All that a retry of this call would need. */

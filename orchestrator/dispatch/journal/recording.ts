@@ -2,7 +2,6 @@ import type { Call } from "../../../protocol/call/call.js";
 import type { Run } from "../../../protocol/call/run.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Description } from "../../../protocol/plugin/context.js";
-import type { HandoffRecord } from "../../../protocol/plugin/handoffs.js";
 import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import type { Mask } from "../../runs/mask.js";
@@ -10,6 +9,9 @@ import type { Caller } from "./caller.js";
 
 /** What earlier attempts of a run have left. */
 export type Recorded = { outcomes: Outcome[]; decisions: JsonObject };
+
+/** An event, and the plugin that it is from. */
+export type News = { event: string; payload: Json; from: string };
 
 /** The stored side of a journal, for one attempt of one run. */
 export interface Recording {
@@ -31,11 +33,14 @@ export interface Recording {
   wait(call: Call, key: string, name: string, request: WaitRequest): Promise<Json>;
   /** What the other runs of its conversation are waiting for. */
   pendingBeside(run: Run): Promise<Pending[]>;
-  /** Changes a handoff with `store`, and tells subscribers of it at least once. */
-  announceHandoff(run: Run, desk: string, store: () => Promise<HandoffRecord>): Promise<HandoffRecord>;
+  /** Stores an event, which these subscribers get at least once after the call has ended. */
+  announce(call: Call, news: News, to: string[]): Promise<void>;
   /** Stops the run, and says so, if a changed caller makes a new call before it is back at the one that paused it. */
   isStray(call: Call, key: string, caller: Caller | undefined): boolean;
+  /** Stores a decision with the next step. */
   noteDecision(key: string, value: Json): void;
+  /** Stores a decision now. */
+  writeDecision(key: string, value: Json, call: Call): Promise<void>;
   /** For a call that has ended without an outcome. */
   noteUnfinished(call: Call, key: string): undefined;
   /** Stores a step, then calls `done`. If it cannot, the run stops, since the step might otherwise be made again. */

@@ -2,6 +2,7 @@ import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Store } from "../../../protocol/plugin/store.js";
 import type { Outcome, Step } from "../../../protocol/wire/step.js";
+import { digest } from "../../dispatch/journal/keys.js";
 import type { Recorded } from "../../dispatch/journal/recording.js";
 import { maskedFields } from "../../dispatch/journal/steps.js";
 import type { Mask } from "../mask.js";
@@ -83,6 +84,11 @@ export class StepLog {
 
   async writeCancelled(call: OpenCall): Promise<void> {
     await (await this.openStore()).put(cancelledIn(this.runId), call.key, call as Json);
+  }
+
+  /** A decision that cannot wait for a step is kept beside those of unfinished calls, under a key that no call has. */
+  async writeDecision(key: string, value: Json): Promise<void> {
+    await (await this.openStore()).put(unfinishedIn(this.runId), digest(key), { [key]: value });
   }
 
   /** Notes a call that a pause or a cancellation left unfinished, with the decisions that no step has carried yet. */

@@ -5,12 +5,11 @@ import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Description } from "../../../protocol/plugin/context.js";
-import type { HandoffRecord } from "../../../protocol/plugin/handoffs.js";
 import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import type { Caller } from "../../dispatch/journal/caller.js";
 import { parentKey } from "../../dispatch/journal/keys.js";
-import type { Recorded, Recording } from "../../dispatch/journal/recording.js";
+import type { News, Recorded, Recording } from "../../dispatch/journal/recording.js";
 import type { Remote } from "../../dispatch/remote.js";
 import type { Logger } from "../../log.js";
 import type { Mask } from "../mask.js";
@@ -103,8 +102,8 @@ export class StoredRecording implements Recording {
     return this.track(this.waits.wait(call, key, name, request));
   }
 
-  announceHandoff(run: Run, desk: string, store: () => Promise<HandoffRecord>): Promise<HandoffRecord> {
-    return this.deps.announcer.announceHandoff(run, desk, store);
+  announce(call: Call, news: News, to: string[]): Promise<void> {
+    return this.writes.track(this.deps.announcer.announceAfter(call, news, to));
   }
 
   pendingBeside(run: Run): Promise<Pending[]> {
@@ -128,6 +127,12 @@ export class StoredRecording implements Recording {
 
   noteDecision(key: string, value: Json): void {
     if (this.mode !== "replay") this.unwritten = { ...this.unwritten, [key]: value };
+  }
+
+  async writeDecision(key: string, value: Json, call: Call): Promise<void> {
+    if (this.mode === "replay") return;
+    await this.writes.track(this.log.writeDecision(key, value));
+    await this.confirmOwnership(call);
   }
 
   noteUnfinished(call: Call, key: string): undefined {

@@ -4,8 +4,8 @@ import { scan } from "../records.js";
 
 /** A time at which a run must be looked at. While its `owner` lives, that process sees to it. */
 export type Reminder = { runId: string; at: number; wait?: string; owner?: string; announcement?: Announcement };
-/** The event of a wait or of a desk's handoff that is yet to be handled: by the subscribers in `to`, or else by all. */
-export type Announcement = ({ wait: string } | { desk: string }) & { to?: string[]; tries: number };
+/** A wait's event, or a plugin's stored one, that is yet to be handled: by the subscribers in `to`, or else by all. */
+export type Announcement = ({ wait: string } | { stored: string }) & { to?: string[]; tries: number };
 export type Filed = Reminder & { space: Space; key: string };
 
 /** Holds what is due now or within `HORIZON`. */

@@ -1,15 +1,13 @@
+import { randomUUID } from "node:crypto";
+import type { Call } from "../../../protocol/call/call.js";
 import type { Run } from "../../../protocol/call/run.js";
 import type { Json } from "../../../protocol/json.js";
-import {
-  conversationOfRun,
-  HANDOFF_EVENTS,
-  type HandoffRecord,
-  handoffEvent,
-  readHandoff,
-} from "../../../protocol/plugin/handoffs.js";
-import type { Store } from "../../../protocol/plugin/store.js";
+import type { Space, Store } from "../../../protocol/plugin/store.js";
+import type { Awaitable } from "../../../protocol/util/awaitable.js";
 import type { Events } from "../../dispatch/events.js";
+import type { News } from "../../dispatch/journal/recording.js";
 import type { Logger } from "../../log.js";
+import type { Mask } from "../mask.js";
 import type { Owners } from "../owners.js";
 import type { Tasks } from "../tasks.js";
 import type { Announcement } from "./agenda.js";
@@ -24,17 +22,19 @@ export interface AnnouncerDeps {
   events: Pick<Events, "has" | "emit"> | undefined;
   store(): Promise<Store>;
   ledger: Ledger;
+  mask: Mask;
   owners: Pick<Owners, "join">;
   tasks: Tasks;
   log: Logger;
 }
 
 type RunName = Pick<Run, "id" | "user" | "conversation">;
-type News = { event: string; payload: Json };
 
-const newsOf = (wait: StoredWait): News => ({ event: WAIT_CREATED, payload: shown(wait) as Json });
+const newsOf = (wait: StoredWait): News => ({ event: WAIT_CREATED, payload: shown(wait) as Json, from: "" });
+/** A payload may hold a user's words, so it is kept with its run and deleted with it. */
+const eventsOf = (runId: string): Space => ["run", runId, "events"];
 
-/** Tells subscribers of each wait and handoff at least once. The agenda holds the event until they have handled it. */
+/** Tells subscribers of each wait and each `ctx.announce` at least once. The agenda holds the event until it is handled. */
 export class Announcer {
   constructor(private readonly deps: AnnouncerDeps) {}
 
@@ -45,19 +45,22 @@ export class Announcer {
     return this.hold(run, { wait: wait.id, tries: 0 }, store, (isNew) => (isNew ? newsOf(wait) : undefined));
   }
 
-  /** The same for a handoff that this run opens or adds a message to. */
-  announceHandoff(run: RunName, desk: string, store: () => Promise<HandoffRecord>): Promise<HandoffRecord> {
-    if (!HANDOFF_EVENTS.some((event) => this.deps.events?.has(event))) return store();
-    return this.hold(run, { desk, tries: 0 }, store, (record) => handoffEvent(record, desk, run.id));
+  /** Stores a plugin's event, and delivers it to these subscribers once its call has ended. */
+  async announceAfter(call: Call, news: News, to: string[]): Promise<void> {
+    const { store, mask } = this.deps;
+    const key = randomUUID();
+    const write = async () =>
+      (await store()).put(eventsOf(call.run.id), key, { ...news, payload: await mask(news.payload) });
+    const whenEnded = () => new Promise<News>((resolve) => call.onSettle(() => resolve(news)));
+    await this.hold(call.run, { stored: key, to, tries: 0 }, write, whenEnded);
   }
 
   /** For an announcement whose process died, or whose subscriber failed. `isOpen` says whether its run may go on. */
   async repeat(run: RunName, isOpen: boolean, announcement: Announcement): Promise<void> {
     const { ledger, store } = this.deps;
-    if ("desk" in announcement) {
-      const { id, user, conversation = conversationOfRun(id) } = run;
-      const record = await readHandoff(await store(), { user, conversation });
-      return this.deliver(run, handoffEvent(record, announcement.desk, id), announcement);
+    if ("stored" in announcement) {
+      const stored = await (await store()).get(eventsOf(run.id), announcement.stored);
+      return this.deliver(run, stored?.value as News | undefined, announcement);
     }
     const { wait } = (await ledger.find(announcement.wait)) ?? {};
     if (!isOpen || !wait || wait.decision) return;
@@ -70,7 +73,7 @@ export class Announcer {
     run: RunName,
     announcement: Announcement,
     store: () => Promise<T>,
-    newsIn: (stored: T) => News | undefined,
+    newsIn: (stored: T) => Awaitable<News | undefined>,
   ): Promise<T> {
     const { ledger, owners, tasks, log } = this.deps;
     const held = await ledger.agenda.hold(run.id, await owners.join(), announcement);
@@ -79,7 +82,7 @@ export class Announcer {
       throw error;
     });
     const finish = async () => {
-      await this.deliver(run, newsIn(stored), announcement);
+      await this.deliver(run, await newsIn(stored), announcement);
       await ledger.agenda.remove(held);
     };
     tasks.track(finish()).catch((err) => log.warn({ err, run: run.id }, "could not update the agenda"));
@@ -91,8 +94,10 @@ export class Announcer {
     const { events, ledger } = this.deps;
     const { to, tries } = announcement;
     const mayReach = to && ((plugin: string) => to.includes(plugin));
-    const calls = (await events?.emit({ ...news, from: "", run: { id, user, conversation }, mayReach })) ?? [];
-    const failed = calls.flatMap((call) => (call?.error ? [call.to] : []));
+    const calls = (await events?.emit({ ...news, run: { id, user, conversation }, mayReach })) ?? [];
+    // A subscriber's worker may be down, or still starting after the same kill.
+    const absent = to?.filter((plugin) => !calls.some((call) => call?.to === plugin)) ?? [];
+    const failed = [...absent, ...calls.flatMap((call) => (call?.error ? [call.to] : []))];
     const delay = DELAYS[tries];
     if (failed.length === 0 || delay === undefined) return;
     const next = { ...announcement, to: failed, tries: tries + 1 };
