@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Database from "libsql";
 import type { Space } from "../../protocol/plugin/store.js";
 import { makePrivateFolder, unless } from "../../protocol/util/home.js";
-import { type Backend, storeFailure } from "./backend.js";
+import { storeFailure } from "./backend.js";
 import { DelayedErasure } from "./disk.js";
 import { pathOf, pathRange } from "./entry.js";
 import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
@@ -12,6 +12,7 @@ import { bm25, type Finder } from "./search.js";
 import { DiskGuard } from "./sqlite-disk.js";
 import { sqliteIndexes } from "./sqlite-index.js";
 import { blobOf, commitTo, prepare, type Statement, scopeOf } from "./sqlite-tables.js";
+import type { ThreadBackend } from "./thread.js";
 
 const BUSY_LIMIT = 30_000;
 const ERASE_DELAY = 1000;
@@ -29,7 +30,7 @@ async function whenFree<T>(file: string, work: () => T): Promise<T> {
   }
 }
 
-export async function openBackend(file: string): Promise<Backend> {
+export async function openBackend(file: string): Promise<ThreadBackend> {
   const db = await whenFree(file, () => {
     makePrivateFolder(dirname(file));
     // SQLite gives its other files the mode of this one.
@@ -71,6 +72,7 @@ export async function openBackend(file: string): Promise<Backend> {
       for (const write of writes) if (write.op === "clear") indexes.forget(write.space);
       return outcomes;
     },
+    checkpoint: () => whenFree(file, () => void db.exec("PRAGMA wal_checkpoint(PASSIVE)")),
     async close() {
       erasure.cancel();
       // libsql leaves the connection open until its statements are collected, so closing it does not empty the log.

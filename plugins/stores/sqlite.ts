@@ -3,12 +3,13 @@ import { z } from "zod";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { HOME } from "../../protocol/util/home.js";
 import { type OpenStore, provideStore, storeOver } from "./backend.js";
+import { withCheckpoints } from "./sqlite-checkpoints.js";
 import { withShortcut } from "./sqlite-shortcut.js";
 import { openOnThread } from "./thread.js";
 
 export async function openSqlite(file: string): Promise<OpenStore> {
-  const thread = await openOnThread(new URL("./sqlite-backend.js", import.meta.url), file);
-  return storeOver(withShortcut(thread, file));
+  const open = () => openOnThread(new URL("./sqlite-backend.js", import.meta.url), file);
+  return storeOver(withShortcut(withCheckpoints(await open(), file, open), file));
 }
 
 export default definePlugin({

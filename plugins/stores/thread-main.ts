@@ -1,12 +1,11 @@
 // The thread of a store on the local disk. It answers the requests of thread.ts.
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { ConclaveError } from "../../protocol/errors.js";
-import type { Backend } from "./backend.js";
-import type { Method, Reply, Request } from "./thread.js";
+import type { Method, Reply, Request, ThreadBackend } from "./thread.js";
 
 const port = parentPort as MessagePort;
 const halted: Int32Array = workerData;
-let backend: Backend | undefined;
+let backend: ThreadBackend | undefined;
 let lastCommit: Promise<void> = Promise.resolve();
 const underWay = new Set<Promise<void>>();
 const unsent: Reply[] = [];

@@ -4,9 +4,12 @@ import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
 import { IdTable } from "../../protocol/util/id-table.js";
 import { type Backend, storeFailure } from "./backend.js";
 
-export type Method = "open" | "get" | "list" | "search" | "commit" | "close";
+export type Method = "open" | "get" | "list" | "search" | "commit" | "checkpoint" | "close";
 export type Request = [id: number, method: Method, args: unknown[]];
 export type Reply = [id: number, result: unknown, error?: ErrorData];
+
+/** `checkpoint` works only if the module's backend has it. */
+export type ThreadBackend = Backend & { checkpoint(): Promise<void> };
 
 /** Milliseconds for which an exiting process waits for a thread to finish the work in hand. */
 const HALT_LIMIT = 5000;
@@ -30,7 +33,7 @@ function startThread(): Worker {
 }
 
 /** Runs a backend, the `openBackend` of `module`, on a thread of its own, as its work blocks. */
-export async function openOnThread(module: URL, path: string): Promise<Backend> {
+export async function openOnThread(module: URL, path: string): Promise<ThreadBackend> {
   const thread = startThread();
   const pending = new IdTable<{ resolve(result: never): void; reject(error: unknown): void }>();
   let failure: ConclaveError | undefined;
@@ -97,6 +100,7 @@ export async function openOnThread(module: URL, path: string): Promise<Backend> 
     list: (space, page) => call("list", [...space], page),
     search: (...args) => call("search", ...args),
     commit: (writes) => call("commit", writes),
+    checkpoint: () => call("checkpoint"),
     close,
   };
 }

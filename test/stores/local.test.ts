@@ -14,7 +14,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import Database from "libsql";
-import { afterAll, describe, expect, it, onTestFinished } from "vitest";
+import { afterAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { memoryStore } from "#plugins/stores/memory.js";
 import { openSqlite } from "#plugins/stores/sqlite.js";
 import { storeConformance } from "./conformance.js";
@@ -146,6 +146,22 @@ describe("the sqlite store's database", () => {
     expect(await other.list(["u"], { limit: 2 })).toHaveLength(2);
     await Promise.all([clearing, store.close()]);
     expect(await other.list(["u"])).toMatchObject([{ key: "later" }]);
+  });
+
+  it("copies a long log into the database while writes go on, and loses none of them", async () => {
+    const file = join(root, "busy.db");
+    const store = await openSqlite(file);
+    const textOf = (n) => String(n).padEnd(100_000, ".");
+    // 24 MB is less than the log holds before SQLite copies it in a commit.
+    for (let n = 0; n < 240; n++) await store.put(["a"], String(n), textOf(n));
+    await vi.waitFor(() => expect(statSync(file).size).toBeGreaterThan(15_000_000), { timeout: 20_000 });
+    for (let n = 240; n < 480; n++) await store.put(["a"], String(n), textOf(n));
+    await store.close();
+
+    const reopened = await openSqlite(file);
+    onTestFinished(() => reopened.close());
+    const isWhole = (await reopened.list(["a"])).map(({ value }, n) => value === textOf(n));
+    expect(isWhole).toEqual(Array(480).fill(true));
   });
 
   it("waits for another writer's lock without holding the host, after a long series of lone writes", async () => {
