@@ -1,6 +1,6 @@
 import type { Json } from "../../protocol/json.js";
 import type { Space, Store, Stored } from "../../protocol/plugin/store.js";
-import { writePostings } from "./postings.js";
+import { Postings } from "./postings.js";
 import { RUNS, type RunRecord, scan } from "./records.js";
 import { termsOf } from "./run-filter.js";
 import { count, type Tallies } from "./totals.js";
@@ -16,7 +16,7 @@ const BLOCKS: Space = [...ROOT, "blocks"];
 const partsOf = (name: string): Space => [...ROOT, "parts", name];
 
 export const BLOCK_RUNS = 512;
-/** Records that are read at once. Each may hold a large input. */
+/** Records that are read at once. Each may hold a large input. A block is a whole number of pages. */
 export const PAGE = 32;
 
 /** The newest block. It is read from here until it is full and the next one takes its place. */
@@ -31,23 +31,28 @@ export async function advance(store: Store, least: number): Promise<boolean> {
   const { block: head, revision } = await readHead(store);
   const isFull = head.size === BLOCK_RUNS;
   const from = isFull ? head.through : head.from;
-  const records: { revision: number; startedAt: number; terms: string[] }[] = [];
+  const postings = new Postings();
+  const revisions: number[] = [];
   const totals: Tallies = {};
-  for await (const { value, revision } of scan(store, RUNS, { after: from, limit: PAGE })) {
-    const run = value as RunRecord;
-    // Any other run may be rewritten, and would then be counted twice.
-    if (run.status === "done") count(totals, run);
-    if (records.push({ revision, startedAt: run.startedAt, terms: termsOf(run) }) === BLOCK_RUNS) break;
+  let [first, last] = [Infinity, -Infinity];
+  for (let isAtEnd = false; !isAtEnd && revisions.length < BLOCK_RUNS; ) {
+    const page = await store.list(RUNS, { after: revisions.at(-1) ?? from, limit: PAGE });
+    isAtEnd = page.length < PAGE;
+    for (const { value, revision } of page) {
+      const run = value as RunRecord;
+      // Any other run may be rewritten, and would then be counted twice.
+      if (run.status === "done") count(totals, run);
+      postings.add(revisions.push(revision) - 1, termsOf(run));
+      first = Math.min(first, run.startedAt);
+      last = Math.max(last, run.startedAt);
+    }
   }
-  const revisions = records.map((record) => record.revision);
-  if (records.length < BLOCK_RUNS && revisions.filter((at) => at > head.through).length < least) return false;
+  if (revisions.length < BLOCK_RUNS && revisions.filter((at) => at > head.through).length < least) return false;
 
-  const times = records.map(({ startedAt }) => startedAt);
-  const span = [Math.min(...times), Math.max(...times)];
-  const parts = { ...writePostings(records.map(({ terms }) => terms)), revisions, span, totals };
+  const parts = { ...postings.parts(), revisions, span: [first, last], totals };
   // Whichever process replaces a full head files it first, so a kill between the two writes loses nothing.
   if (isFull) await file(store, head);
-  const block: Block = { from, through: revisions.at(-1) as number, size: records.length, parts };
+  const block: Block = { from, through: revisions.at(-1) as number, size: revisions.length, parts };
   await store.put(ROOT, "head", block, { ifRevision: revision });
   return true;
 }

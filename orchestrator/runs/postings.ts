@@ -8,6 +8,8 @@ const TRANSIENT = /^status=(queued|running|paused)$/;
 const BUCKETS = 64;
 /** Above this many runs, a bitmap is shorter than a list of positions. */
 const DENSE = 64;
+/** Each position as it is written: two digits in base 36. */
+const POSITIONS = Array.from({ length: 36 ** 2 }, (_, at) => at.toString(36).padStart(2, "0"));
 
 /** Where a term's runs are written: in which part of a block, and after which tag in it. */
 export type Address = { part: string; tag: string; isTransient: boolean };
@@ -20,23 +22,31 @@ export function addressOf(term: string): Address {
   return { part, isTransient, tag: ` ${(fnv >>> 17).toString(36)}:` };
 }
 
-/** The parts of a block whose runs have these terms. */
-export function writePostings(termsByRun: string[][]): Record<string, string> {
-  const positions = new Map<string, number[]>();
-  for (const [at, terms] of termsByRun.entries()) {
+/** Gathers the terms of a block's runs, and writes its parts. */
+export class Postings {
+  private readonly positions = new Map<string, number[]>();
+
+  /** `at` is the run's position in the block. Runs are added in order. */
+  add(at: number, terms: string[]): void {
     for (const term of terms) {
-      const list = positions.get(term);
-      if (!list) positions.set(term, [at]);
-      else if (list.at(-1) !== at) list.push(at);
+      const list = this.positions.get(term);
+      if (!list) this.positions.set(term, [at]);
+      else if (list[list.length - 1] !== at) list.push(at);
     }
   }
-  const parts: Record<string, string> = {};
-  for (const [term, list] of positions) {
-    const { part, tag } = addressOf(term);
-    const runs = list.length > DENSE ? `#${hexOf(list)}` : list.map((at) => at.toString(36).padStart(2, "0")).join("");
-    parts[part] = (parts[part] ?? "") + tag + runs;
+
+  parts(): Record<string, string> {
+    const pieces = new Map<string, string[]>();
+    for (const [term, list] of this.positions) {
+      const { part, tag } = addressOf(term);
+      if (!pieces.has(part)) pieces.set(part, []);
+      const written = pieces.get(part) as string[];
+      written.push(tag);
+      if (list.length > DENSE) written.push("#", hexOf(list));
+      else for (const at of list) written.push(POSITIONS[at] as string);
+    }
+    return Object.fromEntries([...pieces].map(([part, written]) => [part, written.join("")]));
   }
-  return parts;
 }
 
 /** The runs under a tag, as a bitmap of their positions. Several terms may share the tag. */

@@ -30,7 +30,12 @@ const SEARCHED = 4000;
 const UNSPACED = "\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}\\p{sc=Thai}";
 const WORD = new RegExp(`[${UNSPACED}]|[[\\p{L}\\p{N}\\p{M}]--[${UNSPACED}]]+`, "gv");
 
-const wordsOf = (text: string): string[] => text.slice(0, SEARCHED).normalize("NFKC").toLowerCase().match(WORD) ?? [];
+function wordsOf(text: string): string[] {
+  const start = text.slice(0, SEARCHED);
+  // Matching by Unicode's properties takes several times as long.
+  if (!/[^\0-\x7f]/.test(start)) return start.toLowerCase().match(/[a-z\d]+/g) ?? [];
+  return start.normalize("NFKC").toLowerCase().match(WORD) ?? [];
+}
 
 function textOf(value: Json): string {
   if (typeof value !== "object") return String(value);

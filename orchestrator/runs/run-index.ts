@@ -11,6 +11,9 @@ import { count, DAY, type DayTotals, type Tallies, Totals } from "./totals.js";
 
 export type TotalsOptions = Pick<RunFilter, "agents" | "since" | "until">;
 
+/** An update ends by reading the runs that do not fill a block, and indexes none of them. So it is for several blocks. */
+const UPDATE_EVERY = 4 * BLOCK_RUNS;
+
 /** The statuses of the runs that the blocks' totals leave out. */
 const NOT_DONE: RunStatus[] = ["queued", "running", "paused", "failed", "cancelled"];
 
@@ -36,7 +39,7 @@ export class RunIndex {
   constructor(private readonly deps: RunIndexDeps) {}
 
   noteRun(): void {
-    if (++this.unindexed % BLOCK_RUNS === 0) void this.update(BLOCK_RUNS);
+    if (++this.unindexed % UPDATE_EVERY === 0) void this.update(BLOCK_RUNS);
   }
 
   /**
