@@ -22,7 +22,7 @@ import { type PluginStatus, statusOf } from "./lifecycle/status.js";
 import { createLog, type DestinationStream, type Logger } from "./log.js";
 import type { Archive } from "./runs/archive.js";
 import type { Subject } from "./runs/forget.js";
-import type { RunOptions } from "./runs/options.js";
+import type { RunOptions, StartOptions } from "./runs/options.js";
 import { RunStream } from "./runs/stream.js";
 import { closed } from "./runs/supervisor.js";
 import type { Schedules } from "./schedules/schedules.js";
@@ -181,7 +181,7 @@ export class Conclave {
   }
 
   /** Runs an agent. It never throws: a failure is a Result too. */
-  run<T = Json>(this: Untyped, input: unknown, options: RunOptions = {}): Promise<Result<T>> {
+  run<T = Json>(this: Untyped, input: unknown, options: StartOptions = {}): Promise<Result<T>> {
     return this.#core.runs.start(input, options) as Promise<Result<T>>;
   }
 
@@ -227,6 +227,13 @@ export class Conclave {
     const { registry } = this.#core;
     const slot = registry.slots.get(name);
     return slot && statusOf(slot, registry.coordinatorOf(name));
+  }
+
+  /** Whether a server may offer it to clients: it is the entry, or an agent with `expose: true`. */
+  exposes(name: string): boolean {
+    const version = this.#core.registry.slots.get(name)?.version;
+    if (!version || version.state === "disabled") return false;
+    return name === this.entry || (version.entry.expose && version.entry.kind === "agent");
   }
 
   /** Shows `observer` every call made in this process. */

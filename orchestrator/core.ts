@@ -86,7 +86,7 @@ export function assemble(plan: Plan, options: CoreOptions) {
   const recordIn = (store: Store): SeparateRuns => {
     const { runs, archive, tasks, owners } = assembleRuns(config, plugins, options, store);
     const close = async () => {
-      while (tasks.all.length) await Promise.allSettled(tasks.all);
+      await tasks.idle();
       await owners.leave();
     };
     return { run: (input, settings) => runs.start(input, settings), runs: archive, close };

@@ -3,11 +3,12 @@ import { failure } from "../protocol/call/replies.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Dispose, Result } from "../protocol/plugin/context.js";
 import { IdTable } from "../protocol/util/id-table.js";
+import { Stop } from "../protocol/util/signals.js";
 import { sharedTurn } from "../protocol/util/turns.js";
 import type { ActiveRun } from "./repeats.js";
 
 export type RunIdentity = Pick<RunRecord, "id" | "user" | "conversation">;
-export type Work = (signal: AbortSignal) => Promise<Result>;
+export type Work = (signal: Stop) => Promise<Result>;
 
 /** The runs that this server is working on. */
 export class ActiveRuns {
@@ -18,16 +19,20 @@ export class ActiveRuns {
   }
 
   launch(run: RunIdentity, work: Work, onEnd?: Dispose): ActiveRun {
-    const stop = new AbortController();
-    // The work starts a moment later, so that the caller has its handle before the first chunk.
-    const result = sharedTurn()
-      .then(() => work(stop.signal))
-      .catch((error) => failure(run.id, ConclaveError.from(error, "UNAVAILABLE")))
-      .finally(() => {
+    const stop = new Stop();
+    const perform = async () => {
+      // The work starts a moment later, so that the caller has its handle before the first chunk.
+      await sharedTurn();
+      try {
+        return await work(stop);
+      } catch (error) {
+        return failure(run.id, ConclaveError.from(error, "UNAVAILABLE"));
+      } finally {
         this.runs.delete(id);
         onEnd?.();
-      });
-    const active: ActiveRun = { runId: run.id, result, cancel: () => stop.abort() };
+      }
+    };
+    const active: ActiveRun = { runId: run.id, result: perform(), cancel: () => stop.abort() };
     const id = this.runs.add({ active, run });
     return active;
   }

@@ -1,8 +1,8 @@
-import type { IncomingMessage } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import { getHeapStatistics } from "node:v8";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { ConclaveError } from "../protocol/errors.js";
-import { parseJson } from "../protocol/json.js";
+import { type Json, parseJson } from "../protocol/json.js";
 
 /** A run copies its input several times, so request bodies may use only a small share of the heap. */
 const HEAP_SHARE = 1 / 16;
@@ -17,13 +17,19 @@ const CONTAINER = 64;
 const MEMBER = 16;
 const [QUOTE, BACKSLASH, BRACE, BRACKET, COMMA, COLON] = Buffer.from('"\\{[,:');
 
+type Done = (error: Error | null, body?: Json) => void;
+
 /** One body's share of the budget. It is given back when the request and its run have both ended. */
 type Share = { weight: number; holders: number; release(): void };
-const shares = new WeakMap<FastifyRequest, Share>();
+
+declare module "fastify" {
+  interface FastifyRequest {
+    share: Share | null;
+  }
+}
 
 /** Keeps a body counted against the budget while a run that outlives the request still uses it. */
-export function holdBody(request: FastifyRequest, until: Promise<unknown>): void {
-  const share = shares.get(request);
+export function holdBody({ share }: FastifyRequest, until: Promise<unknown>): void {
   if (!share) return;
   share.holders++;
   until.then(share.release, share.release);
@@ -47,30 +53,7 @@ export function acceptJson(http: FastifyInstance, maxBody: number): void {
     return undefined;
   };
 
-  const read = (body: IncomingMessage, share: Share) =>
-    new Promise<string>((resolve, reject) => {
-      const chunks: Buffer[] = [];
-      const weigh = scale();
-      let length = 0;
-      const refuse = (error: Error) => {
-        body.off("data", add).resume();
-        chunks.length = 0;
-        // The share is released at once, to make room for the bodies that are still arriving.
-        used -= share.weight;
-        share.weight = 0;
-        reject(error);
-      };
-      const add = (chunk: Buffer) => {
-        length += chunk.length;
-        const refusal = length > maxBody ? tooLarge(maxBody) : take(share, weigh(chunk));
-        if (refusal) refuse(refusal);
-        else chunks.push(chunk);
-      };
-      body.on("data", add).once("end", () => resolve(Buffer.concat(chunks.splice(0)).toString()));
-      body.once("error", () => refuse(new ConclaveError("INVALID_INPUT", "the body was cut short")));
-    });
-
-  http.addHook("preParsing", (request, { raw }, body, done) => {
+  const shareFor = (response: ServerResponse): Share => {
     const share: Share = {
       weight: 0,
       holders: 1,
@@ -80,21 +63,57 @@ export function acceptJson(http: FastifyInstance, maxBody: number): void {
         share.weight = 0;
       },
     };
-    shares.set(request, share);
-    raw.once("close", share.release);
+    response.on("close", share.release);
+    return share;
+  };
+
+  const read = (body: IncomingMessage, share: Share, done: Done) => {
+    const chunks: Buffer[] = [];
+    const weigh = scale();
+    let length = 0;
+    const refuse = (error: Error) => {
+      body.off("data", add).off("end", end).off("error", cutShort).resume();
+      chunks.length = 0;
+      // The share is released at once, to make room for the bodies that are still arriving.
+      used -= share.weight;
+      share.weight = 0;
+      done(error);
+    };
+    const add = (chunk: Buffer) => {
+      length += chunk.length;
+      const refusal = length > maxBody ? tooLarge(maxBody) : take(share, weigh(chunk));
+      if (refusal) refuse(refusal);
+      else chunks.push(chunk);
+    };
+    const end = () => {
+      body.off("error", cutShort);
+      parse(Buffer.concat(chunks.splice(0)).toString(), done);
+    };
+    const cutShort = () => refuse(new ConclaveError("INVALID_INPUT", "the body was cut short"));
+    body.on("data", add).on("end", end).on("error", cutShort);
+  };
+
+  http.decorateRequest("share", null);
+  http.addHook("preParsing", (request, { raw }, body, done) => {
+    request.share = shareFor(raw);
     done(null, body);
   });
   // Forms and plain text are refused, since a web page can post them to another origin without a preflight.
   http.removeAllContentTypeParsers();
-  http.addContentTypeParser("application/json", async (request: FastifyRequest, body: IncomingMessage) => {
-    if (Number(request.headers["content-length"]) > maxBody) throw tooLarge(maxBody);
-    const text = await read(body, shares.get(request) as Share);
-    try {
-      return text ? parseJson(text) : undefined;
-    } catch (error) {
-      throw new ConclaveError("INVALID_INPUT", `the body is not JSON: ${(error as Error).message}`);
-    }
+  http.addContentTypeParser("application/json", (request, body, done) => {
+    if (Number(request.headers["content-length"]) > maxBody) done(tooLarge(maxBody));
+    else read(body, request.share as Share, done);
   });
+}
+
+function parse(text: string, done: Done): void {
+  let value: Json | undefined;
+  try {
+    value = text ? parseJson(text) : undefined;
+  } catch (error) {
+    return void done(new ConclaveError("INVALID_INPUT", `the body is not JSON: ${(error as Error).message}`));
+  }
+  done(null, value);
 }
 
 function tooLarge(maxBody: number): ConclaveError {

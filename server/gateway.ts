@@ -8,13 +8,14 @@ import type { Description, Result } from "../protocol/plugin/context.js";
 import { holdsStep } from "../protocol/plugin/steps.js";
 import { type PausedDetails, questionReply } from "../protocol/plugin/waits.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
+import { afterPoll } from "../protocol/util/turns.js";
 import { ActiveRuns, type RunIdentity, type Work } from "./active-runs.js";
 import { type Caller, forbidden, mayRead, nameOf, requireRole, runIdFor } from "./identity/caller.js";
 import { DailyBudget } from "./identity/daily-budget.js";
 import { Limits } from "./identity/limits.js";
 import { visibleChunks, visibleRun } from "./identity/visible.js";
 import { findRun, mayResume, rejoin, runOnce } from "./recorded.js";
-import { type ActiveRun, type Client, noticeDisconnects, Repeats } from "./repeats.js";
+import { type ActiveRun, type Client, Repeats } from "./repeats.js";
 
 export const VERSION: string = createRequire(import.meta.url)("../../package.json").version;
 export const DEFAULT_MAX_RUNS = 2000;
@@ -140,9 +141,11 @@ export class Gateway {
     const joined = await this.repeats.joinOrStart(input, settings, client, (runId, isRepeat) => {
       const active = this.launch({ id: runId, user, conversation }, caller, (signal) => {
         const left = timeout && Math.max(1, timeout - (Date.now() - arrived));
-        const options = { ...settings, runId, signal, timeout: left, sender: nameOf(caller) };
-        if (requested.runId !== undefined) return runOnce(app, input, options, requested.isTriedAgain);
-        return isRepeat ? rejoin(app, input, { ...options, onChunk: undefined }) : app.run(input, options);
+        const options = { ...settings, runId, signal, timeout: left };
+        if (requested.runId === undefined && !isRepeat) return app.run(input, options);
+        const named = { ...options, sender: nameOf(caller) };
+        if (isRepeat) return rejoin(app, input, { ...named, onChunk: undefined });
+        return runOnce(app, input, named, requested.isTriedAgain);
       });
       client.hold?.(active.result);
       return active;
@@ -217,7 +220,7 @@ export class Gateway {
     this.draining.abort();
     await this.app.close();
     await this.activeRuns.settled();
-    await noticeDisconnects();
+    await afterPoll();
     await setImmediate();
   }
 
@@ -244,9 +247,7 @@ export class Gateway {
   }
 
   exposes(name: string): boolean {
-    const plugin = this.app.plugin(name);
-    if (!plugin || plugin.state === "disabled") return false;
-    return name === this.app.entry || (plugin.expose && plugin.kind === "agent");
+    return this.app.exposes(name);
   }
 
   private requireAgent(name: string): void {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Conclave, RunRecord } from "../index.js";
-import type { Space } from "../protocol/plugin/store.js";
+import { ConclaveError } from "../protocol/errors.js";
+import type { Space, Store } from "../protocol/plugin/store.js";
 import { findRun } from "./recorded.js";
 
 const REQUESTS: Space = ["requests"];
@@ -12,9 +13,9 @@ const BACKOFF = 15_000;
 const SETTLE = 1000;
 const PAGE = 500;
 
-type State = "waiting" | "left" | "answered";
+export type ReceiptState = "waiting" | "left" | "answered";
 /** `attempt` is the last of the run's attempts that the client can be waiting for. */
-type Stored = { runId: string; attempt: number; state: State; at: number };
+type Stored = { runId: string; attempt: number; state: ReceiptState; at: number };
 
 /** This server's hold on a stored receipt. */
 export type Receipt = { fingerprint: string; runId: string; attempt: number; revision: number };
@@ -33,24 +34,27 @@ export class Receipts {
    * while a client of another server is waiting on the same request.
    */
   async take(fingerprint: string, runId: string, isSureRepeat: boolean): Promise<Receipt | undefined> {
-    const store = await this.app.store();
-    this.sweepIfDue();
-    for (let receipt: Receipt = { fingerprint, runId, attempt: 1, revision: 0 }; ; ) {
-      const taken = await this.write(receipt, "waiting");
-      if (taken) return taken;
-      const found = await store.get(REQUESTS, fingerprint);
-      const earlier = found && (await this.examine(found.value as Stored));
-      if (earlier?.state === "waiting" && !isSureRepeat) return undefined;
-      const run = earlier && (earlier.state === "left" || isSureRepeat) ? earlier.record : { id: runId, attempts: 0 };
-      receipt = { fingerprint, runId: run.id, attempt: run.attempts + 1, revision: found?.revision ?? 0 };
+    try {
+      const store = await this.app.store();
+      this.sweepIfDue();
+      for (let receipt: Receipt = { fingerprint, runId, attempt: 1, revision: 0 }; ; ) {
+        const revision = await put(store, receipt, "waiting");
+        if (revision !== null) return { ...receipt, revision };
+        const found = await store.get(REQUESTS, fingerprint);
+        const earlier = found && (await this.examine(found.value as Stored));
+        if (earlier?.state === "waiting" && !isSureRepeat) return undefined;
+        const run = earlier && (earlier.state === "left" || isSureRepeat) ? earlier.record : { id: runId, attempts: 0 };
+        receipt = { fingerprint, runId: run.id, attempt: run.attempts + 1, revision: found?.revision ?? 0 };
+      }
+    } catch (error) {
+      this.app.log.error({ err: error }, "could not store a request's receipt");
+      throw new ConclaveError("UNAVAILABLE", "the store failed; the server's log says why");
     }
   }
 
   /** Gives undefined if another server has taken the receipt since. */
-  async write(receipt: Receipt, state: State): Promise<Receipt | undefined> {
-    const { fingerprint, runId, attempt, revision: ifRevision } = receipt;
-    const stored: Stored = { runId, attempt, state, at: Date.now() };
-    const revision = await (await this.app.store()).put(REQUESTS, fingerprint, stored, { ifRevision });
+  async write(receipt: Receipt, state: ReceiptState): Promise<Receipt | undefined> {
+    const revision = await put(await this.app.store(), receipt, state);
     return revision === null ? undefined : { ...receipt, revision };
   }
 
@@ -64,7 +68,7 @@ export class Receipts {
     attempt,
     state,
     at,
-  }: Stored): Promise<{ record: RunRecord; state: State } | undefined> {
+  }: Stored): Promise<{ record: RunRecord; state: ReceiptState } | undefined> {
     const record =
       Date.now() - at < (state === "answered" ? BACKOFF : LIFETIME) ? await findRun(this.app, runId) : undefined;
     if (!record) return undefined;
@@ -89,4 +93,13 @@ export class Receipts {
       if (old.length < PAGE) return;
     }
   }
+}
+
+function put(
+  store: Store,
+  { fingerprint, runId, attempt, revision }: Receipt,
+  state: ReceiptState,
+): Promise<number | null> {
+  const stored: Stored = { runId, attempt, state, at: Date.now() };
+  return store.put(REQUESTS, fingerprint, stored, { ifRevision: revision });
 }

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import type { Conclave, RunOptions, RunRecord } from "../index.js";
+import type { Conclave, RunRecord } from "../index.js";
 import { isCancelledByOther } from "../orchestrator/runs/cancellations.js";
+import type { StartOptions } from "../orchestrator/runs/options.js";
 import { failure } from "../protocol/call/replies.js";
 import { ConclaveError, type ErrorData, isRetryable } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
@@ -9,7 +10,7 @@ import type { Result } from "../protocol/plugin/context.js";
 const POLL = 200;
 
 /** `sender` is the name of whoever sent the request. */
-type Named = RunOptions & { runId: string; sender: string };
+type Named = StartOptions & { runId: string; sender: string };
 type Step = { error?: ErrorData; children: Step[] };
 
 export function findRun(app: Conclave, id: string): Promise<RunRecord | undefined> {

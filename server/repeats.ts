@@ -1,11 +1,10 @@
 import { hash, randomUUID } from "node:crypto";
 import type { Conclave, RunOptions } from "../index.js";
 import { newRunId } from "../protocol/call/run-id.js";
-import { ConclaveError } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
-import { sharedTurn } from "../protocol/util/turns.js";
+import { afterPoll } from "../protocol/util/turns.js";
 import type { Caller } from "./identity/caller.js";
-import { type Receipt, Receipts } from "./receipts.js";
+import { type Receipt, type ReceiptState, Receipts } from "./receipts.js";
 
 export const DEFAULT_RECONNECT = 30_000;
 
@@ -33,7 +32,7 @@ type Launch = (runId: string, isRepeat: boolean) => ActiveRun;
 /** A run whose answer no client has received yet. */
 type UnansweredRun = {
   fingerprint: string;
-  active: Promise<ActiveRun>;
+  active?: Promise<ActiveRun>;
   clients: number;
   receipt?: Receipt;
   timer?: NodeJS.Timeout;
@@ -45,9 +44,9 @@ type UnansweredRun = {
  * has its answer.
  */
 export class Repeats {
-  private readonly open = new Map<string, Set<UnansweredRun>>();
+  private readonly open = new Map<string, UnansweredRun[]>();
   /** The latest write of each receipt, which the next must wait for. */
-  private readonly writes = new Map<string, Promise<unknown>>();
+  private readonly writes = new Map<string, Promise<void>>();
   private readonly receipts: Receipts;
 
   constructor(
@@ -65,82 +64,90 @@ export class Repeats {
     // client marks it as a retry.
     const countsTries = !isNamed && requested.user !== undefined && client.isRetry !== undefined;
     const isSureRepeat = countsTries && client.isRetry === true;
-    if (this.open.has(fingerprint)) await noticeDisconnects();
-    const identical = this.open.get(fingerprint) ?? new Set<UnansweredRun>();
-    let run = [...identical].findLast(({ clients }) => clients === 0 || isSureRepeat);
-    if (!run) {
-      // A named run needs no receipt, and identical requests that overlap share one.
-      const needsReceipt = !isNamed && this.app.records && identical.size === 0;
-      const begin = async (): Promise<ActiveRun> => {
-        const runId = requested.runId ?? newRunId();
-        if (needsReceipt) created.receipt = await this.takeReceipt(fingerprint, runId, isSureRepeat);
-        const chosen = created.receipt?.runId ?? runId;
-        return launch(chosen, chosen !== runId);
-      };
-      const created: UnansweredRun = { fingerprint, clients: 0, active: Promise.resolve().then(begin) };
-      this.open.set(fingerprint, identical.add(created));
-      const forget = () => this.forget(created);
-      const end = (result: Result) => {
-        // A repeat of a named or cancelled run is served from the run's record, which resumes a cancelled run.
-        if (isNamed || (created.receipt && !result.ok && result.error.code === "CANCELLED")) forget();
-      };
-      created.active.then(({ result }) => result.then(end), forget);
-      run = created;
-    }
-    return this.addClient(run, client, countsTries);
-  }
-
-  private async addClient(run: UnansweredRun, client: Client, keepsReceipt: boolean): Promise<ActiveRun> {
+    if (this.open.has(fingerprint)) await afterPoll();
+    const run =
+      this.open.get(fingerprint)?.findLast(({ clients }) => clients === 0 || isSureRepeat) ??
+      this.start(fingerprint, requested.runId, isSureRepeat, launch);
     run.clients++;
     clearTimeout(run.timer);
-    const active = await run.active;
-    void client.isAnswered.then((isAnswered) => {
-      run.clients--;
-      if (isAnswered) {
+    const active = await (run.active as Promise<ActiveRun>);
+    void client.isAnswered.then((isAnswered) => this.removeClient(run, active, isAnswered, countsTries));
+    if (run.timer) this.update(run, "waiting");
+    return { runId: active.runId, cancel: active.cancel, result: this.answer(run, active, isNamed) };
+  }
+
+  private start(fingerprint: string, named: string | undefined, isSureRepeat: boolean, launch: Launch): UnansweredRun {
+    const identical = this.open.get(fingerprint) ?? [];
+    // A named run needs no receipt, and identical requests that overlap share one.
+    const needsReceipt = named === undefined && this.app.records && identical.length === 0;
+    const run: UnansweredRun = { fingerprint, clients: 0, active: undefined, receipt: undefined, timer: undefined };
+    const begin = async (): Promise<ActiveRun> => {
+      const runId = named ?? newRunId();
+      try {
+        const writing = needsReceipt && this.writes.get(fingerprint);
+        if (writing) await writing;
+        if (needsReceipt) run.receipt = await this.receipts.take(fingerprint, runId, isSureRepeat);
+        const chosen = run.receipt?.runId ?? runId;
+        return launch(chosen, chosen !== runId);
+      } catch (error) {
         this.forget(run);
-        // The client may have timed out while the answer was on its way. A client that counts its tries will say so.
-        this.update(run, (held) => (keepsReceipt ? this.receipts.write(held, "answered") : this.receipts.delete(held)));
-      } else if (run.clients === 0) {
-        this.update(run, (held) => this.receipts.write(held, "left"));
-        run.timer = setTimeout(() => {
-          this.forget(run);
-          active.cancel();
-        }, this.reconnect).unref();
+        throw error;
       }
-    });
-    if (run.timer) this.update(run, (held) => this.receipts.write(held, "waiting"));
-    return { ...active, result: active.result.finally(noticeDisconnects) };
+    };
+    identical.push(run);
+    this.open.set(fingerprint, identical);
+    run.active = begin();
+    return run;
   }
 
-  private async takeReceipt(fingerprint: string, runId: string, isSureRepeat: boolean): Promise<Receipt | undefined> {
-    await this.writes.get(fingerprint);
-    return this.receipts.take(fingerprint, runId, isSureRepeat).catch((error) => {
-      this.app.log.error({ err: error }, "could not store a request's receipt");
-      throw new ConclaveError("UNAVAILABLE", "the store failed; the server's log says why");
-    });
+  /** Holds the Result back until a client that has just left is known to be gone. */
+  private async answer(run: UnansweredRun, active: ActiveRun, isNamed: boolean): Promise<Result> {
+    const result = await active.result;
+    // A repeat of a named or cancelled run is served from the run's record, which resumes a cancelled run.
+    if (isNamed || (run.receipt && !result.ok && result.error.code === "CANCELLED")) this.forget(run);
+    await afterPoll();
+    return result;
   }
 
-  private update(run: UnansweredRun, change: (held: Receipt) => Promise<Receipt | undefined>): void {
+  private removeClient(run: UnansweredRun, active: ActiveRun, isAnswered: boolean, countsTries: boolean): void {
+    run.clients--;
+    if (isAnswered) {
+      this.forget(run);
+      // The client may have timed out while the answer was on its way. A client that counts its tries will say so.
+      this.update(run, countsTries ? "answered" : undefined);
+    } else if (run.clients === 0) {
+      this.update(run, "left");
+      run.timer = setTimeout(() => {
+        this.forget(run);
+        active.cancel();
+      }, this.reconnect).unref();
+    }
+  }
+
+  /** Gives the run's receipt this state, or with none deletes it. */
+  private update(run: UnansweredRun, state?: ReceiptState): void {
     if (!run.receipt) return;
     const { fingerprint } = run;
-    const writing: Promise<unknown> = Promise.resolve(this.writes.get(fingerprint))
-      .then(async () => {
-        run.receipt &&= await change(run.receipt);
-      })
-      .catch((error) => this.app.log.debug({ err: error }, "could not update a request's receipt"))
-      .finally(() => this.writes.get(fingerprint) === writing && this.writes.delete(fingerprint));
+    const write = async (earlier: Promise<void> | undefined) => {
+      try {
+        if (earlier) await earlier;
+        run.receipt &&= await (state ? this.receipts.write(run.receipt, state) : this.receipts.delete(run.receipt));
+      } catch (error) {
+        this.app.log.debug({ err: error }, "could not update a request's receipt");
+      }
+      if (this.writes.get(fingerprint) === writing) this.writes.delete(fingerprint);
+    };
+    const writing: Promise<void> = write(this.writes.get(fingerprint));
     this.writes.set(fingerprint, writing);
   }
 
   private forget(run: UnansweredRun): void {
     const identical = this.open.get(run.fingerprint);
-    if (identical?.delete(run) && identical.size === 0) this.open.delete(run.fingerprint);
+    if (!identical?.includes(run)) return;
+    // The array is emptied, since V8 holds on to what has left a long-lived Map until a full collection.
+    identical.splice(identical.indexOf(run), 1);
+    if (identical.length === 0) this.open.delete(run.fingerprint);
   }
-}
-
-/** Waits until pending disconnects have been read. Two turns of the event loop include a full poll of the sockets. */
-export function noticeDisconnects(): Promise<void> {
-  return sharedTurn().then(sharedTurn);
 }
 
 function fingerprintOf(input: unknown, requested: RunOptions, { caller, origin, ignored }: Client): string {

@@ -163,7 +163,8 @@ export function runEndpoints(gateway: Gateway, basePath = ""): Endpoint[] {
 }
 
 export function idempotencyKey({ request }: CheckedRequest): string | undefined {
-  return check(Key, { "Idempotency-Key": header(request, "idempotency-key") })["Idempotency-Key"];
+  const key = header(request, "idempotency-key");
+  return key === undefined ? key : check(Key, { "Idempotency-Key": key })["Idempotency-Key"];
 }
 
 /** Tells the client which run it is waiting for. */

@@ -30,6 +30,7 @@ export class Registry {
   /** While a reload sets them up: its plan, and the versions that are about to take over a name. */
   staging: { plan: Plan; versions: Map<string, Version> } | undefined;
   private readonly renewals = new Set<Promise<void>>();
+  private inlineStore: { service: object; ready: Promise<Store> } | undefined;
 
   constructor(private readonly deps: RegistryDeps) {}
 
@@ -143,7 +144,16 @@ export class Registry {
   }
 
   /** The store, opened on first use. The core calls it directly, since its own records are not steps of any run. */
-  async store(): Promise<Store> {
+  store(): Promise<Store> {
+    const version = this.slots.get(STORE)?.version;
+    const service = version?.state === "active" ? version.registrations.services.get(STORE) : undefined;
+    // Each run asks several times, and an inline store is the same object for as long as its version lives.
+    if (typeof service !== "object") return this.openStore();
+    if (this.inlineStore?.service !== service) this.inlineStore = { service, ready: Promise.resolve(service as Store) };
+    return this.inlineStore.ready;
+  }
+
+  private async openStore(): Promise<Store> {
     const slot = this.slot(STORE);
     if (slot.version.state !== "active") await this.activate(slot);
     const { version } = slot;

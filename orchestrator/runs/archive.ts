@@ -14,7 +14,7 @@ import { noteCancellation } from "./cancellations.js";
 import { forgetEvaluations } from "./evaluations.js";
 import { forgetRun } from "./forget.js";
 import { cancelledIn, type OpenCall } from "./open-calls.js";
-import type { ResumeOptions, RunOptions } from "./options.js";
+import type { ResumeOptions, StartOptions } from "./options.js";
 import type { Owners } from "./owners.js";
 import type { Recorder } from "./recorder.js";
 import { readSteps } from "./recording/step-log.js";
@@ -145,7 +145,7 @@ export class Archive {
   }
 
   /** Records a run, then runs it in the background of this process. `result` never rejects. */
-  async submit(input: unknown, options: RunOptions & { runId: string }): Promise<{ result: Promise<Result> }> {
+  async submit(input: unknown, options: StartOptions & { runId: string }): Promise<{ result: Promise<Result> }> {
     const { runs, recorder, continuations, isClosed } = this.#deps;
     const { runId: id, conversation, user } = options;
     const settings = { ...options, record: true, isUnattended: true };

@@ -25,13 +25,15 @@ export class Attempts {
 
   async perform(
     { id, agent, input, conversation, user, claims, history, budget, desk, shown, attempts }: RunRecord,
-    how: RecordingOptions,
+    { mode, onStray }: RecordingOptions,
     options: ResumeOptions & Partial<Omit<Supervision, "signal">>,
   ): Promise<Pick<RunRecord, "shown" | "decided"> & { result: Result }> {
-    const recording = this.deps.newRecording(id, { ...how, attempt: attempts });
+    const recording = this.deps.newRecording(id, { mode, onStray, attempt: attempts });
     const stream = options.onChunk && new StreamHistory(options.onChunk, shown);
-    const settings = { ...options, agent, desk, history, budget, onChunk: stream?.write };
-    const earlier = how.mode === "resume" ? [...(await recording.waits.earlier()).values()] : [];
+    const { signal, timeout, deadline, onLaunch, traceparent } = options;
+    const onChunk = stream?.write;
+    const settings = { agent, desk, history, budget, onChunk, signal, timeout, deadline, onLaunch, traceparent };
+    const earlier = mode === "resume" ? [...(await recording.waits.earlier()).values()] : [];
     const decided = earlier.filter(({ decision }) => decision).length;
     const run: Run = { id, conversation, user, claims };
     recordRun(run, recording);
@@ -40,7 +42,7 @@ export class Attempts {
     const isPaused = !result.ok && result.error.code === "PAUSED";
     if (isPaused) result.details = { ...result.details, ...pendingDetails(await recording.waits.pending()) };
     // While another wait is pending, its pause may have kept the run from an approved call.
-    if (how.mode === "resume" && (result.ok || (isPaused && decided === earlier.length))) {
+    if (mode === "resume" && (result.ok || (isPaused && decided === earlier.length))) {
       result = withoutUnmade(result, await recording.waits.unmade());
     }
     return { result, shown: stream ? stream.end() : shown, decided: isPaused || earlier.length ? decided : undefined };

@@ -3,27 +3,45 @@ import type { Run } from "../../protocol/call/run.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
 import type { Utterance } from "../../protocol/plugin/context.js";
+import type { Awaitable } from "../../protocol/util/awaitable.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Mask } from "./mask.js";
-import type { RunOptions } from "./options.js";
+import type { LaunchOptions } from "./options.js";
 import { FORMAT, type RunRecord } from "./records.js";
 
 /** Turns a request into the record of a run that has not begun. */
 export class Drafts {
   constructor(private readonly deps: { config: ActiveConfig; mask: Mask }) {}
 
+  /** Each field that the record will have is named here, since a copy that adds a field is several times slower. */
   make(
     { id, conversation, user }: Run,
     input: unknown,
-    { agent = this.deps.config.entry, claims, history, budget }: RunOptions,
-  ): Promise<RunRecord> {
-    return this.masked({
-      ...{ format: FORMAT, id, status: "queued", agent, conversation, user, claims, history, budget },
+    { agent = this.deps.config.entry, claims, history, budget, desk }: LaunchOptions,
+  ): Awaitable<RunRecord> {
+    const record: RunRecord = {
+      format: FORMAT,
+      id,
+      status: "queued",
+      agent,
+      desk,
+      conversation,
+      user,
+      claims,
+      history,
+      budget,
       input: copyJson(input, "INVALID_INPUT", this.deps.config.limits.payload),
       attempts: 0,
       crashes: 0,
       startedAt: Math.floor(now()),
-    });
+      owner: undefined,
+      definition: undefined,
+      shown: undefined,
+      decided: undefined,
+      result: undefined,
+      endedAt: undefined,
+    };
+    return this.deps.mask.isOn() ? this.masked(record) : record;
   }
 
   /** The first attempt starts from the masked request too, or a resume could take another path. */

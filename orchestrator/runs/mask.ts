@@ -6,7 +6,11 @@ import { invokeService } from "../../protocol/plugin/service.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 
-export type Mask = <T>(value: T) => Promise<T>;
+export interface Mask {
+  <T>(value: T): Promise<T>;
+  /** False if no value would change, so that the path of every run can skip it. */
+  isOn(): boolean;
+}
 
 export interface MaskDeps {
   config: ActiveConfig;
@@ -14,7 +18,8 @@ export interface MaskDeps {
 }
 
 export function masker(deps: MaskDeps): Mask {
-  return (value) => mask(deps, value);
+  const isOn = () => deps.config.plan.middleware.length > 0;
+  return Object.assign(<T>(value: T) => mask(deps, value), { isOn });
 }
 
 /** Masks the values of a run's state. Its keys stay, since two that were masked could become one. */

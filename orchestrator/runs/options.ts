@@ -1,5 +1,6 @@
 import type { JsonObject } from "../../protocol/json.js";
 import type { Budget, Chunk, Utterance } from "../../protocol/plugin/context.js";
+import type { Signal } from "../../protocol/util/signals.js";
 
 export interface RunOptions {
   /** By default, the config's `entry`. */
@@ -24,9 +25,11 @@ export interface RunOptions {
   onChunk?: (chunk: Chunk) => void | Promise<void>;
 }
 
+export type StartOptions = Omit<RunOptions, "signal"> & { signal?: Signal };
+
 /** What bounds a run that `supervise` has taken on. */
 export interface Supervision {
-  signal: AbortSignal;
+  signal: Signal;
   /** Milliseconds since the epoch, or Infinity. */
   deadline: number;
   /** To be called when the first call is made, which from then on enforces both. */
@@ -36,7 +39,7 @@ export interface Supervision {
 /** `desk` takes the message in place of `agent`, while people have the conversation. */
 export type LaunchOptions = Omit<RunOptions, "signal"> & Partial<Supervision> & { desk?: string };
 
-export interface ResumeOptions extends Pick<RunOptions, "signal" | "timeout" | "onChunk" | "traceparent"> {
+export interface ResumeOptions extends Pick<StartOptions, "signal" | "timeout" | "onChunk" | "traceparent"> {
   /** Goes on even though the config or the code has changed. */
   force?: boolean;
 }

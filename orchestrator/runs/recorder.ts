@@ -7,7 +7,7 @@ import type { Attempts } from "./attempts.js";
 import type { Definitions } from "./definitions.js";
 import type { DeskFinder } from "./desks.js";
 import type { Drafts } from "./drafts.js";
-import type { LaunchOptions, ResumeOptions, RunOptions, Supervision } from "./options.js";
+import type { LaunchOptions, ResumeOptions, StartOptions, Supervision } from "./options.js";
 import type { Owners } from "./owners.js";
 import type { RecordingOptions } from "./recording/stored-recording.js";
 import { asRun, indexesOf, PAUSED, RUNS, type RunRecord } from "./records.js";
@@ -49,23 +49,20 @@ export class Recorder {
 
   /** Runs it, unless its id has been seen before. */
   async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
-    const record = { ...(await this.deps.drafts.make(run, input, options)), desk: options.desk };
-    const [store, owner, definition] = await Promise.all([
-      this.deps.store(),
-      this.deps.owners.join(),
-      this.deps.definitions.current(),
-    ]);
+    const record = await this.deps.drafts.make(run, input, options);
+    const owner = await this.deps.owners.join();
+    const definition = await this.deps.definitions.current();
     const claimed: RunRecord = { ...record, status: "running", attempts: 1, owner, definition };
     const result = await this.claim(claimed, 0, { mode: "new" }, options);
     if (result) return result;
 
-    const stored = await store.get(RUNS, run.id);
+    const stored = await (await this.deps.store()).get(RUNS, run.id);
     const earlier = stored && (await this.deps.drafts.requireSame(asRun(stored), record));
     return earlier?.status === "failed" && earlier.result ? earlier.result : this.resume(run.id, options);
   }
 
   /** Records a run for some process to take up later. Gives the earlier record, if its id has one. */
-  async enqueue(run: Run, input: unknown, options: RunOptions): Promise<RunRecord> {
+  async enqueue(run: Run, input: unknown, options: StartOptions): Promise<RunRecord> {
     const record = await this.deps.drafts.make(run, input, options);
     const isNew = (await this.save(record, 0)) !== null;
     return isNew ? record : this.deps.drafts.requireSame((await this.read(run.id)).record, record);
@@ -75,7 +72,7 @@ export class Recorder {
   async noteAnswer(
     run: Run,
     input: unknown,
-    options: RunOptions,
+    options: StartOptions,
     answers: NonNullable<RunRecord["answers"]>,
   ): Promise<boolean> {
     const draft = await this.deps.drafts.make(run, input, options);
@@ -167,8 +164,8 @@ export class Recorder {
     const listings = ifRevision
       ? []
       : indexesOf(record).map((index) => store.put(index, record.id, null, { ifRevision }));
-    const [revision] = await Promise.all([store.put(RUNS, record.id, record, { ifRevision }), ...listings]);
-    return revision;
+    const saving = store.put(RUNS, record.id, record, { ifRevision });
+    return listings.length ? (await Promise.all([saving, ...listings]))[0] : await saving;
   }
 
   /** Runs it, or gives undefined if somebody else has got there first. */
@@ -186,9 +183,9 @@ export class Recorder {
       if (revision === null) return undefined;
       this.deps.retention.sweepIfDue();
       this.deps.index.noteRun();
-      const { result, ...progress } = await this.deps.attempts.perform(record, how, options);
+      const { result, shown, decided } = await this.deps.attempts.perform(record, how, options);
       const again = options.isUnattended ? this.ifCutOff(result, record) : options.requeue?.(result, record);
-      if (await (again ? this.save(again, revision) : this.conclude({ ...record, ...progress }, revision, result)))
+      if (await (again ? this.save(again, revision) : this.conclude({ ...record, shown, decided }, revision, result)))
         return result;
       // Another process may have forgotten it, and then the steps that were written since must go too.
       const store = await this.deps.store();

@@ -5,7 +5,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Result } from "../../protocol/plugin/context.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Launcher } from "./launcher.js";
-import type { RunOptions } from "./options.js";
+import type { StartOptions } from "./options.js";
 import { closed, type Supervisor } from "./supervisor.js";
 import type { Threads } from "./threads.js";
 import type { Replies } from "./waits/replies.js";
@@ -25,15 +25,15 @@ export interface RunsDeps {
 export class Runs {
   constructor(private readonly deps: RunsDeps) {}
 
-  start(input: unknown, options: RunOptions): Promise<Result> {
+  start(input: unknown, options: StartOptions): Promise<Result> {
     const { config, launcher, supervisor, replies, threads } = this.deps;
     const { runId = newRunId(), conversation, user, claims } = options;
     const run: Run = { id: runId, conversation, user, claims };
     const refusal = this.refusal(run, options);
     if (refusal) return Promise.resolve(failure(runId, refusal));
     if (options.record ?? config.records) {
-      return supervisor.supervise(run, options, (bounds) => {
-        const start = (placed: Run) => replies.start(placed, input, { ...options, ...bounds });
+      return supervisor.supervise(run, options, ({ signal, deadline, onLaunch }) => {
+        const start = (placed: Run) => replies.start(placed, input, { ...options, signal, deadline, onLaunch });
         return conversation === undefined && config.mayPause ? threads.follow(run, input, options, start) : start(run);
       });
     }
@@ -42,7 +42,7 @@ export class Runs {
   }
 
   /** Why a run cannot start, if there is a reason. */
-  refusal({ id, conversation, user }: Run, { timeout = 0, runId }: RunOptions = {}): ConclaveError | undefined {
+  refusal({ id, conversation, user }: Run, { timeout = 0, runId }: StartOptions = {}): ConclaveError | undefined {
     if (this.deps.isClosed()) return closed();
     if (typeof timeout !== "number" || !(timeout >= 0)) {
       return new ConclaveError("INVALID_INPUT", "timeout must be a number of milliseconds");

@@ -6,10 +6,10 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Result } from "../../protocol/plugin/context.js";
 import { LONGEST_TIMER } from "../../protocol/settings/schemas.js";
 import { IdTable } from "../../protocol/util/id-table.js";
-import { whenAborted } from "../../protocol/util/signals.js";
+import { Stop, whenAborted } from "../../protocol/util/signals.js";
 import type { InFlight } from "../dispatch/in-flight.js";
 import { type OpenCall, openCall } from "./open-calls.js";
-import type { RunOptions, Supervision } from "./options.js";
+import type { StartOptions, Supervision } from "./options.js";
 import type { Tasks } from "./tasks.js";
 import type { Turns } from "./turns.js";
 
@@ -30,25 +30,25 @@ export function closed(): ConclaveError {
 
 /** Knows the runs that are under way in this process, so that they can be cancelled and waited for. */
 export class Supervisor {
-  private readonly running = new IdTable<{ run: Run; stop: AbortController; ended?: Promise<Result> }>();
+  private readonly running = new IdTable<{ run: Run; stop: Stop; ended?: Promise<Result> }>();
 
   constructor(private readonly deps: SupervisorDeps) {}
 
   /** Runs `work` in the conversation's turn, where `cancel` and `drain` can reach it. A throw becomes a Result. */
-  supervise(run: Run, options: RunOptions, work: (bounds: Supervision) => Promise<Result>): Promise<Result> {
+  supervise(run: Run, options: StartOptions, work: (bounds: Supervision) => Promise<Result>): Promise<Result> {
     const { turns, tasks, secrets } = this.deps;
-    const stop = new AbortController();
+    const stop = new Stop();
     const entry = { run, stop, ended: undefined as Promise<Result> | undefined };
     const { signal, timeout } = options;
     const unfollow = signal && whenAborted(signal, () => stop.abort(signal.reason));
     const deadline = now() + (timeout ?? Number.POSITIVE_INFINITY);
     const late = timeout === undefined ? undefined : timeOutUnlessLaunched(run, timeout);
     const onLaunch = () => clearTimeout(late?.timer);
-    const begin = () => work({ signal: stop.signal, deadline, onLaunch });
+    const begin = () => work({ signal: stop, deadline, onLaunch });
     const perform = async () => {
       try {
         if (this.deps.isClosed()) throw closed();
-        return await (run.conversation === undefined ? begin() : turns.take(run, stop.signal, deadline, begin));
+        return await (run.conversation === undefined ? begin() : turns.take(run, stop, deadline, begin));
       } catch (error) {
         const { code, message, retryable } = ConclaveError.from(error, "UNAVAILABLE");
         return failure(run.id, new ConclaveError(code, secrets.redact(message), { retryable }));
@@ -56,10 +56,12 @@ export class Supervisor {
         this.running.delete(id);
         clearTimeout(late?.timer);
         unfollow?.();
+        tasks.end();
       }
     };
     const id = this.running.add(entry);
-    entry.ended = tasks.track(perform());
+    tasks.begin();
+    entry.ended = perform();
     return late ? Promise.race([entry.ended, late.result]) : entry.ended;
   }
 
@@ -98,8 +100,8 @@ export class Supervisor {
       timer = setTimeout(cutOff, 10);
     };
     let timer = setTimeout(cutOff, limit);
-    do await Promise.allSettled([...tasks.all, inFlight.idle()]);
-    while (tasks.all.length);
+    do await Promise.all([tasks.idle(), inFlight.idle()]);
+    while (!tasks.isIdle);
     clearTimeout(timer);
   }
 }

@@ -7,7 +7,7 @@ import { conversationSpace, type Store } from "../../protocol/plugin/store.js";
 import { digest } from "../dispatch/journal/keys.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import { noteSpeaker } from "./memories.js";
-import type { RunOptions } from "./options.js";
+import type { StartOptions } from "./options.js";
 
 /** Where a chat stands: its thread, the one before its last message, and the desk's reply if that was its first. */
 type Head = { thread: string; previous?: string; reply?: string };
@@ -32,7 +32,7 @@ export class Threads {
   constructor(private readonly deps: { config: ActiveConfig; store(): Promise<Store> }) {}
 
   /** Calls `start` with the run, which it puts in its chat's conversation if that has one. */
-  async follow(run: Run, input: unknown, options: RunOptions, start: (run: Run) => Promise<Result>): Promise<Result> {
+  async follow(run: Run, input: unknown, options: StartOptions, start: (run: Run) => Promise<Result>): Promise<Result> {
     const { config } = this.deps;
     const { agent = config.entry, history = [] } = options;
     const store = await this.deps.store();

@@ -6,7 +6,7 @@ import type { Dispose } from "../../protocol/plugin/context.js";
 import type { Store } from "../../protocol/plugin/store.js";
 import { LONGEST_TIMER } from "../../protocol/settings/schemas.js";
 import { backoff } from "../../protocol/util/backoff.js";
-import { whenAborted } from "../../protocol/util/signals.js";
+import { type Signal, whenAborted } from "../../protocol/util/signals.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Logger } from "../log.js";
 import { noteSpeaker } from "./memories.js";
@@ -30,7 +30,7 @@ export class Turns {
 
   constructor(private readonly deps: TurnsDeps) {}
 
-  async take<T>(run: Run, signal: AbortSignal, deadline: number, work: () => Promise<T>): Promise<T> {
+  async take<T>(run: Run, signal: Signal, deadline: number, work: () => Promise<T>): Promise<T> {
     const key = JSON.stringify([run.user, run.conversation]);
     const line = this.lines.get(key) ?? { last: Promise.resolve(), length: 0 };
     if (line.length > this.deps.config.limits.queue) {
@@ -75,7 +75,7 @@ export class Turns {
 }
 
 /** Gives up when the run is cancelled or out of time. */
-function waitFor(promise: Promise<unknown>, signal: AbortSignal, deadline: number): Promise<void> {
+function waitFor(promise: Promise<unknown>, signal: Signal, deadline: number): Promise<void> {
   let timer: NodeJS.Timeout;
   let unfollow: Dispose;
   return new Promise<void>((resolve, reject) => {

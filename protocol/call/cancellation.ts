@@ -1,5 +1,5 @@
 import { ConclaveError } from "../errors.js";
-import { whenAborted } from "../util/signals.js";
+import { type Signal, whenAborted } from "../util/signals.js";
 import type { Call } from "./call.js";
 
 /** A signal that aborts with the call. Make one only on demand: it costs more than the rest of a call. */
@@ -10,7 +10,7 @@ export function signalOf(call: Call): AbortSignal {
 }
 
 /** Cancels the call when `signal` aborts. */
-export function cancelOn(signal: AbortSignal, call: Call): void {
+export function cancelOn(signal: Signal, call: Call): void {
   const cancel = () => call.abort(new ConclaveError("CANCELLED", "the call was cancelled", { cause: signal.reason }));
   call.onSettle(whenAborted(signal, cancel));
 }

@@ -1,4 +1,5 @@
 let pending: Promise<void> | undefined;
+let following: Promise<void> | undefined;
 
 /**
  * Resolves when the event loop next runs its immediates. All who wait share one, so they go on together, and what they
@@ -7,9 +8,15 @@ let pending: Promise<void> | undefined;
 export function sharedTurn(): Promise<void> {
   pending ??= new Promise((resolve) =>
     setImmediate(() => {
-      pending = undefined;
+      pending = following = undefined;
       resolve();
     }),
   );
   return pending;
+}
+
+/** Resolves a turn after `sharedTurn`, so the event loop has polled its sockets in between. */
+export function afterPoll(): Promise<void> {
+  following ??= sharedTurn().then(sharedTurn);
+  return following;
 }

@@ -170,8 +170,10 @@ export class Journal {
   }
 
   async decision(call: Call, name: string): Promise<Json | undefined> {
-    await this.load();
-    return this.mode === "replay" ? undefined : structuredClone(this.decisions.get(this.decisionKey(call, name)));
+    if (this.mustLoad) await this.load();
+    const value =
+      this.decisions.size && this.mode !== "replay" ? this.decisions.get(this.decisionKey(call, name)) : undefined;
+    return value === undefined ? value : structuredClone(value);
   }
 
   /** If it `isUrgent`, this resolves once a kill can no longer lose it. */

@@ -34,6 +34,9 @@ export function outcomeOf(call: Call, key: string, input: string, mode: JournalM
     details: call.details,
     spent: call.spent,
     state: call.written,
+    // A copy that adds a field is several times slower, so those that the record sets are named here.
+    decisions: undefined,
+    attempt: undefined,
   };
   return { id: error ? `${key} ${randomUUID()}` : key, step };
 }

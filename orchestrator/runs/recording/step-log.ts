@@ -8,7 +8,7 @@ import { maskedFields } from "../../dispatch/journal/steps.js";
 import type { Mask } from "../mask.js";
 import { cancelledIn, type OpenCall } from "../open-calls.js";
 import { scan, stepsOf, unfinishedIn } from "../records.js";
-import { RunValues, readOutcomes } from "../values/run-values.js";
+import { isSmall, RunValues, readOutcomes } from "../values/run-values.js";
 import type { StoredStep } from "../values/spaces.js";
 
 /** `unfinished` has the keys of the calls that a pause cut short. */
@@ -53,26 +53,23 @@ export class StepLog {
   /** `confirm` throws if this process has lost the run. It is asked before each try. */
   async write(outcome: Outcome, confirm?: () => Promise<void> | undefined): Promise<void> {
     const store = await this.openStore();
-    const masked = await maskedFields(outcome, this.mask);
-    await this.valuesIn(store).write({ ...outcome.step, ...masked }, (packed) =>
-      this.put(store, outcome, { ...masked, ...packed }, confirm),
-    );
-  }
-
-  private valuesIn(store: Store): RunValues {
+    const masked = this.mask.isOn() ? await maskedFields(outcome, this.mask) : undefined;
+    const step = masked ? { ...outcome.step, ...masked } : outcome.step;
+    if (isSmall(step)) return await this.put(store, outcome, masked, confirm);
     this.values ??= new RunValues(store, this.runId);
-    return this.values;
+    await this.values.write(step, (packed) => this.put(store, outcome, { ...masked, ...packed }, confirm));
   }
 
   private async put(
     store: Store,
     { id, step }: Outcome,
-    fields: Partial<StoredStep>,
+    fields: Partial<StoredStep> | undefined,
     confirm: (() => Promise<void> | undefined) | undefined,
   ): Promise<void> {
     const [space, { attempt }] = [stepsOf(this.runId), this];
     for (let ifRevision = 0; ; ) {
-      await confirm?.();
+      const confirming = confirm?.();
+      if (confirming) await confirming;
       if ((await store.put(space, id, { ...step, ...fields, attempt } as Json, { ifRevision })) !== null) return;
       const stored = await store.get(space, id);
       if (((stored?.value as Step | undefined)?.attempt ?? 0) > (attempt ?? Infinity)) {

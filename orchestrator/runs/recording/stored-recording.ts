@@ -44,14 +44,13 @@ export class StoredRecording implements Recording {
   readonly attempt: number | undefined;
   readonly mask: Mask;
   readonly waits: RunWaits;
-  private readonly descriptions: Descriptions;
+  private descriptions: Descriptions | undefined;
   private readonly log: StepLog;
-  private readonly writes = new Tasks();
+  private readonly writes: Tasks;
   /** Decisions are stored with the next step, which spares each its own write. */
   private unwritten: JsonObject | undefined;
   /** From the record: each caller's successful calls, and the calls that it had left unfinished. */
-  private readonly answers = new Map<string, Outcome[]>();
-  private readonly unfinished = new Map<string, Set<string>>();
+  private earlier: { answers: Map<string, Outcome[]>; unfinished: Map<string, Set<string>> } | undefined;
   private pending: Promise<Pending[]> | undefined;
   private hasPaused = false;
 
@@ -64,42 +63,45 @@ export class StoredRecording implements Recording {
     this.mode = options.mode;
     this.attempt = options.attempt;
     this.mask = mask;
+    this.writes = new Tasks(deps.tasks);
     this.log = new StepLog(store, mask, runId, options.attempt);
     this.waits = new RunWaits(deps, runId, options.mode === "replay");
-    this.descriptions = new Descriptions(deps, runId, options.mode);
   }
 
   async read(): Promise<Recorded> {
     const recorded = await this.log.read();
     const finished = new Set<string>();
+    this.earlier = { answers: new Map(), unfinished: new Map() };
+    const { answers, unfinished } = this.earlier;
     for (const outcome of recorded.outcomes) {
       const { key, path, error, isOpen } = outcome.step;
       if (error || isOpen) continue;
       const pair = `${parentKey(key)} ${path.at(-1)}`;
-      if (!this.answers.get(pair)?.push(outcome)) this.answers.set(pair, [outcome]);
+      if (!answers.get(pair)?.push(outcome)) answers.set(pair, [outcome]);
       finished.add(key);
     }
     for (const key of recorded.unfinished.filter((each) => !finished.has(each))) {
-      this.unfinished.set(parentKey(key), (this.unfinished.get(parentKey(key)) ?? new Set()).add(key));
+      unfinished.set(parentKey(key), (unfinished.get(parentKey(key)) ?? new Set()).add(key));
     }
     return recorded;
   }
 
   nthDecision(caller: string, callee: string, number: number): Outcome | undefined {
-    const outcome = this.answers.get(`${caller} ${callee}`)?.[number];
+    const outcome = this.earlier?.answers.get(`${caller} ${callee}`)?.[number];
     return outcome?.step.isOpen ? undefined : outcome;
   }
 
   describe(name: string): Promise<Description> {
+    this.descriptions ??= new Descriptions(this.deps, this.runId, this.mode);
     return this.descriptions.get(name);
   }
 
   admit(call: Call, key: string, input: Json): Promise<Json | undefined> {
-    return this.track(this.waits.admit(call, key, input));
+    return this.writes.track(this.waits.admit(call, key, input));
   }
 
   wait(call: Call, key: string, name: string, request: WaitRequest): Promise<Json> {
-    return this.track(this.waits.wait(call, key, name, request));
+    return this.writes.track(this.waits.wait(call, key, name, request));
   }
 
   announce(call: Call, news: News, to: string[]): Promise<void> {
@@ -118,7 +120,7 @@ export class StoredRecording implements Recording {
 
   isStray(call: Call, key: string, caller: Caller | undefined): boolean {
     const { onStray } = this.options;
-    const awaited = onStray && caller && !caller.hasRejoined && this.unfinished.get(caller.key);
+    const awaited = onStray && caller && !caller.hasRejoined && this.earlier?.unfinished.get(caller.key);
     if (!awaited || call.request.isDecision) return false;
     caller.hasRejoined = awaited.has(key);
     if (!caller.hasRejoined) rootOf(call).abort(onStray);
@@ -144,14 +146,21 @@ export class StoredRecording implements Recording {
     this.inBackground(this.log.writeUnfinished(key, this.takeDecisions()));
   }
 
-  write(outcome: Outcome, call: Call, done: () => void): Promise<void> {
+  async write(outcome: Outcome, call: Call, done: () => void): Promise<void> {
     outcome.step.decisions = this.takeDecisions();
     const confirm = () => this.confirmOwnership(call);
-    const stop = (error: Error) => {
-      const message = this.deps.secrets.redact(`could not record "${call.to}": ${error.message}`);
-      rootOf(call).abort(new ConclaveError("UNAVAILABLE", message, { retryable: false, cause: error }));
-    };
-    return this.track(this.log.write(outcome, confirm).then(confirm).then(done, stop));
+    this.writes.begin();
+    try {
+      await this.log.write(outcome, confirm);
+      const confirming = confirm();
+      if (confirming) await confirming;
+      done();
+    } catch (cause) {
+      const message = this.deps.secrets.redact(`could not record "${call.to}": ${(cause as Error).message}`);
+      rootOf(call).abort(new ConclaveError("UNAVAILABLE", message, { retryable: false, cause }));
+    } finally {
+      this.writes.end();
+    }
   }
 
   /** If a reopened failure is lost, the next resume ends with it and reopens it. */
@@ -160,8 +169,8 @@ export class StoredRecording implements Recording {
   }
 
   /** Waits for every write, so that a resume finds them. */
-  async flush(): Promise<void> {
-    while (this.writes.all.length) await Promise.allSettled(this.writes.all);
+  flush(): Promise<void> {
+    return this.writes.idle();
   }
 
   private takeDecisions(): JsonObject | undefined {
@@ -171,11 +180,9 @@ export class StoredRecording implements Recording {
   }
 
   private inBackground(write: Promise<void>): void {
-    this.track(write.catch((error) => this.deps.log.warn({ err: error, run: this.runId }, "could not record a step")));
-  }
-
-  private track<T>(write: Promise<T>): Promise<T> {
-    return this.deps.tasks.track(this.writes.track(write));
+    this.writes.track(
+      write.catch((error) => this.deps.log.warn({ err: error, run: this.runId }, "could not record a step")),
+    );
   }
 
   /** While this process stalled, another may have gone on with the run. Word of that stops it here. */

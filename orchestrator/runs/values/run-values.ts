@@ -23,13 +23,11 @@ export class RunValues {
     private readonly runId: string,
   ) {}
 
-  /** Stores a step's pieces if it is large. `put` then stores the step, with the fields that refer to them. */
+  /** Stores a step's pieces if that saves room. `put` then stores the step, with the fields that refer to them. */
   async write(step: Step, put: (packed?: Partial<StoredStep>) => Promise<void>): Promise<void> {
-    const fields = [step.input, step.output ?? null];
-    if (roomAfter(fields, SMALLEST.shared) > 0) return put();
     this.target ??= this.findTarget();
     const { home, shared, stored } = await this.target;
-    if (!shared && roomAfter(fields, SMALLEST.own) > 0) return put();
+    if (!shared && isSmall(step, SMALLEST.own)) return put();
 
     const pieces = new Map<string, string>();
     const [input, output] = [
@@ -86,6 +84,11 @@ async function readRecord(store: Store, id: string): Promise<RunRecord> {
 /** A conversation's pieces must outlive the run, so they never stay in its record. */
 function piecesInRecord({ conversation, input }: RunRecord): Map<string, string> {
   return new Map(conversation ? [] : longStrings(input).map((text) => [nameOf(text), text]));
+}
+
+/** A small step is stored as it is. */
+export function isSmall({ input, output }: Step, size = SMALLEST.shared): boolean {
+  return roomAfter(output, roomAfter(input, size - 2)) > 0;
 }
 
 /** About what is left of `room` characters after this value's JSON. It stops counting when none is. */

@@ -3,6 +3,7 @@ import type { Run } from "../../../protocol/call/run.js";
 import type { ErrorData } from "../../../protocol/errors.js";
 import type { Result } from "../../../protocol/plugin/context.js";
 import type { Logger } from "../../log.js";
+import type { ResumeOptions } from "../options.js";
 import type { Owners } from "../owners.js";
 import type { ClaimOptions, Recorder } from "../recorder.js";
 import type { Supervisor } from "../supervisor.js";
@@ -64,7 +65,7 @@ export class Continuations {
 }
 
 /** Tries `resume` until the run is not running elsewhere. */
-export async function whenFree(resume: () => Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
+export async function whenFree(resume: () => Promise<Result>, signal: ResumeOptions["signal"]): Promise<Result> {
   for (;;) {
     const result = await resume().catch((error) =>
       isBusy(error) && !signal?.aborted ? undefined : Promise.reject(error),

@@ -35,21 +35,22 @@ export class Replies {
 
   /** Answers with the message, or else starts a run on it. It is called in the conversation's turn. */
   async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
-    const { lists, config } = this.deps;
+    const { lists, config, deskFor } = this.deps;
     const { agent = config.entry, history = [] } = options;
-    const desk = await this.deps.deskFor(run, agent);
-    // A message for the staff answers no question of an agent's.
-    if (desk) return this.run(run, input, { ...options, desk });
     const isChat = run.conversation === undefined;
     const thread = isChat && history.some(({ role }) => role === "user") ? threadOf(agent, history) : undefined;
-    const pending = isChat && !thread ? [] : await lists.inConversation({ ...run, thread });
-    const question = await this.lastAsked(pending, agent);
+    const [desk, pending] =
+      isChat && !thread ? [] : await Promise.all([deskFor(run, agent), lists.inConversation({ ...run, thread })]);
+    // A message for the staff answers no question of an agent's.
+    if (desk) return this.run(run, input, { ...options, desk });
+    const question = pending?.length ? await this.lastAsked(pending, agent) : undefined;
     const result =
       (question && (await this.answer(question, run, input, options))) ?? (await this.run(run, input, options));
 
     // A chat client names no conversation, so its questions are found by what the user has said up to then.
-    const open = isChat ? [question, questionToUser(result)].flatMap((each) => each ?? []) : [];
-    for (const { id } of open) await this.deps.ledger.pin(id, threadOf(agent, history, input));
+    for (const open of isChat ? [question, questionToUser(result)] : []) {
+      if (open) await this.deps.ledger.pin(open.id, threadOf(agent, history, input));
+    }
     return result;
   }
 
