@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { budgetLeft } from "../call/budget.js";
 import { Call, type CallRequest } from "../call/call.js";
 import { now } from "../call/clock.js";
-import { chainOf, isInBackground, runUsageOf, serialCallersOf } from "../call/lineage.js";
+import { chainOf, runUsageOf, serialCallersOf } from "../call/lineage.js";
 import { mergeState, type Run, type Upstream } from "../call/run.js";
 import { ConclaveError, type ErrorData } from "../errors.js";
 import type { Json } from "../json.js";
@@ -54,7 +54,7 @@ export function requestOf(
     attempt,
     progress,
     // Only a caller or a loss makes a call again. A notify must not wait for a sender that may have gone.
-    reports: ((isIdempotent || call.parent !== undefined) && !isInBackground(call)) || undefined,
+    reports: ((isIdempotent || call.parent !== undefined) && !detached) || undefined,
     inherited,
     // A call that needs approval gets this far only once it has it.
     approved: call.approval || undefined,

@@ -82,6 +82,9 @@ describe("in a run that is not recorded, a remote call that is cut off", () => {
     "quote.mjs": "export default () => Math.random();",
     "clerk.mjs": `export default async (_, ctx) =>
       ctx.request("mail", await ctx.request("pay", await ctx.decide("amount", Math.random)));`,
+    "notifies.mjs": `let done;
+      export default (input, ctx) => input ? ctx.request("retriesTill").then(done)
+        : new Promise((resolve) => { done = resolve; ctx.notify("notifies", true); });`,
     // The first call of the plugin that the config names is cut off there, by a death or by a wait for its timeout.
     "act.mjs": `import { appendFileSync, existsSync, writeFileSync } from "node:fs";
       export default async (amount, ctx) => {
@@ -99,12 +102,14 @@ describe("in a run that is not recorded, a remote call that is cut off", () => {
   test.each([
     { agent: "till", at: "mail", cut: "death" },
     { agent: "retriesTill", at: "mail", cut: "timeout" },
+    { agent: "notifies", at: "mail", cut: "timeout" },
     { agent: "retriesClerk", at: "pay", cut: "timeout" },
     { agent: "retriesShop", at: "pay", cut: "timeout" },
   ])("repeats no finished payment, and changes no unfinished one: %j", async ({ agent, at, cut }) => {
     const act = (name: string) => ({ use: "./act.mjs", isolation: "inline", config: name === at ? { cut } : {} });
     const agents = {
       ...{ retriesTill: retried("till"), retriesClerk: retried("clerk"), retriesShop: retried("shop") },
+      notifies: { use: "./notifies.mjs", isolation: "inline" },
       till: { ...pipeline("quote", "pay", "mail"), group: "tills", idempotent: true },
       clerk: { use: "./clerk.mjs", isolation: "inline", group: "tills", idempotent: true },
       shop: { ...pipeline("quote", "backOffice"), group: "tills" },
