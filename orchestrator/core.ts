@@ -196,7 +196,7 @@ function assembleRuns(
     log,
     isClosed,
   });
-  const ticker = new Ticker({ config, store, recorder, continuations, tasks, log, isClosed });
+  const ticker = new Ticker({ config, store, recorder, continuations, attempts, registry, tasks, log, isClosed });
   const replies = new Replies({ deskFor, config, ledger, lists, recorder, continuations, registry, dispatcher, mask });
   const threads = new Threads({ config, store });
   const runs = new Runs({ config, launcher, supervisor, replies, threads, isClosed });

@@ -1,5 +1,6 @@
 import { STORE } from "../../config/plan.js";
 import type { Call } from "../../protocol/call/call.js";
+import { CUT_OFF_BY_RELOAD } from "../../protocol/call/cancellation.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { InFlight } from "../dispatch/in-flight.js";
 import type { ActiveConfig } from "./active-config.js";
@@ -29,10 +30,7 @@ export class Retirements {
       earlier.every((wait) => !this.waits.has(wait)) &&
       [...outgoing].every(([version, slot]) => (isLeaving(slot) ? slot.queue : version).running === 0);
     const dispose = async () => {
-      const reason = new ConclaveError(
-        "CANCELLED",
-        "the plugin was replaced or removed, and this call outlasted drain",
-      );
+      const reason = new ConclaveError("CANCELLED", CUT_OFF_BY_RELOAD);
       for (const call of isIdle() ? [] : this.deps.inFlight.calls)
         if (outgoing.has(call.servedBy as Version)) call.abort(reason);
       await destroyInOrder([...outgoing.keys()]);

@@ -1,3 +1,4 @@
+import { CUT_OFF_BY_RELOAD } from "../../protocol/call/cancellation.js";
 import { now } from "../../protocol/call/clock.js";
 import type { Run } from "../../protocol/call/run.js";
 import { ConclaveError } from "../../protocol/errors.js";
@@ -135,11 +136,12 @@ export class Recorder {
     );
   }
 
-  /** The record to keep if the run ended only because this process is closing, or has been taken for dead. */
+  /** The record to keep if the run ended only because this process closed, reloaded or was taken for dead. */
   ifCutOff(result: Result, record: RunRecord): RunRecord | undefined {
-    const isCutOff = this.deps.isClosed() || !this.deps.owners.isSelf(record.owner);
-    if (!isCutOff || result.ok || result.error.code !== "CANCELLED") return undefined;
-    return { ...record, status: "queued", owner: undefined };
+    if (result.ok || result.error.code !== "CANCELLED") return undefined;
+    const { isClosed, owners } = this.deps;
+    const isCutOff = isClosed() || !owners.isSelf(record.owner) || result.error.message === CUT_OFF_BY_RELOAD;
+    return isCutOff ? { ...record, status: "queued", owner: undefined } : undefined;
   }
 
   /** Ends a run that no process is running. Says whether the record was still as it had been read. */

@@ -1,5 +1,8 @@
 import { type ScheduleSettings, timetableOf } from "../../config/schedules.js";
+import { ConclaveError } from "../../protocol/errors.js";
+import type { Registry } from "../lifecycle/registry.js";
 import type { Logger } from "../log.js";
+import type { Attempts } from "../runs/attempts.js";
 import type { Tasks } from "../runs/tasks.js";
 import type { Continuations } from "../runs/waits/continuations.js";
 import { SCHEDULES, type ScheduleRecord, type SchedulesDeps } from "./schedules.js";
@@ -13,6 +16,8 @@ const MISSED_AFTER = 60_000;
 
 export interface TickerDeps extends SchedulesDeps {
   continuations: Pick<Continuations, "guard">;
+  attempts: Pick<Attempts, "checkDefinition">;
+  registry: Pick<Registry, "pluginOf">;
   tasks: Tasks;
   log: Logger;
   isClosed(): boolean;
@@ -88,12 +93,25 @@ export class Ticker {
     };
     if (!(await recorder.find(runId))) {
       if (missed === "skip" && Date.now() - at > MISSED_AFTER) return skip("missed");
-      // A paused run has a Result, so an approval that nobody decides does not stop the schedule.
-      const previous = overlap === "skip" && last && (await recorder.find(last.runId))?.record;
-      if (previous && !previous.result) return skip("overlap");
+      if (overlap === "skip" && last && (await this.isUnderWay(last.runId))) return skip("overlap");
       await continuations.guard(runId, () => recorder.enqueue({ id: runId }, input, { agent }));
     }
     return { last: { at, runId } };
+  }
+
+  /** A run that needs a person must not stop its schedule: one that is paused, or that a deploy has left stranded. */
+  private async isUnderWay(runId: string): Promise<boolean> {
+    const { recorder, registry, attempts } = this.deps;
+    const record = (await recorder.find(runId))?.record;
+    if (!record || record.result) return false;
+    if (record.status === "running") return true;
+    try {
+      await attempts.checkDefinition(record);
+      return Boolean(registry.pluginOf(record.agent));
+    } catch (error) {
+      if (ConclaveError.from(error).code === "CONFLICT") return false;
+      throw error;
+    }
   }
 
   private async update(name: string, change: (stored?: ScheduleRecord) => ScheduleRecord): Promise<ScheduleRecord> {

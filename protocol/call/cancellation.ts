@@ -2,6 +2,9 @@ import { ConclaveError } from "../errors.js";
 import { type Signal, whenAborted } from "../util/signals.js";
 import type { Call } from "./call.js";
 
+/** The message of a call that a reload cancels. Coordinators and NATS pass a cancellation on unchanged. */
+export const CUT_OFF_BY_RELOAD = "the plugin was replaced or removed, and this call outlasted drain";
+
 /** A signal that aborts with the call. Make one only on demand: it costs more than the rest of a call. */
 export function signalOf(call: Call): AbortSignal {
   const controller = new AbortController();

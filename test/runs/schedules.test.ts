@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { ScheduleSettings, timetableOf } from "#config/schedules.js";
 import { servedWithAuth } from "../server/identities.js";
-import { cli, gate, project, start, until } from "../support.js";
+import { cli, gate, never, project, start, until } from "../support.js";
 
 afterEach(() => vi.useRealTimers());
 
@@ -64,6 +64,16 @@ test("a firing is skipped while the last one runs, but not while it is paused", 
   expect((await app.runs.list()).runs).toHaveLength(1);
   held.open();
   await until(async () => (await app.runs.waits()).total > 1);
+});
+
+test("a run that a deploy cut off, and that cannot be resumed, does not stop its schedule", async () => {
+  const [dir, began, schedule] = [project(), gate(), { cron: "* * * * * *" }];
+  const before = await serving(dir, schedule, () => Promise.resolve(began.open()).then(never));
+  await began;
+  await before.close({ drain: 1 });
+  const after = await serving(dir, schedule, () => "new");
+  await until(async () => (await after.status()).last?.status === "done");
+  expect((await after.runs.list({ status: "queued" })).runs).toContainEqual(expect.objectContaining({ attempts: 1 }));
 });
 
 test.each([

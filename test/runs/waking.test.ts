@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { client } from "../server/support.js";
 import { gate, never, project, spawnCli, start, until } from "../support.js";
 
@@ -110,4 +110,34 @@ test("a subscriber that fails is told of a wait again, and the others only once"
   const store = await app.store();
   await until(async () => told.length > 2 && (await store.list(["agenda", "soon"])).length === 0);
   expect(told).toEqual(["chat", "mail", "chat"]);
+});
+
+test("a queued run that a reload cuts off goes on from its last finished step", async () => {
+  const [began, calls] = [gate(), [] as string[]];
+  const works = [() => Promise.resolve(began.open()).then(never), () => "done"];
+  const app = await start({
+    ...{ record: true, drain: 1 },
+    plugins: { pay: () => calls.push("pay"), mail: () => works.shift()?.() },
+    agents: { main: { mode: "pipeline", stages: ["pay", "mail"] } },
+  });
+  app.runs.startWaking();
+  await app.runs.submit(null, { runId: "r" });
+  await began;
+  await app.configure("mail", { timeout: "5m" });
+  expect(await until(async () => (await app.runs.get("r")).result)).toMatchObject({ output: "done" });
+  expect(calls).toEqual(["pay"]);
+});
+
+test("a run's waits are read a few times when many of them are due together, not once for each", async () => {
+  const stages = [{ agent: "pay", each: true, approval: { expires: "1h" }, onError: "skip" }];
+  const app = await start({ record: true, plugins: { pay: () => 1 }, agents: { main: { mode: "pipeline", stages } } });
+  await app.run([...Array(100).keys()], { runId: "r" });
+  const list = vi.spyOn(await app.store(), "list");
+  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 3_601_000, shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  app.runs.startWaking();
+  await until(async () => (await app.runs.get("r")).status === "done");
+  const reads = list.mock.calls.filter(([space]) => space.join("/") === "run/r/approvals").length;
+  expect(reads).toBeGreaterThan(0);
+  expect(reads).toBeLessThan(20);
 });

@@ -17,6 +17,8 @@ const RETRY = { first: 500, longest: 60_000 };
 /** Deaths in a row of the process that had a run, after which the run is taken for their cause. */
 const MAX_CRASHES = 5;
 
+type Due = [Filed, ...Filed[]];
+
 export interface WakerDeps extends Omit<ContinuationsDeps, "supervisor"> {
   continuations: Continuations;
   announcer: Announcer;
@@ -32,7 +34,9 @@ export interface WakerDeps extends Omit<ContinuationsDeps, "supervisor"> {
 export class Waker {
   private isStarted = false;
   private timer: NodeJS.Timeout | undefined;
+  /** The keys of the reminders that are being attended to. */
   private readonly waking = new Set<string>();
+  private runsWaking = 0;
   private postponed = new Map<string, { tries: number; until: number }>();
 
   constructor(private readonly deps: WakerDeps) {}
@@ -65,42 +69,56 @@ export class Waker {
   private async look(): Promise<number> {
     const { ledger, owners, tasks, isClosed } = this.deps;
     const [living, postponed] = [new Map<string, boolean>(), new Map() as Waker["postponed"]];
+    const due = new Map<string | Filed, Due>();
     let next = Date.now() + POLL;
     for await (const reminder of ledger.agenda.upTo(next)) {
       const { key, at, owner } = reminder;
-      if (isClosed() || this.waking.size >= MAX_WAKING) return Date.now() + POLL / 10;
+      if (isClosed() || this.runsWaking + due.size >= MAX_WAKING) {
+        next = Date.now() + POLL / 10;
+        break;
+      }
       const delay = this.postponed.get(key);
       if (delay) postponed.set(key, delay);
       const time = Math.max(at, delay?.until ?? 0);
       if (time > Date.now()) next = Math.min(next, Math.max(time, Date.now() + POLL / 10));
       if (time > Date.now() || this.waking.has(key)) continue;
       if (owner && !living.has(owner)) living.set(owner, await owners.isAlive(owner));
-      if (!owner || !living.get(owner)) void tasks.track(this.attend(reminder));
+      if (owner && living.get(owner)) continue;
+      const group = reminder.announcement ? reminder : reminder.runId;
+      if (!due.get(group)?.push(reminder)) due.set(group, [reminder]);
     }
+    if (!isClosed()) for (const reminders of due.values()) void tasks.track(this.attend(reminders));
     // What another process has dealt with is forgotten.
     for (const [key, { until }] of this.postponed)
       if (!postponed.has(key) && until < Date.now()) this.postponed.delete(key);
     return next;
   }
 
-  private async attend(reminder: Filed): Promise<void> {
-    const { key, runId } = reminder;
+  /** Attends to one announcement, or to all of one run's other reminders: resuming it for each would be quadratic. */
+  private async attend(reminders: Due): Promise<void> {
+    const [{ key, runId }] = reminders;
     const tries = this.postponed.get(key)?.tries ?? 0;
-    this.waking.add(key);
+    const postpone = (tries: number, delay: number) => {
+      for (const { key } of reminders) this.postponed.set(key, { tries, until: Date.now() + delay });
+    };
+    const { ledger, log, isClosed } = this.deps;
+    this.runsWaking++;
+    for (const { key } of reminders) this.waking.add(key);
     try {
-      if (await this.wake(reminder)) await this.deps.ledger.agenda.remove(reminder);
-      else this.postponed.set(key, { tries, until: Date.now() + POLL });
+      if (await this.wake(reminders)) await Promise.all(reminders.map((each) => ledger.agenda.remove(each)));
+      else postpone(tries, POLL);
     } catch (error) {
-      this.postponed.set(key, { tries: tries + 1, until: Date.now() + backoff(tries, RETRY) });
-      if (!this.deps.isClosed())
-        this.deps.log.warn({ run: runId }, `a run that is due cannot go on yet: ${(error as Error).message}`);
+      postpone(tries + 1, backoff(tries, RETRY));
+      if (!isClosed()) log.warn({ run: runId }, `a run that is due cannot go on yet: ${(error as Error).message}`);
     } finally {
-      this.waking.delete(key);
+      this.runsWaking--;
+      for (const { key } of reminders) this.waking.delete(key);
     }
   }
 
-  /** Says whether the reminder has served its purpose. */
-  private async wake({ runId, wait, announcement }: Filed): Promise<boolean> {
+  /** Says whether the reminders have served their purpose. */
+  private async wake(reminders: Due): Promise<boolean> {
+    const [{ runId, announcement }] = reminders;
     const { ledger, recorder, continuations, registry } = this.deps;
     const found = await recorder.find(runId);
     if (announcement) {
@@ -108,13 +126,14 @@ export class Waker {
       return true;
     }
     // A process that died between storing a decision and listing it has left the lists behind.
-    if (!wait)
+    if (reminders.some(({ wait }) => !wait))
       await Promise.all(
         (await ledger.ofRun(runId)).map((each) => each.decision && each.createdAt && ledger.list(each)),
       );
     if (!found || (found.record.result && found.record.status !== "paused")) return true;
     const { record, revision } = found;
-    if (wait && !(await ledger.expireIfDue(wait)).decision) return false;
+    const waits = await Promise.all(reminders.flatMap(({ wait }) => (wait ? ledger.expireIfDue(wait) : [])));
+    if (waits.some(({ decision }) => !decision)) return false;
     // A run that is under way may pause without having seen this, so the reminder stays until it has stopped.
     if (record.status === "running") return false;
     if (!registry.pluginOf(record.agent)) throw new Error(`the config has no "${record.agent}"`);
