@@ -1,6 +1,6 @@
 import { readFile, stat } from "node:fs/promises";
 import { dirname, relative, resolve } from "node:path";
-import type { Document, LineCounter, Node } from "yaml";
+import type { Document, LineCounter, Node, YAMLMap } from "yaml";
 import { ConclaveError } from "../protocol/errors.js";
 import { isLongInteger } from "../protocol/json.js";
 import type { Problem } from "../protocol/settings/problems.js";
@@ -124,6 +124,7 @@ function fillVariables(yaml: Yaml, document: Document, env: Env, secrets: Secret
 
   /** Returns false if the value came out empty, and so should be left out. */
   const fill = (node: unknown, path: Path): boolean => {
+    if (yaml.isMap(node) && (node.has("command") || node.has("url"))) keepSpelling(yaml, node);
     if (yaml.isMap(node)) node.items = node.items.filter(({ key, value }) => fill(value, [...path, String(key)]));
     else if (yaml.isSeq(node)) node.items = node.items.filter((item, i) => fill(item, [...path, i]));
     if (yaml.isScalar(node) && typeof node.value === "number" && isLongInteger(node.source ?? ""))
@@ -144,6 +145,17 @@ function fillVariables(yaml: Yaml, document: Document, env: Env, secrets: Secret
   };
   fill(document.contents, []);
   return problems;
+}
+
+/** Arguments, variables and headers are text, so a program must get `3.10` and `007`, not the numbers 3.1 and 7. */
+function keepSpelling(yaml: Yaml, settings: YAMLMap): void {
+  for (const key of ["args", "env", "headers"]) {
+    yaml.visit(settings.get(key, true) ?? null, {
+      Scalar(_, node) {
+        if (typeof node.value === "number" && String(node.value) !== node.source) node.value = node.source;
+      },
+    });
+  }
 }
 
 /** The line of the deepest part of `path` that the file has. */

@@ -59,7 +59,7 @@ export function compileCondition(condition: Json, names: PathScope, place: Confi
     const read = compilePath(condition, names, place, true);
     return (values) => {
       const value = read(values);
-      return Array.isArray(value) ? value.length > 0 : Boolean(asBoolean(value));
+      return Array.isArray(value) ? value.length > 0 : Boolean(asBoolean(value)) && asNumber(value) !== 0;
     };
   }
   if (!isJsonObject(condition) || !Object.keys(condition).length) {

@@ -54,7 +54,7 @@ describe("input", () => {
 });
 
 describe("when", () => {
-  const cells = { blank: "", yes: "TRUE", no: "false" };
+  const cells = { blank: "", yes: "TRUE", no: "false", zero: "0", nothingOwed: "0.00" };
   const input = { score: 0.7, cell: "12", label: "billing", tags: ["a"], none: [], limit: 0.5, ...cells };
 
   test.each([
@@ -71,6 +71,9 @@ describe("when", () => {
     [{ "input.blank": { lt: 9 } }, false],
     [{ "input.yes": true, "input.no": false }, true],
     ["input.no", false],
+    ["input.zero", false],
+    ["input.nothingOwed", false],
+    ["input.cell", true],
     [{ "input.absent": { exists: false } }, true],
     [{ "input.tags": { contains: "a" }, "input.label": { contains: "bill" } }, true],
     [{ any: ["input.none", { not: "input.absent" }] }, true],

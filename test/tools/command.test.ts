@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { project, until, writeFiles } from "../support.js";
+import { project, startProject, until, writeFiles } from "../support.js";
 import { startPlugins } from "../workers/support.js";
 
 const shell = (script: string, settings = {}) => ({
@@ -23,6 +23,26 @@ test.each([[{ a: [1, "é"] }], ["two\nlines 你好"], [""], ["123456789012345678
 test("no shell reads the arguments, and a program need not read its input", async () => {
   const config = { command: "echo", args: ["$HOME; `id` *", 80] };
   expect(await resultOf({ use: "command", config }, "x".repeat(2 ** 20))).toBe("$HOME; `id` * 80");
+});
+
+test("arguments and variables that look like numbers reach the program as they are written", async () => {
+  const config = `{ command: sh, args: [-c, 'echo $@ $V', sh, 3.10, 007, 1e3, 80], env: { V: 0.50 } }`;
+  const app = await startProject({ "conclave.yaml": `agents: { main: { use: command, config: ${config} } }` });
+  expect(await app.request("main")).toBe("3.10 007 1e3 80 0.50");
+});
+
+test.each([
+  [{ command: "./plain.sh" }, "not executable"],
+  [{ command: "./windows.sh" }, "Windows line endings"],
+  [{ command: "./windows-env.sh" }, "Windows line endings"],
+  [{ command: "sh plain.sh" }, "its arguments go in args"],
+  [{ command: "ls", cwd: "absent" }, "absent (cwd)"],
+])("a program that cannot start says why: %j", async (config, cause) => {
+  const windows = { "windows.sh": "#!/bin/sh\r\n", "windows-env.sh": "#!/usr/bin/env sh\r\n" };
+  const dir = project({ "plain.sh": "#!/bin/sh\n", ...windows });
+  for (const name of Object.keys(windows)) chmodSync(join(dir, name), 0o755);
+  const error = await resultOf({ use: "command", config }, null, dir);
+  expect(error).toMatchObject({ code: "NOT_FOUND", message: expect.stringContaining(cause) });
 });
 
 test("stderr goes to the log, and a failure ends with it", async () => {

@@ -1,5 +1,6 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
+import { statSync } from "node:fs";
 import { constants } from "node:os";
 import { delimiter, resolve } from "node:path";
 import { ConclaveError } from "../../protocol/errors.js";
@@ -32,6 +33,9 @@ export class Programs {
   async start(grantee: Grantee, { command, args = [], cwd = ".", env }: SpawnOptions, log: Log): Promise<Program> {
     const granted = policyOf(grantee);
     const folder = realPath(resolve(granted.cwd, cwd));
+    if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
+      throw new ConclaveError("NOT_FOUND", `there is no folder ${folder} (cwd) to run "${command}" in`);
+    }
     const { file, read, links, path } = runtimeOf(command, folder);
     const words = [file, ...args];
     if (grantee.permissions.spawn) {

@@ -38,7 +38,7 @@ const shimTargets = new Map<string, string>();
 
 export function runtimeOf(command: string, cwd: string): Runtime {
   const file = /[\\/]/.test(command) ? resolve(cwd, command) : findProgram(command, cwd);
-  if (!file || !isProgram(file)) throw new ConclaveError("NOT_FOUND", `there is no program "${command}"`);
+  if (!file || !isProgram(file)) throw new ConclaveError("NOT_FOUND", whyNoProgram(command, file));
   const read = [...SYSTEM_PROGRAMS, ...SYSTEM_SUPPORT];
   const links = new Map<string, string>();
   const packages = new Packages([]);
@@ -64,6 +64,11 @@ export function runtimeOf(command: string, cwd: string): Runtime {
     links: new Map([...links, ...packages.links]),
     path: [...new Set([...[...programs].reverse().map((program) => dirname(program)), ...SYSTEM_PROGRAMS])],
   };
+}
+
+function whyNoProgram(command: string, file: string | undefined): string {
+  if (file && existsSync(file) && statSync(file).isFile()) return `"${command}" is not executable; run chmod +x on it`;
+  return `there is no program "${command}"${command.includes(" ") ? "; its arguments go in args" : ""}`;
 }
 
 /** A version manager's shim needs the user's home folder, so the manager is asked which program it stands for. */
@@ -104,7 +109,12 @@ function interpreterOf(file: string, cwd: string): string | undefined {
   const descriptor = openSync(file, "r");
   const length = readSync(descriptor, head);
   closeSync(descriptor);
-  const [first, ...rest] = /^#![ \t]*(.+)/.exec(head.toString("utf8", 0, length))?.[1]?.split(/\s+/) ?? [];
+  const [, line, ending] = /^#![ \t]*(.+)(\r?)/.exec(head.toString("utf8", 0, length)) ?? [];
+  // The kernel takes the carriage return for part of the line's last word.
+  const [first, ...rest] = line?.split(/\s+/) ?? [];
+  if (ending && rest.length <= Number(basename(first ?? "") === "env")) {
+    throw new ConclaveError("NOT_FOUND", `${file} has Windows line endings, so its #! line names no program`);
+  }
   if (!first || basename(first) !== "env") return first && resolve(cwd, first);
   const name = rest.find((word) => /^[^-=/][^=/]*$/.test(word));
   return name && findProgram(name, cwd);
