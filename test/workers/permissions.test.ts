@@ -13,6 +13,7 @@ const CODE = actions(
    spawn: async () => String((await import("node:child_process")).execFileSync(process.execPath, ["-p", "1"])),
    thread: async () => void new (await import("node:worker_threads")).Worker("", { eval: true }),
    addon() { try { process.dlopen({ exports: {} }, "absent.node"); } catch (error) { if (error.code !== "ERR_DLOPEN_FAILED") throw error; } },
+   sync: () => fs.fsyncSync(1),
    signal: (_, pid) => process.kill(pid, 0), env: () => process.env,
    fetch: async (_, port) => (await fetch("http://127.0.0.1:" + port)).text(),
    tcp: (_, port) => new Promise((resolve) => net.connect(port, "127.0.0.1", resolve).on("error", () => {})),
@@ -136,6 +137,11 @@ test("TCP, HTTP, UDP, DNS and Unix sockets are denied until `network` grants the
   for (const attempt of attempts) expect(await run("bare", attempt), attempt[0]).toMatchObject(denied("{ network: "));
   expect(contacts).toBe(0);
   for (const attempt of attempts) expect(await run("granted", attempt), attempt[0]).toMatchObject({ ok: true });
+});
+
+test("a refusal of fsync names it", async () => {
+  const { run } = await pair(FILES, {});
+  expect(await run("bare", "sync")).toMatchObject(denied("may not use fsync"));
 });
 
 test("programs, threads and signals are denied until `spawn` grants them", async () => {

@@ -41,5 +41,7 @@ function findDenial(thrown: unknown, depth = 0): Denial | undefined {
   if (denial) return denial;
   const grant = GRANTS[permission];
   if (grant) return { grant, resource: String(resource) };
-  return { grant: "spawn", resource: [permission, resource].filter(Boolean).join(" ") || "a restricted Node API" };
+  // Node names fsync, fchmod and the like only in its message.
+  const api = /^\w+(?= API is disabled)/.exec(thrown.message)?.[0] ?? "a restricted Node API";
+  return { grant: "spawn", resource: [permission, resource].filter(Boolean).join(" ") || api };
 }
