@@ -35,6 +35,7 @@ export class Owners {
   /** Brings the next heartbeat forward. Absent while one is being written. */
   private beatNow: (() => void) | undefined;
   private expires = Number.POSITIVE_INFINITY;
+  private readonly unreleased: (() => Promise<unknown>)[] = [];
   private machineName: Promise<string> | undefined;
 
   constructor(private readonly deps: OwnersDeps) {}
@@ -88,6 +89,14 @@ export class Owners {
     });
   }
 
+  /**
+   * For a run, lock or reminder that this process could not give up, as the store failed. No other process may take it
+   * while this one lives, so `release` is tried after each heartbeat until it works.
+   */
+  releaseLater(release: () => Promise<unknown>): void {
+    if (this.id !== undefined) this.unreleased.push(release);
+  }
+
   async leave(): Promise<void> {
     const { id } = this;
     this.id = undefined;
@@ -124,6 +133,7 @@ export class Owners {
     const renew = async () => {
       // A beat whose answer was lost may still have been written; only a record that is gone means eviction.
       const next = (await this.beat(store, id, revision)) ?? (await this.catchUp(store, id));
+      await Promise.all(this.unreleased.splice(0).map((release) => release().catch(() => this.releaseLater(release))));
       if (this.id !== id) return;
       if (next !== undefined) return this.schedule(store, id, next);
       this.id = this.membership = undefined;

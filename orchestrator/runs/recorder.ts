@@ -193,8 +193,18 @@ export class Recorder {
       const store = await this.deps.store();
       if (!(await store.get(RUNS, id))) await deleteRun(store, record);
       throw new ConclaveError("CONFLICT", `run ${id} was taken over or deleted while it ran here`);
+    } catch (error) {
+      this.deps.owners.releaseLater(() => this.disown(id));
+      throw error;
     } finally {
       this.mine.delete(id);
     }
+  }
+
+  /** Lets other processes see that a run whose end could not be stored is interrupted. */
+  private async disown(id: string): Promise<void> {
+    const found = await this.find(id);
+    if (found?.record.status !== "interrupted" || !this.deps.owners.isSelf(found.record.owner)) return;
+    await this.save({ ...found.record, status: "running", owner: undefined }, found.revision);
   }
 }

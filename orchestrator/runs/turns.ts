@@ -51,7 +51,10 @@ export class Turns {
         if (run.user !== undefined) await noteSpeaker(store, run.user, run.conversation as string);
         return await work();
       } finally {
-        await unlock?.().catch((error) => this.deps.log.error({ err: error }, "could not release a conversation"));
+        await unlock?.().catch((error) => {
+          this.deps.log.warn({ err: error }, "could not release a conversation yet");
+          this.deps.owners.releaseLater(unlock);
+        });
       }
     } finally {
       // One that gave up early must not let the next overtake those ahead of it.

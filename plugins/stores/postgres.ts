@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
@@ -37,6 +38,13 @@ function argumentOf(write: Write): object {
 
 /** A prepared statement is missing, or is there already, behind a pooler that does not track them. It has not run. */
 const MIXED_UP_STATEMENTS = ["26000", "42P05"];
+
+/** The server is down, or is starting or stopping, so the statement has not run. */
+const AWAY = ["ECONNREFUSED", "57P03"];
+/** A statement whose connection was cut may have run, so only a read is sent again. */
+const AWAY_OR_CUT = [...AWAY, "57P01", "ECONNRESET", "EPIPE"];
+/** Milliseconds of one outage for which reads and writes wait. */
+const MAX_OUTAGE = 30_000;
 
 const UNTRUSTED = /^(DEPTH_ZERO_SELF_SIGNED_CERT|SELF_SIGNED_CERT_IN_CHAIN|UNABLE_TO_(VERIFY_LEAF|GET_ISSUER))/;
 
@@ -147,8 +155,25 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
       : lockedRows(sql.apply, JSON.stringify(writes.map(argumentOf)));
   }
 
+  /** Waits for a server that restarts, since a finished call whose step is lost would be made again. */
+  let awaySince: number | undefined;
+  async function whenUp<T>(query: () => Promise<T>, retriedOn: string[]): Promise<T> {
+    for (;;) {
+      try {
+        const answer = await query();
+        awaySince = undefined;
+        return answer;
+      } catch (error) {
+        if (!retriedOn.includes(Object((error as Error).cause).code)) throw error;
+        awaySince ??= Date.now();
+        if (Date.now() - awaySince > MAX_OUTAGE) throw error;
+        await sleep(200);
+      }
+    }
+  }
+
   const read = batched(async (addresses: string[]) => {
-    const found = await rows<Row | [null]>(sql.getAll, addresses);
+    const found = await whenUp(() => rows<Row | [null]>(sql.getAll, addresses), AWAY_OR_CUT);
     return found.map((row) => (row[0] === null ? undefined : row));
   }, MAX_READS);
 
@@ -163,11 +188,12 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
   return storeOver({
     reach: "shared",
     get: (space, key) => read(pathOf(space) + JSON.stringify(key)),
-    list: (space, { after, limit, newestFirst }) => lockedRows<Row>(page(newestFirst), pathOf(space), after, limit),
+    list: (space, { after, limit, newestFirst }) =>
+      whenUp(() => lockedRows<Row>(page(newestFirst), pathOf(space), after, limit), AWAY_OR_CUT),
     // An earlier version's schema lacks the indexes by which one in memory finds what is new.
     search: (space, query) => (isCurrent ? indexes.search(space, query) : search(query, inDatabase(space))),
     async commit(writes) {
-      const outcomes = await send(writes);
+      const outcomes = await whenUp(() => send(writes), AWAY);
       for (const write of writes) if (write.op === "clear") indexes.forget(write.space);
       return outcomes.map(([revision]) => (revision === null ? null : Number(revision)));
     },

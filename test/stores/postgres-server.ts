@@ -46,7 +46,11 @@ async function startContainer(): Promise<Postgres> {
 }
 
 /** PGlite has one session, so clients take turns on it a whole exchange at a time. */
-export async function startPglite({ pgvector }: { pgvector: boolean }): Promise<Postgres & { hangUp(): void }> {
+export async function startPglite({
+  pgvector,
+}: {
+  pgvector: boolean;
+}): Promise<Postgres & { hangUp(): void; goDown(): () => void }> {
   const { PGlite } = await import("@electric-sql/pglite");
   const { vector } = await import("@electric-sql/pglite-pgvector");
   const db = await PGlite.create({ extensions: pgvector ? { vector } : {} });
@@ -73,10 +77,17 @@ export async function startPglite({ pgvector }: { pgvector: boolean }): Promise<
   const hangUp = () => {
     for (const socket of sockets) socket.destroy();
   };
+  const { port } = server.address() as AddressInfo;
   return {
     kind: "PGlite",
-    url: `postgres://postgres@127.0.0.1:${(server.address() as AddressInfo).port}/postgres`,
+    url: `postgres://postgres@127.0.0.1:${port}/postgres`,
     hangUp,
+    /** Refuses connections until the function that it gives is called. */
+    goDown() {
+      server.close();
+      hangUp();
+      return () => server.listen(port, "127.0.0.1");
+    },
     async stop() {
       hangUp();
       server.close();

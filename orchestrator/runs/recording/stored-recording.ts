@@ -151,7 +151,12 @@ export class StoredRecording implements Recording {
     const confirm = () => this.confirmOwnership(call);
     this.writes.begin();
     try {
-      await this.log.write(outcome, confirm);
+      try {
+        await this.log.write(outcome, confirm);
+      } catch {
+        // The store's connection may have been cut. Writing a step twice is harmless, and making its call twice is not.
+        await this.log.write(outcome, confirm);
+      }
       const confirming = confirm();
       if (confirming) await confirming;
       done();

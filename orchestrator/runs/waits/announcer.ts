@@ -23,7 +23,7 @@ export interface AnnouncerDeps {
   store(): Promise<Store>;
   ledger: Ledger;
   mask: Mask;
-  owners: Pick<Owners, "join">;
+  owners: Pick<Owners, "join" | "releaseLater">;
   tasks: Tasks;
   log: Logger;
 }
@@ -77,15 +77,19 @@ export class Announcer {
   ): Promise<T> {
     const { ledger, owners, tasks, log } = this.deps;
     const held = await ledger.agenda.hold(run.id, await owners.join(), announcement);
+    const release = () => ledger.agenda.release(held);
     const stored = await store().catch(async (error) => {
-      await ledger.agenda.release(held);
+      await release().catch(() => owners.releaseLater(release));
       throw error;
     });
     const finish = async () => {
       await this.deliver(run, await newsIn(stored), announcement);
       await ledger.agenda.remove(held);
     };
-    tasks.track(finish()).catch((err) => log.warn({ err, run: run.id }, "could not update the agenda"));
+    tasks.track(finish()).catch((err) => {
+      log.warn({ err, run: run.id }, "could not update the agenda yet");
+      owners.releaseLater(release);
+    });
     return stored;
   }
 

@@ -32,7 +32,10 @@ export class Continuations {
       try {
         return await work();
       } finally {
-        await this.letGo(held).catch((error) => log.warn({ err: error, run: runId }, "could not update the agenda"));
+        await this.letGo(held).catch((error) => {
+          log.warn({ err: error, run: runId }, "could not update the agenda yet");
+          owners.releaseLater(() => this.letGo(held));
+        });
       }
     };
     return tasks.track(perform());
