@@ -90,16 +90,20 @@ async function infer(history: Utterance[], ctx: RouterContext): Promise<ActiveRo
   return active;
 }
 
-export async function remember(state: ConversationState, input: Json, output: Json, ctx: RouterContext): Promise<void> {
-  // A replay stores nothing, and its record may be of a write under other limits.
-  if (ctx.replaying) return;
-  const [space, savedBy] = [conversationSpace(ctx, ctx.name), ctx.idempotencyKey];
-  const latest = state.isStale && !ctx.history ? ((await store(ctx).get(space, KEY))?.value as Saved) : undefined;
-  if (latest?.savedBy === savedBy) return;
-  const turn: Utterance[] = [
+export function turnOf(input: Json, output: Json): Utterance[] {
+  return [
     { role: "user", ...contentOf(input) },
     { role: "assistant", content: asText(output) },
   ];
+}
+
+/** Stores the state with one more turn. A run that has paused has no turn yet, and adds it when it ends. */
+export async function remember(state: ConversationState, turn: Utterance[], ctx: RouterContext): Promise<void> {
+  // A replay stores nothing, and its record may be of a write under other limits.
+  if (ctx.replaying) return;
+  const [space, savedBy] = [conversationSpace(ctx, ctx.name), turn.length ? ctx.idempotencyKey : undefined];
+  const latest = state.isStale && !ctx.history ? ((await store(ctx).get(space, KEY))?.value as Saved) : undefined;
+  if (latest && latest.savedBy === savedBy) return;
   const { history, pages } = await withTurn(store(ctx), space, latest ?? state.transcript ?? { history: [] }, turn);
   // The route that led to people, however deep in it their desk lies, must not lead there again after the release.
   const holder = hasHandedOver(await ctx.state.shared()) ? undefined : state.active;

@@ -2,11 +2,13 @@ import type { Json } from "../../protocol/json.js";
 import { isMultipart } from "../../protocol/plugin/parts.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { subjectService } from "../../protocol/plugin/waits.js";
+import type { ActiveRoute } from "./active-routes.js";
 import { choose } from "./choose.js";
 import { questionFor } from "./clarify.js";
 import { type RouterConfig, routerConfig } from "./config.js";
-import { type ConversationState, historyOf, recall, remember } from "./conversation.js";
+import { type ConversationState, historyOf, recall, remember, turnOf } from "./conversation.js";
 import { Trainer } from "./corrections/trainer.js";
+import type { Decision } from "./decision.js";
 import { Delivery } from "./delivery.js";
 import { suppliesId } from "./follow-up.js";
 import { messageOf } from "./input.js";
@@ -50,7 +52,7 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
       const { offered = [] } = decision;
       const question = questionFor(offered, ctx.config);
       if (ctx.conversation !== undefined)
-        await remember({ ...state, pending: { input, offered }, isStale }, said, question, ctx);
+        await remember({ ...state, pending: { input, offered }, isStale }, turnOf(said, question), ctx);
       await ctx.write(question);
       return question;
     }
@@ -62,15 +64,24 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
       { role: "user" as const, content: message.text },
     ];
     const delivery = new Delivery(asked ? asked.input : input, () => history ?? historyOf(state, ctx), ctx);
-    const output = await delivery.to(decision.agent, history);
-    // A fallback that answered because an agent failed does not become the active route.
-    const agent = delivery.usedFallback ? decision.agent : (delivery.path.at(-1) as string);
-    const label = agent === decision.agent && decision.by !== "fallback" ? decision.label : agent;
+    const output = await delivery.to(decision.agent, history).catch(async (error) => {
+      // What the customer says while the run waits is for the desk that has their request.
+      if (error.code === "PAUSED" && ctx.conversation !== undefined && !isStale)
+        await remember({ active: routeOf(decision, delivery), transcript: state.transcript }, [], ctx);
+      throw error;
+    });
+    const active = routeOf(decision, delivery);
     if (ctx.conversation !== undefined) {
-      await remember({ active: { agent, label }, transcript: state.transcript, isStale }, said, output, ctx);
-    } else if (ctx.history || agent !== decision.agent || decision.by === "model") {
-      ctx.self.activeRoutes.note({ agent, label }, ctx, input, output);
+      await remember({ active, transcript: state.transcript, isStale }, turnOf(said, output), ctx);
+    } else if (ctx.history || active.agent !== decision.agent || decision.by === "model") {
+      ctx.self.activeRoutes.note(active, ctx, input, output);
     }
     return output;
   },
 });
+
+/** A fallback that answered because an agent failed does not become the active route. */
+function routeOf(decision: Decision, { path, usedFallback }: Delivery): ActiveRoute {
+  const agent = path.at(usedFallback ? 0 : -1) as string;
+  return { agent, label: agent === decision.agent && decision.by !== "fallback" ? decision.label : agent };
+}

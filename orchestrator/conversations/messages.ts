@@ -1,6 +1,6 @@
 import type { ErrorData } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import { askAgain, questionToUser } from "../../protocol/plugin/waits.js";
+import { askAgain, questionToUser, type Wait } from "../../protocol/plugin/waits.js";
 import type { RunRecord, RunStatus } from "../runs/records.js";
 import { type Route, routeOf, sourcesOf } from "../runs/route.js";
 
@@ -60,6 +60,15 @@ export function messagesOf(record: RunRecord): ConversationMessage[] {
     sources: sourcesOf(record),
   };
   return [asked, reply];
+}
+
+/** A question to the user and its answer, unless a message gave the answer: that message's record has both. */
+export function exchangeOf(wait: Wait): ConversationMessage[] {
+  const { id, runId, agent, createdAt, decision } = wait;
+  if (wait.kind !== "question" || wait.to !== "user" || !decision || decision.message !== undefined) return [];
+  const question: ConversationMessage = { id, role: "assistant", content: wait.text, at: createdAt, runId, agent };
+  if (decision.answer === undefined) return [question];
+  return [question, { id: `${id}/answer`, role: "user", content: decision.answer, at: decision.at, runId, agent }];
 }
 
 /** Sorts by time. A run's times are rounded outwards, so its reply may seem to come just after the next message. */

@@ -1,8 +1,9 @@
 import type { Space, Store } from "../../protocol/plugin/store.js";
+import type { Wait } from "../../protocol/plugin/waits.js";
 import { LISTED_RUNS, type Listed, MESSAGES, readListing, shorterListing } from "../runs/listings.js";
 import { openingRun } from "../runs/opening.js";
-import { asRun, RUNS, type RunRecord, type Subject } from "../runs/records.js";
-import { type ConversationId, type ConversationMessage, inOrder, messagesOf } from "./messages.js";
+import { asRun, RUNS, type RunRecord, readAll, type Subject, waitsOf } from "../runs/records.js";
+import { type ConversationId, type ConversationMessage, exchangeOf, inOrder, messagesOf } from "./messages.js";
 
 export const isIn = (record: Subject, { user, conversation }: Subject): boolean =>
   record.user === user && record.conversation === conversation;
@@ -10,8 +11,8 @@ export const isIn = (record: Subject, { user, conversation }: Subject): boolean 
 /** Reads a conversation a step at a time: all of it at first, and then what is new. */
 export class TranscriptReader {
   private readonly cursors = new Map<Listed, { listing: Space; after?: number }>();
-  /** The runs that may still get a reply, each with the id of its last message so far. */
-  private readonly unfinished = new Map<string, string>();
+  /** The runs that may still get a reply, each with the ids of its messages so far. */
+  private readonly unfinished = new Map<string, Set<string>>();
 
   constructor(
     private readonly store: Store,
@@ -27,9 +28,10 @@ export class TranscriptReader {
     ]);
     // A deleted run's id may have been taken by somebody else.
     const runs = known.flatMap((stored) => (stored ? [asRun(stored)] : [])).filter((run) => isIn(run, this.id));
+    const said = await Promise.all([...runs, ...started].map((run) => this.newMessagesOf(run)));
     return inOrder([
       ...opening,
-      ...[...runs, ...started].flatMap((run) => this.newMessagesOf(run)),
+      ...said.flat(),
       ...added.map(({ user: _user, conversation: _conversation, ...message }) => message),
     ]);
   }
@@ -43,12 +45,17 @@ export class TranscriptReader {
     return [...earlier, ...messagesOf(run)];
   }
 
-  private newMessagesOf(run: RunRecord): ConversationMessage[] {
-    const messages = messagesOf(run);
-    const last = this.unfinished.get(run.id);
+  private async newMessagesOf(run: RunRecord): Promise<ConversationMessage[]> {
+    const given = this.unfinished.get(run.id) ?? new Set();
     if (run.status === "done") this.unfinished.delete(run.id);
-    else this.unfinished.set(run.id, (messages.at(-1) as ConversationMessage).id);
-    return last === undefined ? messages : messages.slice(1).filter(({ id }) => id !== last);
+    else this.unfinished.set(run.id, given);
+    const own = messagesOf(run);
+    // A run's answers are read only when it has moved on, so that following a paused run costs one read.
+    if (own.every(({ id }) => given.has(id))) return [];
+    const waits = run.decided ? await readAll<Wait>(this.store, waitsOf(run.id)) : [];
+    const messages = own.toSpliced(1, 0, ...waits.flatMap(exchangeOf)).filter(({ id }) => !given.has(id));
+    for (const { id } of messages) given.add(id);
+    return messages;
   }
 
   private async newRecords<T extends Subject>(kind: Listed): Promise<T[]> {

@@ -12,6 +12,8 @@ export interface RunOptions {
   claims?: JsonObject;
   /** Earlier messages, used in place of the stored conversation. */
   history?: Utterance[];
+  /** The id of the question that the user is looking at. The input then answers no other. */
+  question?: string;
   signal?: AbortSignal;
   /** When runs are recorded, an id that has run before gives that run's Result, or continues it. */
   runId?: string;

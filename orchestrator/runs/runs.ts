@@ -32,8 +32,10 @@ export class Runs {
     const refusal = this.refusal(run, options);
     if (refusal) return Promise.resolve(failure(runId, refusal));
     if (options.record ?? config.records) {
+      const arrivedAt = Date.now();
       return supervisor.supervise(run, options, ({ signal, deadline, onLaunch }) => {
-        const start = (placed: Run) => replies.start(placed, input, { ...options, signal, deadline, onLaunch });
+        const start = (placed: Run) =>
+          replies.start(placed, input, { ...options, signal, deadline, onLaunch, arrivedAt });
         return conversation === undefined && config.mayPause ? threads.follow(run, input, options, start) : start(run);
       });
     }

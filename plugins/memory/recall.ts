@@ -56,6 +56,7 @@ async function search(text: string, ctx: RecallContext): Promise<Memory[]> {
 
 export default definePlugin({
   description: "Long-term memory of this user: remember a fact, or search what was remembered",
+  defaults: { idempotent: true },
   config: (scope) => z.strictObject({ model: pluginName(scope).optional(), limit: z.int().min(1).default(5) }),
   input: z.object({
     op: z.enum(["search", "remember"]),

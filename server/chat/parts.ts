@@ -1,4 +1,5 @@
 import { ConclaveError } from "../../protocol/errors.js";
+import type { Utterance } from "../../protocol/plugin/context.js";
 import {
   type Content,
   checkParts,
@@ -11,8 +12,17 @@ import {
 const DATA_URL = /^data:([^;,]+)[^,]{0,200};base64,/i;
 
 export function contentFrom(parts: Part[]): Content {
-  checkParts(parts);
   return parts.length ? contentOf({ parts }) : { content: "" };
+}
+
+/** A client keeps a message whose file was refused, and sends it with every later one. Its placeholder is enough. */
+export function withoutRefusedFiles(said: Utterance): Utterance {
+  try {
+    checkParts(said.parts ?? []);
+    return said;
+  } catch {
+    return { role: said.role, content: said.content };
+  }
 }
 
 /** A file that a client gives as a URL. `field` names it in the error. */

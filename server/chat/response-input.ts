@@ -1,8 +1,10 @@
 import { z } from "zod";
 import type { RunRecord } from "../../index.js";
+import { runOf } from "../../orchestrator/runs/waits/ledger.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Utterance } from "../../protocol/plugin/context.js";
 import { contentOf, type Part } from "../../protocol/plugin/parts.js";
+import { askAgain } from "../../protocol/plugin/waits.js";
 import type { Gateway } from "../gateway.js";
 import type { Caller } from "../identity/caller.js";
 import { asText } from "../text.js";
@@ -45,14 +47,13 @@ export async function readInput(
       const fix = "unless this server records its runs, send the messages themselves, as with store: false";
       throw new ConclaveError("NOT_FOUND", `there is no response or item "${id}"; ${fix}`);
     });
-  const replyOf = ({ id, result }: RunRecord): Utterance => {
-    if (result?.ok) return { role: "assistant", content: asText(result.output) };
-    if (result?.error.code === "PAUSED") return { role: "assistant", content: gateway.pausedReply(result) };
-    throw badMessages(`${idOf("resp", id)} has no answer to go on from`);
-  };
+  const replyOf = async (record: RunRecord): Promise<Utterance> => ({
+    role: "assistant",
+    content: await replyTo(gateway, caller, record),
+  });
   const read = async (item: Item): Promise<Utterance[]> => {
     const { type, id, role, content } = item;
-    if (id && (type === "item_reference" || (!type && !role))) return [replyOf(await find(id))];
+    if (id && (type === "item_reference" || (!type && !role))) return [await replyOf(await find(id))];
     // System messages are left out: an agent's instructions come from its config, and never from a client.
     if (role !== "user" && role !== "assistant") return [];
     return [
@@ -64,7 +65,23 @@ export async function readInput(
   const own = (await Promise.all(items.map(read))).flat();
   if (!previous) return own;
   const record = await find(previous);
-  return [...(record.history ?? []), { role: "user", ...contentOf(record.input) }, replyOf(record), ...own];
+  return [...(record.history ?? []), { role: "user", ...contentOf(record.input) }, await replyOf(record), ...own];
+}
+
+/** What a message was answered with. A run that asked questions has gone on since, and its record has only its end. */
+async function replyTo(gateway: Gateway, caller: Caller, record: RunRecord): Promise<string> {
+  const { id, answers } = record;
+  if (answers?.problem) return askAgain(answers.text, answers.problem);
+  const run = answers ? await gateway.record(runOf(answers.id), caller) : record;
+  const waits = run.decided === undefined ? [] : await gateway.app.runs.waitsOf(run.id);
+  const questions = waits
+    .flatMap((wait) => (wait.kind === "question" && wait.to === "user" ? wait : []))
+    .sort((a, b) => (a.decision?.at ?? Number.MAX_VALUE) - (b.decision?.at ?? Number.MAX_VALUE));
+  const next = questions[questions.findIndex((question) => question.id === answers?.id) + 1];
+  if (next) return next.text;
+  if (run.result?.ok) return asText(run.result.output);
+  if (run.result?.error.code === "PAUSED") return gateway.pausedReply(run.result);
+  throw badMessages(`${idOf("resp", id)} has no answer to go on from`);
 }
 
 function readPart({

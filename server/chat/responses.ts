@@ -76,7 +76,7 @@ export function responsesEndpoint(gateway: Gateway): Endpoint {
         return stream((listeners) => takeTurn(gateway, exchange, { ...turn, ...listeners }), head, reply);
       const outcome = await takeTurn(gateway, exchange, turn);
       if ("error" in outcome) return refuse(outcome, reply);
-      return completed(head, outcome.result.runId, asText(outcome.output), outcome.result.usage);
+      return completed(head, outcome.runId, asText(outcome.output), outcome.result.usage);
     },
   });
 }

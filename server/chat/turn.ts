@@ -2,6 +2,7 @@ import type { FastifyReply } from "fastify";
 import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Chunk, Result, Utterance } from "../../protocol/plugin/context.js";
+import { checkParts } from "../../protocol/plugin/parts.js";
 import { httpClient } from "../client.js";
 import { type CheckedRequest, header } from "../endpoint.js";
 import { fail, invitesRetry, statusOfRun } from "../errors.js";
@@ -9,9 +10,10 @@ import type { ClientRunOptions, Gateway } from "../gateway.js";
 import { nameRun } from "../runs.js";
 import { inputFromText } from "../text-input.js";
 import { AnswerText, type Say } from "./answer-text.js";
+import { withoutRefusedFiles } from "./parts.js";
 
 /** One message of a chat client, in any protocol. `messages` ends with it. */
-export interface Turn extends Pick<ClientRunOptions, "runId" | "conversation" | "user" | "isTriedAgain"> {
+export interface Turn extends Pick<ClientRunOptions, "runId" | "conversation" | "user" | "question" | "isTriedAgain"> {
   agent: string;
   messages: Utterance[];
   /** For a streamed reply: takes its pieces, after `onStart`. */
@@ -21,8 +23,11 @@ export interface Turn extends Pick<ClientRunOptions, "runId" | "conversation" | 
 
 export type Failure = { error: ErrorData; mayRetry: boolean };
 
-/** How a run ended, for a chat client. A pause is a reply like any other. */
-export type Outcome = { output: Json; result: Result } | Failure;
+/**
+ * How a run ended, for a chat client. A pause is a reply like any other. `runId` is the message's own, while the Result
+ * of an answer names the run that asked.
+ */
+export type Outcome = { runId: string; output: Json; result: Result } | Failure;
 
 /** Runs the agent on the last message, with the earlier ones as history. */
 export async function takeTurn(
@@ -30,10 +35,11 @@ export async function takeTurn(
   { caller, request, reply }: CheckedRequest,
   turn: Turn,
 ): Promise<Outcome> {
-  const { agent, messages, runId, conversation, user, isTriedAgain, say } = turn;
+  const { agent, messages, runId, conversation, user, question, isTriedAgain, say } = turn;
   const client = httpClient(reply, request.body);
   const last = messages.at(-1);
   if (last?.role !== "user") throw new ConclaveError("INVALID_INPUT", "messages: the last must be the user's");
+  checkParts(last.parts ?? []);
   const earlier = messages.slice(0, -1).filter(({ content }) => content);
   const input = last.parts ? { parts: last.parts } : await inputFromText(last.content, () => gateway.describe(agent));
 
@@ -43,11 +49,11 @@ export async function takeTurn(
   // An agent may write before its run's id is known, which some protocols must send first.
   let early: Chunk[] | undefined = [];
   const onChunk = text && !isRetry ? (chunk: Chunk) => (early ? void early.push(chunk) : text.relay(chunk)) : undefined;
-  const history = earlier.length ? earlier : undefined;
+  const history = earlier.length ? earlier.map(withoutRefusedFiles) : undefined;
   const traceparent = header(request, "traceparent");
   const active = await gateway.start(
     input,
-    { agent, history, runId, conversation, user, isTriedAgain, traceparent, onChunk },
+    { agent, history, runId, conversation, user, question, isTriedAgain, traceparent, onChunk },
     client,
   );
   nameRun(reply, active);
@@ -61,7 +67,7 @@ export async function takeTurn(
   }
   const output = result.ok ? result.output : gateway.pausedReply(result);
   text?.finish(output);
-  return { output, result };
+  return { runId: active.runId, output, result };
 }
 
 /** The AI SDK and LangChain read the status alone. 400 is one that no client retries, and 503 one that all do. */

@@ -1,3 +1,4 @@
+import { filePart } from "conclave-agents";
 import { scriptedModel } from "conclave-agents/testing";
 import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
@@ -42,7 +43,7 @@ describe("in a conversation", () => {
   test("a change of subject, another user and another conversation leave the question waiting", async () => {
     const { say } = await talk();
     await say("refund");
-    expect(await say("I would like to change my address")).toMatchObject({ ok: true });
+    expect(await say("I would like to know where my parcel is")).toMatchObject({ ok: true });
     await say("40");
     expect(await say("my parcel is late")).toMatchObject({ output: "on its way" });
     expect(await say("any news?")).toMatchObject({ output: "on its way" });
@@ -55,6 +56,75 @@ describe("in a conversation", () => {
     const { say } = await talk();
     for (const _ of [1, 2]) expect(await say("refund", { runId: "first" })).toMatchObject(asks("How much?"));
     for (const _ of [1, 2]) expect(await say("40", { runId: "second" })).toMatchObject(asks("Why?"));
+  });
+
+  test("a message that was sent before a question was asked does not answer it", async () => {
+    const [entered, release] = [gate(), gate()];
+    const main = async (_: unknown, ctx: any) => {
+      await ctx.question({ text: "A refund?", schema: { type: "boolean" } });
+      entered.open();
+      await release;
+      return ctx.question({ text: "Close your account too?", schema: { type: "boolean" } });
+    };
+    const { say } = await talk({ record: true, agents: { main } });
+    await say("hello");
+    const first = say("yes");
+    await entered;
+    const [second, sentAt] = [say("yes", { runId: "early" }), Date.now()];
+    await until(() => Date.now() > sentAt);
+    release.open();
+    for (const result of [await first, await second, await say("yes", { runId: "early" })])
+      expect(result).toMatchObject(asks("Close your account too?"));
+    expect(await say("non")).toMatchObject({ details: { refused: 'must be "yes" or "no"' } });
+    expect(await say("no")).toMatchObject({ output: false });
+  });
+
+  test.each([
+    ["Japanese digits", "４０"],
+    ["Arabic digits", "٤٠"],
+    ["words beside a photo", { parts: [{ type: "text", text: "40" }, filePart(Buffer.from("png"), "image/png")] }],
+  ])("%s are read as a number", async (_, answer) => {
+    const { say } = await talk();
+    await say("refund");
+    await say(answer as string);
+    expect(await say("it broke")).toMatchObject({ output: "40 for it broke" });
+  });
+
+  test("an answer that is given by the run's id is in the transcript, and reaches a follower once", async () => {
+    const { app, say } = await talk();
+    const id = { conversation: "c", user: "u" };
+    const { runId } = await say("refund");
+    const follower = app.conversations.follow(id);
+    const next = async (count: number) => {
+      const contents = [];
+      while (contents.length < count) contents.push((await follower.next()).value.content);
+      return contents;
+    };
+    expect(await next(2)).toEqual(["refund", "How much?"]);
+    await app.runs.answer(runId, 40);
+    expect(await next(2)).toEqual([40, "Why?"]);
+    await app.runs.answer(runId, "it broke");
+    expect(await next(2)).toEqual(["it broke", "40 for it broke"]);
+    const contents = (await app.conversations.read(id)).map(({ content }) => content);
+    expect(contents).toEqual(["refund", "How much?", 40, "Why?", "it broke", "40 for it broke"]);
+  });
+
+  test("a follow-up goes to the desk whose run is waiting, and the router keeps both turns", async () => {
+    const refund = (input: string, ctx: any) => {
+      if (input === "refund") return ctx.request("pay");
+      if (input === "over") ctx.setDetails({ handoff: { to: "other" } });
+      return "still waiting";
+    };
+    const other = (_: unknown, ctx: any) => ctx.history.map(({ content }: any) => content);
+    const plugins = { pay: { use: () => "paid", approval: true } };
+    const { app, say } = await talk({ ...DESK, plugins, agents: { ...DESK.agents, refund, other } });
+    await say("parcel");
+    const { runId } = await say("refund");
+    expect(await say("any news?")).toMatchObject({ output: "still waiting" });
+    await app.runs.approve(runId);
+    expect(await say("over")).toMatchObject({
+      output: ["parcel", "on its way", "any news?", "still waiting", "refund", "paid"],
+    });
   });
 
   test("a question to the staff is not the user's to answer", async () => {

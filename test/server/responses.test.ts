@@ -1,5 +1,5 @@
 import { createOpenAI } from "@ai-sdk/openai";
-import { generateText, streamText } from "ai";
+import { generateText, type ModelMessage, streamText } from "ai";
 import { ConclaveError, type Context } from "conclave-agents";
 import OpenAI from "openai";
 import { expect, test } from "vitest";
@@ -69,4 +69,27 @@ test("a question is the reply, and the next response answers it", async () => {
   const asked = await responses.create({ model: "main", input: "where is it" });
   const answered = await responses.create({ model: "main", input: "A-1", previous_response_id: asked.id });
   expect([asked.output_text, answered.output_text]).toEqual(["Which order?", "order A-1"]);
+});
+
+test("questions in a row are each answered, and stay in the history as they were asked", async () => {
+  const main = async (input: string, ctx: Context) => {
+    if (input === "recap") return recap(input, ctx);
+    const order = await ctx.question({ text: "Which order?", schema: { type: "integer" } });
+    return `${await ctx.question({ text: "How much?" })} for ${order}`;
+  };
+  const { url } = await served({ agents: { main } });
+  const model = createOpenAI({ baseURL: `${url}/v1`, apiKey: "none" })("main");
+  const messages: ModelMessage[] = [];
+  let [previous, byId, byReference]: (string | undefined)[] = [];
+  for (const input of ["refund", "no idea", "7", "40", "recap"]) {
+    const request = { model: "main", input, previous_response_id: previous, user: "ada" };
+    ({ id: previous, output_text: byId } = await openAi(url).responses.create(request));
+    messages.push({ role: "user", content: input });
+    const { text, response } = await generateText({ model, messages });
+    messages.push(...response.messages);
+    byReference = text;
+  }
+  const again = "That answer does not fit: must be integer. Which order?";
+  const heard = `heard refund + Which order? + no idea + ${again} + 7 + How much? + 40 + 40 for 7 + recap`;
+  expect([byId, byReference]).toEqual([heard, heard]);
 });

@@ -31,8 +31,18 @@ export async function readAnswer(text: string, schema: JsonObject | undefined): 
   return schema?.type === "string" ? text : (readings.find((reading) => typeof reading !== "string") ?? text);
 }
 
+/** Keyboards for Japanese, Arabic, Hindi and others type their own digits. Unicode has each set in order, from zero. */
+function withPlainDigits(text: string): string {
+  return text.replace(/(?![0-9])\p{Nd}/gu, (digit) => {
+    const code = digit.codePointAt(0) as number;
+    let before = 0;
+    while (/\p{Nd}/u.test(String.fromCodePoint(code - before - 1))) before++;
+    return String(before % 10);
+  });
+}
+
 function readingsOf(text: string, schema: JsonObject): Json[] {
-  const plain = text.trim().replace(/[.!]$/, "");
+  const plain = text.trim().replace(/[.!。！]$/, "");
   const choices = Array.isArray(schema.enum) ? schema.enum : [];
   const readings: Json[] = [
     text,
@@ -45,7 +55,7 @@ function readingsOf(text: string, schema: JsonObject): Json[] {
     if (!holdsStep(parsed)) readings.push(parsed);
   } catch {}
   if (YES.test(plain) || NO.test(plain)) readings.push(YES.test(plain));
-  const [, amount] = AMOUNT.exec(plain) ?? [];
+  const [, amount] = AMOUNT.exec(withPlainDigits(plain)) ?? [];
   if (amount) readings.push(Number(amount));
   return readings;
 }

@@ -16,6 +16,11 @@ import { changesSubject, type SubjectsDeps } from "./subjects.js";
 
 type Asked = StoredWait & Question;
 
+const UNSEEN = "it was sent before you saw this question";
+
+/** `arrivedAt` is when the message began to wait for its turn, in milliseconds since the epoch. */
+type MessageOptions = LaunchOptions & { arrivedAt: number };
+
 export interface RepliesDeps extends SubjectsDeps {
   config: ActiveConfig;
   ledger: Ledger;
@@ -34,7 +39,7 @@ export class Replies {
   constructor(private readonly deps: RepliesDeps) {}
 
   /** Answers with the message, or else starts a run on it. It is called in the conversation's turn. */
-  async start(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
+  async start(run: Run, input: unknown, options: MessageOptions): Promise<Result> {
     const { lists, config, deskFor } = this.deps;
     const { agent = config.entry, history = [] } = options;
     const isChat = run.conversation === undefined;
@@ -66,11 +71,17 @@ export class Replies {
   }
 
   /** Gives undefined if the message is no answer. */
-  private async answer(question: Asked, run: Run, input: unknown, options: LaunchOptions): Promise<Result | undefined> {
+  private async answer(
+    question: Asked,
+    run: Run,
+    input: unknown,
+    options: MessageOptions,
+  ): Promise<Result | undefined> {
     const { recorder, config } = this.deps;
     if (await recorder.find(run.id)) return undefined;
     const message = copyJson(input, "INVALID_INPUT", config.limits.payload);
-    const { answer, problem } = await read(message, question);
+    const answer = await read(message, question);
+    const problem = isUnseen(question, options) ? UNSEEN : await problemOf(answer, question);
     const text = wordsOf(message);
     // Any text fits a question that has no schema, but only an answer is likely to fit a narrow one.
     const isSure = !problem && isNarrow(question);
@@ -90,8 +101,8 @@ export class Replies {
     const record = result.details.answers === undefined ? undefined : (await recorder.read(run.id)).record;
     const found = record?.answers && (await ledger.find(record.answers.id));
     if (!record || !found) return result;
-    const { answer, problem } = await read(record.input, found.wait as Asked);
-    return this.deliver(found.wait.id, run, answer, problem, options);
+    const answer = await read(record.input, found.wait as Asked);
+    return this.deliver(found.wait.id, run, answer, record.answers?.problem, options);
   }
 
   private deliver(
@@ -116,9 +127,25 @@ export class Replies {
   }
 }
 
-async function read(message: Json, { schema }: Question): Promise<{ answer: Json; problem?: string }> {
-  const answer = typeof message === "string" ? await readAnswer(message, schema) : message;
-  return { answer, problem: await (await checkerOf(schema))(answer) };
+/** A message with files is the answer if the question takes that. Otherwise its words are. */
+async function read(message: Json, { schema }: Question): Promise<Json> {
+  const words = wordsOf(message);
+  if (words === undefined || (words !== message && !(await (await checkerOf(schema))(message)))) return message;
+  return readAnswer(words, schema);
+}
+
+async function problemOf(answer: Json, { schema }: Question): Promise<string | undefined> {
+  const problem = await (await checkerOf(schema))(answer);
+  // "Must be boolean" would not tell a customer what to type.
+  return problem && schema?.type === "boolean" && typeof answer !== "boolean" ? 'must be "yes" or "no"' : problem;
+}
+
+/**
+ * Whether the user was looking at another question, or this one was asked while their message waited for its turn.
+ * A time in the future is another machine's clock, and says nothing.
+ */
+function isUnseen({ id, createdAt }: Question, { question = id, arrivedAt }: MessageOptions): boolean {
+  return question !== id || (createdAt > arrivedAt && createdAt <= Date.now());
 }
 
 function isNarrow({ schema }: Question): boolean {

@@ -28,7 +28,7 @@ export function ApprovalForm({ wait: { input }, isOff, decide }: FormProps) {
           <textarea class="code" rows={6} value={edit} onInput={({ currentTarget }) => setEdit(currentTarget.value)} />
         </Field>
       )}
-      <Field label="Reason (optional)">
+      <Field label="Reason (optional; the agent may tell the customer why you reject)">
         <input maxLength={10_000} onInput={({ currentTarget }) => setReason(currentTarget.value || undefined)} />
       </Field>
       <div class="row">
