@@ -138,7 +138,7 @@ function candidateOf({ classifier, agents }: TrainedClassifier, label: number, c
 /** The `count` likeliest labels in order. Most messages need only a few, which is cheaper than a sort. */
 function likeliest(probabilities: Float64Array, count: number): number[] {
   const at = (label: number) => probabilities[label] as number;
-  if (count >= probabilities.length) return [...probabilities.keys()].sort((a, b) => at(b) - at(a));
+  if (count > RUNNERS_UP + 1) return [...probabilities.keys()].sort((a, b) => at(b) - at(a));
   const top: number[] = [];
   for (let label = 0; label < probabilities.length; label++) {
     let place = top.length;

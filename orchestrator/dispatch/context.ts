@@ -51,10 +51,11 @@ import { announce, emissionOf } from "./emissions.js";
 import type { Emission, Events } from "./events.js";
 import { requireCall } from "./grants.js";
 import { inspect } from "./inspection.js";
-import { findJournal, journalOf } from "./journal/journal.js";
+import { findJournal, recordingOf } from "./journal/journal.js";
 import { guard, provide, repeat, subscribe } from "./registering.js";
 import type { CallKind, Requests } from "./requests.js";
 import { runState } from "./run-state.js";
+import { waitFor } from "./waiting.js";
 
 export interface ContextDeps {
   config: ActiveConfig;
@@ -186,7 +187,7 @@ export class PluginContext implements HostContext {
     if (call.settled)
       throw call.error ?? new ConclaveError("CANCELLED", `"${this.name}" waited after its call had ended`);
     const copy = copyJson(request, "INVALID_INPUT", this.#deps.config.limits.payload) as WaitRequest;
-    return structuredClone(await journalOf(call.run).wait(call, copy));
+    return structuredClone(await waitFor(call, copy));
   }
 
   onAbort(listener: (reason: ConclaveError) => void): void {
@@ -222,7 +223,7 @@ export class PluginContext implements HostContext {
     const describe = async () => {
       checkName(name, "a plugin");
       requireCall(this.#version, name, this.runId, this.#deps.registry.pluginOf(name));
-      const recorded = this.#call && findJournal(this.#call.run)?.describe(name);
+      const recorded = this.#call && recordingOf(this.#call.run)?.describe(name);
       return await (recorded ?? this.#deps.describer.describe(name));
     };
     return forgettable(describe());
@@ -327,7 +328,7 @@ export class PluginContext implements HostContext {
 
   /** What a resume will read masked from the record is masked in the first attempt too, or the two could differ. */
   #mask(): Mask | undefined {
-    return this.#call && this.#deps.config.plan.middleware.length ? findJournal(this.#call.run)?.mask : undefined;
+    return this.#call && this.#deps.config.plan.middleware.length ? recordingOf(this.#call.run)?.mask : undefined;
   }
 
   #emission(event: string, payload: unknown): Emission {

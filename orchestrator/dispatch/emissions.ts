@@ -6,7 +6,7 @@ import { TOOLS_CHANGED } from "../../protocol/plugin/events.js";
 import type { Version } from "../lifecycle/version.js";
 import type { Emission, Events } from "./events.js";
 import { mayCall } from "./grants.js";
-import { findJournal } from "./journal/journal.js";
+import { recordingOf } from "./journal/journal.js";
 
 /** A plugin's event, checked and kept within its grants. */
 export function emissionOf(
@@ -34,7 +34,7 @@ export async function announce(events: Pick<Events, "emit" | "audienceOf">, emis
   if (call.settled) throw new ConclaveError("CANCELLED", `"${from}" used ctx.announce after its call had ended`);
   const to = call.run.isReplay || call.run.isRehearsal ? [] : events.audienceOf(emission);
   if (to.length === 0) return;
-  const stored = findJournal(call.run)?.announce(call, { event, payload, from }, to);
+  const stored = recordingOf(call.run)?.announce(call, { event, payload, from }, to);
   if (stored) await stored;
   else call.onSettle(() => void events.emit({ ...emission, mayReach: (plugin) => to.includes(plugin) }));
 }

@@ -7,7 +7,7 @@ import { readHandoff } from "../../protocol/plugin/handoffs.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
 import { isGranted } from "./grants.js";
-import { findJournal } from "./journal/journal.js";
+import { findJournal, recordingOf } from "./journal/journal.js";
 
 /** What `ctx.inspect` tells a plugin of its run. It leaves out what concerns plugins that this one may not call. */
 export async function inspect(
@@ -30,7 +30,7 @@ export async function inspect(
     effects: inherited.filter(maySee),
   };
   if (call.run.isRehearsal) inspection.isRehearsal = true;
-  const others = call.run.conversation === undefined ? undefined : findJournal(call.run)?.pendingBeside(call.run);
+  const others = call.run.conversation === undefined ? undefined : recordingOf(call.run)?.pendingBeside(call.run);
   if (!others) return inspection;
   const [all, handoff] = await Promise.all([others, registry.store().then((store) => readHandoff(store, call.run))]);
   const pending = all.filter(maySee);

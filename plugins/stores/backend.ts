@@ -71,7 +71,7 @@ export function storeOver(backend: Backend): OpenStore {
   async function commit(group: Waiter[]): Promise<void> {
     try {
       const outcomes = await backend.commit(group.map(({ write }) => write));
-      for (const [index, { resolve }] of group.entries()) resolve(outcomes[index] ?? null);
+      group.forEach(({ resolve }, index) => void resolve(outcomes[index] ?? null));
     } catch (error) {
       // A deletion makes room, so it must not fail with the puts of its group.
       const deletions = isDiskFull(error) ? group.filter(({ write }) => write.op !== "put") : [];

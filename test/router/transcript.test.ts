@@ -52,6 +52,28 @@ test("a run that is resumed after its turn was stored does not add it again", as
   expect((await app.run("pass", { conversation: "c" })).output).toEqual(["hello", "noted"]);
 });
 
+test("the turns that were taken after a kill are kept when the cut-off run is resumed", async () => {
+  const app = await desks();
+  const store = await app.store();
+  const put = store.put.bind(store);
+  // As in a kill, nothing is stored once the desk has been called.
+  store.put = async (space, key, value: any, options) => {
+    if (space[0] === "run" && value.path?.at(-1) !== "store") throw new Error("killed");
+    return put(space, key, value, options);
+  };
+  expect(await app.run("cut", { conversation: "c", runId: "r" })).toMatchObject({ ok: false });
+  store.put = put;
+  for (let n = 0; n < 5; n++) await app.run(n + PADDING, { conversation: "c" });
+  expect(await app.runs.resume("r")).toMatchObject({ output: "noted" });
+  expect((await app.run("pass", { conversation: "c" })).output).toEqual([...said(0, 5), "cut", "noted"]);
+});
+
+test("a turn's record has no copy of what the router stores", async () => {
+  const app = await desks();
+  const { runId } = await app.run("hello", { conversation: "c" });
+  expect((await app.runs.trace(runId)).children.map(({ plugin, label }) => label ?? plugin)).toEqual(["get", "first"]);
+});
+
 test("a caller's history replaces all that was set aside", async () => {
   const app = await desks();
   for (let n = 0; n < 12; n++) await app.run(`old${PADDING}`, { conversation: "c" });

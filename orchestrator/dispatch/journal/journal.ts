@@ -5,15 +5,13 @@ import { hadEffects } from "../../../protocol/call/replies.js";
 import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError, isInterruption } from "../../../protocol/errors.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
-import type { Description, Effect } from "../../../protocol/plugin/context.js";
-import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
+import type { Effect } from "../../../protocol/plugin/context.js";
 import type { Handover } from "../../../protocol/wire/message.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
-import type { Mask } from "../../runs/mask.js";
 import { Caller, type Report } from "./caller.js";
 import { digest, parentKey, ROOT_KEY } from "./keys.js";
 import { Outcomes } from "./outcomes.js";
-import type { News, Recorded, Recording } from "./recording.js";
+import type { Recorded, Recording } from "./recording.js";
 import { decisionOutcome, Reporter } from "./reporter.js";
 import { answer, detach, effectOf, hadInput, outcomeOf, toolOf } from "./steps.js";
 
@@ -38,16 +36,12 @@ export class Journal {
   private hasFailures = false;
 
   constructor(
-    private readonly recording?: Recording,
+    readonly recording?: Recording,
     private readonly reporter?: Reporter,
   ) {}
 
   get mode(): JournalMode {
     return this.recording?.mode ?? "memory";
-  }
-
-  get mask(): Mask | undefined {
-    return this.recording?.mask;
   }
 
   /** Answers the call if it has finished before. Otherwise it calls `proceed`, once the call has any approval it needs. */
@@ -187,39 +181,6 @@ export class Journal {
     return isUrgent ? reporter?.flush() : undefined;
   }
 
-  /** Gives the answer to a wait that has ended. A pending one pauses the call. */
-  async wait(call: Call, request: WaitRequest): Promise<Json> {
-    if (!this.recording) {
-      const message = `"${call.to}" cannot wait in a run that is not recorded; set store: sqlite, or record: true`;
-      throw new ConclaveError("PERMISSION_DENIED", message);
-    }
-    const name = JSON.stringify([
-      call.to,
-      request.kind,
-      request.kind === "timer" ? request.step : request.text,
-      request.nth,
-    ]);
-    try {
-      return await this.recording.wait(call, this.keyOf(call), this.decisionKey(call, name), request);
-    } catch (thrown) {
-      const error = ConclaveError.from(thrown, "UNAVAILABLE");
-      if (error.code === "PAUSED") call.pause(error);
-      throw error;
-    }
-  }
-
-  pendingBeside(run: Run): Promise<Pending[]> | undefined {
-    return this.recording?.pendingBeside(run);
-  }
-
-  announce(call: Call, news: News, to: string[]): Promise<void> | undefined {
-    return this.recording?.announce(call, news, to);
-  }
-
-  describe(name: string): Promise<Description> | undefined {
-    return this.recording?.describe(name);
-  }
-
   private get mustLoad(): boolean {
     return this.mode === "resume" || this.mode === "replay";
   }
@@ -253,7 +214,7 @@ export class Journal {
   }
 
   /** In a run that is not recorded, calls skip the journal until it is needed. Such a call is named late. */
-  private keyOf(call: Call): string {
+  keyOf(call: Call): string {
     const outer = outerOf(call);
     const key = outer.name();
     if (outer.parent && !outer.isJournalled) {
@@ -282,7 +243,7 @@ export class Journal {
   }
 
   /** Middleware may try its plugin again with another input, which is then another decision. */
-  private decisionKey(call: Call, name: string): string {
+  decisionKey(call: Call, name: string): string {
     return `${this.keyOf(call)} ${call.request.layer ? digest(inputText(call)) : ""} ${name}`;
   }
 
@@ -374,6 +335,10 @@ export function unrecorded(call: Call): ConclaveError {
 /** Gives a run a journal that is stored. */
 export function recordRun(run: Run, recording: Recording): void {
   run.journal = new Journal(recording);
+}
+
+export function recordingOf(run: Run): Recording | undefined {
+  return findJournal(run)?.recording;
 }
 
 export function findJournal(run: Run): Journal | undefined {

@@ -1,3 +1,4 @@
+import { STORE } from "../../../config/plan.js";
 import type { Secrets } from "../../../config/secrets.js";
 import type { Call } from "../../../protocol/call/call.js";
 import { rootOf } from "../../../protocol/call/lineage.js";
@@ -147,6 +148,7 @@ export class StoredRecording implements Recording {
   }
 
   async write(outcome: Outcome, call: Call, done: () => void): Promise<void> {
+    if (this.isRoutersWrite(call)) return done();
     outcome.step.decisions = this.takeDecisions();
     const confirm = () => this.confirmOwnership(call);
     this.writes.begin();
@@ -176,6 +178,15 @@ export class StoredRecording implements Recording {
   /** Waits for every write, so that a resume finds them. */
   flush(): Promise<void> {
     return this.writes.idle();
+  }
+
+  /**
+   * A router stores its conversation last, so the record of its own answer follows at once and stands for this one. A
+   * later attempt reads what is stored before it writes, and records both.
+   */
+  private isRoutersWrite({ from, to, error, request: { operation } }: Call): boolean {
+    const isPut = to === STORE && operation?.kind === "service" && operation.method === "put";
+    return isPut && !error && this.mode === "new" && this.deps.registry.coordinatorOf(from)?.forwards === true;
   }
 
   private takeDecisions(): JsonObject | undefined {
