@@ -34,6 +34,14 @@ const READ_MESSAGES = 20;
 
 export async function recall(ctx: RouterContext): Promise<ConversationState> {
   const { history, conversation, config, self } = ctx;
+  let isStale = conversation !== undefined;
+  // This decision is stored with the read, so an attempt that finds it gets the read from the record too.
+  if (isStale) {
+    await ctx.decide("read", () => {
+      isStale = false;
+      return true;
+    });
+  }
   const record = conversation === undefined ? null : await store(ctx).get(conversationSpace(ctx, ctx.name), KEY);
   const saved = record?.value as Saved | undefined;
   if (saved && saved.v !== FORMAT) {
@@ -49,6 +57,7 @@ export async function recall(ctx: RouterContext): Promise<ConversationState> {
     active: active && self.has(active.agent) ? active : undefined,
     transcript: history ? { history } : saved,
     pending,
+    isStale,
   };
 }
 

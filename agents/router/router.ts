@@ -38,12 +38,9 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const message = messageOf(input, ctx.config.field);
     const said = isMultipart(input) ? input : message.text;
     const state: ConversationState = ctx.conversation !== undefined || ctx.history ? await recall(ctx) : {};
-    let isStale = true;
+    const { isStale } = state;
     // A resumed run keeps its route even if the examples have changed, unless the route was removed from the config.
-    const earlier = await ctx.decide("route", () => {
-      isStale = false;
-      return choose(message, state, ctx);
-    });
+    const earlier = await ctx.decide("route", () => choose(message, state, ctx));
     const decision =
       earlier.agent === null || ctx.self.has(earlier.agent) ? earlier : await choose(message, state, ctx);
     ctx.setDetails(decision);
@@ -52,7 +49,7 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
       const { offered = [] } = decision;
       const question = questionFor(offered, ctx.config);
       if (ctx.conversation !== undefined)
-        await remember({ ...state, pending: { input, offered }, isStale }, turnOf(said, question), ctx);
+        await remember({ ...state, pending: { input, offered } }, turnOf(said, question), ctx);
       await ctx.write(question);
       return question;
     }
