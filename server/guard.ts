@@ -13,7 +13,7 @@ export interface GuardOptions {
 const HEADERS = {
   "cache-control": "no-store",
   "content-security-policy":
-    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
   "cross-origin-resource-policy": "same-origin",
   "x-content-type-options": "nosniff",
 };

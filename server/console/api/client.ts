@@ -1,4 +1,4 @@
-import { batch, signal } from "@preact/signals";
+import { batch, type Signal, signal } from "@preact/signals";
 import type { ErrorData } from "#protocol/errors.js";
 import type { ConversationId } from "./types.js";
 
@@ -10,6 +10,9 @@ export const needsSignIn = signal(false);
 export const isOffline = signal(false);
 /** Grows when this page has changed something, so that every view reads again at once. */
 export const revision = signal(0);
+
+/** Half-written replies, by conversation. They outlast an expired token and a visit to another screen. */
+export const drafts = new Map<string, Signal<string>>();
 
 /** The server refused the request. */
 export class Refusal extends Error {
@@ -29,6 +32,7 @@ export class Unreachable extends Error {
 }
 
 export function setToken(value: string | null): void {
+  if (value === null) drafts.clear();
   if (value === null) sessionStorage.removeItem("token");
   else sessionStorage.setItem("token", value);
   batch(() => {

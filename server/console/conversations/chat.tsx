@@ -1,5 +1,5 @@
+import { type Signal, useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
 import type { Message } from "../api/types.js";
 import { Button, Problem, useAction } from "../ui/forms.js";
 import { Transcript } from "./transcript.js";
@@ -18,19 +18,23 @@ type ComposerProps = {
   label: string;
   placeholder: string;
   send(text: string): Promise<unknown>;
+  /** Holds the text, if it must outlast this view. */
+  draft?: Signal<string>;
   isFocused?: boolean;
   children?: ComponentChildren;
 };
 
 /** Enter sends, and Shift+Enter starts a line. The text stays until the server has taken it. */
-export function Composer({ label, placeholder, send, isFocused, children }: ComposerProps) {
-  const [text, setText] = useState("");
+export function Composer({ label, placeholder, send, draft, isFocused, children }: ComposerProps) {
+  const own = useSignal("");
+  const typed = draft ?? own;
+  const text = typed.value;
   const { perform, isBusy, error } = useAction();
   const isEmpty = text.trim() === "";
   const submit = () =>
     perform(async () => {
       await send(text);
-      setText((now) => (now.startsWith(text) ? now.slice(text.length) : now));
+      if (typed.value.startsWith(text)) typed.value = typed.value.slice(text.length);
     });
   const onKeyDown = (event: KeyboardEvent) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -47,7 +51,9 @@ export function Composer({ label, placeholder, send, isFocused, children }: Comp
         value={text}
         data-shortcut
         data-autofocus={isFocused}
-        onInput={({ currentTarget }) => setText(currentTarget.value)}
+        onInput={({ currentTarget }) => {
+          typed.value = currentTarget.value;
+        }}
         onKeyDown={onKeyDown}
       />
       <div class="row spread">

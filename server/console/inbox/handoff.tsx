@@ -1,5 +1,6 @@
+import { signal } from "@preact/signals";
 import { useRef } from "preact/hooks";
-import { call, conversationPath, randomId } from "../api/client.js";
+import { call, conversationPath, drafts, randomId } from "../api/client.js";
 import type { ConversationId, Handoff } from "../api/types.js";
 import { useResource } from "../api/use-resource.js";
 import { Chat, Composer } from "../conversations/chat.js";
@@ -9,14 +10,17 @@ import { Empty, Loaded } from "../ui/layout.js";
 
 /** A conversation that people have taken over, to reply in and to give back. */
 export function HandoffPane(id: ConversationId) {
-  const resource = useResource<Handoff>(conversationPath("handoffs", id));
+  const path = conversationPath("handoffs", id);
+  const resource = useResource<Handoff>(path);
+  const draft = drafts.get(path) ?? signal("");
+  drafts.set(path, draft);
   const release = useAction();
   // A reply that is sent again after a lost answer keeps its key, so the customer gets it once.
-  const draft = useRef({ text: "", key: "" });
+  const sent = useRef({ text: "", key: "" });
   const reply = async (text: string) => {
-    if (draft.current.text !== text) draft.current = { text, key: randomId() };
-    await call(conversationPath("handoffs", id, "reply"), { body: draft.current });
-    draft.current = { text: "", key: "" };
+    if (sent.current.text !== text) sent.current = { text, key: randomId() };
+    await call(conversationPath("handoffs", id, "reply"), { body: sent.current });
+    sent.current = { text: "", key: "" };
   };
   const giveBack = () => release.perform(() => call(conversationPath("handoffs", id, "release"), { body: {} }));
 
@@ -36,7 +40,7 @@ export function HandoffPane(id: ConversationId) {
             <Problem>{release.error?.message}</Problem>
           </div>
           <Chat messages={messages} user={id.user} />
-          <Composer label="Reply" placeholder={`Reply to ${id.user ?? "the customer"}…`} send={reply} />
+          <Composer label="Reply" placeholder={`Reply to ${id.user ?? "the customer"}…`} send={reply} draft={draft} />
         </>
       )}
     </Loaded>

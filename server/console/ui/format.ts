@@ -1,4 +1,5 @@
 import type { Usage } from "#protocol/plugin/context.js";
+import { contentOf, isMultipart } from "#protocol/plugin/parts.js";
 import type { RunSummary } from "../api/types.js";
 
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
@@ -9,6 +10,7 @@ export function asText(value: unknown, indent?: number): string {
 
 /** A value on one line, for a row of a list. */
 export function brief(value: unknown): string {
+  if (isMultipart(value)) return brief(contentOf(value).content);
   const fields = value?.constructor === Object && Object.entries(value as object);
   const text = fields ? joined(...fields.map(([key, each]) => `${key}: ${asText(each)}`)) : asText(value);
   return text.length > 240 ? `${text.slice(0, 240)}…` : text;

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
+import { type FilePart, isMultipart } from "#protocol/plugin/parts.js";
 import { asText, count } from "./format.js";
 
 /** Characters shown before the reader asks for the rest: a payload may be megabytes. */
@@ -23,6 +24,28 @@ export function Badge({ state }: { state: string }) {
 }
 
 export function Payload({ value }: { value: unknown }) {
+  if (!isMultipart(value)) return <Excerpt value={value} />;
+  return (
+    <div class="stack">
+      {value.parts.map((part, at) =>
+        part.type === "text" ? <Excerpt key={at} value={part.text} /> : <Attachment key={at} {...part} />,
+      )}
+    </div>
+  );
+}
+
+/** A customer chose the file, so it is only ever drawn as an image or saved, and its `url` is never fetched. */
+function Attachment({ type, mediaType, name = type, data, url }: FilePart) {
+  if (data === undefined) return <Excerpt value={`${name}: ${url}`} />;
+  return (
+    <a class="attachment" download={name} href={`data:application/octet-stream;base64,${data}`}>
+      {type === "image" && <img src={`data:${mediaType};base64,${data}`} alt="" />}
+      {name} ({mediaType})
+    </a>
+  );
+}
+
+function Excerpt({ value }: { value: unknown }) {
   const [isWhole, setWhole] = useState(false);
   const text = asText(value, 2);
   return (

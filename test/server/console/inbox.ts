@@ -1,8 +1,9 @@
-import type { Context } from "conclave-agents";
+import { readFileSync } from "node:fs";
+import { type Context, filePart } from "conclave-agents";
 import { scriptedModel } from "conclave-agents/testing";
 import { expect, test, vi } from "vitest";
 import { until } from "../../support.js";
-import { servedWithAuth } from "../identities.js";
+import { servedWithAuth, sign } from "../identities.js";
 import { echo, held, served, stages } from "../support.js";
 import { open } from "./browser.js";
 
@@ -154,6 +155,30 @@ export function inboxTests(): void {
     expect(await until(async () => (await app.runs.get("r26")).result?.ok && app.runs.get("r26"))).toMatchObject({
       result: { output: 40 },
     });
+  });
+
+  test("staff see a customer's photo and words, and keep a half-written reply through an expired token", async () => {
+    const { app, url, sam } = await servedWithAuth({ agents: { main: { use: "human" } } });
+    const svg = `<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7">${" ".repeat(30_000)}</svg>`;
+    const parts = [filePart(Buffer.from(svg), "image/svg+xml", "box.svg"), { type: "text", text: "It came broken" }];
+    await app.run({ parts }, { user: "ada", conversation: "c" });
+    const { page, link } = await open(`${url}/#/inbox?tab=people&conversation=c&user=ada`);
+    const signIn = () =>
+      page
+        .getByLabel("Token")
+        .fill(sam.token)
+        .then(() => page.keyboard.press("Enter"));
+    await signIn();
+    await page.getByRole("log").getByText("It came broken").waitFor();
+    await until(() => page.evaluate("document.querySelector('.attachment img').naturalWidth === 7"));
+    const [download] = await Promise.all([page.waitForEvent("download"), link(/^box.svg/).click()]);
+    expect([download.suggestedFilename(), readFileSync(await download.path(), "utf8")]).toEqual(["box.svg", svg]);
+
+    await page.getByLabel("Reply").fill("I am sorry");
+    const headers = { authorization: `Bearer ${await sign({ sub: "sam", role: "support", exp: 1 })}` };
+    await page.route("**/v1/**", (route) => route.continue({ headers }), { times: 1 });
+    await signIn();
+    expect(await page.getByLabel("Reply").inputValue()).toBe("I am sorry");
   });
 
   test("a conversation that was handed over is answered and released", async () => {
