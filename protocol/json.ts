@@ -122,13 +122,17 @@ function byteLength(text: string): number {
 /** For JSON that comes from outside. A long id would lose digits as a number, so it is kept as text. */
 export function parseJson(text: string): Json {
   const value = JSON.parse(text);
-  if (!/(?:^|[\s:,[-])\d{16}/.test(text)) return value;
+  const quoted = quoteLongIntegers(text);
+  return quoted === text ? value : JSON.parse(quoted);
+}
+
+export function quoteLongIntegers(json: string): string {
+  if (!/(?:^|[\s:,[-])\d{16}/.test(json)) return json;
   let isInString = false;
-  const quoted = text.replace(ESCAPE_QUOTE_OR_NUMBER, (token) => {
+  return json.replace(ESCAPE_QUOTE_OR_NUMBER, (token) => {
     if (token === '"') isInString = !isInString;
     return !isInString && isLongInteger(token) ? `"${token}"` : token;
   });
-  return JSON.parse(quoted);
 }
 
 /** A round quantity, such as 6.022e20 written out, is no id, and loses nothing as a number. */

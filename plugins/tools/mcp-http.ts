@@ -1,6 +1,8 @@
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { ConclaveError, causesOf } from "../../protocol/errors.js";
+import { Lines } from "../../protocol/util/lines.js";
 import { readRetryAfter } from "../../protocol/util/retry-after.js";
+import { keepLongIds } from "./mcp-result.js";
 
 export type HttpServer = { url: string; headers: Record<string, string> };
 
@@ -21,6 +23,7 @@ export function httpTransport(plugin: string, { url, headers }: HttpServer): Str
     async fetch(target, init) {
       const response = await fetch(target, init);
       const { status } = response;
+      if (status === 200) return withLongIds(response);
       if (init?.method !== "POST" || ![401, 403, 429].includes(status)) return response;
       const quote = `HTTP ${status} ${(await response.text()).slice(0, MAX_QUOTE)}`.trim();
       const server = `the MCP server of "${plugin}"`;
@@ -29,4 +32,18 @@ export function httpTransport(plugin: string, { url, headers }: HttpServer): Str
       throw new Refusal("RATE_LIMITED", `${server} is rate limited (${quote})`, { retryAfter });
     },
   });
+}
+
+async function withLongIds(response: Response): Promise<Response> {
+  if (!response.headers.get("content-type")?.includes("text/event-stream")) {
+    return new Response(keepLongIds(await response.text()), response);
+  }
+  const lines = new Lines();
+  const byLine = new TransformStream<Uint8Array, Uint8Array>({
+    transform(chunk, output) {
+      for (const line of lines.take(Buffer.from(chunk))?.split("\n") ?? [])
+        output.enqueue(Buffer.from(`${keepLongIds(line)}\n`));
+    },
+  });
+  return new Response(response.body?.pipeThrough(byLine), response);
 }

@@ -4,6 +4,7 @@ import { unescape as decode } from "node:querystring";
 import { isDeepStrictEqual } from "node:util";
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
+import { parseJson, quoteLongIntegers } from "../../protocol/json.js";
 import { contentOf, filePart, isFilePart, type Part } from "../../protocol/plugin/parts.js";
 
 /** How the official server SDKs report that a tool has run, and that its result missed the output schema. */
@@ -14,6 +15,11 @@ export function toolError(code: ErrorCode, reason: string, cause?: unknown): Con
   if (!OUTPUT_REFUSED.test(reason)) return new ConclaveError(code, reason, { cause });
   const message = `the tool has run, so do not repeat the call; its server withheld the result: ${reason}`;
   return new ConclaveError("INVALID_OUTPUT", message, { cause, retryable: false });
+}
+
+/** The SDK would round a long id in a result. Other messages stay as they are, since a schema's bounds must be numbers. */
+export function keepLongIds(message: string): string {
+  return message.includes('"structuredContent"') ? quoteLongIntegers(message) : message;
 }
 
 /** Parts if there is a file, else the structured content, else the text, else the blocks as they came. */
@@ -49,7 +55,7 @@ function partsOf({ content, structuredContent }: CallToolResult): Part[] {
 
 function isJsonOf(value: unknown, text: string): boolean {
   try {
-    return isDeepStrictEqual(JSON.parse(text), value);
+    return isDeepStrictEqual(parseJson(text), value);
   } catch {
     return false;
   }

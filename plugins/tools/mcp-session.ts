@@ -48,6 +48,10 @@ export class Session {
   private readonly outputSchemas = new WeakMap<Tool, ReturnType<typeof fromJsonSchema>>();
   private listed: Promise<Tool[]> | undefined;
   private probing = false;
+  /** The calls in flight, oldest first. */
+  private readonly calls = new Set<AbortSignal>();
+  /** The ping that followed a timeout, until the server answers it. */
+  private ping: Promise<unknown> | undefined;
 
   constructor(
     ctx: Pick<Context, "name" | "log" | "spawn">,
@@ -92,10 +96,16 @@ export class Session {
   async call(tool: Tool, input: JsonObject, signal: AbortSignal): Promise<CallToolResult> {
     // Given the output schema, the SDK would throw away a result that misses it, though the tool has had its effect.
     const options = { signal, timeout: NO_TIMEOUT, toolDefinition: { ...tool, outputSchema: undefined } };
-    const result = await this.client.callTool({ name: tool.name, arguments: input }, options).catch((cause) => {
-      signal.throwIfAborted();
-      throw this.failure(cause);
-    });
+    const pingBefore = this.ping;
+    this.calls.add(signal);
+    const result = await this.client
+      .callTool({ name: tool.name, arguments: input }, options)
+      .catch((cause) => {
+        if (signal.reason?.code === "TIMEOUT") this.endIfHung(signal, pingBefore);
+        signal.throwIfAborted();
+        throw this.failure(cause);
+      })
+      .finally(() => this.calls.delete(signal));
     const problem = await this.outputProblem(tool, result).catch(describeError);
     if (problem) this.log.warn(`the result of "${tool.name}" does not fit its output schema: ${problem}`);
     return result;
@@ -108,6 +118,23 @@ export class Session {
       await Promise.race([transport.terminateSession().catch(() => {}), sleep(GOODBYE_LIMIT, null, { ref: false })]);
     }
     await this.client.close();
+  }
+
+  /**
+   * A program that is stuck in a tool would fail every later call. It is ended once it has left a ping unanswered for
+   * the whole of a second call, unless it may be working on an earlier one.
+   */
+  private endIfHung(call: AbortSignal, pingBefore: Promise<unknown> | undefined): void {
+    if ("url" in this.server) return;
+    const [oldest] = this.calls;
+    if (pingBefore && pingBefore === this.ping && oldest === call) {
+      this.log.warn("the MCP server has stopped answering, and will be started again");
+      return void this.close();
+    }
+    const forget = () => {
+      this.ping = undefined;
+    };
+    this.ping ??= this.client.ping({ timeout: NO_TIMEOUT }).then(forget, forget);
   }
 
   private async outputProblem(tool: Tool, { isError, structuredContent }: CallToolResult): Promise<string | undefined> {

@@ -1,7 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type JSONRPCMessage, ReadBuffer, serializeMessage, type Transport } from "@modelcontextprotocol/client";
+import {
+  deserializeMessage,
+  type JSONRPCMessage,
+  serializeMessage,
+  type Transport,
+} from "@modelcontextprotocol/client";
 import { DEFAULT_MAX_PAYLOAD } from "../../protocol/json.js";
 import type { Context, Program, SpawnOptions } from "../../protocol/plugin/context.js";
+import { Lines } from "../../protocol/util/lines.js";
+import { keepLongIds } from "./mcp-result.js";
 import { describeExit, ErrorOutput, finished } from "./program.js";
 
 /** How long a server may take to leave by itself once its input has closed. */
@@ -12,7 +19,7 @@ export class ProgramTransport implements Transport {
   onclose?: Transport["onclose"];
   onerror?: Transport["onerror"];
   onmessage?: Transport["onmessage"];
-  private readonly buffer = new ReadBuffer({ maxBufferSize: DEFAULT_MAX_PAYLOAD });
+  private readonly lines = new Lines();
   private starting?: Promise<Program>;
   private errors?: ErrorOutput;
   private ending = "";
@@ -53,16 +60,13 @@ export class ProgramTransport implements Transport {
   }
 
   private receive(chunk: Buffer, program: Program): void {
-    try {
-      this.buffer.append(chunk);
-    } catch {
+    if (this.lines.held + chunk.length > DEFAULT_MAX_PAYLOAD) {
       this.ending ||= `; it sent a message of more than ${DEFAULT_MAX_PAYLOAD} bytes`;
       return void program.kill();
     }
-    for (;;) {
+    for (const line of this.lines.take(chunk)?.split("\n") ?? []) {
       try {
-        const message = this.buffer.readMessage();
-        if (!message) return;
+        const message = deserializeMessage(keepLongIds(line));
         this.hasAnswered = true;
         this.onmessage?.(message);
       } catch (error) {

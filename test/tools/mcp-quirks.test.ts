@@ -1,9 +1,11 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
+import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { expect, it, onTestFinished } from "vitest";
-import { start } from "../support.js";
+import { ROOT, start } from "../support.js";
+import { answer } from "./blocking-server.mjs";
 
 const inputSchema = { type: "object" };
 const text = (text: string) => ({ type: "text", text });
@@ -147,4 +149,32 @@ it.each([{ network: ["a.test"] }, { read: ["."] }])("refuses the grant %j beside
   const reason = /permissions\.(network|read): .*starts no program.*; remove/;
   await expect(mount({ url }, { permissions })).rejects.toThrow(reason);
   await expect(start({ mcpServers: { server: { url, permissions } } })).rejects.toThrow(reason);
+});
+
+const BLOCKING = join(ROOT, "test/tools/blocking-server.mjs");
+const overStdio = {
+  config: { command: process.execPath, args: [BLOCKING, "stdio"] },
+  permissions: { read: [BLOCKING] },
+};
+
+it.each(["stdio", "application/json", "text/event-stream"])("keeps every digit of a long id, over %s", async (type) => {
+  const server = createServer(async (request, response) => {
+    const reply = request.method === "POST" && answer(await json(request));
+    if (!reply) return response.writeHead(request.method === "POST" ? 202 : 405).end();
+    response.writeHead(200, { "content-type": type }).end(type.startsWith("text") ? `data: ${reply}\r\n\r\n` : reply);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close().closeAllConnections());
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/mcp`;
+  const app = await mount({ url }, type === "stdio" ? overStdio : {});
+  expect(await app.request("server.order")).toEqual({ id: "1234567890123456789", note: "a\u2028b" });
+  expect((await app.describe("server.order")).input.properties.id.maximum).toBeTypeOf("number");
+});
+
+it("starts a stdio server again when it is stuck in a tool", async () => {
+  const app = await mount({ url: "" }, overStdio);
+  await app.request("server.order");
+  for (const tool of ["server.hang", "server.order"])
+    await expect(app.request(tool, {}, { timeout: 300 })).rejects.toMatchObject({ code: "TIMEOUT" });
+  expect(await app.request("server.order")).toHaveProperty("id");
 });

@@ -3,8 +3,8 @@
 // The build makes one CommonJS file of this and all that it imports, which starts in two thirds of the time.
 import { writeSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
+import { Lines } from "../../protocol/util/lines.js";
 import { BusyPoll } from "./busy-poll.js";
-import { Lines } from "./lines.js";
 import { limitBuffers, startNodeGuest } from "./node.js";
 import { refuseOutdated } from "./outdated.js";
 import { describeSandbox, explainNetworkDenials, removeSignals } from "./restrictions.js";

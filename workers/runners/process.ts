@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { Lines } from "../../protocol/util/lines.js";
 import { BusyPoll } from "../guest/busy-poll.js";
-import { Lines } from "../guest/lines.js";
 import { oversized, type Peer, type Runner } from "./wire.js";
 
 /** Where the supervisor connects on a child's behalf, and what it says first on each of the two connections. */

@@ -3,7 +3,7 @@
 import type { ChildProcess } from "node:child_process";
 import { setMaxListeners } from "node:events";
 import type { Socket } from "node:net";
-import { Lines } from "../guest/lines.js";
+import { Lines } from "../../protocol/util/lines.js";
 import type { TunnelReply, TunnelRequest } from "../guest/tunnel.js";
 import { type HostList, Refusal } from "../sandbox/network/hosts.js";
 
