@@ -193,3 +193,10 @@ test.each([
   const { stderr } = await cli(["run", "hi"], { cwd });
   expect([stderr.match(/main.mjs:1: no key/g)?.length, stderr.match(/no table/g)?.length]).toEqual([1, 1]);
 });
+
+test("a .env that is not UTF-8 stops the command, since its token would be lost", async () => {
+  const env = Buffer.from("\ufeffCONCLAVE_TOKEN=abc\r\n", "utf16le");
+  const cwd = project({ "conclave.yaml": "agents: { main: calculator }", ".env": env });
+  const stderr = "cannot read .env: it is not UTF-8 text\n";
+  expect(await cli(["run", "1+1"], { cwd })).toMatchObject({ code: 2, stderr });
+});
