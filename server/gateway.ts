@@ -36,7 +36,7 @@ export interface GatewayOptions {
 /** The run options that a client may set. Only the operator sets budgets. */
 export type ClientRunOptions = Pick<
   RunOptions,
-  "agent" | "runId" | "conversation" | "user" | "history" | "question" | "timeout" | "traceparent" | "onChunk"
+  "agent" | "runId" | "conversation" | "user" | "history" | "hasSeen" | "timeout" | "traceparent" | "onChunk"
 > & {
   /** A person has asked to try again, so a failed run of this `runId` is resumed whatever its error. */
   isTriedAgain?: boolean;

@@ -4,6 +4,7 @@ import type { RunRecord } from "../index.js";
 import { routeOf } from "../orchestrator/runs/route.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
+import { contentOf } from "../protocol/plugin/parts.js";
 import { httpClient } from "./client.js";
 import { type CheckedRequest, check, type Endpoint, endpoint, header } from "./endpoint.js";
 import { fail, invitesRetry, statusOfRun } from "./errors.js";
@@ -13,7 +14,6 @@ import { visibleResult } from "./identity/visible.js";
 import type { ActiveRun } from "./repeats.js";
 import * as schemas from "./schemas.js";
 import { EventStream } from "./sse.js";
-import { asText } from "./text.js";
 
 const PREVIEW_LENGTH = 200;
 const Accepted = schemas.named("Accepted", z.union([schemas.Receipt, schemas.Result]));
@@ -216,6 +216,6 @@ function outline(record: RunRecord, caller: Caller) {
 
 function summarize(record: RunRecord, caller: Caller): schemas.RunSummary {
   const { input, result } = record;
-  const preview = asText(input).slice(0, PREVIEW_LENGTH);
+  const preview = contentOf(input).content.slice(0, PREVIEW_LENGTH);
   return { ...outline(record, caller), preview, usage: result && visibleResult(caller, result).usage };
 }

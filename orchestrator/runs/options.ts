@@ -1,5 +1,6 @@
 import type { JsonObject } from "../../protocol/json.js";
 import type { Budget, Chunk, Utterance } from "../../protocol/plugin/context.js";
+import type { Question } from "../../protocol/plugin/waits.js";
 import type { Signal } from "../../protocol/util/signals.js";
 
 export interface RunOptions {
@@ -12,8 +13,8 @@ export interface RunOptions {
   claims?: JsonObject;
   /** Earlier messages, used in place of the stored conversation. */
   history?: Utterance[];
-  /** The id of the question that the user is looking at. The input then answers no other. */
-  question?: string;
+  /** Whether the user has been shown a pending question. If not, it is asked again, and the input is not its answer. */
+  hasSeen?: (question: Question) => boolean;
   signal?: AbortSignal;
   /** When runs are recorded, an id that has run before gives that run's Result, or continues it. */
   runId?: string;

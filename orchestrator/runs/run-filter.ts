@@ -1,4 +1,5 @@
 import type { Json } from "../../protocol/json.js";
+import { isFilePart } from "../../protocol/plugin/parts.js";
 import type { RunRecord, RunStatus } from "./records.js";
 import { routeOf } from "./route.js";
 
@@ -39,6 +40,8 @@ function wordsOf(text: string): string[] {
 
 function textOf(value: Json): string {
   if (typeof value !== "object") return String(value);
+  // A file's base64 would leave no room for the words that follow it.
+  if (isFilePart(value)) return value.name ?? "";
   let text = "";
   for (const each of Object.values(value ?? {})) {
     if (text.length > SEARCHED) break;

@@ -13,7 +13,7 @@ import { AnswerText, type Say } from "./answer-text.js";
 import { withoutRefusedFiles } from "./parts.js";
 
 /** One message of a chat client, in any protocol. `messages` ends with it. */
-export interface Turn extends Pick<ClientRunOptions, "runId" | "conversation" | "user" | "question" | "isTriedAgain"> {
+export interface Turn extends Pick<ClientRunOptions, "runId" | "conversation" | "user" | "hasSeen" | "isTriedAgain"> {
   agent: string;
   messages: Utterance[];
   /** For a streamed reply: takes its pieces, after `onStart`. */
@@ -35,7 +35,7 @@ export async function takeTurn(
   { caller, request, reply }: CheckedRequest,
   turn: Turn,
 ): Promise<Outcome> {
-  const { agent, messages, runId, conversation, user, question, isTriedAgain, say } = turn;
+  const { agent, messages, runId, conversation, user, hasSeen, isTriedAgain, say } = turn;
   const client = httpClient(reply, request.body);
   const last = messages.at(-1);
   if (last?.role !== "user") throw new ConclaveError("INVALID_INPUT", "messages: the last must be the user's");
@@ -53,7 +53,7 @@ export async function takeTurn(
   const traceparent = header(request, "traceparent");
   const active = await gateway.start(
     input,
-    { agent, history, runId, conversation, user, question, isTriedAgain, traceparent, onChunk },
+    { agent, history, runId, conversation, user, hasSeen, isTriedAgain, traceparent, onChunk },
     client,
   );
   nameRun(reply, active);

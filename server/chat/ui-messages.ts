@@ -54,14 +54,20 @@ export async function turnOf(gateway: Gateway, caller: Caller, body: UiChatReque
   }
 
   const owner = { user: caller.user ?? user, conversation };
+  const hasSeen = (question: Question) => said.some((message) => shows(message, question));
   const isRewound = isRegenerated || Boolean(body.messageId);
   // No agent remembers the turn of a withdrawn question, so only the client knows what led up to this message.
-  if (isRewound && (await withdrawQuestions(gateway, caller, { ...owner, agent }, said))) return { ...turn, runId };
+  if (isRewound && (await withdrawQuestions(gateway, caller, { ...owner, agent }, hasSeen))) return { ...turn, runId };
   // The stored conversation has tool results that the client lacks. An agent needs them most after an edit, since it
   // would otherwise do again what it did for the first wording.
   const isStored = (await app.runs.list({ ...owner, limit: 1 })).runs.some((run) => run.user === owner.user);
-  const question = questionsIn(said.at(-2))[0];
-  return { ...turn, runId, question, messages: isStored ? messages.slice(-1) : messages };
+  // A page that sends only the new message does not say what it shows.
+  return {
+    ...turn,
+    runId,
+    hasSeen: said.length > 1 ? hasSeen : undefined,
+    messages: isStored ? messages.slice(-1) : messages,
+  };
 }
 
 const keyOf = (value: unknown): string => `chat-${hash("sha256", JSON.stringify(value), "base64url")}`;
@@ -90,26 +96,19 @@ async function withdrawQuestions(
   gateway: Gateway,
   caller: Caller,
   { user, conversation, agent }: Pick<Turn, "user" | "conversation" | "agent">,
-  messages: UiMessage[],
+  isShown: (question: Question) => boolean,
 ): Promise<boolean> {
-  const { waits } = await gateway.app.runs.waits({ user, conversation, agents: [agent], to: "user" });
-  const gone = waits.filter(
-    (wait) => wait.kind === "question" && wait.user === user && !messages.some((each) => shows(each, wait)),
-  );
+  const { waits } = await gateway.app.runs.waits({ user, conversation, agents: [agent], kind: "question", to: "user" });
+  const gone = waits.filter((wait) => wait.kind === "question" && wait.user === user && !isShown(wait));
   for (const runId of new Set(gone.map((wait) => wait.runId))) await gateway.cancel(runId, caller);
   return gone.length > 0;
 }
 
-function questionsIn(message: UiMessage | undefined): (string | undefined)[] {
-  return (message?.parts ?? []).filter(({ type }) => type === "data-question").map(({ id }) => id);
-}
-
 /** A reply that the page has read from the transcript has only the question's text. */
-function shows(message: UiMessage, { id, text }: Question): boolean {
-  const ids = questionsIn(message);
-  return ids.length
-    ? ids.includes(id)
-    : message.role !== "user" && message.parts.some((part) => part.text?.includes(text));
+function shows({ role, parts }: UiMessage, { id, text }: Question): boolean {
+  const asked = parts.filter(({ type }) => type === "data-question");
+  if (asked.length > 0) return asked.some((part) => part.id === id);
+  return role !== "user" && parts.some((part) => part.text?.includes(text));
 }
 
 /** Steps, reasoning, tool calls and data in earlier replies are the client's own view, and are left out. */

@@ -112,3 +112,23 @@ test("a file that was refused does not spoil the messages after it", async () =>
   expect(await chat.say("see this", { files })).toContain("is not UTF-8");
   expect(await chat.say("hello")).toBe('[file "a.csv" (text/csv), not shown]\nsee this,hello');
 });
+
+test("a question that was asked while the customer was away is shown before it takes an answer", async () => {
+  const main = async (_: unknown, ctx: Context) =>
+    `${await ctx.request("pay")} to ${await ctx.question({ text: "To where?" })}`;
+  const { app, url } = await served({ plugins: { pay: { use: () => "Paid", approval: true } }, agents: { main } });
+  const chat = new Chat(url);
+  await chat.say("refund");
+  await app.runs.approve((await app.runs.waits()).waits[0]!.id);
+  expect(await chat.say("hello")).toMatch(/To where\?$/);
+  expect(await chat.say("my card")).toBe("Paid to my card");
+});
+
+test("the words beside a photo are searched and previewed", async () => {
+  const { url, call } = await served({ agents: { main: () => "ok" } });
+  const files = [{ type: "file", mediaType: "image/png", url: `data:image/png;base64,${"A".repeat(8000)}` }];
+  await new Chat(url).say("It came broken", { files });
+  expect((await call("/v1/runs?words=broken")).body.runs).toMatchObject([
+    { preview: "[image (image/png), not shown]\nIt came broken" },
+  ]);
+});

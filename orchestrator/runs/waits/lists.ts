@@ -54,7 +54,10 @@ export class WaitLists {
 
   async pending(options: ListWaitsOptions): Promise<WaitPage> {
     await this.migrate();
-    return this.page(options.kind === "timer" ? SLEEPING : PENDING, options);
+    const { kind, user, conversation } = options;
+    // A conversation's own list is short, but holds waits of every kind.
+    if (user && conversation && kind) return this.page(pendingIn({ user, conversation }), options);
+    return this.page(kind === "timer" ? SLEEPING : PENDING, options);
   }
 
   async decided(options: ListWaitsOptions): Promise<WaitPage> {

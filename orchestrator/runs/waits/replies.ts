@@ -10,7 +10,7 @@ import type { Recorder } from "../recorder.js";
 import { threadOf, wordsOf } from "../threads.js";
 import { checkerOf, readAnswer } from "./answers.js";
 import { type Continuations, whenFree } from "./continuations.js";
-import { alreadyDecided, type Ledger, lapse, runOf, type StoredWait } from "./ledger.js";
+import { alreadyDecided, type Ledger, lapse, runOf, type StoredWait, shown } from "./ledger.js";
 import type { WaitLists } from "./lists.js";
 import { changesSubject, type SubjectsDeps } from "./subjects.js";
 
@@ -66,8 +66,8 @@ export class Replies {
     );
     const runId = asked.at(-1)?.runId;
     const result = runId && (await this.deps.recorder.find(runId))?.record.result;
-    const shown = result ? questionToUser(result) : undefined;
-    return asked.find(({ id }) => id === shown?.id) ?? asked.at(-1);
+    const latest = result ? questionToUser(result) : undefined;
+    return asked.find(({ id }) => id === latest?.id) ?? asked.at(-1);
   }
 
   /** Gives undefined if the message is no answer. */
@@ -141,11 +141,12 @@ async function problemOf(answer: Json, { schema }: Question): Promise<string | u
 }
 
 /**
- * Whether the user was looking at another question, or this one was asked while their message waited for its turn.
+ * Whether the question never reached the user, or was asked while their message waited for its turn.
  * A time in the future is another machine's clock, and says nothing.
  */
-function isUnseen({ id, createdAt }: Question, { question = id, arrivedAt }: MessageOptions): boolean {
-  return question !== id || (createdAt > arrivedAt && createdAt <= Date.now());
+function isUnseen(question: Asked, { hasSeen, arrivedAt }: MessageOptions): boolean {
+  const { createdAt } = question;
+  return hasSeen?.(shown(question)) === false || (createdAt > arrivedAt && createdAt <= Date.now());
 }
 
 function isNarrow({ schema }: Question): boolean {
