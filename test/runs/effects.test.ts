@@ -58,6 +58,15 @@ describe.each([false, true])("with record: %s", (record) => {
     expect(seen[0][0].content).toMatch(/refund with .*40.* gave "receipt-1"/);
   });
 
+  test("a fallback that is itself the payment gets the answer of the one that was made", async () => {
+    let paid = 0;
+    const desk = (input: any, ctx: any) => ctx.request("refund", input).then(() => Promise.reject(outage()));
+    const main = pipeline({ agent: "desk", onError: { fallback: "refund" } });
+    const app = await start({ record, plugins: { refund: () => `receipt-${++paid}` }, agents: { main, desk } });
+    expect([await app.run(40, { runId: "r" }), paid]).toMatchObject([{ output: "receipt-1" }, 1]);
+    if (record) expect([await app.runs.replay("r"), paid]).toMatchObject([{ output: "receipt-1" }, 1]);
+  });
+
   test("a failure that was handled stands in a retry", async () => {
     const calls: string[] = [];
     const once = (_: any, { name }: any) => {

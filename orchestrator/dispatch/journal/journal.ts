@@ -206,7 +206,7 @@ export class Journal {
     }
     const isSame = ({ step }: Outcome) =>
       step.path.at(-1) === call.to && step.tool === toolOf(call) && hadInput(step, payload);
-    const effect = call.parent && this.inherited.size ? this.inheritedBy(call.parent).find(isSame) : undefined;
+    const effect = this.inherited.size ? this.inheritedBy(call).find(isSame) : undefined;
     if (effect && !effect.step.error) this.outcomes.add(effect);
     const first = this.recording ? ROOT_KEY : call.name();
     call.isJournalled = true;
