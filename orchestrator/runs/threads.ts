@@ -1,5 +1,5 @@
 import type { Run } from "../../protocol/call/run.js";
-import type { Json } from "../../protocol/json.js";
+import { copyJson, type Json } from "../../protocol/json.js";
 import type { Result, Utterance } from "../../protocol/plugin/context.js";
 import { conversationOfRun, readHandoff } from "../../protocol/plugin/handoffs.js";
 import { isMultipart, textOf } from "../../protocol/plugin/parts.js";
@@ -16,8 +16,17 @@ const HEAD = "thread";
 
 /** Names a chat whose client names no conversation, by what its user has said so far. `next` is their newest input. */
 export function threadOf(agent: string, history: Utterance[], ...next: unknown[]): string {
-  const said = history.filter(({ role }) => role === "user").map(({ content }) => content);
-  return digest(JSON.stringify([agent, [...said, ...next.map((input) => wordsOf(input) ?? "")]]));
+  const said = history.filter(({ role }) => role === "user").map(({ content, parts }) => (parts ? { parts } : content));
+  return digest(JSON.stringify([agent, [...said, ...next].map(markOf)]));
+}
+
+/** What is the same in a message whether it comes as an input or in a history, where JSON is text and may be spaced. */
+function markOf(message: unknown): string {
+  if (isMultipart(message)) {
+    return message.parts.map((part) => (part.type === "text" ? part.text : (part.data ?? part.url))).join("\n");
+  }
+  const text = typeof message === "string" ? message : JSON.stringify(copyJson(message, "INVALID_INPUT", Infinity));
+  return /^\s*[{[]/.test(text) ? text.replace(/\s/g, "") : text;
 }
 
 export function wordsOf(input: unknown): string | undefined {
@@ -36,17 +45,20 @@ export class Threads {
     const { config } = this.deps;
     const { agent = config.entry, history = [] } = options;
     const store = await this.deps.store();
-    const thread = threadOf(agent, history, input);
-    const conversation = history.length ? await advance(store, run, agent, history, thread) : undefined;
+    const thread = () => threadOf(agent, history, input);
+    const conversation = history.length ? await advance(store, run, agent, history, thread()) : undefined;
     if (conversation !== undefined) return start({ ...run, conversation });
 
     const result = await start(run);
     const own = { user: run.user, conversation: conversationOfRun(run.id) };
     if (!(await readHandoff(store, own))) return result;
     if (own.user !== undefined) await noteSpeaker(store, own.user, own.conversation);
-    const head: Head = { thread, ...(result.ok && typeof result.output === "string" && { reply: result.output }) };
+    const head: Head = {
+      thread: thread(),
+      ...(result.ok && typeof result.output === "string" && { reply: result.output }),
+    };
     const isFirst = (await store.put(conversationSpace(own), HEAD, head, { ifRevision: 0 })) !== null;
-    if (isFirst) await store.put(threadsOf(run), thread, own.conversation);
+    if (isFirst) await store.put(threadsOf(run), head.thread, own.conversation);
     return result;
   }
 }

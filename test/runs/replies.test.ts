@@ -1,7 +1,8 @@
-import { filePart } from "conclave-agents";
+import { definePlugin, filePart } from "conclave-agents";
 import { scriptedModel } from "conclave-agents/testing";
 import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
+import { z } from "zod";
 import { servedWithAuth } from "../server/identities.js";
 import { served } from "../server/support.js";
 import { cli, gate, project, start, until } from "../support.js";
@@ -181,6 +182,25 @@ test("two chat clients that name no conversation each answer their own question"
   expect(await ana("lots")).toBe("That answer does not fit: must be number. How much?");
   expect([await ana("10"), await ben("20"), await ana("my parcel")]).toEqual(["Why?", "Why?", "on its way"]);
   expect([await ben("too big"), await ana("too small")]).toEqual(["20 for too big", "10 for too small"]);
+});
+
+test.each([
+  [
+    "a photo",
+    undefined,
+    [
+      { type: "text", text: "refund" },
+      { type: "image_url", image_url: { url: "data:image/png;base64,AAAA" } },
+    ],
+  ],
+  ["JSON", z.object({ order: z.int() }), '{ "order": 7 }'],
+])("a chat that names no conversation and begins with %s can answer its question", async (_, input, content) => {
+  const execute = (_: unknown, ctx: any) => ctx.question({ text: "Why?" });
+  const { call } = await served({ agents: { main: { use: definePlugin({ input, execute }) } } });
+  const messages: object[] = [{ role: "user", content }];
+  const reply = async () => (await call("/v1/chat/completions", { model: "main", messages })).body.choices[0].message;
+  messages.push(await reply(), { role: "user", content: "it broke" });
+  expect(await reply()).toMatchObject({ content: "it broke" });
 });
 
 test("over HTTP, waits are listed, answered and kept", async () => {
