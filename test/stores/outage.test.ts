@@ -44,3 +44,13 @@ test("after its store has failed, a living process lets another have its run and
   second.runs.startWaking();
   expect(await until(async () => (await second.runs.get("r")).result)).toMatchObject({ output: "done" });
 });
+
+test("a step whose write is cut off is written again, so that its call is not repeated", async () => {
+  let paid = 0;
+  const pay = async () => {
+    vi.spyOn(await app.store(), "put").mockRejectedValueOnce(new Error("read ECONNRESET"));
+    return ++paid;
+  };
+  const app = await start({ record: true, plugins: { pay }, agents: { main: { mode: "pipeline", stages: ["pay"] } } });
+  expect(await app.run(null)).toMatchObject({ output: 1 });
+});

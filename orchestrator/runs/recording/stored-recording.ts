@@ -155,7 +155,8 @@ export class StoredRecording implements Recording {
     try {
       try {
         await this.log.write(outcome, confirm);
-      } catch {
+      } catch (error) {
+        if (rootOf(call).aborted) throw error;
         // The store's connection may have been cut. Writing a step twice is harmless, and making its call twice is not.
         await this.log.write(outcome, confirm);
       }
