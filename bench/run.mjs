@@ -102,16 +102,21 @@ async function takeTurns(contenders, { concurrency, metric, warmUp = WARM_UP, du
   return samples.map(median);
 }
 
-/** The three served rows come from the same rounds, which are long enough to include SQLite's checkpoints. */
+/** The served rows come from the same rounds, which are long enough to include SQLite's checkpoints. */
 async function compareServed(scratch) {
   const start = (name, work) => startContender(name, work, { dir: join(scratch, `${work}-${name}`) });
   const contenders = await Promise.all([
     start("conclave", "served"),
     start("conclave", "conversations"),
+    start("conclave", "unrecorded"),
     start("node-http", "echo"),
     start("mastra", "served"),
   ]);
-  const [single, talking, echo, mastra] = await takeTurns(contenders, { ...rate(64), warmUp: 4000, duration: 1200 });
+  const [single, talking, unrecorded, echo, mastra] = await takeTurns(contenders, {
+    ...rate(64),
+    warmUp: 4000,
+    duration: 1200,
+  });
   const row = (work, ours, peer, theirs, must, show = times, target = `${must}x`) =>
     printRow(
       work,
@@ -124,6 +129,7 @@ async function compareServed(scratch) {
   row("served tickets, against Mastra's server", single, "mastra", mastra, 10);
   row("served tickets, against a bare echo", single, "node:http", echo, 0.12, percent, "12%");
   row("served tickets in conversations", talking, "single messages", single, 0.6);
+  row("served tickets with `record: false`", unrecorded, "recorded", single, 0, times, "none");
   for (const contender of contenders) await contender.stop();
 }
 

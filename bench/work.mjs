@@ -94,6 +94,7 @@ export function summarise(vectors) {
 /** The input of run number n, and the output that it must give. */
 export const WORK = {
   served: { input: (n) => ({ input: message(n) }), expected: answered },
+  unrecorded: { input: (n) => ({ input: message(n) }), expected: answered },
   conversations: { input: (n) => ({ input: message(n), conversation: conversationOf(n) }), expected: answered },
   echo: { input: (n) => ({ input: message(n) }), expected: message },
   router: { input: ticket, expected: (n) => reply(DESKS[n % 3], ticket(n)) },

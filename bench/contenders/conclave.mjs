@@ -53,16 +53,17 @@ export function router({ dir }) {
 }
 
 /** `conclave serve` with its defaults, so each desk is a sandboxed process and each run is recorded in SQLite. */
-export function served({ dir }) {
+export function served({ dir }, settings) {
   const file = join(dir, "conclave.yaml");
   const main = { mode: "router", routes: named(DESKS, (desk) => ({ examples: EXAMPLES[desk] })) };
   const desks = named(DESKS, () => ({ use: local("children/desk.mjs") }));
-  writeFileSync(file, JSON.stringify({ agents: { main, ...desks } }));
+  writeFileSync(file, JSON.stringify({ ...settings, agents: { main, ...desks } }));
   const args = [local("../dist/cli/main.js"), "serve", "--port", "0", "-c", file];
   return startServer(args, "/v1/runs", async (post, ticket) => (await post(ticket)).output);
 }
 
 export const conversations = served;
+export const unrecorded = (settings) => served(settings, { record: false });
 
 export function debate({ dir }) {
   const members = MEMBERS.map((member) => `member${member}`);
