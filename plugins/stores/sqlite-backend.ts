@@ -60,6 +60,21 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
   });
   const indexes = sqliteIndexes((name, ...parameters) => rows(sql[name], ...parameters), inDatabase);
 
+  /**
+   * Before 3.51.3, SQLite corrupts the database if another connection restarts the log just as a checkpoint begins. An
+   * open read rules that out: it keeps the log from restarting or, if all is copied already, the checkpoint from acting.
+   */
+  let reader: Database.Database | undefined;
+  function checkpoint(): void {
+    reader ??= new Database(file);
+    try {
+      reader.exec("BEGIN; SELECT 1 FROM records LIMIT 1");
+      db.exec("PRAGMA wal_checkpoint(PASSIVE)");
+    } finally {
+      if (reader.inTransaction) reader.exec("ROLLBACK");
+    }
+  }
+
   return {
     reach: "machine",
     get: (space, key) => whenFree(file, () => sql.get.get([pathOf(space), JSON.stringify(key)]) as Row | undefined),
@@ -72,9 +87,10 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
       for (const write of writes) if (write.op === "clear") indexes.forget(write.space);
       return outcomes;
     },
-    checkpoint: () => whenFree(file, () => void db.exec("PRAGMA wal_checkpoint(PASSIVE)")),
+    checkpoint: () => whenFree(file, checkpoint),
     async close() {
       erasure.cancel();
+      reader?.close();
       // libsql leaves the connection open until its statements are collected, so closing it does not empty the log.
       await whenFree(file, () => disk.close()).finally(() => db.close());
     },

@@ -1,7 +1,8 @@
-import { execFile } from "node:child_process";
+import { execFile, spawnSync } from "node:child_process";
 import {
   appendFileSync,
   copyFileSync,
+  existsSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
@@ -15,6 +16,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import Database from "libsql";
 import { afterAll, describe, expect, it, onTestFinished, vi } from "vitest";
+import { freeBytes } from "#plugins/stores/disk.js";
 import { memoryStore } from "#plugins/stores/memory.js";
 import { openSqlite } from "#plugins/stores/sqlite.js";
 import { storeConformance } from "./conformance.js";
@@ -162,6 +164,17 @@ describe("the sqlite store's database", () => {
     onTestFinished(() => reopened.close());
     const isWhole = (await reopened.list(["a"])).map(({ value }, n) => value === textOf(n));
     expect(isWhole).toEqual(Array(480).fill(true));
+  });
+
+  it("is not corrupted by checkpoints that begin while the log starts again", async () => {
+    // The race needs a thread to be interrupted at one point, which many quick passes on one core bring about.
+    const hasFastDisk = existsSync("/dev/shm") && freeBytes("/dev/shm") > 2 ** 28;
+    const folder = mkdtempSync(join(hasFastDisk ? "/dev/shm" : root, "conclave-"));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    const command = [process.execPath, join(import.meta.dirname, "checkpoint-race.mjs"), join(folder, "store.db")];
+    const [program, ...args] =
+      spawnSync("taskset", ["-c", "0", "true"]).status === 0 ? ["taskset", "-c", "0", ...command] : command;
+    expect((await promisify(execFile)(program, args)).stdout).toBe("ok\n");
   });
 
   it("waits for another writer's lock without holding the host, after a long series of lone writes", async () => {
