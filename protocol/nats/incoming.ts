@@ -11,6 +11,24 @@ import { notice, type PayloadOf } from "./notices.js";
 
 /** Answers that may be on their way before a writer must wait for its reader. */
 const WINDOW = 16;
+/** Characters of steps that one message may carry. Many large steps together would pass the receiver's limit. */
+const MAX_PROGRESS = 2 ** 22;
+
+/** Splits steps into as few messages as can carry them. There is always one. */
+function inBatches(outcomes: Outcome[]): Outcome[][] {
+  const batches: Outcome[][] = [[]];
+  let size = 0;
+  for (const outcome of outcomes) {
+    const { length } = JSON.stringify(outcome);
+    if (size > 0 && size + length > MAX_PROGRESS) {
+      batches.push([]);
+      size = 0;
+    }
+    size += length;
+    batches.at(-1)?.push(outcome);
+  }
+  return batches;
+}
 
 /** A call from another process. Its answers are kept until the sender confirms them, in case one is lost. */
 export class Incoming {
@@ -67,7 +85,7 @@ export class Incoming {
       // To its sender a call that a shutdown has cut off is not cancelled but lost, and may go to another replica.
       this.isCutOffByShutdown =
         call.error?.code === "CANCELLED" && call.aborted && !!request.sender && host.isClosing();
-      this.end(this.isCutOffByShutdown ? undefined : responseOf(call, request, this.sent, host.progress(call)));
+      this.end(this.isCutOffByShutdown ? undefined : this.response(call, request, host.progress(call)));
       if (!call.children?.length) this.call = undefined;
     });
     host.receive(call, request);
@@ -129,10 +147,17 @@ export class Incoming {
   private report(outcomes: Outcome[]): Promise<void> {
     if (this.isOver) return Promise.resolve();
     return new Promise((wake) => {
+      for (const batch of inBatches(outcomes)) this.notify("progress", batch);
       this.reports ??= [];
-      this.reports.push({ seq: this.sent, wake });
-      this.notify("progress", outcomes);
+      this.reports.push({ seq: this.sent - 1, wake });
     });
+  }
+
+  /** Steps that do not fit in the response go ahead of it. A sender that takes no reports needs none after a success. */
+  private response(call: Call, request: Request, progress: Outcome[] | undefined): Message {
+    const batches = progress && (call.run.report || !call.error) ? inBatches(progress) : [];
+    if (batches.length > 1 && call.run.report) for (const batch of batches) this.notify("progress", batch);
+    return responseOf(call, request, this.sent, batches.length > 1 ? undefined : progress);
   }
 
   /** A wait that ends within this turn of the loop is not worth two notices. */

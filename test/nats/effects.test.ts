@@ -125,3 +125,25 @@ describe("in a run that is not recorded, a remote call that is cut off", () => {
     expect([result.ok && result.output, log("pay")]).toEqual([payment.amount, payments]);
   });
 });
+
+test.each([
+  { agent: "main", idempotent: true },
+  { agent: "main", idempotent: false },
+  { agent: "desk", idempotent: false },
+])("a worker's call may have more steps than one message holds: %j", async ({ agent, idempotent }) => {
+  const desk = `export default async (_, ctx) => {
+    for (let page = 0; page < 30; page++) await ctx.request("read", page);
+    return ctx.request("pay", {}).then(() => "paid");
+  };`;
+  const agents = {
+    main: { mode: "pipeline", stages: ["desk"] },
+    desk: { use: "./desk.mjs", isolation: "inline", group: "desks" },
+    read: { use: "./read.mjs", isolation: "inline", idempotent },
+    pay: step(),
+  };
+  const files = { "desk.mjs": desk, "read.mjs": `export default () => "x".repeat(900_000);` };
+  const config = { nats: server.fresh(), record: false, limits: { payload: "1MB" }, agents };
+  const { front, worker } = deployment(config, files);
+  await worker("desks");
+  expect(await (await front()).run(null, { agent })).toMatchObject({ output: "paid" });
+});
