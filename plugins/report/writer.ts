@@ -1,6 +1,6 @@
-import { randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { mkdir, rename, rm, writeFile } from "node:fs/promises";
-import { dirname, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { ConclaveError } from "../../protocol/errors.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
@@ -9,6 +9,11 @@ import { renderHtml } from "./html.js";
 import { renderMarkdown } from "./markdown.js";
 
 const RENDERERS = { html: renderHtml, markdown: renderMarkdown };
+
+/** All but letters, digits, `_`, `-` and a single dot between other characters. */
+const UNSAFE = /[^\p{L}\p{M}\p{N}_.-]|(?<![^.])\.|\.(?![^.])/gu;
+/** Bytes of a run's id in a file name, which can have 255 in all. */
+const MAX_NAME = 214;
 
 const file = z.string().min(1).optional();
 
@@ -27,7 +32,7 @@ export default definePlugin({
     for (const format of ["html", "markdown"] as const) {
       const pattern = ctx.config[format];
       if (!pattern) continue;
-      const path = resolve(ctx.dir, pattern.replaceAll("{run}", asFileName(ctx.runId)));
+      const path = resolve(ctx.dir, pattern.replaceAll("{run}", asFileName(ctx.runId, pattern.endsWith("{run}"))));
       await replaceFile(path, RENDERERS[format](report));
       written[format] = path;
     }
@@ -35,14 +40,18 @@ export default definePlugin({
   },
 });
 
-/** A caller chooses its run id, so the id must not be able to name a folder. */
-function asFileName(runId: string): string {
-  return runId.replace(/[^\w-]/g, (character) => `%${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+/** A caller chooses its run id, so the id must not be able to name a folder, a hidden file or an extension. */
+function asFileName(runId: string, endsPath: boolean): string {
+  const encode = (unit: string) => `%${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  let name = runId.replace(UNSAFE, (character) => character.split("").map(encode).join(""));
+  if (endsPath) name = name.replaceAll(".", encode);
+  if (Buffer.byteLength(name) <= MAX_NAME) return name;
+  return `${[...name].slice(0, 32).join("")}~${hash("sha256", name).slice(0, 32)}`;
 }
 
 /** Replaces a file atomically, so that a reader or a second run sees either the old file or the new one. */
 async function replaceFile(path: string, text: string): Promise<void> {
-  const draft = `${path}.${randomUUID()}.tmp`;
+  const draft = join(dirname(path), `${randomUUID()}.tmp`);
   try {
     await mkdir(dirname(path), { recursive: true });
     await writeFile(draft, text);

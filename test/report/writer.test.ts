@@ -31,6 +31,22 @@ test("a run's id cannot move a report out of its folder", async () => {
   expect(output.markdown).toBe(join(writer.dir, "out/a%002e%002e/r.md"));
 });
 
+test.each([
+  ["out/{run}.md", "batch.17", "out/batch.17.md"],
+  ["out/{run}.md", "отчёт-週報", "out/отчёт-週報.md"],
+  ["out/{run}.md", ".hidden/$&", "out/%002ehidden%002f%0024%0026.md"],
+  ["{run}", "conclave.yaml", "conclave%002eyaml"],
+])("in %s, the id %s gives %s", async (markdown, runId, path) => {
+  const writer = await app("report", { markdown });
+  expect((await writer.run(report, { runId })).output.markdown).toBe(join(writer.dir, path));
+});
+
+test.each(["報", "a", "/", "𠮷"])("long ids of %s that differ only at their ends get a file each", async (letter) => {
+  const writer = await app("report", { markdown: "out/weekly-{run}.md" });
+  for (const end of "12") expect((await writer.run(report, { runId: letter.repeat(255) + end })).ok).toBe(true);
+  expect(readdirSync(join(writer.dir, "out"))).toHaveLength(2);
+});
+
 test("a row of the wrong length is refused with its place", async () => {
   const blocks = [{ type: "table", columns: ["a", "b"], rows: [[1, 2], [3]] }];
   const { error } = await (await app("report", {})).run({ title: "T", blocks });
