@@ -3,6 +3,7 @@ import { ConclaveError, causesOf } from "../../protocol/errors.js";
 import { Lines } from "../../protocol/util/lines.js";
 import { readRetryAfter } from "../../protocol/util/retry-after.js";
 import { keepLongIds } from "./mcp-result.js";
+import { standInFor } from "./mcp-unreadable.js";
 
 export type HttpServer = { url: string; headers: Record<string, string> };
 
@@ -23,7 +24,7 @@ export function httpTransport(plugin: string, { url, headers }: HttpServer): Str
     async fetch(target, init) {
       const response = await fetch(target, init);
       const { status } = response;
-      if (status === 200) return withLongIds(response);
+      if (status === 200) return prepared(response);
       if (init?.method !== "POST" || ![401, 403, 429].includes(status)) return response;
       const quote = `HTTP ${status} ${(await response.text()).slice(0, MAX_QUOTE)}`.trim();
       const server = `the MCP server of "${plugin}"`;
@@ -34,15 +35,21 @@ export function httpTransport(plugin: string, { url, headers }: HttpServer): Str
   });
 }
 
-async function withLongIds(response: Response): Promise<Response> {
+/** A message as the SDK should see it. */
+function prepare(message: string, mayContinue = false): string {
+  const standIn = standInFor(message, mayContinue);
+  return standIn ? JSON.stringify(standIn) : keepLongIds(message);
+}
+
+async function prepared(response: Response): Promise<Response> {
   if (!response.headers.get("content-type")?.includes("text/event-stream")) {
-    return new Response(keepLongIds(await response.text()), response);
+    return new Response(prepare(await response.text()), response);
   }
   const lines = new Lines();
   const byLine = new TransformStream<Uint8Array, Uint8Array>({
     transform(chunk, output) {
       for (const line of lines.take(Buffer.from(chunk))?.split("\n") ?? [])
-        output.enqueue(Buffer.from(`${keepLongIds(line)}\n`));
+        output.enqueue(Buffer.from(`${line.startsWith("data:") ? `data:${prepare(line.slice(5), true)}` : line}\n`));
     },
   });
   return new Response(response.body?.pipeThrough(byLine), response);

@@ -19,6 +19,7 @@ import { type HttpServer, httpTransport, refusalIn } from "./mcp-http.js";
 import { tolerateFaultyTools } from "./mcp-listing.js";
 import { toolError } from "./mcp-result.js";
 import { ProgramTransport } from "./mcp-stdio.js";
+import { UNREADABLE } from "./mcp-unreadable.js";
 
 export type Server = SpawnOptions | HttpServer;
 
@@ -196,7 +197,9 @@ export class Session {
     const message = `the MCP server of "${this.name}" failed: ${describeError(cause)}`;
     const refusal = refusalIn(cause);
     if (refusal) return refusal;
+    const warning = `${message}; the tool may have run, so do not repeat the call`;
     if (cause instanceof ProtocolError) {
+      if (cause.code === UNREADABLE) return new ConclaveError("INVALID_OUTPUT", warning, { cause, retryable: false });
       const isInput = cause.code === ProtocolErrorCode.InvalidParams;
       const data = cause.data == null ? "" : `\n${JSON.stringify(cause.data)}`;
       return toolError(isInput ? "INVALID_INPUT" : "PLUGIN_FAILED", cause.message + data, cause);
@@ -208,7 +211,6 @@ export class Session {
     if (this.ended || (cause as { code?: string }).code === SdkErrorCode.ConnectionClosed) {
       return new ConclaveError("PLUGIN_CRASHED", message + this.lastWords(), { cause });
     }
-    const warning = `${message}; the tool may have run, so do not repeat the call`;
     return new ConclaveError("url" in this.server ? "UNAVAILABLE" : "PLUGIN_FAILED", warning, {
       cause,
       retryable: false,

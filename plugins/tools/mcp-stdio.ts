@@ -9,6 +9,7 @@ import { DEFAULT_MAX_PAYLOAD } from "../../protocol/json.js";
 import type { Context, Program, SpawnOptions } from "../../protocol/plugin/context.js";
 import { Lines } from "../../protocol/util/lines.js";
 import { keepLongIds } from "./mcp-result.js";
+import { standInFor } from "./mcp-unreadable.js";
 import { describeExit, ErrorOutput, finished } from "./program.js";
 
 /** How long a server may take to leave by itself once its input has closed. */
@@ -70,7 +71,9 @@ export class ProgramTransport implements Transport {
         this.hasAnswered = true;
         this.onmessage?.(message);
       } catch (error) {
-        this.onerror?.(error as Error);
+        const standIn = standInFor(line);
+        if (standIn) this.onmessage?.(standIn);
+        else this.onerror?.(error as Error);
       }
     }
   }

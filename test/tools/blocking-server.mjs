@@ -9,8 +9,9 @@ export function answer({ id, method, params }) {
     "tools/list": `{"tools":[{"name":"order","inputSchema":${schema}},{"name":"hang","inputSchema":${schema}}]}`,
     "tools/call": '{"content":[],"structuredContent":{"id":1234567890123456789,"note":"a\u2028b"}}',
   };
+  if (params?.arguments?.result) results[method] = params.arguments.result;
   const outcome = results[method] ? `"result":${results[method]}` : '"error":{"code":-32601,"message":"unknown"}';
-  return id === undefined ? "" : `{"jsonrpc":"2.0","id":${JSON.stringify(id)},${outcome}}`;
+  return id === undefined ? "" : `{"jsonrpc":"2.0",${outcome},"id":${JSON.stringify(id)}}`;
 }
 
 if (process.argv[2] === "stdio") {

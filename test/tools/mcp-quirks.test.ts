@@ -157,7 +157,9 @@ const overStdio = {
   permissions: { read: [BLOCKING] },
 };
 
-it.each(["stdio", "application/json", "text/event-stream"])("keeps every digit of a long id, over %s", async (type) => {
+const TRANSPORTS = ["stdio", "application/json", "text/event-stream"];
+
+async function mountOver(type: string) {
   const server = createServer(async (request, response) => {
     const reply = request.method === "POST" && answer(await json(request));
     if (!reply) return response.writeHead(request.method === "POST" ? 202 : 405).end();
@@ -166,7 +168,23 @@ it.each(["stdio", "application/json", "text/event-stream"])("keeps every digit o
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close().closeAllConnections());
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/mcp`;
-  const app = await mount({ url }, type === "stdio" ? overStdio : {});
+  return mount({ url }, type === "stdio" ? overStdio : {});
+}
+
+it.each(TRANSPORTS)("names the fault of a reply that cannot be read, over %s", async (type) => {
+  const app = await mountOver(type);
+  for (const [result, cause] of [
+    ['{"content":[],"structuredContent":{"id":77,"note":"\\"}","mean":NaN}}', /not valid JSON.*NaN/],
+    ["null", /not a JSON-RPC response/],
+  ] as const) {
+    const error = { code: "INVALID_OUTPUT", retryable: false, message: expect.stringMatching(cause) };
+    await expect(app.request("server.order", { result }, { timeout: 3000 })).rejects.toMatchObject(error);
+  }
+  expect(await app.request("server.order")).toHaveProperty("id");
+});
+
+it.each(TRANSPORTS)("keeps every digit of a long id, over %s", async (type) => {
+  const app = await mountOver(type);
   expect(await app.request("server.order")).toEqual({ id: "1234567890123456789", note: "a\u2028b" });
   expect((await app.describe("server.order")).input.properties.id.maximum).toBeTypeOf("number");
 });
