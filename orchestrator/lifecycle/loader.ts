@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { readFileSync, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Entry, Plan } from "../../config/plan.js";
@@ -21,6 +22,7 @@ export class Loader {
   dataHash = "";
   /** Covers its paths and its packages too. */
   private bundleHash = "";
+  private onDisk = { stamp: "", hash: "" };
 
   constructor(
     private readonly deps: { catalog: Catalog; workers: Workers },
@@ -51,6 +53,14 @@ export class Loader {
   /** To be called once the plugin has loaded, since only its config schema knows which files it reads. */
   async noteData(): Promise<void> {
     this.dataHash = await hashFiles(this.scope.dataFiles);
+  }
+
+  /** What `dataHash` would be now. It reads the files only if they have been touched since the last time. */
+  currentDataHash(): string {
+    const files = [...this.scope.dataFiles];
+    const stamp = files.map(stampOf).join();
+    if (stamp !== this.onDisk.stamp) this.onDisk = { stamp, hash: hashAll(files.map(readOrEmpty)) };
+    return this.onDisk.hash;
   }
 
   /** Code that was never read counts as changed only if that was a failure. */
@@ -113,6 +123,26 @@ export class Loader {
 }
 
 async function hashFiles(files: Iterable<string>): Promise<string> {
-  const contents = await Promise.all([...files].map((file) => readFile(file).catch(() => "")));
+  return hashAll(await Promise.all([...files].map((file) => readFile(file).catch(() => ""))));
+}
+
+function hashAll(contents: (Buffer | string)[]): string {
   return contents.map((content) => hash("sha256", content)).join();
+}
+
+function stampOf(file: string): string {
+  try {
+    const { ino, size, ctimeMs } = statSync(file);
+    return `${ino} ${size} ${ctimeMs}`;
+  } catch {
+    return "missing";
+  }
+}
+
+function readOrEmpty(file: string): Buffer | string {
+  try {
+    return readFileSync(file);
+  } catch {
+    return "";
+  }
 }

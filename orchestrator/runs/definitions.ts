@@ -29,7 +29,7 @@ export interface DefinitionsDeps {
 
 /** Remembers what each run began with, so that a resume can tell that it would mix two versions. */
 export class Definitions {
-  private readonly saved = new WeakMap<Plan, Promise<string>>();
+  private readonly saved = new WeakMap<Plan, { name: Promise<string>; programs: Version[]; scripts: string }>();
 
   constructor(private readonly deps: DefinitionsDeps) {}
 
@@ -42,13 +42,15 @@ export class Definitions {
       await (await this.deps.store()).put(DEFINITIONS, name, definition, { ifRevision: 0 });
       return name;
     };
-    let saved = this.saved.get(plan);
-    if (!saved) {
-      saved = save();
-      saved.catch(() => this.saved.delete(plan));
-      this.saved.set(plan, saved);
-    }
-    return saved;
+    const saved = this.saved.get(plan);
+    const programs =
+      saved?.programs ?? [...this.deps.registry.slots.values()].map(({ version }) => version).filter(hasScripts);
+    const scripts = programs.length ? programs.map(dataHashOf).join() : "";
+    if (saved?.scripts === scripts) return saved.name;
+    const name = save();
+    name.catch(() => this.saved.delete(plan));
+    this.saved.set(plan, { name, programs, scripts });
+    return name;
   }
 
   async requireUnchanged(record: Started): Promise<void> {
@@ -94,7 +96,8 @@ export class Definitions {
   }
 
   /** Placement, limits and secrets are left out: changing them changes no result. */
-  private hashes({ entry, loader: { sourceHash, dataHash } }: Version): Definition[string] {
+  private hashes(version: Version): Definition[string] {
+    const [{ entry }, { sourceHash }, dataHash] = [version, version.loader, dataHashOf(version)];
     const text = (value: unknown) => {
       const seen = new Set<unknown>();
       const plain = (key: string, inner: unknown) => {
@@ -113,6 +116,15 @@ export class Definitions {
     const { object } = entry.code;
     return [digest(config), digest(String(typeof object === "function" ? object : object.execute))];
   }
+}
+
+function hasScripts({ instance, scope }: Version): boolean {
+  return instance?.traits.spawns === true && scope.dataFiles.size > 0;
+}
+
+/** A program reads its script each time that it starts, so an edit takes effect with no reload. */
+function dataHashOf(version: Version): string {
+  return hasScripts(version) ? version.loader.currentDataHash() : version.loader.dataHash;
 }
 
 function codeDiffers(was: string | undefined, is: string | undefined): boolean {

@@ -2,7 +2,9 @@ import { ConclaveError } from "../../protocol/errors.js";
 import { DEFAULT_MAX_PAYLOAD, type Json, parseJson } from "../../protocol/json.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { size } from "../../protocol/settings/schemas.js";
-import { describeExit, ErrorOutput, finished, ProgramSettings } from "./program.js";
+import { dependOnScripts, describeExit, ErrorOutput, finished, ProgramSettings } from "./program.js";
+
+const Config = ProgramSettings.extend({ maxSize: size.default(DEFAULT_MAX_PAYLOAD) });
 
 function outputOf(bytes: Buffer, name: string): Json {
   let text: string;
@@ -20,7 +22,7 @@ function outputOf(bytes: Buffer, name: string): Json {
 
 export default definePlugin({
   description: "Runs a program",
-  config: ProgramSettings.extend({ maxSize: size.default(DEFAULT_MAX_PAYLOAD) }),
+  config: (scope) => Config.overwrite((settings) => dependOnScripts(scope, settings)),
   spawns: true,
   async execute(input, ctx) {
     const { maxSize, ...options } = ctx.config;

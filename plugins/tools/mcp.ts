@@ -8,7 +8,7 @@ import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
 import { outputOf } from "./mcp-result.js";
 import type { Session as McpSession } from "./mcp-session.js";
-import { ProgramSettings, text } from "./program.js";
+import { dependOnScripts, ProgramSettings, text } from "./program.js";
 
 const Config = z
   .strictObject({
@@ -39,7 +39,7 @@ function unknownTool(plugin: string, tool: string | undefined, tools: Tool[]): C
 
 export default definePlugin({
   description: "The tools of an MCP server",
-  config: Config,
+  config: (scope) => Config.overwrite((settings) => dependOnScripts(scope, settings)),
   spawns: ({ url }) => !url,
   // A command such as npx may download the server first.
   defaults: { startTimeout: 60_000 },

@@ -1,7 +1,10 @@
 // What `command` and `mcp` share: the settings of a program, and the account of why it failed.
+import { realpathSync, statSync } from "node:fs";
+import { join, resolve, sep } from "node:path";
 import { createInterface } from "node:readline";
 import { z } from "zod";
 import type { Log, Program, ProgramExit } from "../../protocol/plugin/context.js";
+import type { ConfigScope } from "../../protocol/plugin/plugin.js";
 
 /** YAML reads an unquoted 8080 or true as something other than text. */
 export const text = z.union([z.string(), z.number(), z.boolean()]).transform(String);
@@ -12,6 +15,29 @@ export const ProgramSettings = z.strictObject({
   env: z.record(z.string(), text).optional(),
   cwd: z.string().optional(),
 });
+
+const SCRIPT = /\.([cm]?[jt]s|[jt]sx|pyz?|(ba|z)?sh|rb|pl|php|lua|r|jl|exs|go|java|jar|awk|jq|ps1|wasm)$/i;
+
+/**
+ * Makes a program's code a part of its plugin's definition: the command, if it is a file in the project, and each word
+ * that names a script. Other arguments may be data, which changes as the program works.
+ */
+export function dependOnScripts<T extends Partial<z.infer<typeof ProgramSettings>>>(
+  scope: ConfigScope,
+  settings: T,
+): T {
+  const { command = "", args = [], cwd = "." } = settings;
+  const isOwn = (file: string) => realpathSync(file).startsWith(join(realpathSync(scope.dir), sep));
+  for (const word of command.includes("/") ? [command, ...args] : args) {
+    const file = resolve(scope.dir, cwd, word);
+    try {
+      if (statSync(file).isFile() && (SCRIPT.test(word) || (word === command && isOwn(file)))) scope.dependOn?.(file);
+    } catch {
+      // The word is not a path.
+    }
+  }
+  return settings;
+}
 
 const MAX_LINE = 4096;
 const MAX_KEPT = 1000;
