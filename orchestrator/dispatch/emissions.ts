@@ -35,6 +35,7 @@ export async function announce(events: Pick<Events, "emit" | "audienceOf">, emis
   const to = call.run.isReplay || call.run.isRehearsal ? [] : events.audienceOf(emission);
   if (to.length === 0) return;
   const stored = recordingOf(call.run)?.announce(call, { event, payload, from }, to);
-  if (stored) await stored;
-  else call.onSettle(() => void events.emit({ ...emission, mayReach: (plugin) => to.includes(plugin) }));
+  if (stored) return stored;
+  const mayReach = (plugin: string) => to.includes(plugin);
+  call.onSettle(() => void events.emit({ ...emission, mayReach, outlivesSender: true }));
 }

@@ -23,6 +23,7 @@ export interface Emission {
   from: string;
   run?: Run;
   parent?: Call;
+  outlivesSender?: boolean;
   /** Whether the sender may drive this plugin. */
   mayReach?(plugin: string): boolean;
 }
@@ -92,14 +93,17 @@ export class Events {
     { plugin, subscription }: Subscriber,
     detached: boolean,
   ): Promise<Call | undefined> {
-    const { event, payload, from, parent, run = { id: randomUUID() }, mayReach } = emission;
+    const { event, payload, from, parent, run = { id: randomUUID() }, mayReach, outlivesSender } = emission;
     return new Promise((resolve) => {
       if (mayReach && !mayReach(plugin)) return resolve(undefined);
       // As at its first start, a plugin that is being set up again does not hear itself.
       if (plugin === from && !parent && this.deps.registry.slots.get(from)?.version.needsRenewal)
         return resolve(undefined);
       const operation = { kind: "event", name: event, subscription } as const;
-      const call = new Call({ run, parent, from, to: plugin, input: payload, operation, detached }, resolve);
+      const call = new Call(
+        { run, parent, from, to: plugin, input: payload, operation, detached, outlivesSender },
+        resolve,
+      );
       // A worker with another config may have announced a subscription that this config does not grant.
       const entry = this.deps.registry.slots.get(plugin)?.version.entry;
       const denial = entry && eventDenial(entry, event);

@@ -26,6 +26,8 @@ export interface CallRequest {
   readonly operation?: Operation;
   /** Nobody waits for the answer: a notify or an event. */
   readonly detached?: boolean;
+  /** An announced event: it takes no deadline from its sender, and is not stopped with it. */
+  readonly outlivesSender?: boolean;
   readonly step?: string;
   readonly approval?: boolean | ApprovalOptions;
   readonly isDecision?: boolean;
@@ -110,7 +112,7 @@ export class Call {
     this.to = request.to;
     this.request = request;
     this.hops = layer ? layer.outer.hops : (parent?.hops ?? upstream?.path.length ?? 0) + 1;
-    this.clock = new Clock(parent ? parent.clock.deadline : Number.POSITIVE_INFINITY);
+    this.clock = new Clock(parent && !request.outlivesSender ? parent.clock.deadline : Number.POSITIVE_INFINITY);
     this.#traceparent = parent ? parent.#traceparent : request.traceparent;
     this.#deliver = deliver;
     if (!parent) return;
@@ -357,7 +359,9 @@ export class Call {
 
   /** A notify outlives a sender that merely failed, but not one that was stopped. */
   #stopChildren(reason: ConclaveError, detachedToo: boolean): void {
-    for (const child of [...(this.#children ?? [])]) if (detachedToo || !child.request.detached) child.abort(reason);
+    for (const child of [...(this.#children ?? [])]) {
+      if (!child.request.detached || (detachedToo && !child.request.outlivesSender)) child.abort(reason);
+    }
   }
 
   /** A settled call stays in the tree while it has live descendants, so that a cancellation still finds them. */

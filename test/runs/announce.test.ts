@@ -2,7 +2,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { startNats } from "../nats/server.js";
 import { startWorker } from "../nats/support.js";
 import { client } from "../server/support.js";
-import { gate, project, spawnCli, start, until } from "../support.js";
+import { gate, never, project, spawnCli, start, until } from "../support.js";
 
 describe("an event that was announced outlasts a kill in the middle of its call", () => {
   const files = {
@@ -83,3 +83,32 @@ test("a subscriber that fails is told again, from a masked copy that is deleted 
   const stored = async () => (await (await app.store()).list(["run", "r", "events"])).length;
   expect([await stored(), await app.runs.delete("r").then(stored)]).toEqual([1, 0]);
 });
+
+test.each([false, true])(
+  "an event is handled though its run runs out of time or is stopped, with record: %s",
+  async (record) => {
+    const [heard, entered, release] = [[] as unknown[], gate(), gate()];
+    const hear = async (end: string, ctx: any) => {
+      if (end === "cancelled later") await Promise.all([entered.open(), release]);
+      heard.push([end, ctx.signal.aborted]);
+    };
+    const shop = (end: string, ctx: any) => ctx.announce("order.placed", end).then(() => end === "timeout" && never());
+    const main = (end: string, ctx: any) => ctx.request("shop", end).then(never);
+    const app = await start({
+      record,
+      plugins: { pager: { use: { on: { "order.placed": hear } } }, shop },
+      agents: { main },
+    });
+    const stop = new AbortController();
+    const cancelled = app.run("cancelled later", { signal: stop.signal });
+    await entered;
+    stop.abort();
+    release.open(await cancelled.then(() => {}));
+    await app.run("timeout", { timeout: 500 });
+    await app.close();
+    expect(heard).toEqual([
+      ["cancelled later", false],
+      ["timeout", false],
+    ]);
+  },
+);
