@@ -3,11 +3,13 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { STORE } from "../../config/plan.js";
 import type { Conclave, RunRecord, TraceNode } from "../../index.js";
+import { runOf } from "../../orchestrator/runs/waits/ledger.js";
 import type { Utterance } from "../../protocol/plugin/context.js";
 import type { Part } from "../../protocol/plugin/parts.js";
 import type { Question } from "../../protocol/plugin/waits.js";
 import type { Gateway } from "../gateway.js";
 import type { Caller } from "../identity/caller.js";
+import { findRun } from "../recorded.js";
 import { Id, named } from "../schemas.js";
 import { contentFrom, fileFrom } from "./parts.js";
 import type { Turn } from "./turn.js";
@@ -42,22 +44,28 @@ export async function turnOf(gateway: Gateway, caller: Caller, body: UiChatReque
   const last = said.at(-1);
   if (!app.records || conversation === undefined || !last?.id) return turn;
 
-  // The message names its run, so that trying a failed one again goes on from the step that failed.
   const isRegenerated = body.trigger === "regenerate-message";
+  const isEdit = !isRegenerated && Boolean(body.messageId);
+  const owner = { user: caller.user ?? user, conversation };
+  const hasSeen = (question: Question) => said.some((message) => shows(message, question));
+  const withdrawOthers = (own?: string) =>
+    withdrawQuestions(gateway, caller, { ...owner, agent }, (question) => question.runId === own || hasSeen(question));
+  // The message names its run, so that trying a failed one again goes on from the step that failed.
   let runId = keyOf([agent, user, conversation, last]);
   for (; ; runId = keyOf(runId)) {
     const earlier = await gateway.record(runId, caller).catch(() => undefined);
     if (!earlier) break;
     if (isRegenerated && (await mayRunAgain(app, earlier))) continue;
+    // An edit may go back to a wording that was sent before. An answer to a run that was cancelled since is no answer.
+    const own = earlier.answers ? runOf(earlier.answers.id) : runId;
+    if (isEdit && earlier.answers && (await findRun(app, own))?.status === "cancelled") continue;
+    if (isEdit) await withdrawOthers(own);
     const isTriedAgain = isRegenerated || said.length < body.messages.length;
     return { ...turn, runId, isTriedAgain, messages: earlier.history ? messages : messages.slice(-1) };
   }
 
-  const owner = { user: caller.user ?? user, conversation };
-  const hasSeen = (question: Question) => said.some((message) => shows(message, question));
-  const isRewound = isRegenerated || Boolean(body.messageId);
   // No agent remembers the turn of a withdrawn question, so only the client knows what led up to this message.
-  if (isRewound && (await withdrawQuestions(gateway, caller, { ...owner, agent }, hasSeen))) return { ...turn, runId };
+  if ((isRegenerated || isEdit) && (await withdrawOthers())) return { ...turn, runId };
   // The stored conversation has tool results that the client lacks. An agent needs them most after an edit, since it
   // would otherwise do again what it did for the first wording.
   const isStored = (await app.runs.list({ ...owner, limit: 1 })).runs.some((run) => run.user === owner.user);

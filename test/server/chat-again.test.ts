@@ -71,6 +71,17 @@ test("an edit withdraws the question that it takes off the screen, and answers o
   expect(await app.runs.waits()).toMatchObject({ total: 0 });
 });
 
+test("an edit that goes back to an earlier wording leaves only its own question open", async () => {
+  const { app, chat } = await asked();
+  expect([await chat.edit(0, "refund me"), await chat.edit(0, "refund")]).toEqual(["Which order?", "Which order?"]);
+  expect(await app.runs.waits()).toMatchObject({ total: 1 });
+  await chat.say("1042");
+  await chat.edit(2, "1043");
+  expect(await chat.edit(2, "1042")).toBe("Which order?");
+  expect([await chat.say("1042"), await chat.say("40")]).toEqual(["How much?", "40 for 1042"]);
+  expect(await app.runs.waits()).toMatchObject({ total: 0 });
+});
+
 test("regenerating gives a new answer until a run has had an effect, and an edit is told of that effect", async () => {
   let paid = 0;
   const model = scriptedModel(["One", "Two", { toolCalls: [{ name: "pay", input: {} }] }, "Paid", "Paid already"]);
