@@ -124,7 +124,7 @@ function fillVariables(yaml: Yaml, document: Document, env: Env, secrets: Secret
 
   /** Returns false if the value came out empty, and so should be left out. */
   const fill = (node: unknown, path: Path): boolean => {
-    if (yaml.isMap(node) && (node.has("command") || node.has("url"))) keepSpelling(yaml, node);
+    if (yaml.isMap(node)) keepSpelling(yaml, node);
     if (yaml.isMap(node)) node.items = node.items.filter(({ key, value }) => fill(value, [...path, String(key)]));
     else if (yaml.isSeq(node)) node.items = node.items.filter((item, i) => fill(item, [...path, i]));
     if (yaml.isScalar(node) && typeof node.value === "number" && isLongInteger(node.source ?? ""))
@@ -149,12 +149,14 @@ function fillVariables(yaml: Yaml, document: Document, env: Env, secrets: Secret
 
 /** Arguments, variables and headers are text, so a program must get `3.10` and `007`, not the numbers 3.1 and 7. */
 function keepSpelling(yaml: Yaml, settings: YAMLMap): void {
-  for (const key of ["args", "env", "headers"]) {
-    yaml.visit(settings.get(key, true) ?? null, {
-      Scalar(_, node) {
-        if (typeof node.value === "number" && String(node.value) !== node.source) node.value = node.source;
-      },
-    });
+  const valuesOf = (map: unknown) => (yaml.isMap(map) ? map.items.map(({ value }) => value) : []);
+  const args = settings.get("args");
+  const texts = [
+    ...(settings.has("command") ? [...(yaml.isSeq(args) ? args.items : []), ...valuesOf(settings.get("env"))] : []),
+    ...(settings.has("url") ? valuesOf(settings.get("headers")) : []),
+  ];
+  for (const node of texts.filter(yaml.isScalar)) {
+    if (typeof node.value === "number" && String(node.value) !== node.source) node.value = node.source;
   }
 }
 

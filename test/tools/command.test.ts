@@ -31,6 +31,15 @@ test("arguments and variables that look like numbers reach the program as they a
   expect(await app.request("main")).toBe("3.10 007 1e3 80 0.50");
 });
 
+test("other settings beside a command or a url stay numbers", async () => {
+  const config = "{ url: a, args: [0.50], env: { n: 1.0 }, call: { command: b, args: { price: 1.50 } } }";
+  const app = await startProject({
+    "conclave.yaml": `agents: { main: { use: ./own.mjs, isolation: inline, config: ${config} } }`,
+    "own.mjs": "export default (_, ctx) => ctx.config",
+  });
+  expect(await app.request("main")).toMatchObject({ args: [0.5], env: { n: 1 }, call: { args: { price: 1.5 } } });
+});
+
 test.each([
   [{ command: "./plain.sh" }, "not executable"],
   [{ command: "./windows.sh" }, "Windows line endings"],
