@@ -161,3 +161,18 @@ test("retention ends what was kept", async () => {
   expect(await kept()).toContain("vd");
   await until(async () => (await app.run(1, { agent: "other" })) && (await kept()).length === 0);
 });
+
+test("a run that version 0.1 paused after an approved call does not keep its conversation from being deleted", async () => {
+  const pay = { use: () => "paid", approval: true };
+  const app = await start({
+    plugins: { pay, mail: pay },
+    agents: { main: { mode: "pipeline", stages: ["pay", "mail"] } },
+  });
+  await app.run("lamp", { ...CHAT, runId: "r" });
+  await app.runs.approve("r");
+  const store = await app.store();
+  const { decided: _, ...record } = (await store.get(["runs"], "r"))!.value as any;
+  await store.put(["runs"], "r", record);
+  await app.conversations.delete(CHAT);
+  expect((await app.runs.decisions()).waits).toMatchObject([{ plugin: "pay", succeeded: true }]);
+});

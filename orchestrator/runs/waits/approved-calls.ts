@@ -26,8 +26,8 @@ export async function isActingOnApproval(store: Store, record: RunRecord): Promi
     (wait) => wait.decision?.approved || (isForStaff(wait) && wait.decision?.outcome === "answered"),
   );
   if (agreed.length === 0) return false;
-  // What an approval or an answer leads to may be a later call than its own.
-  if (record.status !== "paused" || decided.length > (record.decided ?? 0)) return true;
+  // What an approval or an answer leads to may be a later call than its own. Format 1 did not count `decided`.
+  if (record.status !== "paused" || decided.length > (record.decided ?? Infinity)) return true;
   const callOf = await callsOf(store, record);
   return agreed.some((wait) => wait.kind === "approval" && !callOf(wait).hasEnded);
 }
