@@ -140,7 +140,8 @@ export class DiskGuard {
     try {
       for (let free = this.pragma("freelist_count"); free > left; free = this.pragma("freelist_count")) {
         this.emptyLog();
-        const size = Math.min((free - left) * overflowBytes, CHECK_INTERVAL);
+        // SQLite fills a row's last page to its end only if a fair remainder stays in the row's own cell.
+        const size = Math.min(free - left, CHECK_INTERVAL / PAGE_SIZE) * overflowBytes + PAGE_SIZE / 8;
         this.db.exec(`INSERT INTO records (path, key, value) VALUES ('~zeros', hex(randomblob(8)), zeroblob(${size}))`);
       }
     } finally {

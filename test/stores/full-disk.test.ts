@@ -4,8 +4,16 @@ import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { project, ROOT } from "../support.js";
 
-/** Arguments for bubblewrap that run a command with a disk of 6 MB on this folder. */
-const onSmallDisk = (dir: string) => ["--dev-bind", "/", "/", "--size", String(6 * 2 ** 20), "--tmpfs", dir];
+/** Arguments for bubblewrap that run a command with a small disk on this folder. */
+const onSmallDisk = (dir: string, megabytes = 6) => [
+  "--dev-bind",
+  "/",
+  "/",
+  "--size",
+  String(megabytes * 2 ** 20),
+  "--tmpfs",
+  dir,
+];
 const canMount = spawnSync("bwrap", [...onSmallDisk(join(ROOT, "docs")), "true"]).status === 0;
 
 test.runIf(canMount).each([
@@ -28,5 +36,23 @@ test.runIf(process.platform === "linux").each(["sqlite", "file"])(
     const command = [process.execPath, join(ROOT, "test/stores/full-disk.mjs"), store, project()];
     const { stdout } = await promisify(execFile)("sh", ["-c", 'ulimit -f 6000 && exec "$@"', "sh", ...command]);
     expect(JSON.parse(stdout)).toMatchObject({ oldest: "r1", hasRoom: true, isKept: false });
+  },
+);
+
+test.runIf(canMount)(
+  "on a full disk, a large deletion leaves no end of a page unerased (needs bubblewrap)",
+  async () => {
+    const dir = project();
+    const script = `import { readFileSync } from "node:fs";
+    import { openSqlite } from "#plugins/stores/sqlite.js";
+    const store = await openSqlite(process.argv[1]);
+    const put = (word, n) => store.put([word], String(n), word.repeat(30_000)).catch(() => null);
+    for (let n = 0; await put(n % 2 ? "secret" : "public", n); n++);
+    await store.clear(["secret"]);
+    await store.close();
+    console.log(["public", "secret"].filter((word) => readFileSync(process.argv[1]).includes(word)).join());`;
+    const command = [process.execPath, "--input-type=module", "-e", script, join(dir, "store.db")];
+    const { stdout } = await promisify(execFile)("bwrap", [...onSmallDisk(dir, 20), ...command], { cwd: ROOT });
+    expect(stdout).toBe("public\n");
   },
 );
