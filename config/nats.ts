@@ -31,9 +31,15 @@ export const NatsConnection = z.strictObject({
   maxBytes: size.optional().describe("The most that each stream may hold; by default no limit, if the account allows"),
 });
 
+export const DEFAULT_ATTEMPTS = 5;
+
 const Runs = z.strictObject({
   concurrency: z.int().positive().default(16).describe("Submitted runs that one worker has under way at a time"),
-  attempts: z.int().positive().default(5).describe("Tries after which a run that cannot finish is set aside"),
+  attempts: z
+    .int()
+    .positive()
+    .default(DEFAULT_ATTEMPTS)
+    .describe("Tries after which a run that cannot finish is set aside"),
 });
 
 /** The `nats` key: a URL, or the same with more settings. */

@@ -9,11 +9,11 @@ import type { Result } from "../../protocol/plugin/context.js";
 import { backoff } from "../../protocol/util/backoff.js";
 import type { Supervision } from "../runs/options.js";
 import type { RunRecord } from "../runs/records.js";
+import { PAUSE } from "../runs/retries.js";
 import type { ClusterParts } from "./parts.js";
 import { ACK_WAIT, QueuedRun, type RunQueue } from "./run-queue.js";
 
 const PULL_EXPIRES = 2000;
-const PAUSE = { first: 1000, longest: 30_000 };
 /** Failed tries after which a run has the worker to itself, so that it takes no other run down with it. */
 const ISOLATE_AFTER = 2;
 /** Runs that may wait here for an earlier one of their conversation, beside those that count towards `concurrency`. */

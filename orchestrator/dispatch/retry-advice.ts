@@ -1,4 +1,5 @@
 import type { Call } from "../../protocol/call/call.js";
+import { tookEffect } from "../../protocol/call/replies.js";
 import type { Run } from "../../protocol/call/run.js";
 import { type ConclaveError, causesOf, isRetryable } from "../../protocol/errors.js";
 
@@ -8,11 +9,13 @@ import { type ConclaveError, causesOf, isRetryable } from "../../protocol/errors
  */
 export class RetryAdvice {
   private readonly received = new WeakMap<Call, ConclaveError[]>();
-  /** The runs in which a plugin that is not idempotent broke, perhaps after its effect. */
+  /** The runs in which a plugin that is not idempotent broke or was cut off, perhaps after its effect. */
   private readonly doubtful = new WeakSet<Run>();
 
   /** Notes the failure of a call, which its caller is about to hear. */
-  note({ run, parent, error, isEffectful, runningAt }: Call): void {
+  note(call: Call): void {
+    const { run, parent, error, isEffectful, runningAt } = call;
+    if (tookEffect(call) && error?.code !== "PAUSED") this.doubtful.add(run);
     const hasBroken = error?.code === "PLUGIN_FAILED" || error?.code === "TIMEOUT";
     if (isEffectful && runningAt !== undefined && hasBroken && !isRetryable(error)) this.doubtful.add(run);
     if (!parent?.isEffectful || !error || !isRetryable(error)) return;
@@ -30,7 +33,18 @@ export class RetryAdvice {
   }
 
   /** Whether this error would invite a new run, though a plugin of this one may have had its effect. */
-  endsDoubtfulRun({ parent, request, run }: Call, error: ConclaveError): boolean {
-    return !parent && !request.upstream && isRetryable(error) && this.doubtful.has(run);
+  endsDoubtfulRun(call: Call, error: ConclaveError): boolean {
+    if (call.parent || call.request.upstream || !isRetryable(error)) return false;
+    return this.doubtful.has(call.run) || cutsOffEffect(call);
   }
+}
+
+/** Whether an effect is under way below a call, and so will be cancelled when that ends. */
+function cutsOffEffect({ children = [] }: Call): boolean {
+  return children.some(
+    (child) =>
+      !child.settled &&
+      !child.request.detached &&
+      ((child.isEffectful && child.runningAt !== undefined) || cutsOffEffect(child)),
+  );
 }

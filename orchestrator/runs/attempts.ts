@@ -9,6 +9,7 @@ import type { Launcher } from "./launcher.js";
 import type { ResumeOptions, Supervision } from "./options.js";
 import type { NewRecording, RecordingOptions } from "./recording/stored-recording.js";
 import { type RunRecord, stepsOf } from "./records.js";
+import { pauseBeforeRetry } from "./retries.js";
 import { StreamHistory } from "./stream-history.js";
 import { pendingDetails, rejection, withoutUnmade } from "./waits/run-waits.js";
 
@@ -19,15 +20,32 @@ export interface AttemptsDeps {
   newRecording: NewRecording;
 }
 
+type PerformOptions = ResumeOptions &
+  Partial<Omit<Supervision, "signal">> & { isUnattended?: boolean; isRejecting?: boolean };
+type Performed = Pick<RunRecord, "shown" | "decided"> & { result: Result; error?: ConclaveError };
+
 /** Runs a recorded run on its journal, and reads what its earlier attempts mean for the next. It writes no run's record. */
 export class Attempts {
   constructor(private readonly deps: AttemptsDeps) {}
 
-  async perform(
+  /** An unattended run stays `running` between its tries, so it keeps its turn and no other process takes it. */
+  perform(record: RunRecord, how: RecordingOptions, options: PerformOptions, tries = 1): Promise<Performed> {
+    const first = this.tryOnce(record, how, options);
+    if (!options.isUnattended) return first;
+    return first.then(async (performed) => {
+      const { error, shown } = performed;
+      if (!error || !(await pauseBeforeRetry(error, tries, this.deps.launcher.maxTries, options))) return performed;
+      // The pause may have seen a reload.
+      const onStray = options.force ? undefined : await this.checkDefinition(record, options.isRejecting);
+      return this.perform({ ...record, shown }, { mode: "resume", onStray }, options, tries + 1);
+    });
+  }
+
+  private async tryOnce(
     { id, agent, input, conversation, user, claims, history, budget, desk, shown, attempts }: RunRecord,
     { mode, onStray }: RecordingOptions,
-    options: ResumeOptions & Partial<Omit<Supervision, "signal">>,
-  ): Promise<Pick<RunRecord, "shown" | "decided"> & { result: Result }> {
+    options: PerformOptions,
+  ): Promise<Performed> {
     const recording = this.deps.newRecording(id, { mode, onStray, attempt: attempts });
     const stream = options.onChunk && new StreamHistory(options.onChunk, shown);
     const { signal, timeout, deadline, onLaunch, traceparent } = options;
@@ -37,7 +55,10 @@ export class Attempts {
     const decided = earlier.filter(({ decision }) => decision).length;
     const run: Run = { id, conversation, user, claims };
     recordRun(run, recording);
-    let result = await this.deps.launcher.launch(run, input, settings);
+    let error: ConclaveError | undefined;
+    let result = await this.deps.launcher.launch(run, input, settings, (first) => {
+      error = first;
+    });
     if (!result.ok) await recording.flush();
     const isPaused = !result.ok && result.error.code === "PAUSED";
     if (isPaused) result.details = { ...result.details, ...pendingDetails(await recording.waits.pending()) };
@@ -45,7 +66,12 @@ export class Attempts {
     if (mode === "resume" && (result.ok || (isPaused && decided === earlier.length))) {
       result = withoutUnmade(result, await recording.waits.unmade());
     }
-    return { result, shown: stream ? stream.end() : shown, decided: isPaused || earlier.length ? decided : undefined };
+    return {
+      result,
+      error,
+      shown: stream ? stream.end() : shown,
+      decided: isPaused || earlier.length ? decided : undefined,
+    };
   }
 
   /** Runs the coordinators of a recorded run again, on the recorded replies. */

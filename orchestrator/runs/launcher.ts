@@ -1,7 +1,9 @@
+import { DEFAULT_ATTEMPTS } from "../../config/nats.js";
 import { Call, type CallRequest } from "../../protocol/call/call.js";
 import { cancelOn } from "../../protocol/call/cancellation.js";
 import { resultOf } from "../../protocol/call/replies.js";
 import type { Run } from "../../protocol/call/run.js";
+import type { ConclaveError } from "../../protocol/errors.js";
 import type { Result } from "../../protocol/plugin/context.js";
 import type { Dispatcher } from "../dispatch/dispatcher.js";
 import type { Events } from "../dispatch/events.js";
@@ -19,7 +21,13 @@ export interface LauncherDeps {
 export class Launcher {
   constructor(private readonly deps: LauncherDeps) {}
 
-  launch(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
+  /** How often an unattended run may be launched before its failure is final. */
+  get maxTries(): number {
+    return this.deps.config.plan.config.nats?.runs.attempts ?? DEFAULT_ATTEMPTS;
+  }
+
+  /** `onError` gets the error as a retry of this same run should judge it. The Result speaks of a new run. */
+  launch(run: Run, input: unknown, options: LaunchOptions, onError?: (error: ConclaveError) => void): Promise<Result> {
     const { config, dispatcher, events } = this.deps;
     const { agent = config.entry, timeout, deadline, signal } = options;
     if (this.deps.isRehearsal) run.isRehearsal = true;
@@ -37,6 +45,7 @@ export class Launcher {
     };
     return new Promise((resolve) => {
       const call = new Call(request, () => {
+        if (call.error) onError?.(call.error);
         const result = resultOf(call);
         if (this.isHeard("reply.ready", run)) events.announce("reply.ready", () => ({ agent, ...result }), run);
         resolve(result);
