@@ -82,11 +82,13 @@ async function begin(input: Json, ctx: AgentContext): Promise<Turn> {
   const text = said.content;
   checkParts(said.parts ?? []);
   const { recall, handoffs } = ctx.config;
-  const { chain = [], effects = [], pending, withStaff } = ctx.caller || ctx.conversation ? await ctx.inspect() : {};
+  const inspection = ctx.caller || ctx.conversation ? await ctx.inspect() : undefined;
+  const { chain = [], effects = [], pending, unfinished, withStaff } = inspection ?? {};
   const mayHandOff = handoffs.length > 0 && takesHandoffs(ctx.caller, chain);
   const turn: Turn = { messages: [{ role: "user", ...said }], steps: 0, opened: [], mayHandOff };
   if (effects.length) turn.effects = effects;
   if (pending) turn.pending = pending;
+  if (unfinished) turn.unfinished = unfinished;
   if (withStaff) turn.withStaff = withStaff;
   if (recall) turn.memories = (await ctx.request<{ memories: Recalled[] }>(recall, { op: "search", text })).memories;
   return turn;

@@ -1,4 +1,4 @@
-import type { Effect } from "../../protocol/plugin/context.js";
+import type { Effect, Unfinished } from "../../protocol/plugin/context.js";
 import type { HandoffMessage } from "../../protocol/plugin/handoffs.js";
 import type { ModelMessage, Recalled } from "../../protocol/plugin/model.js";
 import type { Pending } from "../../protocol/plugin/waits.js";
@@ -15,6 +15,8 @@ export type Turn = LoopChoices &
     effects?: Effect[];
     /** What earlier messages of the conversation are still waiting for. */
     pending?: Pending[];
+    /** What earlier messages did before their runs stopped short, and so never reached the memory. */
+    unfinished?: Unfinished[];
     /** What the user and the staff said while people had the conversation. */
     withStaff?: HandoffMessage[];
     /** The index in `messages` of a rejected answer, which the request to correct it follows. */

@@ -59,7 +59,7 @@ import { waitFor } from "./waiting.js";
 
 export interface ContextDeps {
   config: ActiveConfig;
-  registry: Pick<Registry, "providerOf" | "coordinatorOf" | "pluginOf" | "store">;
+  registry: Pick<Registry, "slots" | "providerOf" | "coordinatorOf" | "pluginOf" | "store">;
   requests: Requests;
   describer: Describer;
   events: Pick<Events, "emit" | "emitAndWait" | "audienceOf">;

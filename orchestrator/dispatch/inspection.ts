@@ -1,20 +1,24 @@
+import { STORE } from "../../config/plan.js";
 import type { Call } from "../../protocol/call/call.js";
 import { now } from "../../protocol/call/clock.js";
 import { chainOf, runUsageOf } from "../../protocol/call/lineage.js";
 import { usageOf } from "../../protocol/call/replies.js";
-import type { Inspection } from "../../protocol/plugin/context.js";
+import type { Run } from "../../protocol/call/run.js";
+import type { Inspection, Unfinished } from "../../protocol/plugin/context.js";
 import { readHandoff } from "../../protocol/plugin/handoffs.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
+import { readUnfinished } from "../runs/unfinished/unfinished.js";
 import { isGranted } from "./grants.js";
 import { findJournal, recordingOf } from "./journal/journal.js";
 
+type Plugins = Pick<Registry, "slots" | "coordinatorOf" | "pluginOf" | "store">;
+
+/** A run reads these once, however many of its plugins ask. */
+const unfinishedRuns = new WeakMap<Run, Promise<Unfinished[]>>();
+
 /** What `ctx.inspect` tells a plugin of its run. It leaves out what concerns plugins that this one may not call. */
-export async function inspect(
-  call: Call | undefined,
-  version: Version,
-  registry: Pick<Registry, "coordinatorOf" | "pluginOf" | "store">,
-): Promise<Inspection> {
+export async function inspect(call: Call | undefined, version: Version, registry: Plugins): Promise<Inspection> {
   const none = { inputTokens: 0, outputTokens: 0 };
   if (!call) return { chain: [], usage: none, runUsage: none, effects: [] };
   const chain = chainOf(call).map(({ plugin, startedAt }) => {
@@ -30,14 +34,39 @@ export async function inspect(
     effects: inherited.filter(maySee),
   };
   if (call.run.isRehearsal) inspection.isRehearsal = true;
-  const others = call.run.conversation === undefined ? undefined : recordingOf(call.run)?.pendingBeside(call.run);
-  if (!others) return inspection;
-  const [all, handoff] = await Promise.all([others, registry.store().then((store) => readHandoff(store, call.run))]);
+  const { run } = call;
+  if (run.conversation === undefined) return inspection;
+  const recording = recordingOf(run);
+  const visibleRuns = async () =>
+    (await unfinishedBeside(run, registry))
+      .map((other) => ({ ...other, effects: other.effects.filter(maySee) }))
+      .filter(
+        ({ agent, status, effects }) => effects.length || (status === "interrupted" && maySee({ plugin: agent })),
+      );
+  const [all = [], handoff, unfinished = []] = await Promise.all([
+    recording?.pendingBeside(run),
+    recording && registry.store().then((store) => readHandoff(store, run)),
+    recording ? findJournal(run)?.observe(call, "inspect().unfinished", visibleRuns) : visibleRuns(),
+  ]);
   const pending = all.filter(maySee);
   const said = handoff && maySee({ plugin: handoff.desk }) ? handoff.messages : [];
   return {
     ...inspection,
     ...(pending.length > 0 && { pending: structuredClone(pending) }),
+    ...(unfinished.length > 0 && { unfinished: structuredClone(unfinished) }),
     ...(said.length > 0 && { withStaff: said.map(({ role, content, at }) => ({ role, content, at })) }),
   };
+}
+
+async function unfinishedBeside(run: Run, registry: Plugins): Promise<Unfinished[]> {
+  // A store that is blocked is private to this worker, and has no conversations.
+  if (registry.slots.get(STORE)?.version.blockedBy) return [];
+  let reading = unfinishedRuns.get(run);
+  if (!reading) {
+    reading =
+      recordingOf(run)?.unfinishedBeside(run) ?? registry.store().then((store) => readUnfinished(store, run, registry));
+    unfinishedRuns.set(run, reading);
+    reading.catch(() => unfinishedRuns.delete(run));
+  }
+  return reading;
 }

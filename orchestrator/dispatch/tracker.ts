@@ -7,6 +7,7 @@ import type { Slot } from "../lifecycle/slot.js";
 import type { Logger } from "../log.js";
 import type { InFlight } from "./in-flight.js";
 import { findJournal, journalOf } from "./journal/journal.js";
+import { asEffect } from "./journal/steps.js";
 import type { Leftovers } from "./leftovers.js";
 import { RetryAdvice } from "./retry-advice.js";
 
@@ -54,6 +55,7 @@ export class CallTracker implements Tracker {
     this.deps.inFlight.delete(call);
     if (error && call.isAway && this.makesCalls(call.to)) call.noteEffectBelow();
     if (tookEffect(call)) parent?.noteEffectBelow();
+    if (run.effects && !request.layer && tookEffect(call)) run.effects.push(asEffect(call));
     if (error) this.advice.note(call);
     if (error && parent && (call.key || findJournal(run))) journalOf(run).noteFailure(call);
     // The innermost layer is the same call as the outer one, which is the one that counts.

@@ -14,6 +14,7 @@ import type { RecordingOptions } from "./recording/stored-recording.js";
 import { asRun, indexesOf, PAUSED, RUNS, type RunRecord } from "./records.js";
 import { deleteRun, type Retention } from "./retention.js";
 import type { RunIndex } from "./run-index.js";
+import { markUnfinished } from "./unfinished/marks.js";
 import type { Ledger } from "./waits/ledger.js";
 import { adopt } from "./waits/migration.js";
 
@@ -152,6 +153,7 @@ export class Recorder {
     const ended: RunRecord = { ...record, status, result, shown, owner: undefined, endedAt: Math.ceil(now()) };
     const store = await this.deps.store();
     if (status === "paused") await store.put(PAUSED, record.id, null);
+    else if (!result.ok) await markUnfinished(store, record);
     const isWritten = (await store.put(RUNS, record.id, ended, { ifRevision: revision })) !== null;
     const mayHavePaused = record.attempts > 1 || record.status === "paused";
     if (isWritten && mayHavePaused && status !== "paused") await store.delete(PAUSED, record.id);
@@ -187,6 +189,7 @@ export class Recorder {
       this.deps.index.noteRun();
       const { result, shown, decided } = await this.deps.attempts.perform(record, how, options);
       const again = options.isUnattended ? this.ifCutOff(result, record) : options.requeue?.(result, record);
+      if (again) await markUnfinished(await this.deps.store(), record);
       if (await (again ? this.save(again, revision) : this.conclude({ ...record, shown, decided }, revision, result)))
         return result;
       // Another process may have forgotten it, and then the steps that were written since must go too.
@@ -205,6 +208,7 @@ export class Recorder {
   private async disown(id: string): Promise<void> {
     const found = await this.find(id);
     if (found?.record.status !== "interrupted" || !this.deps.owners.isSelf(found.record.owner)) return;
+    await markUnfinished(await this.deps.store(), found.record);
     await this.save({ ...found.record, status: "running", owner: undefined }, found.revision);
   }
 }

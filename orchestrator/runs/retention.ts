@@ -6,6 +6,7 @@ import { pruneIndex } from "./index-blocks.js";
 import { expireMessages } from "./listings.js";
 import { asRun, BATCHES, indexesOf, PAUSED, RUNS, type RunRecord, scan } from "./records.js";
 import type { Tasks } from "./tasks.js";
+import { unfinishedOf } from "./unfinished/marks.js";
 import { sweepPieces } from "./values/sweep.js";
 import { expireDecisions } from "./waits/erased.js";
 import { Ledger } from "./waits/ledger.js";
@@ -21,6 +22,7 @@ export async function deleteRun(
 ): Promise<void> {
   await new Ledger(async () => store).unlistAll(id);
   await Promise.all([store.clear(["run", id]), store.delete(PAUSED, id)]);
+  if (subject.conversation !== undefined) await store.delete(unfinishedOf(subject), id);
   await sweepPieces(store, { id, ...subject });
   await Promise.all([RUNS, ...indexesOf(subject)].map((space) => store.delete(space, id)));
 }

@@ -2,12 +2,17 @@ import { failure } from "../../protocol/call/replies.js";
 import type { Run } from "../../protocol/call/run.js";
 import { newRunId } from "../../protocol/call/run-id.js";
 import { ConclaveError } from "../../protocol/errors.js";
+import { copyJson } from "../../protocol/json.js";
 import type { Result } from "../../protocol/plugin/context.js";
+import type { Store } from "../../protocol/plugin/store.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
+import type { Logger } from "../log.js";
 import type { Launcher } from "./launcher.js";
-import type { StartOptions } from "./options.js";
+import type { Mask } from "./mask.js";
+import type { LaunchOptions, StartOptions } from "./options.js";
 import { closed, type Supervisor } from "./supervisor.js";
 import type { Threads } from "./threads.js";
+import { keepUnrecorded } from "./unfinished/unfinished.js";
 import type { Replies } from "./waits/replies.js";
 
 const MAX_ID_LENGTH = 512;
@@ -18,6 +23,9 @@ export interface RunsDeps {
   supervisor: Supervisor;
   replies: Replies;
   threads: Threads;
+  store(): Promise<Store>;
+  mask: Mask;
+  log: Logger;
   isClosed(): boolean;
 }
 
@@ -40,7 +48,22 @@ export class Runs {
       });
     }
     if (conversation === undefined) return launcher.launch(run, input, options);
-    return supervisor.supervise(run, options, (bounds) => launcher.launch(run, input, { ...options, ...bounds }));
+    return supervisor.supervise(run, options, (bounds) => this.unrecordedTurn(run, input, { ...options, ...bounds }));
+  }
+
+  /** If the turn fails after an effect, the conversation's later turns are told. */
+  private async unrecordedTurn(run: Run, input: unknown, options: LaunchOptions): Promise<Result> {
+    const { config, launcher, store, mask, log } = this.deps;
+    run.effects = [];
+    const result = await launcher.launch(run, input, options);
+    if (result.ok || run.effects.length === 0) return result;
+    try {
+      const request = copyJson(input, "INVALID_INPUT", Infinity);
+      await keepUnrecorded(await store(), mask, run, options.agent ?? config.entry, request, result);
+    } catch (err) {
+      log.warn({ err, run: run.id }, "could not keep the effects of a failed run");
+    }
+    return result;
   }
 
   /** Why a run cannot start, if there is a reason. */

@@ -11,6 +11,7 @@ import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Logger } from "../log.js";
 import { noteSpeaker } from "./memories.js";
 import type { Owners } from "./owners.js";
+import { markInterrupted } from "./unfinished/marks.js";
 
 type Wait = (promise: Promise<unknown>) => Promise<void>;
 
@@ -46,7 +47,7 @@ export class Turns {
     try {
       if (line.length++ > 0) await wait(ahead);
       const store = await this.deps.store();
-      const unlock = (await store.reach()) === "process" ? undefined : await this.lock(store, key, wait);
+      const unlock = (await store.reach()) === "process" ? undefined : await this.lock(store, run, key, wait);
       try {
         if (run.user !== undefined) await noteSpeaker(store, run.user, run.conversation as string);
         return await work();
@@ -63,7 +64,7 @@ export class Turns {
     }
   }
 
-  private async lock(store: Store, key: string, wait: Wait): Promise<() => Promise<void>> {
+  private async lock(store: Store, run: Run, key: string, wait: Wait): Promise<() => Promise<void>> {
     for (let pauses = 0, ifRevision = 0; ; pauses++) {
       const owner = await this.deps.owners.join();
       const revision = await store.put(LOCKS, key, owner, { ifRevision });
@@ -71,6 +72,7 @@ export class Turns {
       const held = await store.get(LOCKS, key);
       // This process runs one turn at a time, so a lock in its own name is one that it failed to release.
       const isFree = !held || held.value === owner || !(await this.deps.owners.isAlive(String(held.value)));
+      if (held && isFree) await markInterrupted(store, run);
       ifRevision = isFree ? (held?.revision ?? 0) : 0;
       if (!isFree) await wait(sleep(backoff(pauses, POLL)));
     }

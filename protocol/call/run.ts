@@ -1,5 +1,5 @@
 import type { JsonObject } from "../json.js";
-import type { Spend, Usage } from "../plugin/context.js";
+import type { Effect, Spend, Usage } from "../plugin/context.js";
 import type { Outcome } from "../wire/step.js";
 
 /** Scratch space, by plugin and key. */
@@ -22,6 +22,8 @@ export interface Run {
   /** On a worker whose sender may send the call again: tells it of finished calls, and resolves when it has them. */
   readonly report?: (outcomes: Outcome[]) => Promise<void>;
   state?: State;
+  /** Collected in a conversation's run that is not recorded, for its later turns to be told of if it fails. */
+  effects?: Effect[];
   /** Kept by the journal, which alone knows its type. */
   journal?: object;
 }

@@ -50,8 +50,20 @@ export type Hop = { plugin: string; startedAt: number; elapsed: number; coordina
 export type Effect = { plugin: string; input: Json } & ({ output: Json } | { error: ErrorData });
 
 /**
+ * Another run of the conversation that stopped short, so that no agent may remember it. `agent` is where `request` was
+ * sent. A run is `paused` here if it has since been resumed. One that was `interrupted` may have done more than `effects`.
+ */
+export type Unfinished = {
+  agent: string;
+  request: Json;
+  status: "failed" | "cancelled" | "interrupted" | "paused";
+  effects: Effect[];
+};
+
+/**
  * `effects` are those of the calls that this one, or one of its callers, has taken over from. `pending` is
- * present if other runs of the conversation are waiting, and `withStaff` if people have had the conversation.
+ * present if other runs of the conversation are waiting, `unfinished` if some stopped short after they may have acted,
+ * and `withStaff` if people have had the conversation.
  */
 export type Inspection = {
   chain: Hop[];
@@ -61,6 +73,7 @@ export type Inspection = {
   isRehearsal?: true;
   effects: Effect[];
   pending?: Pending[];
+  unfinished?: Unfinished[];
   withStaff?: HandoffMessage[];
 };
 

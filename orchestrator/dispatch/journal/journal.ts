@@ -13,7 +13,7 @@ import { digest, parentKey, ROOT_KEY } from "./keys.js";
 import { Outcomes } from "./outcomes.js";
 import type { Recorded, Recording } from "./recording.js";
 import { decisionOutcome, Reporter } from "./reporter.js";
-import { answer, detach, effectOf, hadInput, outcomeOf, toolOf } from "./steps.js";
+import { answer, detach, effectOf, hadInput, inputText, outcomeOf, toolOf } from "./steps.js";
 
 /** Sends a call on, with its own input or the one that its approver put in its place. */
 type Proceed = (payload: Json) => void;
@@ -65,7 +65,7 @@ export class Journal {
       call.beforeAnswer(() =>
         (hasBegun || isDecided(call)) && report && !(call.error && isInterruption(call.error))
           ? this.record(outcomeOf(call, key, input, this.mode), call, report)
-          : this.recording?.noteUnfinished(call, key),
+          : this.recording?.noteUnfinished(call, key, input),
       );
       this.admit(call, payload, (approved) => {
         hasBegun = true;
@@ -168,6 +168,16 @@ export class Journal {
     const value =
       this.decisions.size && this.mode !== "replay" ? this.decisions.get(this.decisionKey(call, name)) : undefined;
     return value === undefined ? value : structuredClone(value);
+  }
+
+  /** What a call reads from outside its run. It is stored with the next step, for a resume and a replay to see too. */
+  async observe<T>(call: Call, name: string, read: () => Promise<T>): Promise<T | undefined> {
+    if (this.mustLoad) await this.load();
+    const earlier = this.decisions.get(this.decisionKey(call, name));
+    if (earlier !== undefined || this.mode === "replay") return earlier as T | undefined;
+    const value = await read();
+    this.noteDecision(call, name, value as Json, false);
+    return value;
   }
 
   /** If it `isUrgent`, this resolves once a kill can no longer lose it. */
@@ -302,15 +312,6 @@ export class Journal {
     outcome.step.isOpen = true;
     this.recording?.writeLater(outcome);
     this.reporter?.add(outcome);
-  }
-}
-
-/** An input that is not JSON has failed its call already, and must not throw here too. */
-function inputText({ request }: Call): string {
-  try {
-    return JSON.stringify(request.input) ?? "null";
-  } catch {
-    return "null";
   }
 }
 

@@ -1,7 +1,7 @@
 import type { Call } from "../../../protocol/call/call.js";
 import type { Run } from "../../../protocol/call/run.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
-import type { Description } from "../../../protocol/plugin/context.js";
+import type { Description, Unfinished } from "../../../protocol/plugin/context.js";
 import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import type { Mask } from "../../runs/mask.js";
@@ -33,6 +33,8 @@ export interface Recording {
   wait(call: Call, key: string, name: string, request: WaitRequest): Promise<Json>;
   /** What the other runs of its conversation are waiting for. */
   pendingBeside(run: Run): Promise<Pending[]>;
+  /** What the other runs of its conversation did before they stopped short. */
+  unfinishedBeside(run: Run): Promise<Unfinished[]>;
   /** Stores an event, which these subscribers get at least once after the call has ended. */
   announce(call: Call, news: News, to: string[]): Promise<void>;
   /** Stops the run, and says so, if a changed caller makes a new call before it is back at the one that paused it. */
@@ -41,8 +43,8 @@ export interface Recording {
   noteDecision(key: string, value: Json): void;
   /** Stores a decision now. */
   writeDecision(key: string, value: Json, call: Call): Promise<void>;
-  /** For a call that has ended without an outcome. */
-  noteUnfinished(call: Call, key: string): undefined;
+  /** For a call that has ended without an outcome. `input` is its payload as JSON text. */
+  noteUnfinished(call: Call, key: string, input: string): undefined;
   /** Stores a step, then calls `done`. If it cannot, the run stops, since the step might otherwise be made again. */
   write(outcome: Outcome, call: Call, done: () => void): Promise<void>;
   /** For a write that no caller waits for. */

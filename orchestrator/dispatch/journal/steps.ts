@@ -92,7 +92,25 @@ export function toolOf({ request: { operation } }: Call): string | undefined {
   return operation?.kind === "tool" ? operation.name : undefined;
 }
 
-export function effectOf({ step: { path, tool, input, output, error } }: Outcome): Effect {
-  const plugin = `${path.at(-1)}${tool === undefined ? "" : `.${tool}`}`;
+export function calleeOf({ path, tool }: Pick<Step, "path" | "tool">): string {
+  return `${path.at(-1)}${tool === undefined ? "" : `.${tool}`}`;
+}
+
+export function effectOf({ step }: Pick<Outcome, "step">): Effect {
+  const [plugin, { input, output, error }] = [calleeOf(step), step];
   return error ? { plugin, input, error } : { plugin, input, output: output ?? null };
+}
+
+/** A settled call as an effect, with its own copy of its input and output. */
+export function asEffect(call: Call, input = inputText(call)): Effect {
+  return effectOf(detach(outcomeOf(call, "", input, "new")));
+}
+
+/** An input that is not JSON has failed its call already, and must not throw here too. */
+export function inputText({ request }: Call): string {
+  try {
+    return JSON.stringify(request.input) ?? "null";
+  } catch {
+    return "null";
+  }
 }

@@ -80,7 +80,8 @@ export class StepLog {
   }
 
   async writeCancelled(call: OpenCall): Promise<void> {
-    await (await this.openStore()).put(cancelledIn(this.runId), call.key, call as Json);
+    const effect = call.effect && { ...call.effect, input: await this.mask(call.effect.input) };
+    await (await this.openStore()).put(cancelledIn(this.runId), call.key, { ...call, effect } as Json);
   }
 
   /** A decision that cannot wait for a step is kept beside those of unfinished calls, under a key that no call has. */

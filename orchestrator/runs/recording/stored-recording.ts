@@ -2,21 +2,25 @@ import { STORE } from "../../../config/plan.js";
 import type { Secrets } from "../../../config/secrets.js";
 import type { Call } from "../../../protocol/call/call.js";
 import { rootOf } from "../../../protocol/call/lineage.js";
+import { tookEffect } from "../../../protocol/call/replies.js";
 import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json, JsonObject } from "../../../protocol/json.js";
-import type { Description } from "../../../protocol/plugin/context.js";
+import type { Description, Unfinished } from "../../../protocol/plugin/context.js";
 import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import type { Caller } from "../../dispatch/journal/caller.js";
 import { parentKey } from "../../dispatch/journal/keys.js";
 import type { News, Recorded, Recording } from "../../dispatch/journal/recording.js";
+import { asEffect } from "../../dispatch/journal/steps.js";
 import type { Remote } from "../../dispatch/remote.js";
 import type { Logger } from "../../log.js";
 import type { Mask } from "../mask.js";
 import { openCall } from "../open-calls.js";
 import type { Owners } from "../owners.js";
 import { Tasks } from "../tasks.js";
+import type { Plugins } from "../unfinished/effects.js";
+import { readUnfinished } from "../unfinished/unfinished.js";
 import { RunWaits, type RunWaitsDeps } from "../waits/run-waits.js";
 import { Descriptions, type DescriptionsDeps } from "./descriptions.js";
 import { StepLog } from "./step-log.js";
@@ -32,6 +36,7 @@ export interface RecordingOptions {
 export type NewRecording = (runId: string, options: RecordingOptions) => StoredRecording;
 
 export interface StoredRecordingDeps extends DescriptionsDeps, RunWaitsDeps {
+  registry: Plugins;
   mask: Mask;
   owners: Pick<Owners, "confirm">;
   remote(): Pick<Remote, "catchUp"> | undefined;
@@ -114,6 +119,10 @@ export class StoredRecording implements Recording {
     return this.pending;
   }
 
+  async unfinishedBeside(run: Run): Promise<Unfinished[]> {
+    return readUnfinished(await this.deps.store(), run, this.deps.registry);
+  }
+
   /** A replay runs coordinators again, and answers all other calls from the record. */
   runsAgain(call: Call): boolean {
     return this.mode === "replay" && this.deps.registry.coordinatorOf(call.to) !== undefined;
@@ -138,10 +147,11 @@ export class StoredRecording implements Recording {
     await this.confirmOwnership(call);
   }
 
-  noteUnfinished(call: Call, key: string): undefined {
+  noteUnfinished(call: Call, key: string, input: string): undefined {
     this.hasPaused ||= call.error?.code === "PAUSED";
     if (this.mode !== "replay" && call.parent && call.error?.code === "CANCELLED") {
-      this.inBackground(this.log.writeCancelled(openCall(call, key)));
+      const effect = tookEffect(call) ? asEffect(call, input) : undefined;
+      this.inBackground(this.log.writeCancelled({ ...openCall(call, key), effect }));
     }
     if (this.mode === "replay" || !call.error || !(this.hasPaused || this.unwritten)) return;
     this.inBackground(this.log.writeUnfinished(key, this.takeDecisions()));

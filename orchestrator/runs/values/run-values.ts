@@ -50,14 +50,22 @@ export class RunValues {
   }
 }
 
+/** Which of a step's values a reader needs. The others may be left out. */
+type Needs = (step: Step) => "all" | "output" | "nothing";
+
 /** A run's steps, in the order that they were written, each with its whole input and output. */
-export async function readOutcomes(store: Store, runId: string): Promise<Outcome[]> {
+export async function readOutcomes(store: Store, runId: string, needs?: Needs): Promise<Outcome[]> {
   // Records are read before bundles, so that what is moved meanwhile is found in one of them.
   const loose: StepEntry[] = [];
   for await (const { key, value } of scan(store, stepsOf(runId))) loose.push([key, value as StoredStep]);
   const record = await readRecord(store, runId);
   const mayBeBundled = record.conversation && record.status === "done";
   const steps = [...new Map([...(mayBeBundled ? await bundledSteps(store, homeOf(record), runId) : []), ...loose])];
+  for (const entry of needs ? steps : []) {
+    const [step, needed] = [entry[1], needs?.(entry[1])];
+    if (!step.packed || needed === "all") continue;
+    entry[1] = { ...step, input: pack(null, new Map()), output: needed === "output" ? step.output : undefined };
+  }
   const pieces = await readPieces(store, record, new Set(steps.flatMap(([, step]) => namesInStep(step))));
   const whole = (value: Json) => unpack(value as Packed, pieces);
   return steps.map(([id, { packed, ...step }]) => ({
