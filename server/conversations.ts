@@ -112,12 +112,12 @@ export function conversationEndpoints(gateway: Gateway): Endpoint[] {
 
 /** Leaves out the runs of agents that are not exposed, and words a pause as chat clients are told it. */
 function show(gateway: Gateway, caller: Caller, messages: ConversationMessage[]): ConversationMessage[] {
-  return messages.flatMap((message) => {
+  return messages.flatMap(({ needsApproval = false, ...message }) => {
     const { agent, status, content } = message;
     if (agent !== undefined && !gateway.exposes(agent)) return [];
     return visibleMessage(
       caller,
-      status === "paused" ? { ...message, content: content ?? gateway.pausedReply() } : message,
+      status === "paused" ? { ...message, content: content ?? gateway.waitingReply(needsApproval) } : message,
     );
   });
 }

@@ -6,7 +6,7 @@ import { newRunId } from "../protocol/call/run-id.js";
 import { ConclaveError, isRetryable } from "../protocol/errors.js";
 import type { Description, Result } from "../protocol/plugin/context.js";
 import { holdsStep } from "../protocol/plugin/steps.js";
-import { type PausedDetails, questionReply } from "../protocol/plugin/waits.js";
+import { needsApproval, questionReply } from "../protocol/plugin/waits.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
 import { afterPoll } from "../protocol/util/turns.js";
 import { ActiveRuns, type RunIdentity, type Work } from "./active-runs.js";
@@ -81,10 +81,13 @@ export class Gateway {
   }
 
   /** The message that a user gets when their run pauses. */
-  pausedReply(result?: Result): string {
-    const { approvals } = (result?.details ?? {}) as PausedDetails;
-    const usual = approvals?.length === 0 ? WAITING_REPLY : APPROVAL_REPLY;
-    return (result && questionReply(result)) ?? this.app.pausedReply ?? usual;
+  pausedReply(result: Result): string {
+    return questionReply(result) ?? this.waitingReply(needsApproval(result));
+  }
+
+  /** The same, for a run that has no question for the user. */
+  waitingReply(isForApproval: boolean): string {
+    return this.app.pausedReply ?? (isForApproval ? APPROVAL_REPLY : WAITING_REPLY);
   }
 
   /** The names that clients may call, the entry first. */

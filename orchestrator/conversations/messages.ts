@@ -1,6 +1,6 @@
 import type { ErrorData } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
-import { askAgain, questionToUser, type Wait } from "../../protocol/plugin/waits.js";
+import { askAgain, needsApproval, questionToUser, type Wait } from "../../protocol/plugin/waits.js";
 import type { RunRecord, RunStatus } from "../runs/records.js";
 import { type Route, routeOf, sourcesOf } from "../runs/route.js";
 
@@ -22,6 +22,8 @@ export type ConversationMessage = {
   /** How the run ended, on its reply. */
   status?: RunStatus;
   error?: ErrorData;
+  /** Present on the reply of a run that has paused for an approval. */
+  needsApproval?: true;
   route?: Route;
   sources?: Json[];
 };
@@ -56,6 +58,7 @@ export function messagesOf(record: RunRecord): ConversationMessage[] {
     ...{ id: `${runId}/${status}-${attempts}`, role: "assistant", at: endedAt, runId, agent, status },
     ...(result.ok ? { content: result.output } : { content: null, error: result.error }),
     ...(question && { id: question.id, content: question.text }),
+    ...(status === "paused" && needsApproval(result) && { needsApproval: true as const }),
     route: routeOf(record),
     sources: sourcesOf(record),
   };

@@ -121,4 +121,9 @@ export function questionReply(result: Ended): string | undefined {
   return question && (refused ? askAgain(question.text, refused) : question.text);
 }
 
+/** Whether a paused run waits for an approval. A customer's Result leaves approvals out, and lists them only if there are none. */
+export function needsApproval({ details }: Ended): boolean {
+  return (details as PausedDetails).approvals?.length !== 0;
+}
+
 export const askAgain = (text: string, problem: string): string => `That answer does not fit: ${problem}. ${text}`;

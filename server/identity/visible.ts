@@ -43,10 +43,12 @@ export function visibleResult(caller: Caller, result: Result): Result {
     : { ...shared, ok: false, error: visibleError(caller, result.error) };
 }
 
-function questionsIn({ questions, refused }: JsonObject): JsonObject {
+function questionsIn({ approvals, questions, refused }: JsonObject): JsonObject {
   const own = (Array.isArray(questions) ? questions : []).filter(isJsonObject).filter(({ to }) => to === "user");
   const shown = own.map(({ id, text, schema }) => ({ id, text, to: "user", ...(schema ? { schema } : {}) }));
-  return shown.length > 0 ? { questions: shown as JsonObject[], ...(refused ? { refused } : {}) } : {};
+  if (shown.length > 0) return { questions: shown as JsonObject[], ...(refused ? { refused } : {}) };
+  // An empty list tells nothing of the staff's work, and keeps the customer from being told to wait for an approval.
+  return Array.isArray(approvals) && approvals.length === 0 ? { approvals: [] } : {};
 }
 
 /** Text, and bare markers where a tool was called or another agent took over, since a reader breaks the text there. */

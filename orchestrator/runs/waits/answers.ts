@@ -1,14 +1,13 @@
 import { ConclaveError } from "../../../protocol/errors.js";
 import { type Json, type JsonObject, parseJson } from "../../../protocol/json.js";
 import { holdsStep } from "../../../protocol/plugin/steps.js";
+import { amountsIn, askWhich } from "./amounts.js";
 
 /** Gives what is wrong with a value, if anything. */
 type Checker = (value: Json) => Promise<string | undefined>;
 
 const YES = /^(?:y|yes|yeah|yep|ok|okay|sure|true)(?:,? please)?$/i;
 const NO = /^(?:n|no|nope|false)(?:,? (?:thanks|thank you))?$/i;
-/** A number with a currency sign. Words are left unread, since "2 dozen" is not 2. */
-const AMOUNT = /^\p{Sc}?\s?(-?\d{1,15}(?:\.\d+)?)\s?\p{Sc}?$/u;
 
 /** Throws INVALID_INPUT for a schema that cannot be checked. */
 export async function checkerOf(schema: JsonObject | undefined): Promise<Checker> {
@@ -22,27 +21,24 @@ export async function checkerOf(schema: JsonObject | undefined): Promise<Checker
   };
 }
 
+/** `doubt` says why the text must be written again, if it could mean two values. */
+export type Reading = { value: Json; doubt?: string };
+
 /** What a person meant by typing `text`: its first reading that fits the schema, or else the text itself. */
-export async function readAnswer(text: string, schema: JsonObject | undefined): Promise<Json> {
+export async function readAnswer(text: string, schema: JsonObject | undefined): Promise<Reading> {
   const check = await checkerOf(schema);
-  const readings = readingsOf(text, schema ?? {});
-  for (const reading of readings) if (!(await check(reading))) return reading;
-  // The refusal should speak of the value that was meant, as in "must be <= 100", and not of its being text.
-  return schema?.type === "string" ? text : (readings.find((reading) => typeof reading !== "string") ?? text);
-}
-
-/** Keyboards for Japanese, Arabic, Hindi and others type their own digits. Unicode has each set in order, from zero. */
-function withPlainDigits(text: string): string {
-  return text.replace(/(?![0-9])\p{Nd}/gu, (digit) => {
-    const code = digit.codePointAt(0) as number;
-    let before = 0;
-    while (/\p{Nd}/u.test(String.fromCodePoint(code - before - 1))) before++;
-    return String(before % 10);
-  });
-}
-
-function readingsOf(text: string, schema: JsonObject): Json[] {
   const plain = text.trim().replace(/[.!。！]$/, "");
+  const amounts = amountsIn(plain);
+  const readings = readingsOf(text, plain, amounts, schema ?? {});
+  for (const value of readings) {
+    if (await check(value)) continue;
+    return typeof value === "number" && amounts.length > 1 ? { value, doubt: askWhich(plain, amounts) } : { value };
+  }
+  // The refusal should speak of the value that was meant, as in "must be <= 100", and not of its being text.
+  return { value: schema?.type === "string" ? text : (readings.find((each) => typeof each !== "string") ?? text) };
+}
+
+function readingsOf(text: string, plain: string, amounts: number[], schema: JsonObject): Json[] {
   const choices = Array.isArray(schema.enum) ? schema.enum : [];
   const readings: Json[] = [
     text,
@@ -55,7 +51,5 @@ function readingsOf(text: string, schema: JsonObject): Json[] {
     if (!holdsStep(parsed)) readings.push(parsed);
   } catch {}
   if (YES.test(plain) || NO.test(plain)) readings.push(YES.test(plain));
-  const [, amount] = AMOUNT.exec(withPlainDigits(plain)) ?? [];
-  if (amount) readings.push(Number(amount));
-  return readings;
+  return [...readings, ...amounts];
 }

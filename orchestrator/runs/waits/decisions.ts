@@ -65,7 +65,9 @@ export class Decisions {
     const { record, waits } = await this.choose<Question>(id, "question");
     const [{ schema }] = waits as [Question];
     if (given === undefined) throw new ConclaveError("INVALID_INPUT", "an answer needs a value");
-    const value = options.typed && typeof given === "string" ? await readAnswer(given, schema) : given;
+    const isTyped = options.typed && typeof given === "string";
+    const { value, doubt } = isTyped ? await readAnswer(given, schema) : { value: given, doubt: undefined };
+    if (doubt) throw new ConclaveError("INVALID_INPUT", doubt);
     const answer = await this.fitting(value, [schema], "the answer");
     return this.decide(record, waits, { outcome: "answered", answer }, options);
   }

@@ -8,7 +8,7 @@ import type { Mask } from "../mask.js";
 import type { LaunchOptions } from "../options.js";
 import type { Recorder } from "../recorder.js";
 import { threadOf, wordsOf } from "../threads.js";
-import { checkerOf, readAnswer } from "./answers.js";
+import { checkerOf, type Reading, readAnswer } from "./answers.js";
 import { type Continuations, whenFree } from "./continuations.js";
 import { alreadyDecided, type Ledger, lapse, runOf, type StoredWait, shown } from "./ledger.js";
 import type { WaitLists } from "./lists.js";
@@ -80,8 +80,8 @@ export class Replies {
     const { recorder, config } = this.deps;
     if (await recorder.find(run.id)) return undefined;
     const message = copyJson(input, "INVALID_INPUT", config.limits.payload);
-    const answer = await read(message, question);
-    const problem = isUnseen(question, options) ? UNSEEN : await problemOf(answer, question);
+    const { value: answer, doubt } = await read(message, question);
+    const problem = isUnseen(question, options) ? UNSEEN : (doubt ?? (await problemOf(answer, question)));
     const text = wordsOf(message);
     // Any text fits a question that has no schema, but only an answer is likely to fit a narrow one.
     const isSure = !problem && isNarrow(question);
@@ -101,7 +101,7 @@ export class Replies {
     const record = result.details.answers === undefined ? undefined : (await recorder.read(run.id)).record;
     const found = record?.answers && (await ledger.find(record.answers.id));
     if (!record || !found) return result;
-    const answer = await read(record.input, found.wait as Asked);
+    const { value: answer } = await read(record.input, found.wait as Asked);
     return this.deliver(found.wait.id, run, answer, record.answers?.problem, options);
   }
 
@@ -128,9 +128,10 @@ export class Replies {
 }
 
 /** A message with files is the answer if the question takes that. Otherwise its words are. */
-async function read(message: Json, { schema }: Question): Promise<Json> {
+async function read(message: Json, { schema }: Question): Promise<Reading> {
   const words = wordsOf(message);
-  if (words === undefined || (words !== message && !(await (await checkerOf(schema))(message)))) return message;
+  if (words === undefined || (words !== message && !(await (await checkerOf(schema))(message))))
+    return { value: message };
   return readAnswer(words, schema);
 }
 
