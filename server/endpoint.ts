@@ -1,4 +1,5 @@
-import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { hash } from "node:crypto";
+import type { FastifyInstance, FastifyReply, FastifyRequest, onSendHookHandler } from "fastify";
 import { type ZodType, z } from "zod";
 import { ConclaveError } from "../protocol/errors.js";
 import { MAX_NESTING } from "../protocol/json.js";
@@ -49,6 +50,7 @@ export function mount(http: FastifyInstance, { method, url, body, query, role, h
     method,
     url,
     config: { role },
+    onSend: method === "GET" ? unlessUnchanged : undefined,
     handler: async (request, reply) =>
       handle({
         body: body && check(body, request.body ?? {}),
@@ -60,6 +62,17 @@ export function mount(http: FastifyInstance, { method, url, body, query, role, h
       }),
   });
 }
+
+/** A client that polls sends back the `ETag` of its last answer, and gets no body while that has not changed. */
+const unlessUnchanged: onSendHookHandler = (request, reply, payload, done) => {
+  if (reply.statusCode !== 200 || typeof payload !== "string") return done();
+  const tag = `"${hash("sha256", payload, "base64url")}"`;
+  reply.header("etag", tag);
+  // A proxy that compresses the answer marks its tag as weak.
+  if (!header(request, "if-none-match")?.includes(tag)) return done();
+  reply.code(304);
+  done(null, null);
+};
 
 export function check<T>(schema: ZodType<T>, value: unknown): T {
   // `validate` stops at the first fault. To list all the faults of a large body would take far more memory than the body.

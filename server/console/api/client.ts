@@ -45,20 +45,22 @@ export function unreachable(): never {
   throw new Unreachable();
 }
 
-type RequestOptions = { method?: string; body?: object; signal?: AbortSignal };
+/** With `etag`, the answer is 304 if it would be the one that had this tag. */
+type RequestOptions = { method?: string; body?: object; signal?: AbortSignal; etag?: string | null };
 
 /** URLs are relative, so that the console also works under a proxy's prefix. */
 export async function request(path: string, options: RequestOptions = {}): Promise<Response> {
-  const { body, method = body ? "POST" : "GET", signal = AbortSignal.timeout(PATIENCE) } = options;
+  const { body, etag, method = body ? "POST" : "GET", signal = AbortSignal.timeout(PATIENCE) } = options;
   const sent = token.peek();
   const headers = {
     ...(body && { "content-type": "application/json" }),
+    ...(etag && { "if-none-match": etag }),
     ...(sent && { authorization: `Bearer ${sent}` }),
   };
   const response = await fetch(`v1/${path}`, { method, headers, signal, body: JSON.stringify(body) }).catch(
     unreachable,
   );
-  if (response.ok) return response;
+  if (response.ok || response.status === 304) return response;
   if (response.status === 401 && sent === token.peek()) needsSignIn.value = true;
   // A proxy that has lost the server answers with a page of its own.
   const { error } = await response.json().catch(unreachable);

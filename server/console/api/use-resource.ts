@@ -1,5 +1,5 @@
-import { useLayoutEffect, useState } from "preact/hooks";
-import { call, isOffline, Refusal, revision } from "./client.js";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { isOffline, Refusal, request, revision, unreachable } from "./client.js";
 
 const HEARTBEAT_PATIENCE = 5000;
 
@@ -14,10 +14,21 @@ type Options = {
   version?: unknown;
 };
 
+type Tagged<T> = { path: string; etag: string | null; data: T };
+
+/** An answer may hold megabytes of photos, so it is fetched only if it has changed. */
+async function readAgain<T>(path: string, last: Tagged<T> | undefined, signal?: AbortSignal): Promise<Tagged<T>> {
+  const known = last?.path === path ? last : undefined;
+  const response = await request(path, { signal, etag: known?.etag });
+  if (known && response.status === 304) return known;
+  return { path, etag: response.headers.get("etag"), data: await response.json().catch(unreachable) };
+}
+
 /** Keeps reading a path of the API while the tab is visible. It never gives the data of an earlier path. */
 export function useResource<T>(path: string | undefined, options: Options = {}): Resource<T> {
   const { every = 1500, isHeartbeat, version } = options;
   const [state, setState] = useState<Resource<T> & { path?: string }>({});
+  const latest = useRef<Tagged<T>>();
 
   useLayoutEffect(() => {
     if (path === undefined) return;
@@ -25,8 +36,11 @@ export function useResource<T>(path: string | undefined, options: Options = {}):
     let timer: number | undefined;
     const read = async () => {
       const signal = isHeartbeat ? AbortSignal.timeout(HEARTBEAT_PATIENCE) : undefined;
-      const answer = await call<T>(path, { signal }).then(
-        (data): Resource<T> => ({ data }),
+      const answer = await readAgain(path, latest.current, signal).then(
+        (tagged): Resource<T> => {
+          if (isWanted) latest.current = tagged;
+          return { data: tagged.data };
+        },
         (error) => (error instanceof Refusal ? { error } : undefined),
       );
       if (!isWanted) return;

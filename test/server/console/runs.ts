@@ -25,6 +25,19 @@ const desks = (shipping: unknown) => ({
 });
 
 export function runTests(): void {
+  test("a transcript is sent again only when it has changed", async () => {
+    const { app, url } = await served(stages(echo));
+    await app.run("my lamp", { conversation: "c" });
+    const { page, says } = await open(`${url}/#/conversations?conversation=c`);
+    await says("my lamp");
+    const poll = (status: number) =>
+      page.waitForResponse((response) => response.url().includes("conversations/c") && response.status() === status);
+    await poll(304);
+    expect(await page.locator(".transcript li").count()).toBe(2);
+    await Promise.all([poll(200), app.run("it flickers", { conversation: "c" })]);
+    await page.locator(".transcript").getByText("it flickers").first().waitFor();
+  });
+
   test("by keyboard on a phone: Try is a chat, with the reply in view and markup shown as text", async () => {
     const shipping = (text: string, ctx: Context) => {
       ctx.setDetails({ sources: ["delivery.md"] });
