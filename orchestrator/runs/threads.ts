@@ -9,8 +9,8 @@ import type { ActiveConfig } from "../lifecycle/active-config.js";
 import { noteSpeaker } from "./memories.js";
 import type { StartOptions } from "./options.js";
 
-/** Where a chat stands: its thread, the one before its last message, and the desk's reply if that was its first. */
-type Head = { thread: string; previous?: string; reply?: string };
+/** Where a chat stands: its thread and the one before its last message, each with the desk's reply if that was its first. */
+type Head = { thread: string; reply?: string; previous?: string; previousReply?: string };
 
 const HEAD = "thread";
 
@@ -76,13 +76,16 @@ async function advance(store: Store, run: Run, agent: string, history: Utterance
   const head = stored?.value as Head | undefined;
   // The client is sending its last message again.
   if (head?.thread === next) return conversation;
-  if (!stored || head?.thread !== thread) return undefined;
+  // A user has edited their last message. With no user, it may be somebody else's.
+  const isEdit = run.user !== undefined && head?.previous === thread;
+  if (!stored || !head || !(isEdit || head.thread === thread)) return undefined;
+  const [reply, left] = isEdit ? [head.previousReply, head.thread] : [head.reply, head.previous];
   // The same words may have got somebody else an agent's answer.
-  if (head.reply && !history.at(-1)?.content.includes(head.reply.trim())) return undefined;
-  const moved: Head = { thread: next, previous: thread };
+  if (reply && !history.at(-1)?.content.includes(reply.trim())) return undefined;
+  const moved: Head = { thread: next, previous: thread, ...(reply && { previousReply: reply }) };
   if ((await store.put(space, HEAD, moved, { ifRevision: stored.revision })) === null) return undefined;
   await store.put(threadsOf(run), next, conversation);
-  const stale = head.previous && (await store.get(threadsOf(run), head.previous));
+  const stale = left && (await store.get(threadsOf(run), left));
   if (stale && stale.value === conversation) await store.delete(threadsOf(run), stale.key);
   return conversation;
 }

@@ -125,10 +125,10 @@ test("a chat client that sends only history stays with people until they release
   for (const text of ["thanks", "bye"]) expect(await send(text)).toBe(`bot: ${text}`);
 });
 
-test("a chat is continued only by its own user, who has had the desk's reply, and in one way", async () => {
-  const { chat } = await chats();
+test("a chat is continued only by its own user, who has had the desk's reply, and may edit their last message", async () => {
+  const { app, chat } = await chats();
   await chat([], "ada")("a person");
-  const after = (content: string, user: string) =>
+  const after = (content: string, user?: string) =>
     chat(
       [
         { role: "user", content: "a person" },
@@ -139,7 +139,16 @@ test("a chat is continued only by its own user, who has had the desk's reply, an
   expect(await after(HANDED, "bob")("order 1")).toBe("bot: order 1");
   expect(await after("No.", "ada")("order 2")).toBe("bot: order 2");
   for (const _ of [1, 2]) expect(await after(HANDED, "ada")("order 3")).toBe(PASSED_ON);
-  expect(await after(HANDED, "ada")("order 4")).toBe("bot: order 4");
+  expect(await after("No.", "ada")("order 4")).toBe("bot: order 4");
+  expect(await after(HANDED, "ada")("order 4")).toBe(PASSED_ON);
+  const edited = after(HANDED, "ada");
+  for (const text of ["a person, please", "order 5"]) expect(await edited(text)).toBe(PASSED_ON);
+  expect((await app.handoffs.list()).total).toBe(1);
+
+  // With no user, a second way to go on may be somebody else's.
+  await chat()("a person");
+  expect(await after(HANDED)("order 6")).toBe(PASSED_ON);
+  expect(await after(HANDED)("order 7")).toBe("bot: order 7");
 });
 
 test("a route that has the desk inside it does not keep the conversation after the release", async () => {
