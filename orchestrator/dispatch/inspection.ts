@@ -8,7 +8,7 @@ import type { Inspection, Unfinished } from "../../protocol/plugin/context.js";
 import { readHandoff } from "../../protocol/plugin/handoffs.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
-import { readUnfinished } from "../runs/unfinished/unfinished.js";
+import { readUnfinished, short } from "../runs/unfinished/unfinished.js";
 import { isGranted } from "./grants.js";
 import { findJournal, recordingOf } from "./journal/journal.js";
 
@@ -34,8 +34,17 @@ export async function inspect(call: Call | undefined, version: Version, registry
     effects: inherited.filter(maySee),
   };
   if (call.run.isRehearsal) inspection.isRehearsal = true;
+  if (call.run.conversation === undefined) return inspection;
+  return { ...inspection, ...(await inspectConversation(call, registry, maySee)) };
+}
+
+/** What went on in the conversation that is in no agent's memory. */
+async function inspectConversation(
+  call: Call,
+  registry: Plugins,
+  maySee: (about: { plugin: string }) => boolean,
+): Promise<Pick<Inspection, "pending" | "unfinished" | "withStaff">> {
   const { run } = call;
-  if (run.conversation === undefined) return inspection;
   const recording = recordingOf(run);
   const visibleRuns = async () =>
     (await unfinishedBeside(run, registry))
@@ -43,15 +52,17 @@ export async function inspect(call: Call | undefined, version: Version, registry
       .filter(
         ({ agent, status, effects }) => effects.length || (status === "interrupted" && maySee({ plugin: agent })),
       );
-  const [all = [], handoff, unfinished = []] = await Promise.all([
-    recording?.pendingBeside(run),
+  const visibleWaits = async () =>
+    ((await recording?.pendingBeside(run)) ?? [])
+      .filter(maySee)
+      .map((wait) => ({ ...wait, request: short(wait.request) }));
+  const readOthers = () => Promise.all([visibleWaits(), visibleRuns()]);
+  const [[pending, unfinished] = [[], []], handoff] = await Promise.all([
+    recording ? findJournal(run)?.observe(call, "inspect()", readOthers) : readOthers(),
     recording && registry.store().then((store) => readHandoff(store, run)),
-    recording ? findJournal(run)?.observe(call, "inspect().unfinished", visibleRuns) : visibleRuns(),
   ]);
-  const pending = all.filter(maySee);
   const said = handoff && maySee({ plugin: handoff.desk }) ? handoff.messages : [];
   return {
-    ...inspection,
     ...(pending.length > 0 && { pending: structuredClone(pending) }),
     ...(unfinished.length > 0 && { unfinished: structuredClone(unfinished) }),
     ...(said.length > 0 && { withStaff: said.map(({ role, content, at }) => ({ role, content, at })) }),

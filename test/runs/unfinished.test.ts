@@ -93,6 +93,15 @@ test("a run is no longer told of once it has been resumed to its end, but a resu
   expect(refund).toHaveBeenCalledOnce();
 });
 
+test("a turn that was told of a pending approval replays after that is decided", async () => {
+  const { app, say } = await shop(undefined, { refund: { approval: true } });
+  await say("refund 1042", { runId: "first" });
+  const { output } = await say("any news", { runId: "second" });
+  expect(output).toContain("still pending");
+  await app.runs.approve("first");
+  expect(await app.runs.replay("second")).toMatchObject({ output });
+});
+
 test("a resumed run is not told of a run that failed after it", async () => {
   const seen: unknown[] = [];
   const main = async (input: string, ctx: any) => {
@@ -111,6 +120,15 @@ test.each(["run", "user"])("forgetting the %s forgets its effects", async (what)
   await say("refund 1042", { runId: "first" });
   await (what === "run" ? app.runs.delete("first") : app.forget({ user: "ada" }));
   expect((await say("hi")).output).toBe("nothing");
+});
+
+test("a turn reads the marks once and writes none, however long its conversation", async () => {
+  const { app, say } = await shop();
+  const store = await app.store();
+  const spies = (["get", "list", "put", "delete"] as const).map((method) => vi.spyOn(store, method));
+  for (let turn = 0; turn < 12; turn++) await say("hi");
+  const counts = spies.map(({ mock }) => mock.calls.filter(([space]) => space.includes("#unfinished")).length);
+  expect(counts).toEqual([0, 12, 0, 0]);
 });
 
 test("a call that never began is not told of", async () => {

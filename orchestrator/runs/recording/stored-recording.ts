@@ -115,7 +115,7 @@ export class StoredRecording implements Recording {
   }
 
   pendingBeside(run: Run): Promise<Pending[]> {
-    this.pending ??= this.mode === "replay" ? Promise.resolve([]) : this.deps.lists.beside(run);
+    this.pending ??= this.deps.lists.beside(run);
     return this.pending;
   }
 

@@ -67,7 +67,8 @@ function shortened({ request, effects, ...rest }: Unfinished): Unfinished {
   return { ...rest, request: short(request), effects: effects.map(shorten) };
 }
 
-function short(value: Json): Json {
+/** A value with placeholders for its files, and as the start of its text if it is long. */
+export function short(value: Json): Json {
   const { content, parts } = contentOf(value);
   if (content.length <= MOST.characters) return parts ? content : value;
   // The last character may be half of a surrogate pair.
