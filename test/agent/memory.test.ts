@@ -113,7 +113,7 @@ test("a given history stands in for the stored turns, and what is new in it is k
   expect(said(2)).toEqual(["q1", "a1", "q2", "a2", "q3", "a3", "q4"]);
 });
 
-test("a turn that fails or is cancelled leaves nothing behind", async () => {
+test("a turn that fails or is cancelled leaves only its effects behind", async () => {
   const controller = new AbortController();
   const opened = gate();
   const late = async () => {
@@ -130,7 +130,7 @@ test("a turn that fails or is cancelled leaves nothing behind", async () => {
   expect(await app.run("cancelled", { conversation, signal: controller.signal })).toMatchObject({ ok: false });
   opened.open();
   await talk(app, ["hi"]);
-  expect(said(3)).toEqual(["hi"]);
+  expect(said(3)).toEqual([expect.stringMatching(/"failed" failed\n {2}- echo with [^\n]*$/), "hi"]);
 });
 
 describe("compaction", () => {
