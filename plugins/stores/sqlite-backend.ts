@@ -1,17 +1,17 @@
-import { writeFileSync } from "node:fs";
+import { realpathSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Database from "libsql";
 import type { Space } from "../../protocol/plugin/store.js";
 import { makePrivateFolder, unless } from "../../protocol/util/home.js";
 import { storeFailure } from "./backend.js";
-import { DelayedErasure } from "./disk.js";
+import { DelayedErasure, sizeOf } from "./disk.js";
 import { pathOf, pathRange } from "./entry.js";
 import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
 import { bm25, type Finder } from "./search.js";
 import { DiskGuard } from "./sqlite-disk.js";
 import { sqliteIndexes } from "./sqlite-index.js";
-import { blobOf, commitTo, prepare, type Statement, scopeOf } from "./sqlite-tables.js";
+import { blobOf, commitTo, MAX_LOG, prepare, type Statement, scopeOf } from "./sqlite-tables.js";
 import type { ThreadBackend } from "./thread.js";
 
 const BUSY_LIMIT = 30_000;
@@ -75,6 +75,16 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
     }
   }
 
+  // SQLite keeps the log beside the file that a link leads to.
+  const logFile = `${realpathSync(file)}-wal`;
+  function limitLog(): void {
+    try {
+      if (sizeOf(logFile) > MAX_LOG) checkpoint();
+    } catch {
+      // What is in the log is safe, and the next commit tries again.
+    }
+  }
+
   return {
     reach: "machine",
     get: (space, key) => whenFree(file, () => sql.get.get([pathOf(space), JSON.stringify(key)]) as Row | undefined),
@@ -83,6 +93,7 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
     search: (space, query) => indexes.search(space, query),
     async commit(writes) {
       const outcomes = await whenFree(file, () => disk.write(writes, () => commitTo(db, sql, writes)));
+      limitLog();
       if (writes.some(({ op }) => op === "clear")) erasure.schedule(ERASE_DELAY);
       for (const write of writes) if (write.op === "clear") indexes.forget(write.space);
       return outcomes;

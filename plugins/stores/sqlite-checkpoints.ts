@@ -3,7 +3,7 @@ import type { Backend, Write } from "./backend.js";
 import { PAGE_SIZE } from "./sqlite-disk.js";
 import type { ThreadBackend } from "./thread.js";
 
-/** Pages in the log at which a checkpoint begins. It ends well before SQLite would begin one in a commit. */
+/** Pages in the log at which a checkpoint begins. It ends well before a commit would make one. */
 const DUE = 10_000;
 
 /** About how many pages a commit adds to the log: its values, and the pages of the indexes that lead to them. */
@@ -37,7 +37,7 @@ export function withCheckpoints(writer: ThreadBackend, file: string, open: () =>
     commit(writes) {
       pages += pagesOf(writes);
       if (pages >= DUE) {
-        // After a failure SQLite makes the checkpoint itself, and a commit reports a fault that lasts.
+        // After a failure a commit makes the checkpoint, or reports a fault that lasts.
         checkpointing ??= checkpoint()
           .catch(() => {})
           .finally(() => {

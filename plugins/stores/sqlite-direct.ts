@@ -23,7 +23,6 @@ export function connectDirectly(file: string): DirectConnection {
   try {
     const disk = new DiskGuard(db, file, SCHEMA);
     const sql = disk.open(() => prepare(db, file, SCHEMA));
-    db.exec("PRAGMA wal_autocheckpoint = 0");
     const tryCommit = (writes: Write[]) => {
       try {
         return disk.reserveFor(writes) ? commitTo(db, sql, writes) : undefined;

@@ -11,12 +11,18 @@ const FORMAT = 1;
 /** A commit spends about this many milliseconds on clears, this many records at a time, and leaves the rest for later. */
 const [CLEAR_TIME, CLEAR_STEP] = [20, 32];
 
+/** Bytes in the write-ahead log past which a commit ends with a checkpoint. */
+export const MAX_LOG = 32 * 2 ** 20;
+
 const SETTINGS = [
   `page_size = ${PAGE_SIZE}`,
-  // A commit reaches the operating system before it returns. Only a checkpoint waits for the disk, so they are rare.
+  // A commit reaches the operating system before it returns. Only a checkpoint waits for the disk.
   "journal_mode = WAL",
   "synchronous = NORMAL",
-  "wal_autocheckpoint = 16000",
+  // SQLite's own checkpoints are unsafe beside another writer. The file is cut back when the log starts again, so its
+  // size shows when one of ours is due.
+  "wal_autocheckpoint = 0",
+  `journal_size_limit = ${MAX_LOG}`,
   "cache_size = -16000",
   "secure_delete = ON",
   // Without recursive triggers, a row that REPLACE removes would stay in the search tables.

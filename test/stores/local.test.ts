@@ -9,6 +9,7 @@ import {
   readFileSync,
   rmSync,
   statSync,
+  symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
@@ -19,6 +20,7 @@ import { afterAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { freeBytes } from "#plugins/stores/disk.js";
 import { memoryStore } from "#plugins/stores/memory.js";
 import { openSqlite } from "#plugins/stores/sqlite.js";
+import { openBackend } from "#plugins/stores/sqlite-backend.js";
 import { storeConformance } from "./conformance.js";
 import { open } from "./open.mjs";
 import { processConformance } from "./processes.js";
@@ -154,7 +156,7 @@ describe("the sqlite store's database", () => {
     const file = join(root, "busy.db");
     const store = await openSqlite(file);
     const textOf = (n) => String(n).padEnd(100_000, ".");
-    // 24 MB is less than the log holds before SQLite copies it in a commit.
+    // 24 MB is less than the log holds before a commit copies it.
     for (let n = 0; n < 240; n++) await store.put(["a"], String(n), textOf(n));
     await vi.waitFor(() => expect(statSync(file).size).toBeGreaterThan(15_000_000), { timeout: 20_000 });
     for (let n = 240; n < 480; n++) await store.put(["a"], String(n), textOf(n));
@@ -164,6 +166,23 @@ describe("the sqlite store's database", () => {
     onTestFinished(() => reopened.close());
     const isWhole = (await reopened.list(["a"])).map(({ value }, n) => value === textOf(n));
     expect(isWhole).toEqual(Array(480).fill(true));
+  });
+
+  it("keeps its log short with no second thread, even through a link", async () => {
+    const [file, link] = [join(root, "short-log.db"), join(root, "link.db")];
+    writeFileSync(file, "");
+    symlinkSync(file, link);
+    const backend = await openBackend(link);
+    onTestFinished(() => backend.close());
+    const json = JSON.stringify("x".repeat(2 ** 20));
+    const sizes = [];
+    for (let n = 0; n < 80; n++) {
+      await backend.commit([{ op: "put", space: ["a"], key: String(n), json }]);
+      sizes.push(statSync(`${file}-wal`).size / 2 ** 20);
+    }
+    expect(Math.max(...sizes)).toBeLessThan(34);
+    // A file that stayed over the limit would mean a checkpoint in every commit.
+    expect(sizes.filter((size) => size > 32)).toHaveLength(2);
   });
 
   it("is not corrupted by checkpoints that begin while the log starts again", async () => {
