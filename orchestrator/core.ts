@@ -169,7 +169,7 @@ function assembleRuns(
   };
   const newRecording = (runId: string, how: RecordingOptions) => new StoredRecording(forRecordings, runId, how);
   const deskFor = deskFinder({ config, store: () => registry.store() });
-  const attempts = new Attempts({ store, definitions, launcher, newRecording });
+  const attempts = new Attempts({ store, definitions, launcher, newRecording, log });
   const recorder = new Recorder({
     deskFor,
     store,

@@ -4,6 +4,7 @@ import type { Result } from "../../protocol/plugin/context.js";
 import type { Store } from "../../protocol/plugin/store.js";
 import type { Step } from "../../protocol/wire/step.js";
 import { recordRun } from "../dispatch/journal/journal.js";
+import type { Logger } from "../log.js";
 import { changeError, type Definitions } from "./definitions.js";
 import type { Launcher } from "./launcher.js";
 import type { ResumeOptions, Supervision } from "./options.js";
@@ -18,6 +19,7 @@ export interface AttemptsDeps {
   definitions: Definitions;
   launcher: Launcher;
   newRecording: NewRecording;
+  log: Logger;
 }
 
 type PerformOptions = ResumeOptions &
@@ -35,6 +37,7 @@ export class Attempts {
     return first.then(async (performed) => {
       const { error, shown } = performed;
       if (!error || !(await pauseBeforeRetry(error, tries, this.deps.launcher.maxTries, options))) return performed;
+      this.deps.log.warn({ run: record.id, code: error.code }, `the run is tried again after: ${error.message}`);
       // The pause may have seen a reload.
       const onStray = options.force ? undefined : await this.checkDefinition(record, options.isRejecting);
       return this.perform({ ...record, shown }, { mode: "resume", onStray }, options, tries + 1);
