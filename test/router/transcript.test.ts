@@ -91,3 +91,15 @@ test("the record of a turn does not grow with the conversation", async () => {
   }
   expect(Math.max(...sizes.slice(30))).toBeLessThan(1.1 * Math.max(...sizes.slice(0, 10)));
 });
+
+test("a coordinator that forwards is replayed with its writes, and a conditional one keeps its answer", async () => {
+  const execute = async (text: string, ctx: any) => {
+    const store = ctx.service("store");
+    await store.put(["notes"], "last", text);
+    return [await store.put(["notes"], "last", text, { ifRevision: 0 }), await ctx.request("echo", text)];
+  };
+  const main = { use: { coordinator: { forwards: true, usesStore: true }, execute } };
+  const app = await start({ record: true, plugins: { echo: (text: string) => text }, agents: { main } });
+  const { runId } = await app.run("hello");
+  expect(await app.runs.replay(runId)).toMatchObject({ output: [null, "hello"] });
+});

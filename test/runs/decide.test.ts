@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { cli, project, spawnCli, until, writeFiles } from "../support.js";
+import { cli, gate, project, spawnCli, start, until, writeFiles } from "../support.js";
 
 /** A project with a `pay.mjs` that notes each payment. */
 function shop(config: object, main: string) {
@@ -60,3 +60,52 @@ test.each([false, true])(
     expect(paid()).toEqual([payment, payment]);
   },
 );
+
+test.each(["before", "after"])("a try that timed out, and decides %s the next has, changes nothing", async (order) => {
+  const [release, noted, amounts] = [gate(), gate(), [] as number[]];
+  const letFirstDecide = () => Promise.all([release.open(), noted]);
+  let tries = 0;
+  const choose = async () => {
+    if (++tries === 1) return release.then(() => 1);
+    if (order === "before") await letFirstDecide();
+    return 2;
+  };
+  const use = async (_: unknown, ctx: any) => {
+    const amount = await ctx.decide("amount", choose);
+    if (ctx.signal.aborted) return noted.open();
+    amounts.push(amount);
+    await letFirstDecide();
+    return ctx.question({ text: "A receipt?" });
+  };
+  const plugins = { clerk: { use, idempotent: true } };
+  const main = { mode: "pipeline", stages: [{ agent: "clerk", timeout: "500ms", retry: { delay: 1 } }] };
+  const app = await start({ record: true, plugins, agents: { main } });
+  await app.run("x", { runId: "r" });
+  expect([(await app.runs.answer("r", "yes")).output, amounts]).toEqual(["yes", [2, 2]]);
+});
+
+test("a process that has lost its run replaces no decision of the one that took over", async () => {
+  const main = `import { existsSync, writeFileSync } from "node:fs";
+    export default async (_, ctx) => {
+      const amount = await ctx.decide("amount", () => {
+        if (!process.env.STALL) return 2;
+        writeFileSync(ctx.dir + "/out/stalled", "");
+        while (!existsSync(ctx.dir + "/out/go")) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+        return 1;
+      });
+      await ctx.request("pay", amount);
+      return ctx.question({ text: "A receipt?" }).then(() => amount);
+    }`;
+  const agents = { main: { use: "./main.mjs", isolation: "inline" }, pay: { use: "./pay.mjs", isolation: "inline" } };
+  const { cwd, paid } = shop({ store: "sqlite", agents }, main);
+  const first = spawnCli(["run", "x", "--run-id", "r"], { cwd, env: { STALL: "1" } });
+  await until(() => existsSync(join(cwd, "out/stalled")));
+  const app = await start(join(cwd, "conclave.yaml"));
+  // As when its heartbeats have stopped for too long, the first process is taken for dead.
+  await (await app.store()).clear(["owners"]);
+  await app.runs.resume("r");
+  writeFiles(cwd, { "out/go": "" });
+  await first.exited;
+  // The first has yet to learn of its loss, so it may make the same payment under the same key.
+  expect([(await app.runs.answer("r", "yes")).output, new Set(paid()).size]).toEqual([2, 1]);
+});

@@ -180,15 +180,20 @@ export class Journal {
     return value;
   }
 
-  /** If it `isUrgent`, this resolves once a kill can no longer lose it. */
-  noteDecision(call: Call, name: string, value: Json, isUrgent: boolean): Promise<void> | undefined {
-    const { recording, reporter } = this;
+  /** If it `isUrgent`, this gives the value that stands, once a kill can no longer lose it. */
+  noteDecision(call: Call, name: string, value: Json, isUrgent: boolean): Promise<Json> | undefined {
+    const { recording, reporter, decisions } = this;
     const key = this.decisionKey(call, name);
-    this.decisions.set(key, value);
-    if (recording)
-      return isUrgent ? recording.writeDecision(key, value, call) : void recording.noteDecision(key, value);
+    // A try that has timed out may still finish choosing, after the next has acted on its own choice.
+    if (call.settled && decisions.has(key)) return undefined;
+    decisions.set(key, value);
     if (reporter) this.keep(decisionOutcome(this.keyOf(call), key, value));
-    return isUrgent ? reporter?.flush() : undefined;
+    if (!isUrgent) return void recording?.noteDecision(key, value);
+    const stored = recording ? recording.writeDecision(key, value, call) : reporter?.flush().then(() => value);
+    return stored?.then((standing) => {
+      decisions.set(key, standing);
+      return structuredClone(standing);
+    });
   }
 
   private get mustLoad(): boolean {

@@ -41,8 +41,8 @@ export interface Recording {
   isStray(call: Call, key: string, caller: Caller | undefined): boolean;
   /** Stores a decision with the next step. */
   noteDecision(key: string, value: Json): void;
-  /** Stores a decision now. */
-  writeDecision(key: string, value: Json, call: Call): Promise<void>;
+  /** Stores a decision now, and gives the value that stands: this one, unless another was stored first. */
+  writeDecision(key: string, value: Json, call: Call): Promise<Json>;
   /** For a call that has ended without an outcome. `input` is its payload as JSON text. */
   noteUnfinished(call: Call, key: string, input: string): undefined;
   /** Stores a step, then calls `done`. If it cannot, the run stops, since the step might otherwise be made again. */

@@ -11,6 +11,9 @@ import { scan, stepsOf, unfinishedIn } from "../records.js";
 import { isSmall, RunValues, readOutcomes } from "../values/run-values.js";
 import type { StoredStep } from "../values/spaces.js";
 
+/** Begins the key of a decision that is kept among the unfinished calls. No call's key begins with it. */
+const DECISION = "#";
+
 /** `unfinished` has the keys of the calls that a pause cut short. */
 type Stored = Recorded & { unfinished: string[] };
 
@@ -43,10 +46,14 @@ export class StepLog {
       recorded.outcomes.push({ id, step, isStored: true });
       Object.assign(recorded.decisions, step.decisions);
     }
+    const standing: JsonObject = {};
     for await (const { key, value } of scan(store, unfinishedIn(this.runId))) {
-      recorded.unfinished.push(key);
-      Object.assign(recorded.decisions, value);
+      const isDecision = key.startsWith(DECISION);
+      if (!isDecision) recorded.unfinished.push(key);
+      Object.assign(isDecision ? standing : recorded.decisions, value);
     }
+    // Any other value of such a decision came from a try that had ended, and was never acted on.
+    Object.assign(recorded.decisions, standing);
     return recorded;
   }
 
@@ -84,9 +91,12 @@ export class StepLog {
     await (await this.openStore()).put(cancelledIn(this.runId), call.key, { ...call, effect } as Json);
   }
 
-  /** A decision that cannot wait for a step is kept beside those of unfinished calls, under a key that no call has. */
-  async writeDecision(key: string, value: Json): Promise<void> {
-    await (await this.openStore()).put(unfinishedIn(this.runId), digest(key), { [key]: value });
+  /** Stores a decision that cannot wait for a step. The first value stands, so a former owner replaces none. */
+  async writeDecision(key: string, value: Json): Promise<Json> {
+    const [store, space, id] = [await this.openStore(), unfinishedIn(this.runId), DECISION + digest(key)];
+    if ((await store.put(space, id, { [key]: value }, { ifRevision: 0 })) !== null) return value;
+    const first = await store.get(space, id);
+    return first ? ((first.value as JsonObject)[key] as Json) : value;
   }
 
   /** Notes a call that a pause or a cancellation left unfinished, with the decisions that no step has carried yet. */

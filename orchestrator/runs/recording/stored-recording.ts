@@ -103,6 +103,8 @@ export class StoredRecording implements Recording {
   }
 
   admit(call: Call, key: string, input: Json): Promise<Json | undefined> {
+    // The record has no step for such a write, so any revision will do.
+    if (this.mode === "replay" && this.isRoutersWrite(call)) call.resolve(1);
     return this.writes.track(this.waits.admit(call, key, input));
   }
 
@@ -141,10 +143,11 @@ export class StoredRecording implements Recording {
     if (this.mode !== "replay") this.unwritten = { ...this.unwritten, [key]: value };
   }
 
-  async writeDecision(key: string, value: Json, call: Call): Promise<void> {
-    if (this.mode === "replay") return;
-    await this.writes.track(this.log.writeDecision(key, value));
+  async writeDecision(key: string, value: Json, call: Call): Promise<Json> {
+    if (this.mode === "replay") return value;
+    const standing = await this.writes.track(this.log.writeDecision(key, value));
     await this.confirmOwnership(call);
+    return standing;
   }
 
   noteUnfinished(call: Call, key: string, input: string): undefined {
@@ -158,7 +161,7 @@ export class StoredRecording implements Recording {
   }
 
   async write(outcome: Outcome, call: Call, done: () => void): Promise<void> {
-    if (this.isRoutersWrite(call)) return done();
+    if (this.mode === "new" && !call.error && this.isRoutersWrite(call)) return done();
     outcome.step.decisions = this.takeDecisions();
     const confirm = () => this.confirmOwnership(call);
     this.writes.begin();
@@ -193,11 +196,12 @@ export class StoredRecording implements Recording {
 
   /**
    * A router stores its conversation last, so the record of its own answer follows at once and stands for this one. A
-   * later attempt reads what is stored before it writes, and records both.
+   * later attempt reads what is stored before it writes, and records both. A put with options may be conditional, and
+   * would then get another answer if it were repeated.
    */
-  private isRoutersWrite({ from, to, error, request: { operation } }: Call): boolean {
+  private isRoutersWrite({ from, to, request: { operation, input } }: Call): boolean {
     const isPut = to === STORE && operation?.kind === "service" && operation.method === "put";
-    return isPut && !error && this.mode === "new" && this.deps.registry.coordinatorOf(from)?.forwards === true;
+    return isPut && !(input as unknown[])[3] && this.deps.registry.coordinatorOf(from)?.forwards === true;
   }
 
   private takeDecisions(): JsonObject | undefined {
