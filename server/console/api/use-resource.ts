@@ -28,7 +28,7 @@ async function readAgain<T>(path: string, last: Tagged<T> | undefined, signal?: 
 export function useResource<T>(path: string | undefined, options: Options = {}): Resource<T> {
   const { every = 1500, isHeartbeat, version } = options;
   const [state, setState] = useState<Resource<T> & { path?: string }>({});
-  const latest = useRef<Tagged<T>>();
+  const latest = useRef<Tagged<T> | undefined>(undefined);
 
   useLayoutEffect(() => {
     if (path === undefined) return;
