@@ -56,16 +56,18 @@ async function inspectConversation(
     ((await recording?.pendingBeside(run)) ?? [])
       .filter(maySee)
       .map((wait) => ({ ...wait, request: short(wait.request) }));
-  const readOthers = () => Promise.all([visibleWaits(), visibleRuns()]);
-  const [[pending, unfinished] = [[], []], handoff] = await Promise.all([
-    recording ? findJournal(run)?.observe(call, "inspect()", readOthers) : readOthers(),
-    recording && registry.store().then((store) => readHandoff(store, run)),
-  ]);
-  const said = handoff && maySee({ plugin: handoff.desk }) ? handoff.messages : [];
+  const visibleMessages = async () => {
+    const handoff = recording && (await readHandoff(await registry.store(), run));
+    const said = handoff && maySee({ plugin: handoff.desk }) ? handoff.messages : [];
+    return said.map(({ role, content, at }) => ({ role, content, at }));
+  };
+  const read = () => Promise.all([visibleWaits(), visibleRuns(), visibleMessages()]);
+  const seen = await (recording ? findJournal(run)?.observe(call, "inspect()", read) : read());
+  const [pending = [], unfinished = [], withStaff = []] = seen ?? [];
   return {
     ...(pending.length > 0 && { pending: structuredClone(pending) }),
     ...(unfinished.length > 0 && { unfinished: structuredClone(unfinished) }),
-    ...(said.length > 0 && { withStaff: said.map(({ role, content, at }) => ({ role, content, at })) }),
+    ...(withStaff.length > 0 && { withStaff: structuredClone(withStaff) }),
   };
 }
 

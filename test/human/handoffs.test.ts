@@ -66,6 +66,14 @@ test("after the release, a model knows what was said, and other users' models do
   expect(knows).toEqual([true, true, false]);
 });
 
+test("a model's turn still replays after people have had the conversation", async () => {
+  const app = await start({ ...desk({ model: "llm" }), plugins: { llm: "echo" } });
+  const { runId, output } = await app.run("where is my order?", ada);
+  await app.run("a person please", ada);
+  await app.handoffs.reply(ada, "It ships on Friday.");
+  expect(await app.runs.replay(runId)).toMatchObject({ ok: true, output });
+});
+
 test("a queued message, and one that would answer an agent's question, go to the people too", async () => {
   const app = await start(desk((_: unknown, ctx: any) => ctx.question({ text: "Which order?" })));
   await app.run("my order", ada);
