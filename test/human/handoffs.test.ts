@@ -67,7 +67,9 @@ test("after the release, a model knows what was said, and other users' models do
 });
 
 test("a model's turn still replays after people have had the conversation", async () => {
-  const app = await start({ ...desk({ model: "llm" }), plugins: { llm: "echo" } });
+  const { baseUrl } = await startProvider(say("ok"));
+  const llm = { use: "openai-compatible", config: { baseUrl, model: "any" } };
+  const app = await start({ ...desk({ model: "llm" }), plugins: { llm } });
   const { runId, output } = await app.run("where is my order?", ada);
   await app.run("a person please", ada);
   await app.handoffs.reply(ada, "It ships on Friday.");
