@@ -22,6 +22,7 @@ export type CallFields = Partial<
     | "target"
     | "tool"
     | "replaying"
+    | "resuming"
   >
 >;
 

@@ -17,8 +17,6 @@ export type ConversationState = {
   active?: ActiveRoute;
   transcript?: Transcript;
   pending?: Pending;
-  /** An earlier attempt of the run read this, and the conversation may have gone on since. */
-  isStale?: boolean;
 };
 
 /** A message that waits for the customer to choose among the desks that they were offered. */
@@ -34,14 +32,6 @@ const READ_MESSAGES = 20;
 
 export async function recall(ctx: RouterContext): Promise<ConversationState> {
   const { history, conversation, config, self } = ctx;
-  let isStale = conversation !== undefined;
-  // This decision is stored with the read, so an attempt that finds it gets the read from the record too.
-  if (isStale) {
-    await ctx.decide("read", () => {
-      isStale = false;
-      return true;
-    });
-  }
   const record = conversation === undefined ? null : await store(ctx).get(conversationSpace(ctx, ctx.name), KEY);
   const saved = record?.value as Saved | undefined;
   if (saved && saved.v !== FORMAT) {
@@ -57,7 +47,6 @@ export async function recall(ctx: RouterContext): Promise<ConversationState> {
     active: active && self.has(active.agent) ? active : undefined,
     transcript: history ? { history } : saved,
     pending,
-    isStale,
   };
 }
 
@@ -111,7 +100,8 @@ export async function remember(state: ConversationState, turn: Utterance[], ctx:
   // A replay stores nothing, and its record may be of a write under other limits.
   if (ctx.replaying) return;
   const [space, savedBy] = [conversationSpace(ctx, ctx.name), turn.length ? ctx.idempotencyKey : undefined];
-  const latest = state.isStale && !ctx.history ? ((await store(ctx).get(space, KEY))?.value as Saved) : undefined;
+  // An earlier attempt of the run may have read the state, and the conversation may have gone on since.
+  const latest = ctx.resuming && !ctx.history ? ((await store(ctx).get(space, KEY))?.value as Saved) : undefined;
   if (latest && latest.savedBy === savedBy) return;
   const { history, pages } = await withTurn(store(ctx), space, latest ?? state.transcript ?? { history: [] }, turn);
   // The route that led to people, however deep in it their desk lies, must not lead there again after the release.

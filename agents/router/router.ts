@@ -38,7 +38,6 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const message = messageOf(input, ctx.config.field);
     const said = isMultipart(input) ? input : message.text;
     const state: ConversationState = ctx.conversation !== undefined || ctx.history ? await recall(ctx) : {};
-    const { isStale } = state;
     // A resumed run keeps its route even if the examples have changed, unless the route was removed from the config.
     const earlier = await ctx.decide("route", () => choose(message, state, ctx));
     const decision =
@@ -63,13 +62,13 @@ export default definePlugin<Json, Json, RouterConfig, Routes>({
     const delivery = new Delivery(asked ? asked.input : input, () => history ?? historyOf(state, ctx), ctx);
     const output = await delivery.to(decision.agent, history).catch(async (error) => {
       // What the customer says while the run waits is for the desk that has their request.
-      if (error.code === "PAUSED" && ctx.conversation !== undefined && !isStale)
+      if (error.code === "PAUSED" && ctx.conversation !== undefined && !ctx.resuming)
         await remember({ active: routeOf(decision, delivery), transcript: state.transcript }, [], ctx);
       throw error;
     });
     const active = routeOf(decision, delivery);
     if (ctx.conversation !== undefined) {
-      await remember({ active, transcript: state.transcript, isStale }, turnOf(said, output), ctx);
+      await remember({ active, transcript: state.transcript }, turnOf(said, output), ctx);
     } else if (ctx.history || active.agent !== decision.agent || decision.by === "model") {
       ctx.self.activeRoutes.note(active, ctx, input, output);
     }

@@ -140,6 +140,9 @@ export class PluginContext implements HostContext {
   get streaming(): boolean {
     return this.#call?.request.sink !== undefined;
   }
+  get resuming(): boolean {
+    return this.#call !== undefined && findJournal(this.#call.run)?.mode === "resume";
+  }
   get replaying(): boolean {
     return this.#call?.run.isReplay === true;
   }

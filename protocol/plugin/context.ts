@@ -170,6 +170,8 @@ export interface Context<C = unknown, S = unknown> {
   sleep(period: Period, options?: SleepOptions): Promise<void>;
   /** The run is a replay, which must leave no mark on live state. */
   readonly replaying: boolean;
+  /** The run has been attempted before, so a finished call gives its recorded answer, which may be out of date. */
+  readonly resuming: boolean;
 
   /** Milliseconds since the epoch, or Infinity. */
   readonly deadline: number;

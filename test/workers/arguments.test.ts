@@ -85,6 +85,7 @@ const CASES: [code: string, expected: object][] = [
   ["ctx.decide('route', 'billing')", rejects(INPUT)],
   ["ctx.decide('route', () => 1n)", rejects(OUTPUT)],
   ["ctx.replaying", gives(false)],
+  ["ctx.resuming", gives(false)],
   ["ctx.log.debug(null, 1n)", gives()],
 ];
 

@@ -61,6 +61,7 @@ export class GuestContext implements Context {
   readonly deadline: number;
   readonly streaming: boolean;
   readonly replaying: boolean;
+  readonly resuming: boolean;
   readonly target: string | undefined;
   readonly tool: string | undefined;
   readonly #guest: LoadedPlugin;
@@ -84,6 +85,7 @@ export class GuestContext implements Context {
     this.deadline = fields.deadline ?? Infinity;
     this.streaming = fields.streaming ?? false;
     this.replaying = fields.replaying ?? false;
+    this.resuming = fields.resuming ?? false;
     this.target = fields.target;
     this.tool = fields.tool;
   }

@@ -41,5 +41,6 @@ export function fieldsOf(ctx: Context): CallFields {
     deadline: deadline === Infinity ? undefined : deadline,
     streaming: ctx.streaming || undefined,
     replaying: ctx.replaying || undefined,
+    resuming: ctx.resuming || undefined,
   };
 }

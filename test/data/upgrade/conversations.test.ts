@@ -84,3 +84,12 @@ test("the conversations that 0.1.0 stored go on with their routes and their mess
   expect(await app.runs.approve("paused")).toMatchObject({ output: "heard 3" });
   expect(await app.run("clerk, thanks", { conversation: "served" })).toMatchObject({ output: "heard 4" });
 });
+
+test("a run that 0.1.0 paused keeps the turns that were taken while it waited", async () => {
+  const { app } = await upgraded();
+  const served = { conversation: "served" };
+  await app.run("one meanwhile", served);
+  await app.runs.approve("paused");
+  await app.run("one more", served);
+  expect((await app.run("pass", served)).output).toEqual(expect.arrayContaining(["one meanwhile", "clerk, pay me"]));
+});
