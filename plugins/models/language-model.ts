@@ -1,7 +1,8 @@
 import type { EmbeddingModelV3, LanguageModelV3 } from "@ai-sdk/provider";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { AnyPlugin } from "../../protocol/plugin/plugin.js";
-import { defineModel, type Provider } from "./model.js";
+import type { Provider } from "./calls.js";
+import { defineModel } from "./model.js";
 import { modelSettings } from "./settings.js";
 
 /** A model from any AI SDK provider. The type is structural, so the provider's version of the SDK does not matter. */

@@ -4,8 +4,6 @@ import { announceCorrections, CORRECTIONS, type Correction } from "../../../prot
 import type { Store } from "../../../protocol/plugin/store.js";
 import { didYouMean } from "../../../protocol/settings/suggest.js";
 import { headOf } from "../../loop/text.js";
-import { foldLabel } from "../config.js";
-import { messageOf } from "../input.js";
 import type { Decision } from "../routes.js";
 import { type Profile, ROUTERS, readCorrections } from "./records.js";
 
@@ -37,6 +35,8 @@ export class Corrections {
   async add(run: string, label: string, { router, by }: CorrectOptions = {}): Promise<Correction> {
     const { user, conversation } = await this.app.runs.get(run);
     const routed = await this.routedIn(run, router);
+    // The package's entry point leads here, and a program with no router need not load these.
+    const [{ foldLabel }, { messageOf }] = await Promise.all([import("../config.js"), import("../input.js")]);
     const isMeant = (each: string) => foldLabel(each) === foldLabel(String(label).trim());
     const found = routed.find(({ labels }) => labels.some(isMeant));
     if (!found) {

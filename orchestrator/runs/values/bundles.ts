@@ -1,6 +1,5 @@
 // A bundle is one compressed record with the steps of several finished runs of a conversation, and their pieces.
 import { promisify } from "node:util";
-import { brotliCompress, brotliDecompress, constants } from "node:zlib";
 import type { Space, Store, Stored } from "../../../protocol/plugin/store.js";
 import { scan } from "../records.js";
 import { bundlesIn, type StoredStep } from "./spaces.js";
@@ -13,16 +12,20 @@ type Bundle = { runs: string[]; pieces: string[]; data: string };
 export type StoredBundle = Omit<Stored, "value"> & { value: Bundle };
 
 /** Higher qualities take several times as long, and save a few percent. */
-const BROTLI = { params: { [constants.BROTLI_PARAM_QUALITY]: 5 } };
+const QUALITY = 5;
 const PAGE = 16;
 
 export async function toBundle(contents: Contents): Promise<Bundle> {
-  const data = await promisify(brotliCompress)(JSON.stringify(contents), BROTLI);
+  // Loading zlib would add 5 ms to every start.
+  const { brotliCompress, constants } = await import("node:zlib");
+  const params = { [constants.BROTLI_PARAM_QUALITY]: QUALITY };
+  const data = await promisify(brotliCompress)(JSON.stringify(contents), { params });
   const [runs, pieces] = [contents.runs.map(([id]) => id), contents.pieces.map(([name]) => name)];
   return { runs, pieces, data: data.toString("base64") };
 }
 
 export async function openBundle({ data }: Bundle): Promise<Contents> {
+  const { brotliDecompress } = await import("node:zlib");
   return JSON.parse((await promisify(brotliDecompress)(Buffer.from(data, "base64"))).toString());
 }
 
