@@ -64,6 +64,15 @@ function functions(name: string): string {
       PERFORM pg_advisory_xact_lock_shared(${locks}, id)
         FROM (SELECT DISTINCT ${lockOf("path")} AS id FROM unnest(given) ORDER BY id) spaces;
       fresh := ARRAY(SELECT nextval(${revisions}) FROM generate_series(1, cardinality(given)));
+      -- Runs that go step by step together add only new records, which one statement stores in the loop's order.
+      IF NOT EXISTS (SELECT FROM unnest(given) WHERE op <> 'put' OR expected IS DISTINCT FROM 0) THEN
+        RETURN QUERY WITH added AS (
+          INSERT INTO ${records} SELECT ${hash("path || key")}, ${hash("path")}, fresh[ordinality], path, key, value, terms, vector
+            FROM unnest(given) WITH ORDINALITY ORDER BY path || key COLLATE "C", ordinality
+            ON CONFLICT (id) DO NOTHING RETURNING revision
+        ) SELECT CASE WHEN each IN (SELECT revision FROM added) THEN each END FROM unnest(fresh) each;
+        RETURN;
+      END IF;
       outcomes := array_fill(NULL::bigint, ARRAY[cardinality(given)]);
       FOR w IN SELECT *, ${hash("path || key")} AS id FROM unnest(given) WITH ORDINALITY
         ORDER BY CASE WHEN NOT clears THEN path || key END COLLATE "C", ordinality

@@ -132,6 +132,15 @@ export function storeConformance(name: string, reach: Reach, open: () => OpenSto
       expect((await store.get(space, "k"))?.value).toBe(outcomes.findIndex((revision) => revision !== null));
     });
 
+    it("tells each of many new records, written at once, whether it was stored", async () => {
+      await store.put(["new"], "m", "earlier");
+      const keys = ["z", "m", "a", "z", "b"];
+      const revisions = await Promise.all(keys.map((key, n) => store.put(["new"], key, n, { ifRevision: 0 })));
+      const stored = await Promise.all(keys.map((key) => store.get(["new"], key)));
+      expect(revisions).toEqual(stored.map((record, n) => (record?.value === n ? record.revision : null)));
+      expect(revisions.filter((revision) => revision !== null)).toHaveLength(3);
+    });
+
     it("gives concurrent writes distinct revisions", async () => {
       const space = fresh();
       const puts = Array.from({ length: 300 }, (_, i) => (i % 3 ? store : other).put(space, `k${i}`, i));
