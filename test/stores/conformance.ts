@@ -133,10 +133,11 @@ export function storeConformance(name: string, reach: Reach, open: () => OpenSto
     });
 
     it("tells each of many new records, written at once, whether it was stored", async () => {
-      await store.put(["new"], "m", "earlier");
+      const space = fresh();
+      await store.put(space, "m", "earlier");
       const keys = ["z", "m", "a", "z", "b"];
-      const revisions = await Promise.all(keys.map((key, n) => store.put(["new"], key, n, { ifRevision: 0 })));
-      const stored = await Promise.all(keys.map((key) => store.get(["new"], key)));
+      const revisions = await Promise.all(keys.map((key, n) => store.put(space, key, n, { ifRevision: 0 })));
+      const stored = await Promise.all(keys.map((key) => store.get(space, key)));
       expect(revisions).toEqual(stored.map((record, n) => (record?.value === n ? record.revision : null)));
       expect(revisions.filter((revision) => revision !== null)).toHaveLength(3);
     });
