@@ -19,17 +19,17 @@ function pagesOf(writes: Write[]): number {
  */
 export function withCheckpoints(writer: ThreadBackend, file: string, open: () => Promise<ThreadBackend>): Backend {
   const { ino } = statSync(file);
-  let helper: ThreadBackend | undefined;
+  let copier: ThreadBackend | undefined;
   let checkpointing: Promise<void> | undefined;
   let pages = 0;
 
   async function checkpoint(): Promise<void> {
     // If the file has been replaced, the writer still has the old one.
     if (statSync(file).ino !== ino) return;
-    helper ??= await open();
+    copier ??= await open();
     // Each pass copies what was written during the one before. The log starts again only when nothing is left, which
     // no other thread than the writer can bring about.
-    for (const thread of [helper, helper, writer]) await thread.checkpoint();
+    for (const thread of [copier, copier, writer]) await thread.checkpoint();
   }
 
   return {
@@ -48,7 +48,7 @@ export function withCheckpoints(writer: ThreadBackend, file: string, open: () =>
     },
     async close() {
       await checkpointing;
-      await Promise.resolve(helper?.close()).finally(() => writer.close());
+      await Promise.resolve(copier?.close()).finally(() => writer.close());
     },
   };
 }
