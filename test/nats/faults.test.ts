@@ -58,8 +58,15 @@ describe("a worker that is lost", () => {
   it("does not start, once it wakes, the calls that were given up meanwhile", async () => {
     const { worker, front, log } = desk();
     const [{ child }, app] = [await worker("g"), await front()];
+    const nc = await connect({ servers: server.url });
+    onTestFinished(() => nc.close());
+    const cancelled = gate();
+    nc.subscribe(">", { callback: (_, message) => void (message.string().includes("for lost") && cancelled.open()) });
+    await nc.flush();
     child.kill("SIGSTOP");
     expect(await app.run({})).toMatchObject({ error: { code: "PLUGIN_CRASHED" } });
+    // A worker that wakes while the cancellation is still on its way to the server cannot know of it.
+    await cancelled;
     child.kill("SIGCONT");
     await until(() => app.request("safe"));
     expect(log().map(({ name }) => name)).toEqual(["safe"]);
