@@ -114,7 +114,7 @@ export function conversationEndpoints(gateway: Gateway): Endpoint[] {
 function show(gateway: Gateway, caller: Caller, messages: ConversationMessage[]): ConversationMessage[] {
   return messages.flatMap(({ needsApproval = false, ...message }) => {
     const { agent, status, content } = message;
-    if (agent !== undefined && !gateway.exposes(agent)) return [];
+    if (agent !== undefined && !gateway.app.exposes(agent)) return [];
     return visibleMessage(
       caller,
       status === "paused" ? { ...message, content: content ?? gateway.waitingReply(needsApproval) } : message,

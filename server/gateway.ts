@@ -94,7 +94,7 @@ export class Gateway {
   agents(): string[] {
     const { app } = this;
     const marked = app.plugins().filter(({ name, expose }) => expose && name !== app.entry);
-    return [app.entry, ...marked.map(({ name }) => name)].filter((name) => this.exposes(name));
+    return [app.entry, ...marked.map(({ name }) => name)].filter((name) => app.exposes(name));
   }
 
   /** An agent that is unreachable now is still listed, since it may have recovered by the time it is called. */
@@ -114,7 +114,7 @@ export class Gateway {
   async record(id: string, caller: Caller): Promise<RunRecord> {
     for (const each of new Set([id, runIdFor(caller, id)])) {
       const record = await findRun(this.app, each);
-      if (record && mayRead(caller, record) && this.exposes(record.agent)) return record;
+      if (record && mayRead(caller, record) && this.app.exposes(record.agent)) return record;
     }
     throw new ConclaveError("NOT_FOUND", `there is no recorded run "${id}"`);
   }
@@ -249,12 +249,8 @@ export class Gateway {
     return this.activeRuns.launch(run, work, this.limits.holdRun(caller));
   }
 
-  exposes(name: string): boolean {
-    return this.app.exposes(name);
-  }
-
   private requireAgent(name: string): void {
-    if (this.exposes(name)) return;
+    if (this.app.exposes(name)) return;
     throw new ConclaveError("NOT_FOUND", `there is no exposed agent "${name}"${didYouMean(name, this.agents())}`);
   }
 

@@ -38,7 +38,7 @@ export function handoffEndpoints(gateway: Gateway): Endpoint[] {
     // A member of staff who names no user means a conversation that has none, and not their own.
     id.user = exchange.query.user || undefined;
     const handoff = await handoffs.get(id);
-    if (!gateway.exposes(handoff.agent))
+    if (!gateway.app.exposes(handoff.agent))
       throw new ConclaveError("NOT_FOUND", `the queue has no conversation "${id.conversation}"`);
     return { id, handoff };
   };

@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 /** Work that is no call, such as a run waiting for its turn or a record being written. Closing waits for it. */
 export class Tasks {
   private count = 0;
-  private waiters: (() => void)[] | undefined;
+  private readonly waiters: (() => void)[] = [];
 
   /** Work that is counted here is counted in `outer` too. */
   constructor(private readonly outer?: Tasks) {}
@@ -27,15 +27,13 @@ export class Tasks {
 
   end(): void {
     this.outer?.end();
-    if (--this.count === 0 && this.waiters) for (const wake of this.waiters.splice(0)) wake();
+    if (--this.count === 0) for (const wake of this.waiters.splice(0)) wake();
   }
 
   /** Also waits for the work that starts as the last ends. */
   async idle(): Promise<void> {
     while (this.count) {
-      await new Promise<void>((wake) => {
-        this.waiters = [...(this.waiters ?? []), wake];
-      });
+      await new Promise<void>((wake) => this.waiters.push(wake));
       await nextTurn();
     }
   }

@@ -9,7 +9,7 @@ const CARD = "/.well-known/agent-card.json";
 export function mountA2a(http: FastifyInstance, gateway: Gateway, site: Site): void {
   const agentOf = ({ params }: FastifyRequest): string => {
     const { id = gateway.agents()[0] ?? "" } = params as { id?: string };
-    if (gateway.exposes(id)) return id;
+    if (gateway.app.exposes(id)) return id;
     throw new ConclaveError("NOT_FOUND", `there is no exposed agent "${id}"`);
   };
   for (const url of [CARD, `/a2a/:id${CARD}`]) {
