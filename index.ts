@@ -4,7 +4,8 @@ import type { ConfigObject, TypedConclave, TypedConfig } from "./typed-config.js
 
 export { Corrections, type CorrectOptions } from "./agents/router/corrections/library.js";
 export * from "./evaluation/index.js";
-export type { Cluster, SubmitOptions, Submitted, WorkerInfo } from "./orchestrator/cluster/cluster.js";
+export type { Cluster, WorkerInfo } from "./orchestrator/cluster/cluster.js";
+export type { SubmitOptions, Submitted } from "./orchestrator/cluster/submitted.js";
 export type { Conclave, ConclaveOptions } from "./orchestrator/conclave.js";
 export type { ConversationSummary } from "./orchestrator/conversations/conversations.js";
 export type {
@@ -32,7 +33,7 @@ export * from "./protocol/index.js";
 export type { Correction } from "./protocol/plugin/corrections.js";
 export { defineConfig, type TypedConclave, type TypedConfig } from "./typed-config.js";
 
-/** Starts an orchestrator whose `run` and `request` are typed by a config from `defineConfig`. */
+/** Starts an orchestrator whose methods are typed by a config from `defineConfig`. */
 export function createConclave<C>(config: TypedConfig<C>, options?: ConclaveOptions): Promise<TypedConclave<C>>;
 /** Starts an orchestrator from a YAML file, or from the same shape as an object. A faulty config throws INVALID_CONFIG. */
 export function createConclave(

@@ -1,15 +1,17 @@
-// Types for a config written in TypeScript. They check its keys and names; its values are checked when it is read.
-import type { z } from "zod";
+// Types for a config written in TypeScript. They check its keys, names and choices; other values are checked at start-up.
 import type { DebateConfig } from "./agents/debate/config.js";
-import type { AgentConfig, ToolEntry } from "./agents/loop/config.js";
-import type { StageConfig } from "./agents/pipeline/config.js";
+import type { AgentConfig } from "./agents/loop/config.js";
+import type { StageEntry } from "./agents/pipeline/config.js";
 import type { RouterConfig } from "./agents/router/config.js";
-import type { Config, Permissions, Settings } from "./config/schema.js";
+import type { Config, Settings } from "./config/schema.js";
+import type { SubmitOptions, Submitted } from "./orchestrator/cluster/submitted.js";
 import type { Conclave } from "./orchestrator/conclave.js";
 import type { RunOptions } from "./orchestrator/runs/options.js";
+import type { RunStream } from "./orchestrator/runs/stream.js";
 import type { Json } from "./protocol/json.js";
 import type { Result } from "./protocol/plugin/context.js";
 import type { PluginFunction } from "./protocol/plugin/plugin.js";
+import type { Schema } from "./protocol/settings/json-schema.js";
 import type { Get, InputOf, IsTransparent, OutputOf } from "./typed-agents.js";
 
 type Use = PluginFunction | string;
@@ -18,70 +20,87 @@ export type ConfigObject = Record<"plugins" | "agents", Record<string, Use | { u
 
 type Section<C, K extends string> = C extends Record<K, infer Entries extends object> ? Entries : unknown;
 type EntriesOf<C> = Section<C, "plugins"> & Section<C, "agents"> & Section<C, "mcpServers">;
-/** An entry's name, one of its tools, or a variable. `infer` makes errors list the names, and not the whole config. */
+/** An entry's name, or one of its tools. `infer` makes errors list the names, and not the whole config. */
 type NameIn<C> = keyof EntriesOf<C> extends infer Name extends PropertyKey
-  ? (Name & string) | `${Name & string}.${string}` | `${string}\${${string}`
+  ? (Name & string) | `${Name & string}.${string}`
   : never;
 
 /** No value fits this, so the compiler prints the message. Bare text would meet the value's own type as `never`. */
 type Fault<Message> = { readonly [checked]: Message };
 type NoSuchName<Name extends string> = Fault<`there is no plugin or agent ${Name}`>;
 
-/** A name that is worked out at run time is left to the check at start-up. */
-type Named<V, Name> = V extends string ? (string extends V ? V : V extends Name ? V : NoSuchName<V>) : V;
-type EachNamed<V, Name> = { [I in keyof V]: Named<V[I], Name> };
-/** Checks that `V` has only `Keys`, and that those among `Refs` hold names. */
-type Only<V, Keys, Name = never, Refs = never> = V extends string
-  ? Named<V, Name>
+/** The keys that hold names, at any depth of a config, each with the names that it allows. */
+type Names<Name, StageId = never> = Record<
+  | ("entry" | "agent" | "fallback" | "routes" | "embeddings" | "stages" | "members" | "weights" | "judge")
+  | ("model" | "tools" | "name" | "handoffs" | "parser" | "recall" | "merge" | "compact"),
+  Name
+> & { needs: StageId };
+
+/** Checks a value `V` against `S`, the type of the schema that will read it. `K` is the key that `V` stands under. */
+type Check<V, S, N, K = ""> = Json extends S
+  ? unknown
+  : [NonNullable<S>] extends [Schema]
+    ? unknown
+    : V extends string
+      ? K extends keyof N
+        ? Named<V, N[K], K>
+        : Chosen<V, Extract<S, string>>
+      : V extends readonly unknown[]
+        ? { [I in keyof V]: Check<V[I], Item<S>, N, K> }
+        : V extends object
+          ? Fields<V, Extract<Item<S>, object>, N, K>
+          : V;
+/** Many settings take one item in place of a list. */
+type Item<S> = S extends readonly (infer Each)[] ? Each : S;
+type Fields<V, S, N, Under> = [S] extends [never]
+  ? unknown
   : {
-      [K in keyof V]: K extends Keys
-        ? K extends Refs
-          ? Named<V[K], Name>
-          : unknown
-        : Fault<`unknown key ${K & string}`>;
+      [K in keyof V]: string extends K
+        ? unknown
+        : string extends keyof S
+          ? (Under extends keyof N ? (K extends N[Under] ? unknown : NoSuchName<K & string>) : unknown) &
+              Check<V[K], S[keyof S], N>
+          : K extends keyof S
+            ? Check<V[K], S[K], N, K>
+            : Fault<`unknown key ${K & string}`>;
     };
-type At<V, K extends string, Check> = K extends keyof V ? { [_ in K]?: Check } : unknown;
-type Field<V, K extends string> = V[K & keyof V];
-type EachOnly<V, Keys, Name, Refs> = { [I in keyof V]: Only<V[I], Keys, Name, Refs> };
 
-type Entry<E, Name, Own = never, Refs = never> = Only<E, keyof Settings | Own, Name, Refs> &
-  At<E, "permissions", Only<Field<E, "permissions">, keyof Permissions>>;
+/** A name or a choice that is worked out at run time is left to the check at start-up. */
+type Named<V extends string, Name, K> = string extends V
+  ? V
+  : V extends Name
+    ? V
+    : K extends "needs"
+      ? Fault<`there is no stage ${V}`>
+      : NoSuchName<V>;
+type Chosen<V extends string, Choices> = [Choices] extends [never] ? V : string extends V ? V : Choices;
 
-type Routes<R, Name> = {
-  [K in keyof R]: K extends Name
-    ? Only<R[K], keyof RouterConfig["routes"][string]>
-    : string extends K
-      ? unknown
-      : NoSuchName<K & string>;
-};
-
-type Router<E, Name> = Entry<E, Name, keyof RouterConfig, "fallback" | "model" | "embeddings"> &
-  At<E, "routes", Routes<Field<E, "routes">, Name>>;
-type Pipeline<E, Name> = Entry<E, Name, "stages" | "output"> &
-  At<E, "stages", EachOnly<Field<E, "stages">, keyof StageConfig, Name, "agent">>;
-type Debate<E, Name> = Entry<E, Name, keyof DebateConfig> & At<E, "members", EachNamed<Field<E, "members">, Name>>;
-type ModelAgent<E, Name> = Entry<E, Name, keyof AgentConfig, "model" | "parser" | "recall" | "merge"> &
-  At<E, "tools", EachOnly<Field<E, "tools">, keyof ToolEntry, Name, "name">> &
-  At<E, "handoffs", EachNamed<Field<E, "handoffs">, Name>>;
+type IdOf<Stage> = Stage extends { id: infer Id } ? Id : Stage extends { agent: infer Agent } ? Agent : Stage;
+type Entry<E, Name, Own = unknown> = Check<E, Settings & Own, Names<Name, IdOf<Item<Get<E, "stages">>>>>;
+type Modes = { router: RouterConfig; pipeline: { stages: StageEntry[]; output: Json }; debate: DebateConfig };
 
 type CheckedEntry<E, Name> = E extends string | null | undefined | ((...args: never[]) => unknown)
   ? unknown
   : E extends { mode: infer Mode }
-    ? Mode extends "router" | "pipeline" | "debate"
-      ? { router: Router<E, Name>; pipeline: Pipeline<E, Name>; debate: Debate<E, Name> }[Mode]
+    ? Mode extends keyof Modes
+      ? Entry<E, Name, Modes[Mode]>
       : unknown
     : [keyof E & CodeKey] extends [never]
       ? E extends { model: unknown }
-        ? ModelAgent<E, Name>
+        ? Entry<E, Name, AgentConfig>
         : Entry<E, Name>
       : unknown;
 /** These mark a plugin or an AI SDK model that is written in place of an entry. */
 type CodeKey = "execute" | "setup" | "on" | "doStream";
 
 type CheckedEntries<V, Name> = { [K in keyof V]: CheckedEntry<V[K], Name> };
-type Checked<C> = Only<C, keyof z.input<typeof Config>, NameIn<C>, "entry"> &
-  At<C, "plugins", CheckedEntries<Field<C, "plugins">, NameIn<C>>> &
-  At<C, "agents", CheckedEntries<Field<C, "agents">, NameIn<C>>>;
+type Checked<C> = {
+  [K in keyof C]: K extends "plugins" | "agents"
+    ? CheckedEntries<C[K], NameIn<C>>
+    : K extends keyof Config
+      ? Check<C[K], Config[K], Names<NameIn<C>>, K>
+      : Fault<`unknown key ${K & string}`>;
+};
 
 /** Middleware around every entry may change what each takes and gives. */
 type Inferable<C> = IsTransparent<EntriesOf<C>, Get<C, "middleware">> extends true ? EntriesOf<C> : unknown;
@@ -95,7 +114,9 @@ type Output<C, N, Op, Given> = [Op] extends [never]
 type DeskReply<Entries> = [Extract<Entries[keyof Entries], "human" | { use: "human" }>] extends [never]
   ? never
   : string;
-type Options<Given extends string> = Omit<RunOptions, "agent"> & { [_ in Given]?: unknown };
+type Options<Given extends string, All = RunOptions> = Omit<All, "agent"> & { [_ in Given]?: unknown };
+/** A payload that is left out arrives as null. */
+type MayOmit<I> = null extends I ? unknown : undefined extends I ? unknown : Fault<"it needs an input">;
 type EntryName<C> = C extends { entry: infer N } ? N : "main" extends keyof EntriesOf<C> ? "main" : string;
 type OrEntry<C, N> = [N] extends [never] ? EntryName<C> : N;
 
@@ -103,19 +124,30 @@ declare const checked: unique symbol;
 export type TypedConfig<C> = C & { readonly [checked]: C };
 
 /**
- * An app whose `run` and `request` know its agents. It can be passed wherever a `Conclave` is taken.
+ * An app whose methods know its agents. It can be passed wherever a `Conclave` is taken.
  * The typed methods come last, since the compiler reports the last overload that fails.
  */
 export type TypedConclave<C> = Conclave & {
-  /** Only a type: it turns off the untyped `run` and `request`. */
+  /** Only a type: it turns off the untyped methods. */
   readonly typedBy: C;
   run<N extends NameIn<C> = never, Op extends string = never, Given extends keyof RunOptions = never>(
     input: Payload<Input<C, NoInfer<OrEntry<C, N>>>, Op>,
     options?: Options<Given> & { agent?: N },
   ): Promise<Result<Output<C, OrEntry<C, N>, Op, Given>>>;
+  stream<N extends NameIn<C> = never, Op extends string = never, Given extends keyof RunOptions = never>(
+    input: Payload<Input<C, NoInfer<OrEntry<C, N>>>, Op>,
+    options?: Options<Given> & { agent?: N },
+  ): RunStream<Output<C, OrEntry<C, N>, Op, Given>>;
+  submit<N extends NameIn<C> = never, Op extends string = never, Given extends keyof SubmitOptions = never>(
+    input: Payload<Input<C, NoInfer<OrEntry<C, N>>>, Op>,
+    options?: Options<Given, SubmitOptions> & { agent?: N },
+  ): Promise<Submitted<Output<C, OrEntry<C, N>, Op, Given>>>;
+  notify<N extends NameIn<C>>(to: N & NoInfer<MayOmit<Input<C, N>>>): void;
+  notify<N extends NameIn<C>>(to: N, payload: Input<C, NoInfer<N>>): void;
+  request<N extends NameIn<C>>(to: N & NoInfer<MayOmit<Input<C, N>>>): Promise<Output<C, N, never, never>>;
   request<N extends NameIn<C>, Op extends string = never, Given extends keyof RunOptions = never>(
     to: N,
-    payload?: Payload<Input<C, NoInfer<N>>, Op>,
+    payload: Payload<Input<C, NoInfer<N>>, Op>,
     options?: Options<Given>,
   ): Promise<Output<C, N, Op, Given>>;
 };

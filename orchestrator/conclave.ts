@@ -11,7 +11,8 @@ import { ConclaveError } from "../protocol/errors.js";
 import type { Json } from "../protocol/json.js";
 import type { Budget, Description, Dispose, Result } from "../protocol/plugin/context.js";
 import type { Store } from "../protocol/plugin/store.js";
-import type { Cluster, SubmitOptions, Submitted } from "./cluster/cluster.js";
+import type { Cluster } from "./cluster/cluster.js";
+import type { SubmitOptions, Submitted } from "./cluster/submitted.js";
 import type { Conversations } from "./conversations/conversations.js";
 import type { Handoffs } from "./conversations/handoffs.js";
 import { assemble, type Core, type CoreOptions, type SeparateRuns } from "./core.js";
@@ -119,8 +120,8 @@ export class Conclave {
       app.#stopInstruments = await builtins.instrument?.(app, env);
       if (plan.config.nats) {
         if (plan.problems.length) throw configError(plan.source, plan.problems, secrets);
-        const { joinCluster } = await import("./cluster/cluster.js");
-        app.#cluster = await joinCluster({ ...core, isClosed: () => app.#isClosed }, (remote) => {
+        const { Cluster } = await import("./cluster/cluster.js");
+        app.#cluster = await Cluster.join({ ...core, isClosed: () => app.#isClosed }, (remote) => {
           app.#remote = remote;
         });
       }
@@ -185,14 +186,18 @@ export class Conclave {
     return this.#core.runs.start(input, options) as Promise<Result<T>>;
   }
 
-  stream(input: unknown, options: RunOptions = {}): RunStream {
-    return new RunStream((onChunk, stop) =>
-      this.run(input, { ...options, onChunk, signal: options.signal ? AbortSignal.any([stop, options.signal]) : stop }),
+  stream<T = Json>(this: Untyped, input: unknown, options: RunOptions = {}): RunStream<T> {
+    return new RunStream<T>((onChunk, stop) =>
+      this.run<T>(input, {
+        ...options,
+        onChunk,
+        signal: options.signal ? AbortSignal.any([stop, options.signal]) : stop,
+      }),
     );
   }
 
   /** Puts a run on the work queue, for any worker to take. It needs `nats`. */
-  async submit(input: unknown, options: SubmitOptions = {}): Promise<Submitted> {
+  async submit(this: Untyped, input: unknown, options: SubmitOptions = {}): Promise<Submitted> {
     if (!this.#cluster) throw new ConclaveError("INVALID_CONFIG", "submit needs nats to be set");
     return this.#cluster.submit(input, options);
   }
@@ -205,7 +210,7 @@ export class Conclave {
   }
 
   /** Calls any plugin without waiting. A failure goes to the log, and `close` waits for it. */
-  notify(to: string, payload?: unknown): void {
+  notify(this: Untyped, to: string, payload?: unknown): void {
     void this.run(payload, { agent: to }).then((result) => {
       if (!result.ok)
         this.log.warn(

@@ -8,13 +8,12 @@ import type { Remote } from "../dispatch/remote.js";
 import { HostedPlugins } from "./hosted.js";
 import type { ClusterParts } from "./parts.js";
 import { RemotePlugins } from "./remote.js";
-import type { RunQueue, SubmitOptions, Submitted } from "./run-queue.js";
+import type { RunQueue } from "./run-queue.js";
 import type { RunWorker } from "./run-worker.js";
 import { StoreCheck } from "./store-check.js";
 import { requireSharedHistory } from "./store-sharing.js";
+import type { SubmitOptions, Submitted } from "./submitted.js";
 import { transportHostOf } from "./transport-host.js";
-
-export type { SubmitOptions, Submitted };
 
 /** How long workers get to answer a roll call. */
 const ROLL_CALL = 300;
@@ -47,7 +46,7 @@ export class Cluster {
   #working: Promise<RunWorker | undefined> | undefined;
   #hasSynced = false;
 
-  constructor(parts: ClusterParts, bus: Bus, onJoin: (remote: Remote) => void) {
+  private constructor(parts: ClusterParts, bus: Bus, onJoin: (remote: Remote) => void) {
     this.#parts = parts;
     this.#bus = bus;
     this.#roster = new Roster(bus);
@@ -55,6 +54,16 @@ export class Cluster {
     this.#hosted = new HostedPlugins(parts, bus, this.#transport);
     this.#storeCheck = new StoreCheck(parts, bus);
     onJoin(new RemotePlugins(parts, bus, this.#roster, this.#transport, () => this.#hosted.changed()));
+  }
+
+  /** Connects, and gives `onJoin` the other processes. To be called before the first deploy. */
+  static async join(parts: ClusterParts, onJoin: (remote: Remote) => void): Promise<Cluster> {
+    const { config, source } = parts.config.plan;
+    const settings = config.nats as NonNullable<typeof config.nats>;
+    const nc = await openConnection(settings, source.dir, ["conclave", ...parts.config.groups].join(" "));
+    const cluster = new Cluster(parts, new Bus(nc, settings, parts.log, () => parts.config.limits.payload), onJoin);
+    await cluster.discover();
+    return cluster;
   }
 
   /** This process's name among the workers. */
@@ -152,14 +161,4 @@ export class Cluster {
       });
     return this.#queue;
   }
-}
-
-/** Connects, and gives `onJoin` the other processes. To be called before the first deploy. */
-export async function joinCluster(parts: ClusterParts, onJoin: (remote: Remote) => void): Promise<Cluster> {
-  const { config, source } = parts.config.plan;
-  const settings = config.nats as NonNullable<typeof config.nats>;
-  const nc = await openConnection(settings, source.dir, ["conclave", ...parts.config.groups].join(" "));
-  const cluster = new Cluster(parts, new Bus(nc, settings, parts.log, () => parts.config.limits.payload), onJoin);
-  await cluster.discover();
-  return cluster;
 }

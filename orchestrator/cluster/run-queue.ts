@@ -9,9 +9,9 @@ import { JetStream } from "../../protocol/nats/jetstream.js";
 import { QUEUE_GROUP, token } from "../../protocol/nats/subjects.js";
 import type { Result } from "../../protocol/plugin/context.js";
 import { PROTOCOL_VERSION } from "../../protocol/wire/message.js";
-import type { RunOptions } from "../runs/options.js";
 import type { ClusterParts } from "./parts.js";
 import { describePrivateStore, type StoreSharingParts } from "./store-sharing.js";
+import type { SubmitOptions, Submitted } from "./submitted.js";
 
 /** Silence after which the server offers a run to another worker. */
 export const ACK_WAIT = 4000;
@@ -26,14 +26,6 @@ export const QueuedRun = z.object({
   timeout: z.number().optional().describe("Milliseconds for each attempt"),
 });
 export type QueuedRun = z.infer<typeof QueuedRun>;
-
-export type SubmitOptions = Omit<RunOptions, "signal" | "onChunk" | "record">;
-
-export interface Submitted {
-  runId: string;
-  /** Waits until the run has ended or paused. `signal` ends the wait, not the run. */
-  result(options?: { signal?: AbortSignal }): Promise<Result>;
-}
 
 type Parts = Pick<ClusterParts, "describer" | "runs" | "recorder" | "tasks" | "isClosed"> & StoreSharingParts;
 

@@ -25,7 +25,7 @@ export interface ListConversationsOptions {
   /** 50 by default. */
   limit?: number;
   /** The `next` of the previous page. */
-  after?: number;
+  after?: number | undefined;
 }
 
 /** A conversation, with the messages of its latest run. */
@@ -33,7 +33,7 @@ export type ConversationSummary = ConversationId & { updatedAt: number; latest: 
 
 export interface FollowOptions {
   /** The id of the last message that the follower has. By default, it gets the whole conversation first. */
-  after?: string;
+  after?: string | undefined;
   signal?: AbortSignal;
 }
 

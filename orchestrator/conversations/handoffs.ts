@@ -31,7 +31,7 @@ export interface ListHandoffsOptions {
   /** 50 by default. */
   limit?: number;
   /** The `next` of the previous page. */
-  after?: number;
+  after?: number | undefined;
 }
 
 export interface StaffReplyOptions {

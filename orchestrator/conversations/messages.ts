@@ -5,7 +5,7 @@ import type { RunRecord, RunStatus } from "../runs/records.js";
 import { type Route, routeOf, sourcesOf } from "../runs/route.js";
 
 /** Names a conversation. The same id under two users is two conversations. */
-export type ConversationId = { conversation: string; user?: string };
+export type ConversationId = { conversation: string; user?: string | undefined };
 
 export type ConversationMessage = {
   id: string;

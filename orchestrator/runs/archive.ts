@@ -37,7 +37,7 @@ export interface ListRunsOptions extends RunFilter {
   /** 50 by default. */
   limit?: number;
   /** The `next` of the previous page. */
-  after?: number;
+  after?: number | undefined;
 }
 
 export interface ArchiveDeps {

@@ -5,27 +5,27 @@ import type { Signal } from "../../protocol/util/signals.js";
 
 export interface RunOptions {
   /** By default, the config's `entry`. */
-  agent?: string;
+  agent?: string | undefined;
   /** Runs that share one see its history, and take turns. */
-  conversation?: string;
-  user?: string;
+  conversation?: string | undefined;
+  user?: string | undefined;
   /** What is known to be true of the user, such as their token's claims. Plugins read it as `ctx.claims`. */
-  claims?: JsonObject;
+  claims?: JsonObject | undefined;
   /** Earlier messages, used in place of the stored conversation. */
-  history?: Utterance[];
+  history?: Utterance[] | undefined;
   /** Whether the user has been shown a pending question. If not, it is asked again, and the input is not its answer. */
-  hasSeen?: (question: Question) => boolean;
-  signal?: AbortSignal;
+  hasSeen?: ((question: Question) => boolean) | undefined;
+  signal?: AbortSignal | undefined;
   /** When runs are recorded, an id that has run before gives that run's Result, or continues it. */
-  runId?: string;
+  runId?: string | undefined;
   /** Milliseconds. */
-  timeout?: number;
-  budget?: Budget;
+  timeout?: number | undefined;
+  budget?: Budget | undefined;
   /** Overrides the config's `record` for this run. */
-  record?: boolean;
+  record?: boolean | undefined;
   /** A W3C `traceparent` for the run's spans to continue. */
-  traceparent?: string;
-  onChunk?: (chunk: Chunk) => void | Promise<void>;
+  traceparent?: string | undefined;
+  onChunk?: ((chunk: Chunk) => void | Promise<void>) | undefined;
 }
 
 export type StartOptions = Omit<RunOptions, "signal"> & { signal?: Signal };

@@ -1,13 +1,17 @@
+import type { Json } from "../../protocol/json.js";
 import type { Chunk, Result } from "../../protocol/plugin/context.js";
 
 /** Chunks that may wait unread before the writer is held back. */
 const BUFFER = 64;
 
-export type StartRun = (onChunk: (chunk: Chunk) => Promise<void> | undefined, stop: AbortSignal) => Promise<Result>;
+export type StartRun<T> = (
+  onChunk: (chunk: Chunk) => Promise<void> | undefined,
+  stop: AbortSignal,
+) => Promise<Result<T>>;
 
 /** A run's chunks as they come. Leaving the loop early cancels the run. How it ended is in `result`. */
-export class RunStream implements AsyncIterable<Chunk> {
-  readonly #result: Promise<Result>;
+export class RunStream<T = Json> implements AsyncIterable<Chunk> {
+  readonly #result: Promise<Result<T>>;
   readonly #stop = new AbortController();
   #chunks: Chunk[] = [];
   #writers: (() => void)[] = [];
@@ -16,14 +20,14 @@ export class RunStream implements AsyncIterable<Chunk> {
   #isAwaited = false;
   #isOver = false;
 
-  constructor(start: StartRun) {
+  constructor(start: StartRun<T>) {
     this.#result = start((chunk) => this.#push(chunk), this.#stop.signal).finally(() => {
       this.#isOver = true;
       this.#wakeReader?.();
     });
   }
 
-  get result(): Promise<Result> {
+  get result(): Promise<Result<T>> {
     this.#isAwaited = true;
     if (!this.#isRead) this.#releaseWriters();
     return this.#result;

@@ -1,7 +1,7 @@
 // The compiler checks this file; it is never run.
 import { type Chunk, type Conclave, createConclave, defineConfig, definePlugin, type Json } from "conclave-agents";
 import { serve } from "conclave-agents/server";
-import { scriptedModel } from "conclave-agents/testing";
+import { runPlugin, scriptedModel } from "conclave-agents/testing";
 import * as v from "valibot";
 import { expectTypeOf } from "vitest";
 import { z } from "zod";
@@ -61,6 +61,34 @@ await app.request("refunds", { order: "A1" });
 await app.run("hi", { agent: "biling" });
 // @ts-expect-error: an order is text
 await app.request("refund", { order: 1 });
+
+// @ts-expect-error: the input is left out
+await app.request("refund");
+
+const streamed = await app.stream(2, { agent: "double" }).result;
+if (streamed.ok) expectTypeOf(streamed.output).toEqualTypeOf<number>();
+const submitted = await (await single.submit(1)).result();
+if (submitted.ok) expectTypeOf(submitted.output).toEqualTypeOf<number>();
+app.notify("double", 1);
+app.notify("quiet");
+// @ts-expect-error: the entry takes a number
+single.stream("1");
+// @ts-expect-error: no such agent
+app.stream("hi", { agent: "biling" });
+// @ts-expect-error: no such agent
+await app.submit("hi", { agent: "biling" });
+// @ts-expect-error: no such agent
+app.notify("biling", "hi");
+// @ts-expect-error: it takes a number
+app.notify("double", "1");
+const untyped: Conclave = app;
+await untyped.request(String(1));
+
+expectTypeOf((await runPlugin(refund, { order: "A1" })).output).toEqualTypeOf<{ paid: number } | undefined>();
+expectTypeOf((await runPlugin(async (text: string) => text.length)).output).toEqualTypeOf<number | undefined>();
+expectTypeOf((await runPlugin<number>("./a.ts")).output).toEqualTypeOf<number | undefined>();
+const { error } = await runPlugin("./a.ts", 1, { callees: { echo: (input) => input, model, double } });
+expectTypeOf(error?.message).toEqualTypeOf<string | undefined>();
 
 // @ts-expect-error: a misspelt key of the file
 defineConfig({ agent: {} });

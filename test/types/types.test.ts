@@ -13,6 +13,12 @@ test("the published types infer agents, and refuse wrong keys, names and inputs"
   expect([stdout, status]).toEqual(["", 0]);
 });
 
+test.each(["nodenext", "preserve"])("the published types pass the strictest checks with module %s", (module) => {
+  const args = ["tsc", "-p", "test/types/tsconfig.strictest.json", "--module", module];
+  const { stdout, status } = spawnSync("npx", args, { encoding: "utf8" });
+  expect([stdout, status]).toEqual(["", 0]);
+});
+
 test("the compiler's errors name the mistake", () => {
   const { stdout } = spawnSync("npx", ["tsc", "-p", "test/types/tsconfig.faults.json"], { encoding: "utf8" });
   expect(stdout).toContain("unknown key instrutions");

@@ -31,7 +31,7 @@ export interface ListWaitsOptions {
   /** 50 by default. */
   limit?: number;
   /** The `next` of the previous page. */
-  after?: string;
+  after?: string | undefined;
   newestFirst?: boolean;
 }
 
