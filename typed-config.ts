@@ -28,6 +28,7 @@ type NameIn<C> = keyof EntriesOf<C> extends infer Name extends PropertyKey
 /** No value fits this, so the compiler prints the message. Bare text would meet the value's own type as `never`. */
 type Fault<Message> = { readonly [checked]: Message };
 type NoSuchName<Name extends string> = Fault<`there is no plugin or agent ${Name}`>;
+type MustBeOneOf<Choices> = Fault<Choices>;
 
 /** The keys that hold names, at any depth of a config, each with the names that it allows. */
 type Names<Name, StageId = never> = Record<
@@ -73,7 +74,13 @@ type Named<V extends string, Name, K> = string extends V
     : K extends "needs"
       ? Fault<`there is no stage ${V}`>
       : NoSuchName<V>;
-type Chosen<V extends string, Choices> = [Choices] extends [never] ? V : string extends V ? V : Choices;
+type Chosen<V extends string, Choices> = [Choices] extends [never]
+  ? V
+  : V extends Choices
+    ? V
+    : string extends V
+      ? V
+      : MustBeOneOf<Choices>;
 
 type IdOf<Stage> = Stage extends { id: infer Id } ? Id : Stage extends { agent: infer Agent } ? Agent : Stage;
 type Entry<E, Name, Own = unknown> = Check<E, Settings & Own, Names<Name, IdOf<Item<Get<E, "stages">>>>>;
