@@ -176,6 +176,20 @@ describe("a debate", () => {
     });
   });
 
+  test("the report names a member that fails, though the debate's rows do not", async () => {
+    const dir = project({
+      "conclave.yaml": `agents:
+        main: { mode: debate, members: [sound, broken], rounds: 1 }
+        sound: ${inline("sound")}
+        broken: ${inline("broken")}`,
+      "sound.mjs": "export default (text) => text",
+      "broken.mjs": 'export default () => { throw new Error("no key"); }',
+      rows: "q,a\nA,A\nB,B\n",
+    });
+    const { stdout } = await evaluate(dir, "--field q --expect a");
+    expect(stdout.match(/^.* failed or gave no answer .*/gm)).toEqual(["broken failed or gave no answer 2 times."]);
+  });
+
   test("--fit learns whom to trust, saves calls, and counts the comparison's calls apart", async () => {
     const { json, stderr } = await evaluate(debate("rounds: 1, decide: majority"), "--expect gold --fit fitted --json");
     expect(json).toMatchObject({ correct: 90, calls: 100, fit: { rows: 100, disputes: 70, overlap: 0, calls: 300 } });
