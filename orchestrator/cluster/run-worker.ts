@@ -2,7 +2,7 @@ import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Consumer, ConsumerMessages, JsMsg } from "@nats-io/jetstream";
 import type { NatsSettings } from "../../config/nats.js";
-import { failure } from "../../protocol/call/replies.js";
+import { failure, isSafeToResume } from "../../protocol/call/replies.js";
 import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
 import { tryParse } from "../../protocol/nats/decode.js";
 import type { Result } from "../../protocol/plugin/context.js";
@@ -18,8 +18,6 @@ const PULL_EXPIRES = 2000;
 const ISOLATE_AFTER = 2;
 /** Runs that may wait here for an earlier one of their conversation, beside those that count towards `concurrency`. */
 const MAX_AWAITING_TURN = 1000;
-/** Errors that come from the moment or the machine, and not from the run. */
-const TRANSIENT: ErrorCode[] = ["UNAVAILABLE", "OVERLOADED", "PLUGIN_CRASHED"];
 
 type Parts = Pick<
   ClusterParts,
@@ -154,9 +152,7 @@ export class RunWorker {
     const cutOff = this.parts.recorder.ifCutOff(result, record);
     if (cutOff) return cutOff;
     const crashes = record.crashes + 1;
-    return TRANSIENT.includes(result.error.code) && crashes < this.settings.attempts
-      ? { ...queued, crashes }
-      : undefined;
+    return isSafeToResume(result.error) && crashes < this.settings.attempts ? { ...queued, crashes } : undefined;
   }
 
   /** A conversation takes one place however many of its runs are here, so that it cannot keep all others out. */

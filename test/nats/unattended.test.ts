@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { until } from "../support.js";
 import { startNats } from "./server.js";
 import { deployment, step } from "./support.js";
@@ -103,4 +103,34 @@ test("between tries a run can be cancelled, and a shutdown leaves it to the next
   await site.worker("far");
   expect(await site.started()).toMatchObject({ run: "kept" });
   expect(await (await site.front()).runs.get("dropped")).toMatchObject({ status: "cancelled" });
+});
+
+describe("a run on the work queue", () => {
+  const files = {
+    ...FILES,
+    "fails.mjs": `import pay from "./step.mjs";
+      export default async (input, ctx) => { throw Object.assign(new Error("no"), (await pay(input, ctx)).error); }`,
+    "crashes.mjs": "export default async (input, ctx) => process.exit(await ctx.request('pay', input) && 1)",
+  };
+  const agents = {
+    fails: { use: "./fails.mjs", isolation: "inline" },
+    crashes: { use: "./crashes.mjs", permissions: { call: ["pay"] } },
+    afterPaying: pipeline("pay", "fails"),
+    besidePaying: pipeline({ agent: "pay", needs: [] }, { agent: "paying", needs: [] }, "ship"),
+  };
+
+  test.each([
+    { agent: "both", input: {}, starts: ["both"] },
+    { agent: "fails", input: { error: { code: "UNAVAILABLE", retryable: false } }, starts: ["fails"] },
+    { agent: "crashes", input: {}, starts: ["pay"] },
+    { agent: "besidePaying", input: { pay: { hold: "never" } }, starts: ["pay"] },
+    { agent: "afterPaying", input: { error: { code: "RATE_LIMITED" } }, starts: ["pay", "fails", "fails"], tries: 2 },
+  ])("is tried again only if that repeats no effect: $agent", async ({ agent, input, starts, tries = 1 }) => {
+    const site = deployment({ nats: { ...server.fresh(), runs: { attempts: 2 } }, plugins, agents }, files);
+    const [app] = await Promise.all([site.front(), site.worker()]);
+    const { runId, result } = await app.submit(input, { agent });
+    await result();
+    expect(site.log().map(({ name }) => name)).toEqual(starts);
+    expect(await app.runs.get(runId)).toMatchObject({ status: "failed", attempts: tries });
+  });
 });
