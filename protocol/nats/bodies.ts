@@ -14,8 +14,8 @@ const LANES = 16;
 const PART_TIMEOUT = 5000;
 const RETRY_AFTER = 200;
 
-/** A message as text. If that is only a stand-in, `body` must be released once it has been fetched. */
-export type Packed = { text: string; body?: number };
+/** A message as text. If that is only a stand-in, `body` must be released once it has been fetched, as must `attached`. */
+export type Packed = { text: string; body?: number; attached?: number[] };
 
 /** Messages above the server's `max_payload`. The receiver fetches them in parts, so they hold up nothing else. */
 export class Bodies {
@@ -43,15 +43,21 @@ export class Bodies {
     const text = JSON.stringify(message);
     const limit = this.maxPayload();
     if (text.length * 3 <= limit || Buffer.byteLength(text) <= limit) return { text };
-    const data = Buffer.from(text);
-    const body = { id: ++this.lastId, bytes: data.length };
-    this.kept.set(body.id, data);
+    const body = this.keep(text);
     const { v, id, kind, to, topic, replyTo, seq } = message as Message & Record<string, unknown>;
     return { text: JSON.stringify({ v, id, kind, to, topic, replyTo, seq, sender: this.node, body }), body: body.id };
   }
 
-  release({ body }: Packed): void {
+  /** Holds a text for another process to fetch. */
+  keep(text: string): { id: number; bytes: number } {
+    const data = Buffer.from(text);
+    this.kept.set(++this.lastId, data);
+    return { id: this.lastId, bytes: data.length };
+  }
+
+  release({ body, attached }: Packed): void {
     if (body !== undefined) this.kept.delete(body);
+    if (attached) for (const id of attached) this.kept.delete(id);
   }
 
   /** Fetches the text behind a stand-in. The fetch goes on through an outage, for as long as the text is wanted. */

@@ -8,27 +8,10 @@ import type { Bus } from "./bus.js";
 import { callOf, refusalOf, responseOf } from "./envelope.js";
 import type { TransportHost } from "./host.js";
 import { notice, type PayloadOf } from "./notices.js";
+import { inBatches } from "./steps.js";
 
 /** Answers that may be on their way before a writer must wait for its reader. */
 const WINDOW = 16;
-/** Characters of steps that one message may carry. Many large steps together would pass the receiver's limit. */
-const MAX_PROGRESS = 2 ** 22;
-
-/** Splits steps into as few messages as can carry them. There is always one. */
-function inBatches(outcomes: Outcome[]): Outcome[][] {
-  const batches: Outcome[][] = [[]];
-  let size = 0;
-  for (const outcome of outcomes) {
-    const { length } = JSON.stringify(outcome);
-    if (size > 0 && size + length > MAX_PROGRESS) {
-      batches.push([]);
-      size = 0;
-    }
-    size += length;
-    batches.at(-1)?.push(outcome);
-  }
-  return batches;
-}
 
 /** A call from another process. Its answers are kept until the sender confirms them, in case one is lost. */
 export class Incoming {
@@ -153,9 +136,9 @@ export class Incoming {
     });
   }
 
-  /** Steps that do not fit in the response go ahead of it. A sender that takes no reports needs none after a success. */
+  /** Steps that do not fit in the response go ahead of it. Of the senders that take no reports, only a notify's may try again. */
   private response(call: Call, request: Request, progress: Outcome[] | undefined): Message {
-    const batches = progress && (call.run.report || !call.error) ? inBatches(progress) : [];
+    const batches = progress && !(request.detached && call.error) ? inBatches(progress) : [];
     if (batches.length > 1 && call.run.report) for (const batch of batches) this.notify("progress", batch);
     return responseOf(call, request, this.sent, batches.length > 1 ? undefined : progress);
   }

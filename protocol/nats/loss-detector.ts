@@ -5,7 +5,7 @@ import type { TransportHost } from "./host.js";
 import { type PayloadOf, TICK } from "./notices.js";
 import type { Outgoing } from "./outgoing.js";
 import type { RequestKey } from "./request-ids.js";
-import type { Member, Roster } from "./roster.js";
+import { type Member, type Roster, serves } from "./roster.js";
 
 /** Calls after which a check is made before its tick, so that the replicas can soon let go of their answers. */
 const EARLY_CHECK = 1024;
@@ -25,6 +25,8 @@ export interface Attempts {
   open: Map<RequestKey, Outgoing>;
   /** Sends again an attempt that never reached a worker. */
   resend(attempt: Outgoing): void;
+  /** Whether `lose` would send it to another replica, and not fail its call. */
+  mayRepeat(attempt: Outgoing): boolean;
   /** Gives up an attempt that may have run. */
   lose(attempt: Outgoing, reason: string): void;
 }
@@ -95,13 +97,16 @@ export class LossDetector {
     this.findUnclaimed();
   }
 
+  /** A call that cannot be repeated waits for a stalled worker, as only that worker can still answer it safely. */
   onLeft({ id, host, pid, plugins }: Member, clean: boolean): void {
     const forbidsRepeats = plugins.some(({ name, idempotent }) => name === this.name && idempotent === false);
     const death = `its worker ${id}${host ? ` (${host}, pid ${pid})` : ""} died`;
-    this.answered.delete(id);
+    const isStalled = this.shared.roster.stalled().some((member) => member.id === id);
+    if (!isStalled) this.answered.delete(id);
     for (const attempt of this.attempts.open.values()) {
       if (!attempt.isAwaited) continue;
       if (forbidsRepeats && (attempt.holder ?? id) === id) attempt.isIdempotent = false;
+      if (isStalled && !this.attempts.mayRepeat(attempt)) continue;
       if (attempt.holder === id) this.attempts.lose(attempt, death);
       else if (!clean && (attempt.target ?? id) === id) attempt.possibleLoss = death;
     }
@@ -111,9 +116,13 @@ export class LossDetector {
   /** Deals with the calls that every living replica has said it does not have. */
   private findUnclaimed(): void {
     const replicas = this.shared.roster.replicas(this.name);
+    const stalled = this.shared.roster.stalled().filter((member) => serves(member, this.name));
+    const mayBeWithStalled = ({ target, round }: Outgoing) =>
+      stalled.some(({ id }) => (target ?? id) === id && (this.answered.get(id) ?? 0) <= round);
     const agreed = Math.min(...replicas.map(({ id }) => this.answered.get(id) ?? 0));
     for (const attempt of this.attempts.open.values()) {
       if (!attempt.isAwaited || attempt.holder || attempt.round >= agreed) continue;
+      if (mayBeWithStalled(attempt) && !this.attempts.mayRepeat(attempt)) continue;
       if (attempt.possibleLoss) this.attempts.lose(attempt, attempt.possibleLoss);
       // A worker that has not announced itself may have it, or one that has yet to answer its first check.
       else if (replicas.length === 0 || now() < attempt.sentAt + 2 * TICK) continue;

@@ -10,6 +10,7 @@ import { MAX_BATCH } from "./outbox.js";
 import { Outgoing } from "./outgoing.js";
 import { keyOf, type RequestKey, requestIds } from "./request-ids.js";
 import type { Member } from "./roster.js";
+import { packRequest } from "./steps.js";
 
 /** A call that takes down one replica after another must not get them all. */
 const MAX_LOSSES = 2;
@@ -131,6 +132,10 @@ export class PluginClient implements Attempts {
     return `"${this.name}" of the group "${this.shared.host.entry(this.name)?.group}"`;
   }
 
+  mayRepeat({ isIdempotent, hasStreamed, losses }: Outgoing): boolean {
+    return isIdempotent && this.isIdempotent && !hasStreamed && losses < MAX_LOSSES;
+  }
+
   /** Repeats a call that may or may not have run, if that is safe, and fails it otherwise. */
   lose(attempt: Outgoing, reason: string): void {
     const { call, losses, hasStreamed } = attempt;
@@ -138,7 +143,7 @@ export class PluginClient implements Attempts {
     // The worker may be only stalled, and must not start the call when it wakes.
     const cancellation = { code: "CANCELLED", message: "its sender took it for lost" } as const;
     this.shared.bus.notify(this.everyReplica, "cancel", cancellation, attempt.about);
-    if (isIdempotent && !hasStreamed && losses < MAX_LOSSES) return void this.resend(attempt, losses + 1);
+    if (this.mayRepeat(attempt)) return void this.resend(attempt, losses + 1);
     const why = !isIdempotent
       ? "it is not idempotent"
       : hasStreamed
@@ -164,7 +169,7 @@ export class PluginClient implements Attempts {
         host.handover(call),
         attempt.isIdempotent,
       );
-      attempt.packed = bus.bodies.pack(request);
+      attempt.packed = packRequest(bus, request);
     } catch (error) {
       call.reject(ConclaveError.from(error, "INVALID_INPUT"));
       return false;

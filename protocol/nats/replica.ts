@@ -8,6 +8,7 @@ import type { TransportHost } from "./host.js";
 import { Incoming } from "./incoming.js";
 import { type Notice, type PayloadOf, TICK } from "./notices.js";
 import { keyOf, type RequestKey } from "./request-ids.js";
+import { fetchRequest } from "./steps.js";
 import { QUEUE_GROUP } from "./subjects.js";
 
 /** Ticks without a word from a caller, after which the server is asked whether it is still there. */
@@ -81,7 +82,8 @@ export class Replica {
     if (message.kind === "response" || (message.kind === "notify" && message.topic !== undefined)) return false;
     const request: Request =
       message.kind === "request" ? message : { ...message, kind: "request", detached: true, sender: undefined };
-    if (request.body && !request.sender) return false;
+    const hasBodies = request.body || request.stepBodies;
+    if (hasBodies && !request.sender) return false;
     const caller = request.sender === undefined ? undefined : this.caller(request.sender);
     const key = keyOf(request.id);
     if (caller?.calls.has(key)) return false;
@@ -91,10 +93,10 @@ export class Replica {
     // After a stall, the sender may have given the call up already.
     const catchingUp = this.bus.catchUp();
     if (this.isDraining && caller) incoming.redirect(undefined);
-    else if (!request.body && !catchingUp) this.start(incoming, request);
+    else if (!hasBodies && !catchingUp) this.start(incoming, request);
     else {
       Promise.resolve(catchingUp)
-        .then(() => this.bus.reader.fetchBody(request, () => !incoming.isOver))
+        .then(() => fetchRequest(this.bus, request, () => !incoming.isOver))
         .then((whole) => incoming.isOver || this.start(incoming, whole))
         .catch((error) => incoming.fail(ConclaveError.from(error)));
     }

@@ -5,6 +5,8 @@ import { type Announcement, type Notice, notice, type Offer } from "./notices.js
 
 /** Ticks without a pulse after which a worker counts as dead: two and a half to three seconds. */
 const MAX_SILENCE = 6;
+/** Ticks without a pulse for which a worker that is still connected may be only stalled: fifteen seconds. */
+const MAX_STALL = 30;
 /** Extra ticks of silence that are allowed after a reconnection, as workers may reconnect later. */
 const GRACE = 4;
 /** Ticks for which an unresponsive worker is remembered: ten minutes, by when the server's pings have dropped it. */
@@ -17,7 +19,10 @@ export interface Member extends Announcement {
 
 interface RosterEvents {
   change: [];
-  /** A worker has gone. With `clean`, it has answered every call that reached it. */
+  /**
+   * A worker has gone. With `clean`, it has answered every call that reached it. For a stalled worker, this comes a
+   * second time when it is given up.
+   */
   left: [member: Member, clean: boolean];
   /** A worker lost its connection for a while, and with it perhaps some messages. */
   rejoined: [];
@@ -60,6 +65,11 @@ export class Roster extends EventEmitter<RosterEvents> {
       }
     }
     return this.byPlugin.get(name) ?? [];
+  }
+
+  /** Workers that have left by going silent, but may yet wake and answer the calls that they have. */
+  stalled(): Member[] {
+    return [...this.unresponsive.values()].filter(({ silence }) => silence < MAX_STALL);
   }
 
   /** A plugin's offer, from its newest replica. */
@@ -135,7 +145,7 @@ export class Roster extends EventEmitter<RosterEvents> {
   }
 
   private onHello(id: string, hello: Notice<"hello">): void {
-    const before = this.members.get(id);
+    const before = this.members.get(id) ?? this.unresponsive.get(id);
     this.pendingHellos.delete(id);
     this.unresponsive.delete(id);
     this.members.set(id, { ...hello.payload, id, silence: Math.min(before?.silence ?? 0, 0) });
@@ -169,9 +179,14 @@ export class Roster extends EventEmitter<RosterEvents> {
       this.remove(member, false);
     }
     for (const [id, member] of this.unresponsive) {
-      if (++member.silence > UNRESPONSIVE_LIFE) this.unresponsive.delete(id);
-      else void this.bus.isGone(id).then((isGone) => isGone && this.unresponsive.delete(id));
+      if (++member.silence === MAX_STALL) this.emit("left", member, false);
+      if (member.silence > UNRESPONSIVE_LIFE) this.unresponsive.delete(id);
+      else void this.bus.isGone(id).then((isGone) => isGone && this.onDisconnected(member));
     }
+  }
+
+  private onDisconnected(member: Member): void {
+    if (this.unresponsive.delete(member.id) && member.silence < MAX_STALL) this.emit("left", member, false);
   }
 }
 

@@ -76,6 +76,10 @@ export const Request = z.object({
   progress: outcomes.optional().describe("The `progress` of an earlier try of this call"),
   reports: z.boolean().optional().describe("The sender may send it again, and takes `progress` notices"),
   inherited: outcomes.optional().describe("The effects of the calls that this one takes over from"),
+  stepBodies: z
+    .array(z.object({ field: z.enum(["progress", "inherited"]), id: count, bytes: count }))
+    .optional()
+    .describe("Stand in for those fields if they are large. Each is a `progress` notice, fetched like a `body`"),
   approved: z.boolean().optional().describe("Somebody has approved this call"),
   repeat: z.boolean().optional().describe("Whether an earlier attempt was lost, and may have run"),
   rehearsal: z.boolean().optional().describe("The run is an evaluation's, so staff must not hear of it"),

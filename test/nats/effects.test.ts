@@ -147,3 +147,30 @@ test.each([
   await worker("desks");
   expect(await (await front()).run(null, { agent })).toMatchObject({ output: "paid" });
 });
+
+test.each([
+  { stage: { retry: { delay: 1 } }, outcome: { output: "done" } },
+  { stage: { onError: { fallback: "spare" } }, outcome: { output: "done" } },
+  { agent: "desk", outcome: { error: { code: "UNAVAILABLE" } } },
+])("a worker's call may fail after more effects than one message holds: %j", async ({ agent, stage, outcome }) => {
+  const files = {
+    "flaky.mjs": FLAKY,
+    "desk.mjs": `export default async (_, ctx) => {
+      for (let page = 0; page < 30; page++) if ((await ctx.request("print", page)).length < 900_000) return "cut";
+      return ctx.request("flaky", "done");
+    };`,
+    "print.mjs": `import step from "./step.mjs"; export default (_, ctx) => step({}, ctx).then(() => "x".repeat(900_000));`,
+  };
+  const desk = { use: "./desk.mjs", isolation: "inline", group: "desks", idempotent: agent === undefined };
+  const agents = {
+    main: { mode: "pipeline", stages: [{ agent: "desk", ...stage }] },
+    ...{ desk, spare: desk },
+    print: { use: "./print.mjs", isolation: "inline" },
+    flaky: { use: "./flaky.mjs", isolation: "inline" },
+  };
+  const config = { nats: server.fresh(), record: false, limits: { payload: "1MB" }, agents };
+  const { front, worker, log } = deployment(config, files);
+  await worker("desks");
+  expect(await (await front()).run(null, { agent })).toMatchObject(outcome);
+  expect(log()).toHaveLength(30);
+});

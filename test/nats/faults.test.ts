@@ -54,6 +54,33 @@ describe("a worker that goes away in the middle of a call", () => {
   });
 });
 
+describe("a worker that is frozen for a while", () => {
+  it("finishes, once each, a call that it had begun and a woken run's that it had yet to read", async () => {
+    const line = { mode: "pipeline", stages: ["nap", "main"] };
+    const nap = { use: "./nap.mjs", isolation: "inline" };
+    const { dir, worker, front, started, log } = deployment(
+      { nats: server.fresh(), agents: { ...agents, nap, line } },
+      { "nap.mjs": "export default async (input, ctx) => (await ctx.sleep(200), input)" },
+    );
+    const [{ child }, app] = await Promise.all([worker("g"), front()]);
+    app.runs.startWaking();
+    void app.run({ main: { hold: "go", stream: true } }, { runId: "begun", onChunk: () => {} });
+    await started();
+    child.kill("SIGSTOP");
+    await app.run({}, { agent: "line", runId: "unread" });
+    await until(() => app.logs.some(({ msg }) => msg === "a worker has stopped answering"));
+    // Another replica's word that it does not have them must not count as their loss.
+    await worker("g");
+    await app.run({}, { runId: "later" });
+    writeFiles(dir, { go: "" });
+    child.kill("SIGCONT");
+    for (const id of ["begun", "unread"]) {
+      expect(await until(async () => (await app.runs.get(id)).result), id).toMatchObject({ ok: true });
+    }
+    expect(log().map(({ run }) => run)).toEqual(["begun", "later", "unread"]);
+  });
+});
+
 describe("a worker that is lost", () => {
   it("does not start, once it wakes, the calls that were given up meanwhile", async () => {
     const { worker, front, log } = desk();
