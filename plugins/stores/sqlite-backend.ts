@@ -11,6 +11,7 @@ import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
 import { bm25, type Finder } from "./search.js";
 import { DiskGuard } from "./sqlite-disk.js";
 import { sqliteIndexes } from "./sqlite-index.js";
+import { isBusy, WriteAheadLog } from "./sqlite-log.js";
 import { blobOf, commitTo, MAX_LOG, prepare, type Statement, scopeOf } from "./sqlite-tables.js";
 import type { ThreadBackend } from "./thread.js";
 
@@ -23,9 +24,8 @@ async function whenFree<T>(file: string, work: () => T): Promise<T> {
     try {
       return work();
     } catch (cause) {
-      const busy = /database is locked|locking protocol/.test((cause as Error).message);
       deadline ??= performance.now() + BUSY_LIMIT;
-      if (!busy || performance.now() > deadline) throw storeFailure(file, cause);
+      if (!isBusy(cause) || performance.now() > deadline) throw storeFailure(file, cause);
     }
   }
 }
@@ -37,14 +37,24 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
     unless(["EEXIST"], () => writeFileSync(file, "", { flag: "wx", mode: 0o600 }));
     return new Database(file);
   });
-  const disk = new DiskGuard(db, file);
-  const sql = await whenFree(file, () => disk.open(() => prepare(db, file))).catch((error) => {
+  const log = new WriteAheadLog(db, file);
+  const disk = new DiskGuard(db, file, () => log.empty());
+  const open = () => {
+    const statements = prepare(db, file);
+    log.open();
+    return statements;
+  };
+  const disconnect = () => {
+    log.close();
     db.close();
+  };
+  const sql = await whenFree(file, () => disk.open(open)).catch((error) => {
+    disconnect();
     throw error;
   });
   // The write-ahead log holds cleared records until it is emptied, which must wait while another process uses it.
   const erasure = new DelayedErasure(() => {
-    if (!disk.emptyLog()) erasure.schedule(ERASE_DELAY);
+    if (!log.empty()) erasure.schedule(ERASE_DELAY);
   });
   const rows = <T>(statement: Statement, ...parameters: unknown[]) =>
     whenFree(file, () => statement.all(parameters) as T[]);
@@ -60,26 +70,11 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
   });
   const indexes = sqliteIndexes((name, ...parameters) => rows(sql[name], ...parameters), inDatabase);
 
-  /**
-   * Before 3.51.3, SQLite corrupts the database if another connection restarts the log just as a checkpoint begins. An
-   * open read rules that out: it keeps the log from restarting or, if all is copied already, the checkpoint from acting.
-   */
-  let reader: Database.Database | undefined;
-  function checkpoint(): void {
-    reader ??= new Database(file);
-    try {
-      reader.exec("BEGIN; SELECT 1 FROM records LIMIT 1");
-      db.exec("PRAGMA wal_checkpoint(PASSIVE)");
-    } finally {
-      if (reader.inTransaction) reader.exec("ROLLBACK");
-    }
-  }
-
   // SQLite keeps the log beside the file that a link leads to.
   const logFile = `${realpathSync(file)}-wal`;
   function limitLog(): void {
     try {
-      if (sizeOf(logFile) > MAX_LOG) checkpoint();
+      if (sizeOf(logFile) > MAX_LOG) log.copy();
     } catch {
       // What is in the log is safe, and the next commit tries again.
     }
@@ -98,12 +93,11 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
       for (const write of writes) if (write.op === "clear") indexes.forget(write.space);
       return outcomes;
     },
-    checkpoint: () => whenFree(file, checkpoint),
+    checkpoint: () => whenFree(file, () => log.copy()),
     async close() {
       erasure.cancel();
-      reader?.close();
       // libsql leaves the connection open until its statements are collected, so closing it does not empty the log.
-      await whenFree(file, () => disk.close()).finally(() => db.close());
+      await whenFree(file, () => disk.close()).finally(disconnect);
     },
   };
 }

@@ -21,7 +21,7 @@ export function connectDirectly(file: string): DirectConnection {
     db.close();
   };
   try {
-    const disk = new DiskGuard(db, file, SCHEMA);
+    const disk = new DiskGuard(db, file, () => false, SCHEMA);
     const sql = disk.open(() => prepare(db, file, SCHEMA));
     const tryCommit = (writes: Write[]) => {
       try {

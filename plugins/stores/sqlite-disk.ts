@@ -24,6 +24,8 @@ export class DiskGuard {
   constructor(
     private readonly db: Database.Database,
     private readonly file: string,
+    /** Empties the write-ahead log, and returns whether that succeeded. */
+    private readonly emptyLog: () => boolean,
     private readonly schema = "main",
   ) {
     this.reserve = new Reserve(`${file}-reserve`);
@@ -58,11 +60,6 @@ export class DiskGuard {
       this.tidy();
       return outcomes;
     });
-  }
-
-  /** Empties the write-ahead log, and returns whether that succeeded. It fails while another process uses the log. */
-  emptyLog(): boolean {
-    return this.pragma("wal_checkpoint(TRUNCATE)") === 0;
   }
 
   close(): void {

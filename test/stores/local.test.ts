@@ -185,15 +185,18 @@ describe("the sqlite store's database", () => {
     expect(sizes.filter((size) => size > 32)).toHaveLength(2);
   });
 
-  it("is not corrupted by checkpoints that begin while the log starts again", async () => {
+  it.each([
+    { what: "checkpoints", script: "checkpoint-race.mjs", printed: "ok\n" },
+    { what: "another process's erasures", script: "erasure-race.mjs", printed: "ok 0 lost\n" },
+  ])("is not corrupted by $what that begin while the log starts again", async ({ script, printed }) => {
     // The race needs a thread to be interrupted at one point, which many quick passes on one core bring about.
     const hasFastDisk = existsSync("/dev/shm") && freeBytes("/dev/shm") > 2 ** 28;
     const folder = mkdtempSync(join(hasFastDisk ? "/dev/shm" : root, "conclave-"));
     onTestFinished(() => rmSync(folder, { recursive: true }));
-    const command = [process.execPath, join(import.meta.dirname, "checkpoint-race.mjs"), join(folder, "store.db")];
+    const command = [process.execPath, join(import.meta.dirname, script), join(folder, "store.db")];
     const [program, ...args] =
       spawnSync("taskset", ["-c", "0", "true"]).status === 0 ? ["taskset", "-c", "0", ...command] : command;
-    expect((await promisify(execFile)(program, args)).stdout).toBe("ok\n");
+    expect((await promisify(execFile)(program, args)).stdout).toBe(printed);
   });
 
   it("waits for another writer's lock without holding the host, after a long series of lone writes", async () => {
