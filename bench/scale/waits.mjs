@@ -33,6 +33,19 @@ async function forgetUser(app, n) {
   assert.deepEqual(await app.conversations.read(owner(n)), []);
 }
 
+/** Measures `work` once staff have decided a call of each of `count` users, every second of whom has then deleted it. */
+const amongDecisions = (work) => (count, dir) =>
+  FACES.library({ store: "sqlite", agents: { main: approval } }, dir, async (_, app) => {
+    await fill(count, async (n) => {
+      await app.run(`message ${n}`, { runId: `r${n}`, ...owner(n) });
+      await app.runs.approve(`r${n}`);
+      if (n % 2) await app.conversations.delete(owner(n));
+    });
+    const measured = await timed((n) => work(app, n), 20);
+    assert.equal((await app.runs.decisions()).total, count - 3 * 20);
+    return measured;
+  });
+
 function waking(count, dir) {
   const { promise, resolve } = Promise.withResolvers();
   let woken = 0;
@@ -69,6 +82,8 @@ export default [
     SIZES,
     among(approval, async (app, n) => assert.equal((await app.runs.approve(`r${n}`)).output, `message ${n}`), 50),
   ],
+  ["forgetting a user, among decisions", "library", SIZES, amongDecisions((app, n) => app.forget({ user: `u${n}` }))],
+  ["deleting a run, among decisions", "library", SIZES, amongDecisions((app, n) => app.runs.delete(`r${n}`))],
   ["waking runs that are due together", "library", SIZES, waking],
   ["an idle second with schedules", "library", [100, 1000], scheduled(() => sleep(1000))],
   [

@@ -156,10 +156,35 @@ test("a yes or no from staff is kept too, until the operator forgets its run, co
   expect(await kept()).toEqual(["vd"]);
 });
 
+test("forgetting a run, a user or a conversation reads no decision of another's", async () => {
+  const read: string[] = [];
+  const { app, kept } = await deleted();
+  const store = await app.store();
+  const [list, get] = [store.list.bind(store), store.get.bind(store)];
+  const note = <T>(found: T) => {
+    read.push(JSON.stringify(found));
+    return found;
+  };
+  store.list = (...query) => list(...query).then(note);
+  store.get = (...query) => get(...query).then(note);
+  await app.runs.delete("uc");
+  await app.forget({ user: "u" });
+  await app.forget({ conversation: "c" });
+  const hasRead = (runId: string) => read.some((text) => text.includes(`"runId":"${runId}"`));
+  expect(["uc", "ud", "vc", "vd"].map(hasRead)).toEqual([true, true, true, false]);
+  expect(await kept()).toEqual(["vd"]);
+});
+
 test("retention ends what was kept", async () => {
   const { app, kept } = await deleted({ retention: "500ms" });
-  expect(await kept()).toContain("vd");
+  const store = await app.store();
+  const listed = () => store.list(["kept-of", "user", "v"]);
+  expect([await kept(), await listed()]).toEqual([
+    expect.arrayContaining(["vd"]),
+    expect.arrayContaining([expect.anything()]),
+  ]);
   await until(async () => (await app.run(1, { agent: "other" })) && (await kept()).length === 0);
+  await until(async () => (await listed()).length === 0);
 });
 
 test("a run that version 0.1 paused after an approved call does not keep its conversation from being deleted", async () => {
