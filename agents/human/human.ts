@@ -14,6 +14,10 @@ import type { Store } from "../../protocol/plugin/store.js";
 
 const text = z.string().min(1);
 
+const REPLY = "I have passed this to a person, who will reply here.";
+/** For a customer with no user and no conversation. Their chat's history then shows which conversation is theirs. */
+const REPLY_WITH_REFERENCE = `${REPLY} Your reference is {conversation}.`;
+
 export default definePlugin({
   name: "human",
   description: "Hands the conversation to a person. Say why",
@@ -21,7 +25,7 @@ export default definePlugin({
   config(scope) {
     scope.requireRecording();
     return z.strictObject({
-      reply: text.default("I have passed this to a person, who will reply here.").describe("Said at the handoff"),
+      reply: text.optional().describe("Said at the handoff, with its id in place of {conversation}"),
       waiting: text.default("Your message has been passed on.").describe("Said to each message until the release"),
     });
   },
@@ -29,9 +33,12 @@ export default definePlugin({
   async execute(input, ctx) {
     const { user, runId, conversation = conversationOfRun(runId), name: desk, caller } = ctx;
     const { chain, isRehearsal } = await ctx.inspect();
+    const isUnnamed = user === undefined && ctx.conversation === undefined && !isRehearsal;
+    const { reply: template = isUnnamed ? REPLY_WITH_REFERENCE : REPLY } = ctx.config;
+    const reply = template.replaceAll("{conversation}", () => conversation);
     if (ctx.conversation === undefined && isRehearsal) {
       ctx.setDetails({ human: true });
-      return ctx.config.reply;
+      return reply;
     }
     const store = ctx.service<Store>("store");
     const [{ content }, at] = [contentOf(input), Date.now()];
@@ -64,6 +71,6 @@ export default definePlugin({
     const isNew = record.runId === runId;
     if (caller) await ctx.state.set(HANDED_OVER, true);
     ctx.setDetails({ human: true, conversation });
-    return isNew ? ctx.config.reply : ctx.config.waiting;
+    return isNew ? reply : ctx.config.waiting;
   },
 });

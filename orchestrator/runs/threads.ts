@@ -13,6 +13,10 @@ import type { StartOptions } from "./options.js";
 type Head = { thread: string; reply?: string; previous?: string; previousReply?: string };
 
 const HEAD = "thread";
+/** The id of a conversation that a desk has made, if it is too long to guess. */
+const REFERENCE = new RegExp(`\\b${conversationOfRun("")}[\\w-]{16,}`, "g");
+
+const referencesIn = (text: string): string[] => text.match(REFERENCE) ?? [];
 
 /** Names a chat whose client names no conversation, by what its user has said so far. `next` is their newest input. */
 export function threadOf(agent: string, history: Utterance[], ...next: unknown[]): string {
@@ -58,32 +62,42 @@ export class Threads {
       ...(result.ok && typeof result.output === "string" && { reply: result.output }),
     };
     const isFirst = (await store.put(conversationSpace(own), HEAD, head, { ifRevision: 0 })) !== null;
-    if (isFirst) await store.put(threadsOf(run), head.thread, own.conversation);
+    const hasReference = referencesIn(head.reply ?? "").includes(own.conversation);
+    if (isFirst && !hasReference) await store.put(threadsOf(run), head.thread, own.conversation);
     return result;
   }
 }
 
-/** Lists a user's conversations by their threads. Each conversation's `Head` has the last word. */
+/** Lists by their threads a user's conversations whose chats have no reference. Each conversation's `Head` has the last word. */
 const threadsOf = ({ user }: Run) => conversationSpace({ user }, "#threads");
+
+/** The conversation whose id the desk's reply has put in this history. */
+async function referenceOf(store: Store, { user }: Run, history: Utterance[]): Promise<string | undefined> {
+  const conversation = history.flatMap(({ role, content }) => (role === "user" ? [] : referencesIn(content))).at(-1);
+  const head = conversation && ((await store.get(conversationSpace({ user, conversation }), HEAD))?.value as Head);
+  return head ? conversation : undefined;
+}
 
 /** Finds the conversation that a history belongs to, and moves it on to the thread `next`. */
 async function advance(store: Store, run: Run, agent: string, history: Utterance[], next: string) {
   const thread = threadOf(agent, history);
-  const conversation = (await store.get(threadsOf(run), thread))?.value as string | undefined;
+  const reference = await referenceOf(store, run, history);
+  const conversation = reference ?? ((await store.get(threadsOf(run), thread))?.value as string | undefined);
   if (conversation === undefined) return undefined;
   const space = conversationSpace({ user: run.user, conversation });
   const stored = await store.get(space, HEAD);
   const head = stored?.value as Head | undefined;
   // The client is sending its last message again.
   if (head?.thread === next) return conversation;
-  // A user has edited their last message. With no user, it may be somebody else's.
-  const isEdit = run.user !== undefined && head?.previous === thread;
+  // A user has edited their last message. With no user and no reference, it may be somebody else's.
+  const isEdit = (run.user ?? reference) !== undefined && head?.previous === thread;
   if (!stored || !head || !(isEdit || head.thread === thread)) return undefined;
   const [reply, left] = isEdit ? [head.previousReply, head.thread] : [head.reply, head.previous];
   // The same words may have got somebody else an agent's answer.
   if (reply && !history.at(-1)?.content.includes(reply.trim())) return undefined;
   const moved: Head = { thread: next, previous: thread, ...(reply && { previousReply: reply }) };
   if ((await store.put(space, HEAD, moved, { ifRevision: stored.revision })) === null) return undefined;
+  if (reference) return conversation;
   await store.put(threadsOf(run), next, conversation);
   const stale = left && (await store.get(threadsOf(run), left));
   if (stale && stale.value === conversation) await store.delete(threadsOf(run), stale.key);

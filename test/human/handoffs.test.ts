@@ -98,17 +98,19 @@ test("the queue comes in pages, and a forgotten user leaves it", async () => {
 
 test("each message with no conversation is queued as one of its own", async () => {
   const app = await start(desk());
-  for (const runId of ["a", "b", "a"]) expect(await app.run("a person", { runId })).toMatchObject({ output: HANDED });
+  const handed = (runId: string) => `${HANDED} Your reference is run-${runId}.`;
+  for (const runId of ["a", "b", "a"]) expect((await app.run("a person", { runId })).output).toBe(handed(runId));
   const { handoffs } = await app.handoffs.list();
   expect(handoffs.map(({ conversation }) => conversation)).toEqual(["run-a", "run-b"]);
   await app.handoffs.reply({ conversation: "run-a" }, "Hello.");
   const transcript = await app.conversations.read({ conversation: "run-a" });
-  expect(transcript.map(({ content }) => content)).toEqual(["a person", HANDED, "Hello."]);
+  expect(transcript.map(({ content }) => content)).toEqual(["a person", handed("a"), "Hello."]);
   expect(await app.conversations.read({ conversation: "run-a", user: "bob" })).toEqual([]);
 });
 
-async function chats() {
-  const { app, url } = await served(desk());
+async function chats(config?: { reply: string }) {
+  const { agents, ...rest } = desk();
+  const { app, url } = await served({ ...rest, agents: { ...agents, human: { use: "human", config } } });
   const { completions } = new OpenAI({ baseURL: `${url}/v1`, apiKey: "none" }).chat;
   const chat =
     (messages: OpenAI.ChatCompletionMessageParam[] = [], user?: string) =>
@@ -125,8 +127,8 @@ test("a chat client that sends only history stays with people until they release
   const { app, chat } = await chats();
   const send = chat();
   const said = ["my order", "a person", "order 77", "order 78"];
-  const replies = ["bot: my order", HANDED, PASSED_ON, PASSED_ON];
-  for (const [i, text] of said.entries()) expect(await send(text)).toBe(replies[i]);
+  const replies = ["bot: my order", expect.stringContaining(HANDED), PASSED_ON, PASSED_ON];
+  for (const [i, text] of said.entries()) expect(await send(text)).toEqual(replies[i]);
   const [handoff, ...others] = (await app.handoffs.list()).handoffs;
   expect(others).toEqual([]);
   const transcript = await app.conversations.read(handoff!);
@@ -136,7 +138,7 @@ test("a chat client that sends only history stays with people until they release
 });
 
 test("a chat is continued only by its own user, who has had the desk's reply, and may edit their last message", async () => {
-  const { app, chat } = await chats();
+  const { app, chat } = await chats({ reply: HANDED });
   await chat([], "ada")("a person");
   const after = (content: string, user?: string) =>
     chat(
@@ -155,11 +157,34 @@ test("a chat is continued only by its own user, who has had the desk's reply, an
   for (const text of ["a person, please", "order 5"]) expect(await edited(text)).toBe(PASSED_ON);
   expect((await app.handoffs.list()).total).toBe(1);
 
-  // With no user, a second way to go on may be somebody else's.
+  // With no user and no reference, a second way to go on may be somebody else's.
   await chat()("a person");
   expect(await after(HANDED)("order 6")).toBe(PASSED_ON);
   expect(await after(HANDED)("order 7")).toBe("bot: order 7");
 });
+
+test.each([undefined, { reply: "Ihr Vorgang: {conversation}" }])(
+  "two customers with no user and the same words each keep one entry in the queue, though they edit: %j",
+  async (config) => {
+    const { app, chat } = await chats(config);
+    const histories: OpenAI.ChatCompletionMessageParam[][] = [[], []];
+    for (const history of histories) await chat(history)("a person");
+    for (const [n, history] of histories.entries()) await chat(history)(`order ${n}`);
+    for (const [n, history] of histories.entries()) {
+      history.splice(-2);
+      expect(await chat(history)(`a person, about order ${n}`)).toBe(PASSED_ON);
+      expect(await chat(history)(`thanks ${n}`)).toBe(PASSED_ON);
+    }
+    const { handoffs } = await app.handoffs.list();
+    const transcripts = await Promise.all(handoffs.map(({ conversation }) => app.conversations.read({ conversation })));
+    expect(transcripts.map((all) => all.flatMap(({ role, content }) => (role === "user" ? content : [])))).toEqual(
+      [0, 1].map((n) => ["a person", `order ${n}`, `a person, about order ${n}`, `thanks ${n}`]),
+    );
+    // Whoever knows only the words is not let in.
+    const guessed = histories[0]!.map((said, at) => (at === 1 ? { ...said, content: HANDED } : said));
+    expect(await chat(guessed as (typeof histories)[0])("my order")).toBe("bot: my order");
+  },
+);
 
 test("a route that has the desk inside it does not keep the conversation after the release", async () => {
   const { agents, ...rest } = desk();
