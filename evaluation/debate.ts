@@ -6,7 +6,7 @@ import type { Marker } from "../plugins/scorers/answer.js";
 import type { Json } from "../protocol/json.js";
 import type { Runner } from "./run/runner.js";
 import { type Difference, Paired, Rate, type Score } from "./statistics.js";
-import type { Attempt, EvaluatedRow } from "./types.js";
+import type { Attempt, EvaluatedRow, MemberCall } from "./types.js";
 
 export type Comparison = {
   /** Each member's answer before it has seen any other. */
@@ -39,16 +39,16 @@ export async function firstAnswers(
   const { input, runId, latency } = attempt;
   const turns = turnsOf(attempt, 1);
   const answers: Json[] = config.members.map(() => null);
-  let extraCalls = 0;
+  const extraTurns: MemberCall[] = [];
   for (const [rank, { member, index }] of rankSeats(config.members, config.weights).entries()) {
     answers[index] = turns[rank]?.answer ?? null;
     if (turns[rank] || latency === undefined) continue;
-    extraCalls++;
     const reply = await runner.run(member, input, `${runId}.member.${index + 1}`);
+    extraTurns.push(reply.ok ? { member } : { member, error: reply.error });
     if (!reply.ok) continue;
     answers[index] = (await answerReader(config.extract).run({ reply: reply.output, question: input }))?.value ?? null;
   }
-  return { answers, extraCalls };
+  return { answers, extraCalls: extraTurns.length, extraTurns };
 }
 
 /** A cheaper alternative to the debate. */

@@ -71,6 +71,8 @@ export type Case = {
   problem?: string;
 };
 
+export type MemberCall = { member: string; error?: ErrorData };
+
 /** One answer of one agent to a case. */
 export type Attempt = Omit<Case, "problem"> & {
   /** The case's place among the rows, from 1. */
@@ -91,7 +93,9 @@ export type Attempt = Omit<Case, "problem"> & {
   calls: number;
   toolCalls: ToolUse[];
   /** For a debate: each member's first answer, and the calls that were made only to learn those. */
-  members?: { answers: Json[]; extraCalls: number };
+  members?: { answers: Json[]; extraCalls: number; extraTurns: MemberCall[] };
+  /** The calls to the members of debates that the agent called. */
+  innerTurns?: MemberCall[];
 };
 
 /** What a scorer made of an answer. With an `error`, the scorer itself failed. */

@@ -4,6 +4,7 @@ import type { Usage } from "../../protocol/plugin/context.js";
 import type { AgentResult } from "../tally/agent.js";
 import type { BaselineResult } from "../tally/baseline.js";
 import type { Evaluation } from "../tally/evaluation.js";
+import { describeFailures } from "../tally/members.js";
 import { comparison, judging, routing, weights } from "./modes.js";
 import { bar, clip, counted, percent, type ReportLimits, verdict } from "./words.js";
 
@@ -22,6 +23,9 @@ export function reportOf(evaluation: Evaluation, file: string, limits: ReportLim
       ...all.flatMap((result, i): Block[] => [
         ...(agents ? [{ type: "heading", text: `Agent ${result.agent}` } as const] : []),
         figures(result),
+        ...(result.failingMembers ?? []).map(
+          (each): Block => ({ type: "text", text: `The ${describeFailures(each)}` }),
+        ),
         ...breakdowns(result),
         ...baseline.filter(({ agent }) => agent === result.agent).flatMap((gate) => sinceBaseline(gate, limits)),
         ...(result.judge ? judging(result.judge) : []),

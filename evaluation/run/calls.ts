@@ -1,19 +1,21 @@
+import type { DebateConfig } from "../../agents/debate/config.js";
 import { STORE } from "../../config/plan.js";
 import type { Conclave } from "../../orchestrator/conclave.js";
 import type { TraceNode } from "../../orchestrator/runs/trace.js";
 import type { ToolUse } from "../../plugins/scorers/scorer.js";
 import type { Call } from "../../protocol/call/call.js";
+import { type ErrorData, isInterruption } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
 import type { Dispose } from "../../protocol/plugin/context.js";
 import type { Attempt } from "../types.js";
 
 /** A request that one plugin made to another during a run. */
-export type Request = { from: string; to: string; tool?: string; input: Json; isRejected: boolean };
+export type Request = { from: string; to: string; tool?: string; input: Json; isRejected: boolean; error?: ErrorData };
 
 export function requestsIn({ plugin: from, children }: TraceNode): Request[] {
   return children.flatMap((child) => {
     const { plugin: to, tool, input = null, error, duration } = child;
-    const request = { from, to, tool, input, isRejected: error?.code === "REJECTED" || duration === undefined };
+    const request = { from, to, tool, input, error, isRejected: error?.code === "REJECTED" || duration === undefined };
     return to === STORE ? [] : [request, ...requestsIn(child)];
   });
 }
@@ -36,7 +38,7 @@ export class RequestWatcher {
     const outcome = await work().finally(() => this.runs.delete(runId));
     const requests = seen.map(([{ from, to, request, error }, input]) => {
       const tool = request.operation?.kind === "tool" ? request.operation.name : undefined;
-      return { from, to, tool, input, isRejected: error?.code === "REJECTED" };
+      return { from, to, tool, input, error: error?.toJSON(), isRejected: error?.code === "REJECTED" };
     });
     return [outcome, requests];
   }
@@ -48,15 +50,23 @@ export class RequestWatcher {
  */
 export function callCounter(
   app: Conclave,
-): (agent: string, requests: Request[]) => Pick<Attempt, "calls" | "toolCalls"> {
+): (agent: string, requests: Request[]) => Pick<Attempt, "calls" | "toolCalls" | "innerTurns"> {
   const plugins = new Map(app.plugins().map((plugin) => [plugin.name, plugin]));
   const isToolCall = ({ from, to, input, isRejected }: Request) => {
     const isForModel = isJsonObject(input) && Array.isArray(input.messages ?? input.embed);
     return !isForModel && !isRejected && (plugins.get(to)?.kind === "plugin" || plugins.get(from)?.use === "agent");
   };
   const asToolUse = ({ to, tool, input }: Request): ToolUse => ({ name: tool ? `${to}.${tool}` : to, input });
-  return (agent, requests) => ({
-    calls: requests.filter(({ from }) => from === agent).length,
-    toolCalls: requests.filter(isToolCall).map(asToolUse),
-  });
+  const isTurn = ({ from, to, error }: Request) => {
+    const { use, config } = plugins.get(from) ?? {};
+    return use === "debate" && (config as DebateConfig).members.includes(to) && !(error && isInterruption(error));
+  };
+  return (agent, requests) => {
+    const turns = requests.filter((request) => request.from !== agent && isTurn(request));
+    return {
+      calls: requests.filter(({ from }) => from === agent).length,
+      toolCalls: requests.filter(isToolCall).map(asToolUse),
+      innerTurns: turns.length ? turns.map(({ to, error }) => ({ member: to, error })) : undefined,
+    };
+  };
 }

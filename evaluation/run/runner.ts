@@ -11,7 +11,7 @@ import { callCounter, RequestWatcher, requestsIn } from "./calls.js";
 import type { Folder } from "./folder.js";
 import { answerWaits, type Replies } from "./waits.js";
 
-type Measured = { result: Result } & Pick<Attempt, "latency" | "calls" | "toolCalls">;
+type Measured = { result: Result } & Pick<Attempt, "latency" | "calls" | "toolCalls" | "innerTurns">;
 
 /** Makes an evaluation's runs. They are recorded in its own folder, where staff do not see them and nothing wakes them. */
 export class Runner {

@@ -10,6 +10,7 @@ import { allAmong, entryOf, Rate, type Score } from "../statistics.js";
 import type { Subject } from "../subjects.js";
 import type { EvaluatedRow, EvaluateOptions } from "../types.js";
 import { JudgeTally, type Judging } from "./judge.js";
+import { type FailingMember, MemberTally } from "./members.js";
 
 export type Mistake = { line: number; input: Json; expected: Json; got?: Json; error?: ErrorData; reason?: string };
 
@@ -37,6 +38,7 @@ export type AgentResult = Score & {
   groups?: (Score & { name: string; total: number })[];
   judge?: Judging;
   debate?: Comparison;
+  failingMembers?: FailingMember[];
   router?: Routing;
   mistakes: Mistake[];
 };
@@ -66,6 +68,7 @@ export class AgentTally {
   private readonly groups = new Map<string, Rate>();
   private readonly failures: Mistake[] = [];
   private readonly wrong: Mistake[] = [];
+  private readonly members: MemberTally;
   private readonly router: RouterTally | undefined;
   private readonly debate: DebateTally | undefined;
   private readonly judge: JudgeTally | undefined;
@@ -81,6 +84,7 @@ export class AgentTally {
     this.passes = Array.from({ length }, () => ({ any: new Rate(), all: new Rate() }));
     if (subject.isRouter && (expect || rescore) && !scorers?.length) this.router = new RouterTally(targetAccuracy);
     if (subject.debate && subject.isCompared) this.debate = new DebateTally(subject.debate.members, mark);
+    this.members = new MemberTally(subject.debate !== undefined);
     if (pairwise || judge) this.judge = new JudgeTally(Boolean(pairwise));
   }
 
@@ -106,7 +110,7 @@ export class AgentTally {
         conversation,
       );
     }
-    for (const part of [this.router, this.debate, this.judge]) part?.add(rows);
+    for (const part of [this.router, this.debate, this.members, this.judge]) part?.add(rows);
   }
 
   result(): AgentResult {
@@ -137,6 +141,7 @@ export class AgentTally {
         : undefined,
       judge: this.judge?.result(),
       debate: this.debate?.result(),
+      failingMembers: this.members.result(),
       router: this.router?.result(),
       // Failures are listed first, since the score means little until they are fixed.
       mistakes: [...this.failures, ...this.wrong].slice(0, MAX_MISTAKES),

@@ -190,6 +190,38 @@ describe("a debate", () => {
     expect(stdout.match(/^.* failed or gave no answer .*/gm)).toEqual(["broken failed or gave no answer 2 times."]);
   });
 
+  const withMember = (code: string, settings = "") =>
+    project({
+      "conclave.yaml": `agents:
+        main: { mode: debate, members: [one, two, shaky], rounds: 1, ${settings} }
+        front: { mode: pipeline, stages: [main] }
+        one: ${inline("member")}
+        two: ${inline("member")}
+        shaky: ${inline("shaky")}`,
+      "member.mjs": `export default () => "A"`,
+      "shaky.mjs": `export default (q) => { if (${code}) throw new Error("bad key"); return "A"; }`,
+      rows: jsonl(["1", "2", "3", "4"].map((q) => ({ q, gold: "A" }))),
+    });
+
+  test.each([
+    ["--min 0.9", ""],
+    ["--no-compare", ""],
+    ["--scorer contains", ""],
+    ["--agent front", ""],
+    ["--min 0.9", "earlyStop: true"],
+  ])("does not pass if a member fails on every row: %s %s", async (flags, settings) => {
+    const cwd = withMember("true", settings);
+    const { code, json } = await evaluate(cwd, `--field q --expect gold --out all.jsonl --json ${flags}`);
+    const problems = [expect.stringMatching(/member "shaky" failed on each of the 4 rows .*bad key/)];
+    expect([code, json]).toMatchObject([1, { correct: 4, problems }]);
+    expect((await evaluate(cwd, "--rescore --json", "all.jsonl")).json).toMatchObject({ problems });
+  });
+
+  test("passes if a member fails on some rows, and says so in its report", async () => {
+    const { code, stdout } = await evaluate(withMember("q > 1"), "--field q --expect gold");
+    expect([code, stdout]).toEqual([0, expect.stringMatching(/member "shaky" failed on 3 of the 4 rows .*bad key/s)]);
+  });
+
   test("--fit learns whom to trust, saves calls, and counts the comparison's calls apart", async () => {
     const { json, stderr } = await evaluate(debate("rounds: 1, decide: majority"), "--expect gold --fit fitted --json");
     expect(json).toMatchObject({ correct: 90, calls: 100, fit: { rows: 100, disputes: 70, overlap: 0, calls: 300 } });
