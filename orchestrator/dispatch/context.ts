@@ -169,7 +169,7 @@ export class PluginContext implements HostContext {
   }
 
   async decided(name: string): Promise<Json | undefined> {
-    return this.#call && findJournal(this.#call.run)?.decision(this.#call, name);
+    return this.#call && findJournal(this.#call.run)?.decisions.find(this.#call, name);
   }
 
   noteDecision(name: string, value: unknown): Awaitable<Json> {

@@ -21,6 +21,6 @@ export function noteDecision(
   return andThen(mask?.(copy) ?? copy, (masked) => {
     // A router decides in every run, and passes the user's message on as it is, so its choice waits for the next step.
     const isUrgent = !call.settled && !version.coordinator?.forwards;
-    return journal.noteDecision(call, name, copyJson(masked, "INVALID_OUTPUT", limit), isUrgent) ?? masked;
+    return journal.decisions.note(call, name, copyJson(masked, "INVALID_OUTPUT", limit), isUrgent) ?? masked;
   });
 }

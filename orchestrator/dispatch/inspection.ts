@@ -11,6 +11,7 @@ import type { Version } from "../lifecycle/version.js";
 import { readUnfinished, short } from "../runs/unfinished/unfinished.js";
 import { isGranted } from "./grants.js";
 import { findJournal, recordingOf } from "./journal/journal.js";
+import { detach, effectOf } from "./journal/steps.js";
 
 type Plugins = Pick<Registry, "slots" | "coordinatorOf" | "pluginOf" | "store">;
 
@@ -25,7 +26,7 @@ export async function inspect(call: Call | undefined, version: Version, registry
     const coordinator = registry.coordinatorOf(plugin);
     return { plugin, startedAt, elapsed: now() - startedAt, ...(coordinator && { coordinator: { ...coordinator } }) };
   });
-  const inherited = findJournal(call.run)?.effects(call) ?? [];
+  const inherited = (findJournal(call.run)?.inheritedBy(call) ?? []).map((outcome) => effectOf(detach(outcome)));
   const maySee = ({ plugin }: { plugin: string }) => isGranted(version, plugin, registry.pluginOf(plugin));
   const inspection: Inspection = {
     chain,
@@ -62,7 +63,7 @@ async function inspectConversation(
     return said.map(({ role, content, at }) => ({ role, content, at }));
   };
   const read = () => Promise.all([visibleWaits(), visibleRuns(), visibleMessages()]);
-  const seen = await (recording ? findJournal(run)?.observe(call, "inspect()", read) : read());
+  const seen = await (recording ? findJournal(run)?.decisions.observe(call, "inspect()", read) : read());
   const [pending = [], unfinished = [], withStaff = []] = seen ?? [];
   return {
     ...(pending.length > 0 && { pending: structuredClone(pending) }),

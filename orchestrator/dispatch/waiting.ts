@@ -14,7 +14,7 @@ export async function waitFor(call: Call, request: WaitRequest): Promise<Json> {
   const subject = request.kind === "timer" ? request.step : request.text;
   const name = JSON.stringify([call.to, request.kind, subject, request.nth]);
   try {
-    return await journal.recording.wait(call, journal.keyOf(call), journal.decisionKey(call, name), request);
+    return await journal.recording.wait(call, journal.keyOf(call), journal.decisions.keyOf(call, name), request);
   } catch (thrown) {
     const error = ConclaveError.from(thrown, "UNAVAILABLE");
     if (error.code === "PAUSED") call.pause(error);

@@ -4,16 +4,15 @@ import { mayBeRetried, outerOf } from "../../../protocol/call/lineage.js";
 import { hadEffects } from "../../../protocol/call/replies.js";
 import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError, isInterruption } from "../../../protocol/errors.js";
-import type { Json, JsonObject } from "../../../protocol/json.js";
-import type { Effect } from "../../../protocol/plugin/context.js";
-import type { Handover } from "../../../protocol/wire/message.js";
+import type { Json } from "../../../protocol/json.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import { Caller, type Report } from "./caller.js";
+import { Decisions } from "./decisions.js";
 import { digest, parentKey, ROOT_KEY } from "./keys.js";
 import { Outcomes } from "./outcomes.js";
-import type { Recorded, Recording } from "./recording.js";
-import { decisionOutcome, Reporter } from "./reporter.js";
-import { answer, detach, effectOf, hadInput, inputText, outcomeOf, toolOf } from "./steps.js";
+import type { Recording } from "./recording.js";
+import { Reporter } from "./reporter.js";
+import { answer, detach, hadInput, inputText, outcomeOf, toolOf } from "./steps.js";
 
 /** Sends a call on, with its own input or the one that its approver put in its place. */
 type Proceed = (payload: Json) => void;
@@ -26,18 +25,18 @@ type Proceed = (payload: Json) => void;
  * caller hears it, and read back for a resume or a replay.
  */
 export class Journal {
-  private readonly outcomes = new Outcomes();
-  private readonly decisions = new Map<string, Json>();
-  /** The effects of the earlier calls that a call has taken over from. */
+  readonly outcomes = new Outcomes();
+  readonly decisions: Decisions = new Decisions(this);
+  /** Whether a call of the run has failed, here or in an earlier try elsewhere. */
+  hasFailures = false;
   private readonly inherited = new Map<Call, Outcome[]>();
   /** The keys of the notifies and events that are under way. */
   private readonly background = new Set<string>();
   private loading: Promise<void> | undefined;
-  private hasFailures = false;
 
   constructor(
     readonly recording?: Recording,
-    private readonly reporter?: Reporter,
+    readonly reporter?: Reporter,
   ) {}
 
   get mode(): JournalMode {
@@ -117,107 +116,55 @@ export class Journal {
     this.keyOf(call);
   }
 
-  /** Takes what another process reports of the calls below this one. */
-  noteProgress(call: Call, progress: Outcome[], hasFailed: boolean): void {
-    this.outcomes.addRemote(this.keyOf(call), progress, hasFailed);
-  }
-
-  /** The same while the call is under way. Resolves when this process's own sender knows it too. */
-  noteReport(call: Call, outcomes: Outcome[]): Promise<void> | undefined {
-    this.outcomes.addReported(this.keyOf(call), outcomes);
-    for (const outcome of outcomes) this.reporter?.add(outcome);
-    return this.reporter?.flush();
-  }
-
-  /** What the process that takes this call must know. */
-  handover(call: Call): Handover {
-    const { mode, recording } = this;
-    const progress = call.key === undefined ? undefined : this.outcomes.reportedFor(call.key);
-    const inherited = this.inheritedBy(call);
-    // A worker that died has reported nothing, so after a failure the next one reads the store.
-    const journal = mode === "memory" ? undefined : mode === "new" && this.hasFailures ? "resume" : mode;
-    return { journal, attempt: recording?.attempt, progress, inherited: inherited.length ? inherited : undefined };
-  }
-
-  /** The worker's side of `handover`. */
-  receive(call: Call, { progress = [], inherited }: Handover): void {
+  /** Takes the calls that an earlier try finished in another process. They count after those that are stored. */
+  adopt(progress: Outcome[]): void {
     const adopt = () => {
       this.outcomes.adopt(progress);
-      for (const { step } of progress) this.adoptDecisions(step.decisions);
+      for (const { step } of progress) this.decisions.adopt(step.decisions);
     };
-    this.hasFailures = progress.length > 0;
-    if (inherited) this.inherited.set(call, inherited);
-    if (!this.mustLoad) adopt();
-    else if (progress.length) this.loading = this.load().then(adopt);
-    this.loading?.catch(() => {});
+    if (progress.length === 0) return;
+    this.hasFailures = true;
+    this.loading = this.load()?.then(adopt);
+    if (this.loading) this.loading.catch(() => {});
+    else adopt();
   }
 
-  /** What the sender of a call from another process must know of the calls below it. */
-  progress({ key, error }: Call): Outcome[] | undefined {
-    if (key === undefined) return undefined;
-    const outcomes = error && !isInterruption(error) ? this.outcomes.below(key) : this.outcomes.effectsBelow(key);
-    return outcomes.length ? outcomes : undefined;
+  /** Gives a call the effects of the earlier calls that it takes over from. */
+  inherit(call: Call, effects: Outcome[]): void {
+    this.inherited.set(call, effects);
   }
 
-  effects(call: Call): Effect[] {
-    return this.inheritedBy(call).map((outcome) => effectOf(detach(outcome)));
+  inheritedBy(call: Call): Outcome[] {
+    const above = call.parent ? this.inheritedBy(call.parent) : [];
+    const own = this.inherited.get(call);
+    return own ? [...above, ...own] : above;
   }
 
-  async decision(call: Call, name: string): Promise<Json | undefined> {
-    if (this.mustLoad) await this.load();
-    const value =
-      this.decisions.size && this.mode !== "replay" ? this.decisions.get(this.decisionKey(call, name)) : undefined;
-    return value === undefined ? value : structuredClone(value);
+  /** Keeps an outcome for a later try. */
+  keep(outcome: Outcome): void {
+    this.outcomes.add(outcome);
+    this.reporter?.add(outcome);
   }
 
-  /** What a call reads from outside its run. It is stored with the next step, for a resume and a replay to see too. */
-  async observe<T>(call: Call, name: string, read: () => Promise<T>): Promise<T | undefined> {
-    if (this.mustLoad) await this.load();
-    const earlier = this.decisions.get(this.decisionKey(call, name));
-    if (earlier !== undefined || this.mode === "replay") return earlier as T | undefined;
-    const value = await read();
-    this.noteDecision(call, name, value as Json, false);
-    return value;
-  }
-
-  /** If it `isUrgent`, this gives the value that stands, once a kill can no longer lose it. */
-  noteDecision(call: Call, name: string, value: Json, isUrgent: boolean): Promise<Json> | undefined {
-    const { recording, reporter, decisions } = this;
-    const key = this.decisionKey(call, name);
-    // A try that has timed out may still finish choosing, after the next has acted on its own choice.
-    if (call.settled && decisions.has(key)) return undefined;
-    decisions.set(key, value);
-    if (reporter) this.keep(decisionOutcome(this.keyOf(call), key, value));
-    if (!isUrgent) return void recording?.noteDecision(key, value);
-    const stored = recording ? recording.writeDecision(key, value, call) : reporter?.flush().then(() => value);
-    return stored?.then((standing) => {
-      decisions.set(key, standing);
-      return structuredClone(standing);
+  /** Reads what earlier attempts have stored. A first attempt has nothing to wait for. */
+  load(): Promise<void> | undefined {
+    if (!this.mustLoad) return undefined;
+    this.loading ??= this.recording?.read().then(({ outcomes, decisions }) => {
+      for (const outcome of outcomes) this.outcomes.add(outcome);
+      this.decisions.adopt(decisions);
     });
+    return this.loading;
   }
 
   private get mustLoad(): boolean {
     return this.mode === "resume" || this.mode === "replay";
   }
 
-  private load(): Promise<void> {
-    const adopt = ({ outcomes, decisions }: Recorded) => {
-      for (const outcome of outcomes) this.outcomes.add(outcome);
-      this.adoptDecisions(decisions);
-    };
-    if (this.mustLoad) this.loading ??= this.recording?.read().then(adopt);
-    return this.loading ?? Promise.resolve();
-  }
-
-  private adoptDecisions(decisions: JsonObject = {}): void {
-    for (const [key, value] of Object.entries(decisions)) this.decisions.set(key, value);
-  }
-
   /** A call that repeats an inherited effect takes that effect's key, and with it its answer and its approval. */
   private name(call: Call, caller: Caller | undefined, payload: Json, input: string): string {
     if (call.request.takesOver && caller) {
       const effects = caller.keysOf(call.request.step).flatMap((key) => this.outcomes.effectsBelow(key));
-      this.inherited.set(call, [...new Set(effects)]);
+      this.inherit(call, [...new Set(effects)]);
     }
     const isSame = ({ step }: Outcome) =>
       step.path.at(-1) === call.to && step.tool === toolOf(call) && hadInput(step, payload);
@@ -249,17 +196,6 @@ export class Journal {
       for (const outcome of caller.objections()) this.outcomes.markStale(outcome);
     });
     return caller;
-  }
-
-  private inheritedBy(call: Call): Outcome[] {
-    const above = call.parent ? this.inheritedBy(call.parent) : [];
-    const own = this.inherited.get(call);
-    return own ? [...above, ...own] : above;
-  }
-
-  /** Middleware may try its plugin again with another input, which is then another decision. */
-  decisionKey(call: Call, name: string): string {
-    return `${this.keyOf(call)} ${call.request.layer ? digest(inputText(call)) : ""} ${name}`;
   }
 
   private recall(call: Call, key: string, caller: Caller): Outcome | undefined {
@@ -305,11 +241,6 @@ export class Journal {
     if (this.recording) return this.recording.write(kept ?? outcome, call, () => report(kept ?? outcome));
     report(kept ?? outcome);
     return outcome.step.isEffect ? this.reporter?.flush() : undefined;
-  }
-
-  private keep(outcome: Outcome): void {
-    this.outcomes.add(outcome);
-    this.reporter?.add(outcome);
   }
 
   private reopen(outcome: Outcome): void {
