@@ -2,6 +2,7 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Method, Reply, Request, ThreadBackend } from "./thread.js";
+import { unflatten } from "./thread-writes.js";
 
 const port = parentPort as MessagePort;
 const halted: Int32Array = workerData;
@@ -20,6 +21,7 @@ function send(reply: Reply): void {
 }
 
 async function perform(method: Method, args: unknown[]): Promise<unknown> {
+  if (method === "commit") return backend?.commit(unflatten(args[0] as unknown[]));
   if (method !== "open") return backend && Reflect.apply(backend[method], backend, args);
   const [module, path] = args as [string, string];
   backend = await (await import(module)).openBackend(path);

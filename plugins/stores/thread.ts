@@ -3,6 +3,7 @@ import { Worker } from "node:worker_threads";
 import { ConclaveError, type ErrorData } from "../../protocol/errors.js";
 import { IdTable } from "../../protocol/util/id-table.js";
 import { type Backend, storeFailure } from "./backend.js";
+import { flatten } from "./thread-writes.js";
 
 export type Method = "open" | "get" | "list" | "search" | "commit" | "checkpoint" | "close";
 export type Request = [id: number, method: Method, args: unknown[]];
@@ -99,7 +100,7 @@ export async function openOnThread(module: URL, path: string): Promise<ThreadBac
     get: (space, key) => call("get", [...space], key),
     list: (space, page) => call("list", [...space], page),
     search: (...args) => call("search", ...args),
-    commit: (writes) => call("commit", writes),
+    commit: (writes) => call("commit", flatten(writes)),
     checkpoint: () => call("checkpoint"),
     close,
   };
