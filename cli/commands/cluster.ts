@@ -3,6 +3,7 @@ import type { Command } from "commander";
 import type { Conclave } from "../../index.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
+import { stopPretenuring } from "../heap.js";
 import { readInput } from "../input.js";
 import { asJson, printable, printLine, printNote, printResult, table } from "../print.js";
 import { reloadOnChange } from "../reload.js";
@@ -63,6 +64,7 @@ async function work(app: Conclave, options: WorkerOptions, stop: AbortSignal): P
         });
   if (monitoring) printNote(`probes and metrics are at ${monitoring.url}`);
   await reloadOnChange(app, options, stop);
+  await stopPretenuring();
   const duties = [
     ...hosted.map(({ name, state }) => marked(name, state === "failed")),
     ...(takesRuns ? ["submitted runs"] : []),

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { type Command, Option } from "commander";
+import { stopPretenuring } from "../heap.js";
 import { printLine } from "../print.js";
 import { reloadOnChange } from "../reload.js";
 import { aborted, type CommonOptions, command, portNumber, positiveInteger, withApp } from "../shared.js";
@@ -53,6 +54,7 @@ async function serveHttp(options: Options, self: Command): Promise<void> {
   await withApp(options, async (app, stop) => {
     const server = await serve(app, settings);
     await reloadOnChange(app, options, stop);
+    await stopPretenuring();
     await printLine(`Conclave is listening on ${server.url}`);
     await aborted(stop);
     app.log.info("draining");
