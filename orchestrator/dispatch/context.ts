@@ -124,8 +124,9 @@ export class PluginContext implements HostContext {
     const operation = this.#call && outerOf(this.#call).request.operation;
     return operation?.kind === "tool" ? operation.name : undefined;
   }
+  /** The pieces are joined, since a sum of strings slows `JSON.stringify` for the whole frame that holds it. */
   get idempotencyKey(): string {
-    return this.#call ? `${this.runId}:${outerOf(this.#call).name()}` : "";
+    return this.#call ? [this.runId, outerOf(this.#call).name()].join(":") : "";
   }
   get state(): RunState {
     return runState(this.#call, this.name, this.#deps.config.limits.payload, this.#mask());

@@ -38,7 +38,8 @@ export class Definitions {
     const { plan } = this.deps.config;
     const save = async () => {
       const definition = this.describe();
-      const name = digest(JSON.stringify(definition));
+      // Every record holds the name, and a slice of a longer string would slow `JSON.stringify` for all of the record.
+      const name = [...digest(JSON.stringify(definition))].join("");
       await (await this.deps.store()).put(DEFINITIONS, name, definition, { ifRevision: 0 });
       return name;
     };
