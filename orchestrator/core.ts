@@ -161,6 +161,7 @@ function assembleRuns(
     mask,
     registry,
     describer,
+    events,
     owners,
     remote,
     tasks,

@@ -2,8 +2,8 @@ import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Consumer, ConsumerMessages, JsMsg } from "@nats-io/jetstream";
 import type { NatsSettings } from "../../config/nats.js";
-import { failure, isSafeToResume } from "../../protocol/call/replies.js";
-import { ConclaveError, type ErrorCode } from "../../protocol/errors.js";
+import { failure } from "../../protocol/call/replies.js";
+import { ConclaveError, type ErrorCode, isRetryable } from "../../protocol/errors.js";
 import { tryParse } from "../../protocol/nats/decode.js";
 import type { Result } from "../../protocol/plugin/context.js";
 import { backoff } from "../../protocol/util/backoff.js";
@@ -146,13 +146,13 @@ export class RunWorker {
   }
 
   /** The record to keep in place of an end that is no fault of the run's. */
-  private requeue(result: Result, record: RunRecord): RunRecord | undefined {
+  private requeue(result: Result, record: RunRecord, error: ConclaveError | undefined): RunRecord | undefined {
     if (result.ok) return undefined;
     const queued: RunRecord = { ...record, status: "queued", owner: undefined };
     const cutOff = this.parts.recorder.ifCutOff(result, record);
     if (cutOff) return cutOff;
     const crashes = record.crashes + 1;
-    return isSafeToResume(result.error) && crashes < this.settings.attempts ? { ...queued, crashes } : undefined;
+    return isRetryable(error ?? result.error) && crashes < this.settings.attempts ? { ...queued, crashes } : undefined;
   }
 
   /** A conversation takes one place however many of its runs are here, so that it cannot keep all others out. */

@@ -8,8 +8,9 @@ import type { Logger } from "../log.js";
 import { changeError, type Definitions } from "./definitions.js";
 import type { Launcher } from "./launcher.js";
 import type { ResumeOptions, Supervision } from "./options.js";
+import type { Unstored } from "./recording/forwarding.js";
 import type { NewRecording, RecordingOptions } from "./recording/stored-recording.js";
-import { type RunRecord, stepsOf } from "./records.js";
+import { type LastStep, type RunRecord, stepsOf } from "./records.js";
 import { pauseBeforeRetry } from "./retries.js";
 import { StreamHistory } from "./stream-history.js";
 import { pendingDetails, rejection, withoutUnmade } from "./waits/run-waits.js";
@@ -24,7 +25,11 @@ export interface AttemptsDeps {
 
 type PerformOptions = ResumeOptions &
   Partial<Omit<Supervision, "signal">> & { isUnattended?: boolean; isRejecting?: boolean };
-type Performed = Pick<RunRecord, "shown" | "decided"> & { result: Result; error?: ConclaveError };
+type Performed = Pick<RunRecord, "shown" | "decided"> & {
+  result: Result;
+  error?: ConclaveError;
+  last?: Unstored<LastStep>;
+};
 
 /** Runs a recorded run on its journal, and reads what its earlier attempts mean for the next. It writes no run's record. */
 export class Attempts {
@@ -62,7 +67,9 @@ export class Attempts {
     let result = await this.deps.launcher.launch(run, input, settings, (first) => {
       error = first;
     });
-    if (!result.ok) await recording.flush();
+    const last = result.ok ? recording.takeLastStep(input, result.output) : undefined;
+    const storing = result.ok ? recording.storeHeard() : recording.flush();
+    if (storing) await storing;
     const isPaused = !result.ok && result.error.code === "PAUSED";
     if (isPaused) result.details = { ...result.details, ...pendingDetails(await recording.waits.pending()) };
     // While another wait is pending, its pause may have kept the run from an approved call.
@@ -72,6 +79,7 @@ export class Attempts {
     return {
       result,
       error,
+      last,
       shown: stream ? stream.end() : shown,
       decided: isPaused || earlier.length ? decided : undefined,
     };

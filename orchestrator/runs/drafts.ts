@@ -7,7 +7,7 @@ import type { Awaitable } from "../../protocol/util/awaitable.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Mask } from "./mask.js";
 import type { LaunchOptions } from "./options.js";
-import { FORMAT, type RunRecord } from "./records.js";
+import { FORMAT, type RunRecord, type StoredRun } from "./records.js";
 
 /** Turns a request into the record of a run that has not begun. */
 export class Drafts {
@@ -19,7 +19,7 @@ export class Drafts {
     input: unknown,
     { agent = this.deps.config.entry, claims, history, budget, desk }: LaunchOptions,
   ): Awaitable<RunRecord> {
-    const record: RunRecord = {
+    const record: StoredRun = {
       format: FORMAT,
       id,
       status: "queued",
@@ -40,6 +40,7 @@ export class Drafts {
       decided: undefined,
       result: undefined,
       endedAt: undefined,
+      lastStep: undefined,
     };
     return this.deps.mask.isOn() ? this.masked(record) : record;
   }

@@ -11,7 +11,7 @@ import type { Drafts } from "./drafts.js";
 import type { LaunchOptions, ResumeOptions, StartOptions, Supervision } from "./options.js";
 import type { Owners } from "./owners.js";
 import type { RecordingOptions } from "./recording/stored-recording.js";
-import { asRun, indexesOf, PAUSED, RUNS, type RunRecord } from "./records.js";
+import { asRun, indexesOf, PAUSED, RUNS, type RunRecord, type StoredRun } from "./records.js";
 import { deleteRun, type Retention } from "./retention.js";
 import type { RunIndex } from "./run-index.js";
 import { markUnfinished } from "./unfinished/marks.js";
@@ -25,8 +25,11 @@ export interface ClaimOptions extends ResumeOptions, Partial<Omit<Supervision, "
   onlyWithNews?: boolean;
   /** No client will ask for the run again, so if this process cannot finish it, it is queued for another. */
   isUnattended?: boolean;
-  /** For the work queue: the record to keep in place of this end, if the run is to be tried again. */
-  requeue?(result: Result, record: RunRecord): RunRecord | undefined;
+  /**
+   * For the work queue: the record to keep in place of this end, if the run is to be tried again. `error` says
+   * whether resuming is safe, while the Result speaks of a new run.
+   */
+  requeue?(result: Result, record: RunRecord, error: ConclaveError | undefined): RunRecord | undefined;
 }
 
 export interface RecorderDeps {
@@ -187,11 +190,18 @@ export class Recorder {
       if (revision === null) return undefined;
       this.deps.retention.sweepIfDue();
       this.deps.index.noteRun();
-      const { result, shown, decided } = await this.deps.attempts.perform(record, how, options);
-      const again = options.isUnattended ? this.ifCutOff(result, record) : options.requeue?.(result, record);
+      const { result, error, shown, decided, last } = await this.deps.attempts.perform(record, how, options);
+      const again = options.isUnattended ? this.ifCutOff(result, record) : options.requeue?.(result, record, error);
       if (again) await markUnfinished(await this.deps.store(), record);
-      if (await (again ? this.save(again, revision) : this.conclude({ ...record, shown, decided }, revision, result)))
-        return result;
+      const ended: StoredRun = { ...record, shown, decided, lastStep: last?.step };
+      let isStored = false;
+      try {
+        isStored = again ? (await this.save(again, revision)) !== null : await this.conclude(ended, revision, result);
+      } finally {
+        // Whoever goes on with the run must still find the step that its record was to hold.
+        if (last && !isStored) await last.write();
+      }
+      if (isStored) return result;
       // Another process may have forgotten it, and then the steps that were written since must go too.
       const store = await this.deps.store();
       if (!(await store.get(RUNS, id))) await deleteRun(store, record);

@@ -3,6 +3,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Json, JsonObject } from "../../protocol/json.js";
 import type { Budget, Result, Utterance } from "../../protocol/plugin/context.js";
 import type { ListOptions, Space, Store, Stored } from "../../protocol/plugin/store.js";
+import type { Step } from "../../protocol/wire/step.js";
 
 /** Of run records and all that hangs on them. */
 export const FORMAT = 1;
@@ -64,13 +65,19 @@ export type RunRecord = {
   answers?: { id: string; text: string; askedAt: number; problem?: string };
 };
 
+/** A step whose input and output are its run's own. */
+export type LastStep = Omit<Step, "input" | "output"> & { input?: undefined; output?: undefined };
+
+/** A run that is done may hold its last step, which saves a write, and a second copy of the message and its answer. */
+export type StoredRun = RunRecord & { lastStep?: LastStep };
+
 /** Whether the run has yet to end. */
 export function isOpen({ status }: RunRecord): boolean {
   return status !== "done" && status !== "failed" && status !== "cancelled";
 }
 
 export function asRun({ value }: Stored): RunRecord {
-  const record = value as RunRecord;
+  const { lastStep: _, ...record } = value as RunRecord as StoredRun;
   if (record.format <= FORMAT) return record;
   throw new ConclaveError("CONFLICT", `run ${record.id} was recorded by a newer Conclave (format ${record.format})`);
 }

@@ -1,4 +1,4 @@
-import { ConclaveError, dataWithCause, type ErrorData, isInterruption, isRetryable } from "../errors.js";
+import { ConclaveError, dataWithCause, isInterruption } from "../errors.js";
 import type { Reply, Result, Usage } from "../plugin/context.js";
 import type { Call } from "./call.js";
 
@@ -15,9 +15,6 @@ export function replyOf(call: Call): Reply {
   return error ? { ok: false, error: dataWithCause(error), details, usage } : { ok: true, output, details, usage };
 }
 
-/** The errors of the runs whose Results say `retryable: false` only because a new run would repeat their effects. */
-const ownErrors = new WeakMap<ErrorData, ErrorData>();
-
 /** What `app.run` gives, from the run's first call. */
 export function resultOf(call: Call): Result {
   const { error, output, details = {} } = call;
@@ -26,14 +23,7 @@ export function resultOf(call: Call): Result {
   // Whoever tries again starts a new run, which would repeat this one's effects.
   const isFinal = call.hasEffectsBelow && !isInterruption(error);
   const told = isFinal ? new ConclaveError(error.code, error.message, { retryable: false, tries: error.tries }) : error;
-  const data = told.toJSON();
-  if (isFinal) ownErrors.set(data, error);
-  return { runId, ok: false, error: data, details, usage };
-}
-
-/** Whether a run that has just ended here with this error may succeed if it is resumed, and then repeats no effect. */
-export function isSafeToResume(error: ErrorData): boolean {
-  return isRetryable(ownErrors.get(error) ?? error);
+  return { runId, ok: false, error: told.toJSON(), details, usage };
 }
 
 /** The Result of a run that made no call. */

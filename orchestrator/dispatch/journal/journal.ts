@@ -21,8 +21,8 @@ type Proceed = (payload: Json) => void;
  * Sees to it that a finished call is never made again. Every call has a key, which is the same in every try of its
  * caller and in every attempt of the run. A call whose key has an outcome is answered with it.
  *
- * Outcomes are kept in memory for retries and fallbacks. With a `Recording` they are also stored, each before its
- * caller hears it, and read back for a resume or a replay.
+ * Outcomes are kept in memory for retries and fallbacks. With a `Recording` they are also stored, each before
+ * anything can follow from it, and read back for a resume or a replay.
  */
 export class Journal {
   readonly outcomes = new Outcomes();
@@ -73,8 +73,9 @@ export class Journal {
         (this.reporter?.gate(call, proceed) ?? proceed)(approved);
       });
     };
-    if (!this.mustLoad && !(beginning instanceof Promise)) return void go(beginning);
-    Promise.all([beginning, this.load()])
+    const ready = this.load() ?? this.recording?.storeHeard();
+    if (!ready && !(beginning instanceof Promise)) return void go(beginning);
+    Promise.all([beginning, ready])
       .then(([report]) => call.settled || go(report))
       .catch((error) => call.reject(ConclaveError.from(error, "UNAVAILABLE")));
   }

@@ -45,8 +45,10 @@ export interface Recording {
   writeDecision(key: string, value: Json, call: Call): Promise<Json>;
   /** For a call that has ended without an outcome. `input` is its payload as JSON text. */
   noteUnfinished(call: Call, key: string, input: string): undefined;
-  /** Stores a step, then calls `done`. If it cannot, the run stops, since the step might otherwise be made again. */
-  write(outcome: Outcome, call: Call, done: () => void): Promise<void>;
+  /** Stores a step, and calls `done` when its caller may hear it. If it cannot, the run stops, since the step might otherwise be made again. */
+  write(outcome: Outcome, call: Call, done: () => void): Promise<void> | undefined;
+  /** A forwarder may hear an answer before it is stored. This gives a promise until it is, which calls wait for. */
+  storeHeard(): Promise<void> | undefined;
   /** For a write that no caller waits for. */
   writeLater(outcome: Outcome): void;
 }

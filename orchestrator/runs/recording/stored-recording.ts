@@ -1,4 +1,3 @@
-import { STORE } from "../../../config/plan.js";
 import type { Secrets } from "../../../config/secrets.js";
 import type { Call } from "../../../protocol/call/call.js";
 import { rootOf } from "../../../protocol/call/lineage.js";
@@ -9,20 +8,23 @@ import type { Json, JsonObject } from "../../../protocol/json.js";
 import type { Description, Unfinished } from "../../../protocol/plugin/context.js";
 import type { Pending, WaitRequest } from "../../../protocol/plugin/waits.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
+import type { Events } from "../../dispatch/events.js";
 import type { Caller } from "../../dispatch/journal/caller.js";
 import { parentKey } from "../../dispatch/journal/keys.js";
 import type { News, Recorded, Recording } from "../../dispatch/journal/recording.js";
-import { asEffect } from "../../dispatch/journal/steps.js";
+import { asEffect, detach } from "../../dispatch/journal/steps.js";
 import type { Remote } from "../../dispatch/remote.js";
 import type { Logger } from "../../log.js";
 import type { Mask } from "../mask.js";
 import { openCall } from "../open-calls.js";
 import type { Owners } from "../owners.js";
+import type { LastStep } from "../records.js";
 import { Tasks } from "../tasks.js";
 import type { Plugins } from "../unfinished/effects.js";
 import { readUnfinished } from "../unfinished/unfinished.js";
 import { RunWaits, type RunWaitsDeps } from "../waits/run-waits.js";
 import { Descriptions, type DescriptionsDeps } from "./descriptions.js";
+import { HeldStep, isPlainPut, mayEndRun, type Unstored } from "./forwarding.js";
 import { StepLog } from "./step-log.js";
 
 export interface RecordingOptions {
@@ -37,6 +39,7 @@ export type NewRecording = (runId: string, options: RecordingOptions) => StoredR
 
 export interface StoredRecordingDeps extends DescriptionsDeps, RunWaitsDeps {
   registry: Plugins;
+  events: Pick<Events, "has">;
   mask: Mask;
   owners: Pick<Owners, "confirm">;
   remote(): Pick<Remote, "catchUp"> | undefined;
@@ -53,6 +56,7 @@ export class StoredRecording implements Recording {
   private descriptions: Descriptions | undefined;
   private readonly log: StepLog;
   private readonly writes: Tasks;
+  private readonly held = new HeldStep();
   /** Decisions are stored with the next step, which spares each its own write. */
   private unwritten: JsonObject | undefined;
   /** From the record: each caller's successful calls, and the calls that it had left unfinished. */
@@ -104,7 +108,7 @@ export class StoredRecording implements Recording {
 
   admit(call: Call, key: string, input: Json): Promise<Json | undefined> {
     // The record has no step for such a write, so any revision will do.
-    if (this.mode === "replay" && this.isRoutersWrite(call)) call.resolve(1);
+    if (this.mode === "replay" && isPlainPut(call) && this.isForwarders(call)) call.resolve(1);
     return this.writes.track(this.waits.admit(call, key, input));
   }
 
@@ -160,9 +164,39 @@ export class StoredRecording implements Recording {
     this.inBackground(this.log.writeUnfinished(key, this.takeDecisions()));
   }
 
-  async write(outcome: Outcome, call: Call, done: () => void): Promise<void> {
-    if (this.mode === "new" && !call.error && this.isRoutersWrite(call)) return done();
+  write(outcome: Outcome, call: Call, done: () => void): Promise<void> | undefined {
+    const mayShorten = this.mode === "new" && !call.error && this.isForwarders(call);
+    if (mayShorten && isPlainPut(call)) return void done();
     outcome.step.decisions = this.takeDecisions();
+    if (!mayShorten || !this.mayHold(call)) return this.store(outcome, call, done);
+    const copy = detach(outcome);
+    this.held.hold({ step: copy.step, write: () => this.store(copy, call) });
+    return void done();
+  }
+
+  storeHeard(): Promise<void> | undefined {
+    return this.held.release();
+  }
+
+  /** The step that the record of a run with this input and output can hold. */
+  takeLastStep(input: Json, output: Json): Unstored<LastStep> | undefined {
+    const held = this.held.take(input, output);
+    // Decisions are left out, since a run that is done is never resumed, and a replay chooses again.
+    return held && { ...held, step: { ...held.step, input: undefined, output: undefined, decisions: undefined } };
+  }
+
+  /** If a reopened failure is lost, the next resume ends with it and reopens it. */
+  writeLater(outcome: Outcome): void {
+    this.inBackground(this.log.write(outcome));
+  }
+
+  /** Waits for every write, so that a resume finds them. */
+  flush(): Promise<void> {
+    this.held.release();
+    return this.writes.idle();
+  }
+
+  private async store(outcome: Outcome, call: Call, done?: () => void): Promise<void> {
     const confirm = () => this.confirmOwnership(call);
     this.writes.begin();
     try {
@@ -175,33 +209,24 @@ export class StoredRecording implements Recording {
       }
       const confirming = confirm();
       if (confirming) await confirming;
-      done();
+      done?.();
     } catch (cause) {
       const message = this.deps.secrets.redact(`could not record "${call.to}": ${(cause as Error).message}`);
+      // A run that has ended cannot be stopped, so only the log can tell.
+      if (!done && rootOf(call).settled) this.deps.log.warn({ run: this.runId }, message);
       rootOf(call).abort(new ConclaveError("UNAVAILABLE", message, { retryable: false, cause }));
     } finally {
       this.writes.end();
     }
   }
 
-  /** If a reopened failure is lost, the next resume ends with it and reopens it. */
-  writeLater(outcome: Outcome): void {
-    this.inBackground(this.log.write(outcome));
+  private isForwarders({ from }: Call): boolean {
+    return this.deps.registry.coordinatorOf(from)?.forwards === true;
   }
 
-  /** Waits for every write, so that a resume finds them. */
-  flush(): Promise<void> {
-    return this.writes.idle();
-  }
-
-  /**
-   * A router stores its conversation last, so the record of its own answer follows at once and stands for this one. A
-   * later attempt reads what is stored before it writes, and records both. A put with options may be conditional, and
-   * would then get another answer if it were repeated.
-   */
-  private isRoutersWrite({ from, to, request: { operation, input } }: Call): boolean {
-    const isPut = to === STORE && operation?.kind === "service" && operation.method === "put";
-    return isPut && !(input as unknown[])[3] && this.deps.registry.coordinatorOf(from)?.forwards === true;
+  /** A subscriber to the reply could pass it on to a customer before it was stored. */
+  private mayHold(call: Call): boolean {
+    return mayEndRun(call) && !this.deps.events.has("reply.ready") && !this.mask.isOn() && !this.newsAfterStall();
   }
 
   private takeDecisions(): JsonObject | undefined {
@@ -218,11 +243,14 @@ export class StoredRecording implements Recording {
 
   /** While this process stalled, another may have gone on with the run. Word of that stops it here. */
   private confirmOwnership(call: Call): Promise<void> | undefined {
-    const news = [this.deps.owners.confirm(), this.deps.remote()?.catchUp()];
-    if (!news.some(Boolean)) return undefined;
-    return Promise.all(news).then(() => {
+    return this.newsAfterStall()?.then(() => {
       const root = rootOf(call);
       if (root.aborted) throw root.error;
     });
+  }
+
+  private newsAfterStall(): Promise<unknown> | undefined {
+    const [owner, remote] = [this.deps.owners.confirm(), this.deps.remote()?.catchUp()];
+    return owner || remote ? Promise.all([owner, remote]) : undefined;
   }
 }

@@ -2,7 +2,7 @@ import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json } from "../../../protocol/json.js";
 import type { Space, Store } from "../../../protocol/plugin/store.js";
 import type { Outcome, Step } from "../../../protocol/wire/step.js";
-import { RUNS, type RunRecord, scan, stepsOf } from "../records.js";
+import { RUNS, type RunRecord, type StoredRun, scan, stepsOf } from "../records.js";
 import { bundledPieces, bundledSteps, type StepEntry } from "./bundles.js";
 import { longStrings, nameOf, type Packed, pack, unpack } from "./packing.js";
 import { SharedPieces } from "./shared-pieces.js";
@@ -60,7 +60,13 @@ export async function readOutcomes(store: Store, runId: string, needs?: Needs): 
   for await (const { key, value } of scan(store, stepsOf(runId))) loose.push([key, value as StoredStep]);
   const record = await readRecord(store, runId);
   const mayBeBundled = record.conversation && record.status === "done";
-  const steps = [...new Map([...(mayBeBundled ? await bundledSteps(store, homeOf(record), runId) : []), ...loose])];
+  const steps = [
+    ...new Map([
+      ...(mayBeBundled ? await bundledSteps(store, homeOf(record), runId) : []),
+      ...loose,
+      ...lastStepOf(record),
+    ]),
+  ];
   for (const entry of needs ? steps : []) {
     const [step, needed] = [entry[1], needs?.(entry[1])];
     if (!step.packed || needed === "all") continue;
@@ -85,8 +91,12 @@ async function readPieces(store: Store, record: RunRecord, names: Set<string>): 
   return pieces;
 }
 
-async function readRecord(store: Store, id: string): Promise<RunRecord> {
+async function readRecord(store: Store, id: string): Promise<StoredRun> {
   return ((await store.get(RUNS, id))?.value ?? { id, input: null }) as RunRecord;
+}
+
+function lastStepOf({ lastStep, input, result }: StoredRun): StepEntry[] {
+  return lastStep && result?.ok ? [[lastStep.key, { ...lastStep, input, output: result.output }]] : [];
 }
 
 /** A conversation's pieces must outlive the run, so they never stay in its record. */
