@@ -1,5 +1,5 @@
 import type { Run } from "../../protocol/call/run.js";
-import type { ConclaveError } from "../../protocol/errors.js";
+import { type ConclaveError, isRetryable } from "../../protocol/errors.js";
 import type { Result } from "../../protocol/plugin/context.js";
 import type { Store } from "../../protocol/plugin/store.js";
 import type { Step } from "../../protocol/wire/step.js";
@@ -70,6 +70,11 @@ export class Attempts {
     const last = result.ok ? recording.takeLastStep(input, result.output) : undefined;
     const storing = result.ok ? recording.storeHeard() : recording.flush();
     if (storing) await storing;
+    // The run may have failed before a step's write did. Another try would then make that step's call again.
+    if (!result.ok && recording.failure && isRetryable(error ?? result.error)) {
+      error = recording.failure;
+      result = { ...result, error: error.toJSON() };
+    }
     const isPaused = !result.ok && result.error.code === "PAUSED";
     if (isPaused) result.details = { ...result.details, ...pendingDetails(await recording.waits.pending()) };
     // While another wait is pending, its pause may have kept the run from an approved call.

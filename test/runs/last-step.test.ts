@@ -11,6 +11,7 @@ async function watched(main: object, plugins = {}) {
   const billing = (input: any, ctx: any) => {
     log.push("billing");
     if (input === "pass") ctx.setDetails({ handoff: "other" });
+    if (ctx.streaming) ctx.write("one moment");
     return typeof input === "string" ? `paid: ${input}` : { paid: input };
   };
   const other = () => log.push("other") && "taken over";
@@ -20,10 +21,11 @@ async function watched(main: object, plugins = {}) {
   );
   const store = await app.store();
   const put = store.put.bind(store);
-  const faults = { end: false };
+  const faults = { end: false, steps: 0 };
   store.put = async (space, key, value: any, options) => {
     const what = space.at(-1) === "steps" ? `step of ${value.path.at(-1)}` : space[0] === "runs" && value.status;
-    if (what === "done" && faults.end) throw new Error("the connection was cut");
+    const isCut = what === "done" ? faults.end : space.at(-1) === "steps" && faults.steps-- > 0;
+    if (isCut) throw new Error("the connection was cut");
     await sleep(5);
     const revision = await put(space, key, value, options);
     if (what) log.push(what);
@@ -62,6 +64,12 @@ test("a subscriber hears the reply only once it is stored", async () => {
   await app.run("refund me");
   await until(() => app.seen.includes("heard"));
   expect(app.seen.slice(0, 3)).toEqual(["running", "billing", "step of billing"]);
+});
+
+test("a router streams an answer only once it is stored", async () => {
+  const app = await watched(router);
+  await app.run("pass", { onChunk: ({ text }: any) => void (text === "taken over" && app.seen.push("heard")) });
+  expect(app.seen.slice(3)).toEqual(["other", "step of other", "heard", "done"]);
 });
 
 test("middleware round a router sees the answer only once it is stored", async () => {
@@ -117,4 +125,18 @@ test("a forwarder that fails after its desk has paid does not pay again when it 
   const { runId } = await app.run("refund me");
   expect(await app.runs.resume(runId)).toMatchObject({ output: "paid: refund me" });
   expect(app.seen).toEqual(["running", "billing", "step of billing", "failed", "running", "done"]);
+});
+
+test("a queued run is not tried again if its forwarder fails before it learns that a step was lost", async () => {
+  const app = await watched(
+    forwarder(async (input: unknown, ctx: any) => {
+      const output = await ctx.request("billing", input);
+      if (!ctx.resuming) throw Object.assign(new Error("busy"), { code: "UNAVAILABLE", retryable: true });
+      return output;
+    }),
+  );
+  app.faults.steps = 2;
+  const result = await (await app.runs.submit("refund me", { runId: "queued" })).result;
+  expect(app.seen.filter((what) => what === "billing")).toHaveLength(1);
+  expect(result).toMatchObject({ error: { message: expect.stringContaining('could not record "billing"') } });
 });

@@ -20,11 +20,11 @@ export function isPlainPut({ to, request: { operation, input } }: Call): boolean
 }
 
 /**
- * Whether the run may end with this answer at once. Its caller must be the run's first call, with no middleware that
- * could act on the answer, no other call under way, and no conversation to store.
+ * Whether the run may end with this answer at once. Its caller must be the run's first call, with no middleware or
+ * stream that could get the answer early, no other call under way, and no conversation to store.
  */
 export function mayEndRun({ parent, request, run }: Call): boolean {
-  if (!parent || parent.parent || parent.settled || parent.children?.length) return false;
+  if (!parent || parent.parent || parent.settled || parent.request.sink || parent.children?.length) return false;
   const isFirst = !parent.request.upstream && !parent.request.operation;
   return isFirst && !request.detached && !request.operation && run.conversation === undefined;
 }

@@ -53,6 +53,8 @@ export class StoredRecording implements Recording {
   readonly attempt: number | undefined;
   readonly mask: Mask;
   readonly waits: RunWaits;
+  /** Set once a step could not be stored. */
+  failure: ConclaveError | undefined;
   private descriptions: Descriptions | undefined;
   private readonly log: StepLog;
   private readonly writes: Tasks;
@@ -212,9 +214,10 @@ export class StoredRecording implements Recording {
       done?.();
     } catch (cause) {
       const message = this.deps.secrets.redact(`could not record "${call.to}": ${(cause as Error).message}`);
-      // A run that has ended cannot be stopped, so only the log can tell.
+      this.failure = new ConclaveError("UNAVAILABLE", message, { retryable: false, cause });
+      // A run that has ended cannot be stopped, and its Result may not say that a step is missing.
       if (!done && rootOf(call).settled) this.deps.log.warn({ run: this.runId }, message);
-      rootOf(call).abort(new ConclaveError("UNAVAILABLE", message, { retryable: false, cause }));
+      rootOf(call).abort(this.failure);
     } finally {
       this.writes.end();
     }
