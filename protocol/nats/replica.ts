@@ -8,6 +8,7 @@ import type { TransportHost } from "./host.js";
 import { Incoming } from "./incoming.js";
 import { type Notice, type PayloadOf, TICK } from "./notices.js";
 import { keyOf, type RequestKey } from "./request-ids.js";
+import { MAX_STALL } from "./roster.js";
 import { fetchRequest } from "./steps.js";
 import { QUEUE_GROUP } from "./subjects.js";
 
@@ -125,8 +126,9 @@ export class Replica {
       void bus.isGone(node).then((isGone) => isGone && caller.silence >= PROBE_AFTER && this.stopCallsOf(caller));
       if (caller.silence >= STOP_RECORDED_AFTER && !isWorker(node))
         this.stopCallsOf(caller, (incoming) => recordsSteps(incoming, this.host));
-      // By now a caller that was only cut off has given up too.
-      if (caller.silence < PROBE_AFTER + (2 * bus.settings.maxOutage) / TICK) continue;
+      // A caller sends again a call that no replica knows, so each is kept until its caller has given up too.
+      // If this worker is the one that is cut off, that takes as long as a stall.
+      if (caller.silence < PROBE_AFTER + Math.max((2 * bus.settings.maxOutage) / TICK, MAX_STALL)) continue;
       for (const incoming of caller.calls.values())
         if (!incoming.call?.request.detached || incoming.isOver) incoming.discard();
       this.callers.delete(node);

@@ -6,7 +6,7 @@ import { type Announcement, type Notice, notice, type Offer } from "./notices.js
 /** Ticks without a pulse after which a worker counts as dead: two and a half to three seconds. */
 const MAX_SILENCE = 6;
 /** Ticks without a pulse for which a worker that is still connected may be only stalled: fifteen seconds. */
-const MAX_STALL = 30;
+export const MAX_STALL = 30;
 /** Extra ticks of silence that are allowed after a reconnection, as workers may reconnect later. */
 const GRACE = 4;
 /** Ticks for which an unresponsive worker is remembered: ten minutes, by when the server's pings have dropped it. */

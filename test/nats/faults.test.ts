@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer } from "node:net";
+import { type AddressInfo, createConnection, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
@@ -78,6 +78,34 @@ describe("a worker that is frozen for a while", () => {
       expect(await until(async () => (await app.runs.get(id)).result), id).toMatchObject({ ok: true });
     }
     expect(log().map(({ run }) => run)).toEqual(["begun", "later", "unread"]);
+  });
+});
+
+describe("a worker that is cut off for a while", () => {
+  it("still has the answer of a call that it ran, however short maxOutage is", async () => {
+    const sockets: Socket[] = [];
+    const relay = createServer((near) => {
+      const far = createConnection(Number(new URL(server.url).port), "127.0.0.1");
+      near.pipe(far).pipe(near);
+      sockets.push(...[near, far].map((socket) => socket.on("error", () => {})));
+    }).listen(0, "127.0.0.1");
+    await once(relay, "listening");
+    onTestFinished(() => {
+      for (const socket of sockets) socket.destroy();
+      relay.close();
+    });
+    let payments = 0;
+    // The server sees no end of the old connection. The worker makes a new one when its pings go unanswered.
+    const pay = () => {
+      if (++payments === 1) for (const socket of sockets) socket.unpipe();
+      return "paid";
+    };
+    const nats = { ...server.fresh(), maxOutage: "500ms" };
+    const config = { nats, record: false, agents: { main: { use: pay, group: "g" } } };
+    const url = `nats://127.0.0.1:${(relay.address() as AddressInfo).port}`;
+    await start({ ...config, nats: { ...nats, url } }, { groups: ["g"] });
+    const result = await (await start(config)).run(null);
+    expect({ ...result, payments }).toMatchObject({ output: "paid", payments: 1 });
   });
 });
 
