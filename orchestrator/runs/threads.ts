@@ -13,8 +13,10 @@ import type { StartOptions } from "./options.js";
 type Head = { thread: string; reply?: string; previous?: string; previousReply?: string };
 
 const HEAD = "thread";
-/** The id of a conversation that a desk has made, if it is too long to guess. */
-const REFERENCE = new RegExp(`\\b${conversationOfRun("")}[\\w-]{16,}`, "g");
+/** Text that may be the id of a conversation that a desk has made. A client may have chosen the run's id. */
+const REFERENCE = new RegExp(`\\b${conversationOfRun("")}[\\w.:/@+=-]*[\\w=-]`, "g");
+/** Each reference costs a read of the store, so only a history's last few are tried. */
+const MAX_REFERENCES = 20;
 
 const referencesIn = (text: string): string[] => text.match(REFERENCE) ?? [];
 
@@ -71,35 +73,40 @@ export class Threads {
 /** Lists by their threads a user's conversations whose chats have no reference. Each conversation's `Head` has the last word. */
 const threadsOf = ({ user }: Run) => conversationSpace({ user }, "#threads");
 
-/** The conversation whose id the desk's reply has put in this history. */
-async function referenceOf(store: Store, { user }: Run, history: Utterance[]): Promise<string | undefined> {
-  const conversation = history.flatMap(({ role, content }) => (role === "user" ? [] : referencesIn(content))).at(-1);
-  const head = conversation && ((await store.get(conversationSpace({ user, conversation }), HEAD))?.value as Head);
-  return head ? conversation : undefined;
-}
-
 /** Finds the conversation that a history belongs to, and moves it on to the thread `next`. */
 async function advance(store: Store, run: Run, agent: string, history: Utterance[], next: string) {
   const thread = threadOf(agent, history);
-  const reference = await referenceOf(store, run, history);
-  const conversation = reference ?? ((await store.get(threadsOf(run), thread))?.value as string | undefined);
-  if (conversation === undefined) return undefined;
-  const space = conversationSpace({ user: run.user, conversation });
-  const stored = await store.get(space, HEAD);
-  const head = stored?.value as Head | undefined;
-  // The client is sending its last message again.
-  if (head?.thread === next) return conversation;
-  // A user has edited their last message. With no user and no reference, it may be somebody else's.
-  const isEdit = (run.user ?? reference) !== undefined && head?.previous === thread;
-  if (!stored || !head || !(isEdit || head.thread === thread)) return undefined;
-  const [reply, left] = isEdit ? [head.previousReply, head.thread] : [head.reply, head.previous];
-  // The same words may have got somebody else an agent's answer.
-  if (reply && !history.at(-1)?.content.includes(reply.trim())) return undefined;
-  const moved: Head = { thread: next, previous: thread, ...(reply && { previousReply: reply }) };
-  if ((await store.put(space, HEAD, moved, { ifRevision: stored.revision })) === null) return undefined;
-  if (reference) return conversation;
+  // The staff's replies may follow the desk's.
+  const replies = history.slice(history.findLastIndex(({ role }) => role === "user") + 1);
+
+  /** Returns undefined if the chat is not this conversation's, and otherwise the thread that no longer leads there. */
+  const move = async (conversation: string, mayEdit: boolean): Promise<{ left?: string } | undefined> => {
+    const space = conversationSpace({ user: run.user, conversation });
+    const stored = await store.get(space, HEAD);
+    if (!stored) return undefined;
+    const head = stored.value as Head;
+    // The client is sending its last message again.
+    if (head.thread === next) return {};
+    const isEdit = mayEdit && head.previous === thread;
+    if (!isEdit && head.thread !== thread) return undefined;
+    const [reply, left] = isEdit ? [head.previousReply, head.thread] : [head.reply, head.previous];
+    // The same words may have got somebody else an agent's answer.
+    if (reply && !replies.some(({ content }) => content.includes(reply.trim()))) return undefined;
+    const moved: Head = { thread: next, previous: thread, ...(reply && { previousReply: reply }) };
+    return (await store.put(space, HEAD, moved, { ifRevision: stored.revision })) === null ? undefined : { left };
+  };
+
+  const references = new Set(history.flatMap(({ role, content }) => (role === "user" ? [] : referencesIn(content))));
+  for (const reference of [...references].slice(-MAX_REFERENCES).reverse()) {
+    if (await move(reference, true)) return reference;
+  }
+
+  const conversation = (await store.get(threadsOf(run), thread))?.value as string | undefined;
+  // With no user and no reference, an edit of the last message may be somebody else's.
+  const moved = conversation !== undefined && (await move(conversation, run.user !== undefined));
+  if (!moved) return undefined;
   await store.put(threadsOf(run), next, conversation);
-  const stale = left && (await store.get(threadsOf(run), left));
+  const stale = moved.left && (await store.get(threadsOf(run), moved.left));
   if (stale && stale.value === conversation) await store.delete(threadsOf(run), stale.key);
   return conversation;
 }

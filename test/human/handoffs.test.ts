@@ -186,6 +186,39 @@ test.each([undefined, { reply: "Ihr Vorgang: {conversation}" }])(
   },
 );
 
+test.each([undefined, "ada"])(
+  "a chat stays in its conversation with the staff's replies in its history: %s",
+  async (user) => {
+    const { app, chat } = await chats();
+    const history: OpenAI.ChatCompletionMessageParam[] = [];
+    await chat(history, user)("a person");
+    for (const content of ["Which lamp is it?", "See https://shop.example/how-to-run-a-factory-reset-on-a-lamp"]) {
+      history.push({ role: "assistant", content });
+      expect(await chat(history, user)("my order")).toBe(PASSED_ON);
+    }
+    expect((await app.handoffs.list()).total).toBe(1);
+  },
+);
+
+test.each(["", "chat:", "shop.example/"])(
+  "a reference is followed if its client has named the run: %j",
+  async (prefix) => {
+    const app = await start(desk());
+    const histories = [];
+    for (const n of [1, 2]) {
+      const { output } = await app.run("a person", { runId: prefix + n });
+      histories.push([
+        { role: "user", content: "a person" },
+        { role: "assistant", content: output },
+      ]);
+    }
+    for (const [n, history] of histories.entries()) {
+      const { details } = await app.run("my order", { history });
+      expect(details.conversation).toBe(`run-${prefix}${n + 1}`);
+    }
+  },
+);
+
 test("a route that has the desk inside it does not keep the conversation after the release", async () => {
   const { agents, ...rest } = desk();
   const main = { ...agents.main, routes: { escalate: { match: "person" }, bot: { match: "order" } } };
