@@ -44,9 +44,12 @@ export async function firstAnswers(
     answers[index] = turns[rank]?.answer ?? null;
     if (turns[rank] || latency === undefined) continue;
     const reply = await runner.run(member, input, `${runId}.member.${index + 1}`);
-    extraTurns.push(reply.ok ? { member } : { member, error: reply.error });
-    if (!reply.ok) continue;
+    if (!reply.ok) {
+      extraTurns.push({ member, error: reply.error });
+      continue;
+    }
     answers[index] = (await answerReader(config.extract).run({ reply: reply.output, question: input }))?.value ?? null;
+    extraTurns.push({ member, answer: answers[index] });
   }
   return { answers, extraCalls: extraTurns.length, extraTurns };
 }

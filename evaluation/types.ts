@@ -71,7 +71,8 @@ export type Case = {
   problem?: string;
 };
 
-export type MemberCall = { member: string; error?: ErrorData };
+/** `answer` is null if the member gave none, and absent if its reply was not read. */
+export type MemberCall = { member: string; answer?: Json; error?: ErrorData };
 
 /** One answer of one agent to a case. */
 export type Attempt = Omit<Case, "problem"> & {

@@ -21,9 +21,6 @@ export function comparison(
   const remarks = [
     verdict("a plain vote", versusVote),
     verdict(`the best member, ${versusBest.name}`, versusBest),
-    ...members.map(
-      ({ name, abstained }) => abstained > 0 && `${name} failed or gave no answer ${counted(abstained, "time")}.`,
-    ),
     ties > 0 && `${counted(ties, "row")} ended in a tie.`,
     extraCalls > 0 && `Scoring the members whom the debate did not ask took ${counted(extraCalls, "more call")}.`,
   ];

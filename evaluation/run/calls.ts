@@ -4,7 +4,7 @@ import type { Conclave } from "../../orchestrator/conclave.js";
 import type { TraceNode } from "../../orchestrator/runs/trace.js";
 import type { ToolUse } from "../../plugins/scorers/scorer.js";
 import type { Call } from "../../protocol/call/call.js";
-import { type ErrorData, isInterruption } from "../../protocol/errors.js";
+import type { ErrorData } from "../../protocol/errors.js";
 import { isJsonObject, type Json } from "../../protocol/json.js";
 import type { Dispose } from "../../protocol/plugin/context.js";
 import type { Attempt } from "../types.js";
@@ -57,9 +57,9 @@ export function callCounter(
     return !isForModel && !isRejected && (plugins.get(to)?.kind === "plugin" || plugins.get(from)?.use === "agent");
   };
   const asToolUse = ({ to, tool, input }: Request): ToolUse => ({ name: tool ? `${to}.${tool}` : to, input });
-  const isTurn = ({ from, to, error }: Request) => {
+  const isTurn = ({ from, to }: Request) => {
     const { use, config } = plugins.get(from) ?? {};
-    return use === "debate" && (config as DebateConfig).members.includes(to) && !(error && isInterruption(error));
+    return use === "debate" && (config as DebateConfig).members.includes(to);
   };
   return (agent, requests) => {
     const turns = requests.filter((request) => request.from !== agent && isTurn(request));

@@ -6,7 +6,7 @@ import type { Subject } from "../subjects.js";
 import type { EvaluatedRow, EvaluateOptions } from "../types.js";
 import { type AgentResult, AgentTally } from "./agent.js";
 import type { BaselineResult } from "./baseline.js";
-import { describeFailures } from "./members.js";
+import { describeFailures, isBroken } from "./members.js";
 
 /** What `eval --json` prints. The fields of an agent's result are those of the first agent. */
 export type Evaluation = AgentResult & {
@@ -69,7 +69,7 @@ export function problemsOf(agents: AgentResult[], baseline: BaselineResult[] = [
       min !== undefined && accuracy < min && `${correct} of ${total} correct is below the minimum of ${percent(min)}`,
       broken &&
         `${unscored} of ${total + unscored} rows have no score, as ${broken.name} failed: ${broken.firstError?.message}`,
-      ...failingMembers.map((member) => member.failed === member.asked && describeFailures(member)),
+      ...failingMembers.map((member) => isBroken(member, total + unscored) && describeFailures(member)),
       gate?.matched === 0 && "no row has the input and the expected value of a row in the baseline",
       gate?.regressed && `${percent(-gate.change)} below the baseline: ${gate.lost} lost and ${gate.gained} gained`,
     ];

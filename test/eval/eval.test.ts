@@ -176,30 +176,19 @@ describe("a debate", () => {
     });
   });
 
-  test("the report names a member that fails, though the debate's rows do not", async () => {
-    const dir = project({
-      "conclave.yaml": `agents:
-        main: { mode: debate, members: [sound, broken], rounds: 1 }
-        sound: ${inline("sound")}
-        broken: ${inline("broken")}`,
-      "sound.mjs": "export default (text) => text",
-      "broken.mjs": 'export default () => { throw new Error("no key"); }',
-      rows: "q,a\nA,A\nB,B\n",
-    });
-    const { stdout } = await evaluate(dir, "--field q --expect a");
-    expect(stdout.match(/^.* failed or gave no answer .*/gm)).toEqual(["broken failed or gave no answer 2 times."]);
-  });
-
-  const withMember = (code: string, settings = "") =>
+  const withMember = (code: string, settings = "", members = "one, two, shaky") =>
     project({
       "conclave.yaml": `agents:
-        main: { mode: debate, members: [one, two, shaky], rounds: 1, ${settings} }
+        main: { mode: debate, members: [${members}], rounds: 1, ${settings} }
         front: { mode: pipeline, stages: [main] }
+        seldom: { mode: router, routes: { main: { match: "1" } }, fallback: one }
+        held: { use: ./member.mjs, isolation: inline, approval: true }
         one: ${inline("member")}
         two: ${inline("member")}
         shaky: ${inline("shaky")}`,
       "member.mjs": `export default () => "A"`,
-      "shaky.mjs": `export default (q) => { if (${code}) throw new Error("bad key"); return "A"; }`,
+      "shaky.mjs": `let calls = 0;
+        export default (q) => { if (${code}) throw new Error("bad key"); return q === "1" ? null : "A"; }`,
       rows: jsonl(["1", "2", "3", "4"].map((q) => ({ q, gold: "A" }))),
     });
 
@@ -209,17 +198,29 @@ describe("a debate", () => {
     ["--scorer contains", ""],
     ["--agent front", ""],
     ["--min 0.9", "earlyStop: true"],
-  ])("does not pass if a member fails on every row: %s %s", async (flags, settings) => {
+  ])("does not pass if every call to a member fails: %s %s", async (flags, settings) => {
     const cwd = withMember("true", settings);
     const { code, json } = await evaluate(cwd, `--field q --expect gold --out all.jsonl --json ${flags}`);
-    const problems = [expect.stringMatching(/member "shaky" failed on each of the 4 rows .*bad key/)];
+    const problems = [expect.stringMatching(/member "shaky" failed on 4 of its 4 calls: .*bad key/)];
     expect([code, json]).toMatchObject([1, { correct: 4, problems }]);
     expect((await evaluate(cwd, "--rescore --json", "all.jsonl")).json).toMatchObject({ problems });
   });
 
-  test("passes if a member fails on some rows, and says so in its report", async () => {
-    const { code, stdout } = await evaluate(withMember("q > 1"), "--field q --expect gold");
-    expect([code, stdout]).toEqual([0, expect.stringMatching(/member "shaky" failed on 3 of the 4 rows .*bad key/s)]);
+  test.each([
+    ["q > 2", /^The member "shaky" gave no answer to 1 and failed on 2 of its 4 calls: .*bad key$/],
+    ["false", /^The member "shaky" gave no answer to 1 of its 4 calls\.$/],
+  ])("passes if a member answers some calls, and says so in one line: %s", async (fails, line) => {
+    const { code, stdout } = await evaluate(withMember(fails), "--field q --expect gold");
+    expect([code, stdout.match(/^.*shaky.*(failed|no answer).*/gm)]).toEqual([0, [expect.stringMatching(line)]]);
+  });
+
+  test.each([
+    ["fails on the one row that reaches it", () => withMember("true"), "--agent seldom --scorer contains"],
+    ["fails in one of its seats", () => withMember("calls++ % 2", "", "one, shaky, shaky"), "--concurrency 1"],
+    ["was skipped, and would wait for approval", () => withMember("false", "earlyStop: true", "one, two, held"), ""],
+  ])("passes if a member %s", async (_, folder, flags) => {
+    const { code, json } = await evaluate(folder(), `--field q --expect gold --min 0.9 --json ${flags}`.trim());
+    expect([code, json]).toMatchObject([0, { correct: 4, problems: [] }]);
   });
 
   test("--fit learns whom to trust, saves calls, and counts the comparison's calls apart", async () => {
