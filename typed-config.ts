@@ -22,8 +22,10 @@ type Section<C, K extends string> = C extends Record<K, infer Entries extends ob
 type EntriesOf<C> = Section<C, "plugins"> & Section<C, "agents"> & Section<C, "mcpServers">;
 /** An entry's name, or one of its tools. `infer` makes errors list the names, and not the whole config. */
 type NameIn<C> = keyof EntriesOf<C> extends infer Name extends PropertyKey
-  ? (Name & string) | `${Name & string}.${string}`
+  ? KeyText<Name> | `${KeyText<Name>}.${string}`
   : never;
+/** The compiler reads a key such as `404` as a number. */
+type KeyText<K> = K extends string | number ? `${K}` : never;
 
 /** No value fits this, so the compiler prints the message. Bare text would meet the value's own type as `never`. */
 type Fault<Message> = { readonly [checked]: Message };
@@ -56,10 +58,10 @@ type Item<S> = S extends readonly (infer Each)[] ? Each : S;
 type Fields<V, S, N, Under> = [S] extends [never]
   ? unknown
   : {
-      [K in keyof V]: string extends K
+      [K in keyof V]: IsComputed<K> extends true
         ? unknown
         : string extends keyof S
-          ? (Under extends keyof N ? (K extends N[Under] ? unknown : NoSuchName<K & string>) : unknown) &
+          ? (Under extends keyof N ? (KeyText<K> extends N[Under] ? unknown : NoSuchName<KeyText<K>>) : unknown) &
               Check<V[K], S[keyof S], N>
           : K extends keyof S
             ? Check<V[K], S[K], N, K>
@@ -67,18 +69,20 @@ type Fields<V, S, N, Under> = [S] extends [never]
     };
 
 /** A name or a choice that is worked out at run time is left to the check at start-up. */
-type Named<V extends string, Name, K> = string extends V
-  ? V
-  : V extends Name
+type IsComputed<V extends PropertyKey> = Record<never, never> extends Record<V, unknown> ? true : false;
+type Named<V extends string, Name, K> =
+  IsComputed<V> extends true
     ? V
-    : K extends "needs"
-      ? Fault<`there is no stage ${V}`>
-      : NoSuchName<V>;
+    : V extends Name
+      ? V
+      : K extends "needs"
+        ? Fault<`there is no stage ${V}`>
+        : NoSuchName<V>;
 type Chosen<V extends string, Choices> = [Choices] extends [never]
   ? V
   : V extends Choices
     ? V
-    : string extends V
+    : IsComputed<V> extends true
       ? V
       : MustBeOneOf<Choices>;
 

@@ -59,8 +59,8 @@ export interface Builtins extends PluginLibrary {
 /** Plans from a source, or from the file as it is now. */
 type Replan = (changes: Map<string, Change>, source?: Source) => Promise<Plan>;
 
-/** An app that `defineConfig` has not typed, in which any name and any input compile. */
-type Untyped = Conclave & { readonly typedBy?: undefined };
+/** An app that `defineConfig` has not typed, or a `Pick` of one. Any name and any input compile. */
+type Untyped = object & { readonly typedBy?: undefined };
 
 /** A running orchestrator. */
 export class Conclave {
@@ -182,11 +182,13 @@ export class Conclave {
   }
 
   /** Runs an agent. It never throws: a failure is a Result too. */
-  run<T = Json>(this: Untyped, input: unknown, options: StartOptions = {}): Promise<Result<T>> {
+  run<T = Json>(this: Untyped, input: unknown, options?: StartOptions): Promise<Result<T>>;
+  run<T>(input: unknown, options: StartOptions = {}): Promise<Result<T>> {
     return this.#core.runs.start(input, options) as Promise<Result<T>>;
   }
 
-  stream<T = Json>(this: Untyped, input: unknown, options: RunOptions = {}): RunStream<T> {
+  stream<T = Json>(this: Untyped, input: unknown, options?: RunOptions): RunStream<T>;
+  stream<T>(input: unknown, options: RunOptions = {}): RunStream<T> {
     return new RunStream<T>((onChunk, stop) =>
       this.run<T>(input, {
         ...options,
@@ -197,20 +199,23 @@ export class Conclave {
   }
 
   /** Puts a run on the work queue, for any worker to take. It needs `nats`. */
-  async submit(this: Untyped, input: unknown, options: SubmitOptions = {}): Promise<Submitted> {
+  submit(this: Untyped, input: unknown, options?: SubmitOptions): Promise<Submitted>;
+  async submit(input: unknown, options: SubmitOptions = {}): Promise<Submitted> {
     if (!this.#cluster) throw new ConclaveError("INVALID_CONFIG", "submit needs nats to be set");
     return this.#cluster.submit(input, options);
   }
 
   /** Calls any plugin, and gives its output or throws its coded error. */
-  async request<T = Json>(this: Untyped, to: string, payload?: unknown, options: RunOptions = {}): Promise<T> {
+  request<T = Json>(this: Untyped, to: string, payload?: unknown, options?: RunOptions): Promise<T>;
+  async request<T>(to: string, payload?: unknown, options: RunOptions = {}): Promise<T> {
     const result = await this.run(payload, { ...options, agent: to });
     if (result.ok) return result.output as T;
     throw new ConclaveError(result.error.code, result.error.message, result.error);
   }
 
   /** Calls any plugin without waiting. A failure goes to the log, and `close` waits for it. */
-  notify(this: Untyped, to: string, payload?: unknown): void {
+  notify(this: Untyped, to: string, payload?: unknown): void;
+  notify(to: string, payload?: unknown): void {
     void this.run(payload, { agent: to }).then((result) => {
       if (!result.ok)
         this.log.warn(

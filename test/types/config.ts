@@ -133,3 +133,7 @@ if (chunk.type === "text") expectTypeOf(chunk.text).toEqualTypeOf<string>();
 if (chunk.type === "tool-call") expectTypeOf(chunk.name).toEqualTypeOf<string>();
 if (chunk.type === "progress") expectTypeOf(chunk.percent).toEqualTypeOf<number>();
 definePlugin((_input, ctx) => ctx.write({ type: "anything", at: 1 }));
+
+// A program may ask for only the methods that it calls.
+declare const part: Pick<Conclave, "run" | "stream" | "submit" | "request" | "notify">;
+await Promise.all([part.run("x"), part.stream("x").result, part.submit("x"), part.request("a"), part.notify("a")]);

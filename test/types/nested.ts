@@ -65,3 +65,9 @@ defineConfig({ plugins, agents: { main: { mode: "pipeline", stages: ["a", { agen
 defineConfig({ plugins, agents: { main: { model: "llm", toolGroups: { g: { description: "", tools: ["b"] } } } } });
 // @ts-expect-error: variables are not filled in when the config is an object
 defineConfig({ plugins, agents: { main: { model: `\${MODEL}` } } });
+
+// Names may be built at run time, and may be numbers.
+defineConfig({ plugins, agents: { main: { model: `llm-${text}`, isolation: `${text}ess` } } });
+defineConfig({ agents: { 404: "human", main: { mode: "router", routes: { 404: {} }, fallback: "404" } } });
+// @ts-expect-error: no such route
+defineConfig({ agents: { 404: "human", main: { mode: "router", routes: { 405: {} } } } });
