@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "n
 import { delimiter, dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { runPage } from "../scripts/run-page.mjs";
-import { CLI, project, ROOT } from "./support.js";
+import { CLI, project, ROOT, start } from "./support.js";
 
 const PAGES = [
   "README.md",
@@ -43,6 +43,18 @@ test.each([
   ["is a server that does not start", "$ false &\nready\n"],
 ])("a page is refused if a command %s", async (_, block) => {
   await expect(runPage(`\`\`\`console\n${block}\`\`\`\n`, project())).rejects.toThrow(/and not:|Command failed/);
+});
+
+test("the report tutorial reads ordinary amounts, and refuses those that could be misread", async () => {
+  const [, code] = /title="totals.ts"\n(.*?)```/s.exec(read("docs/tutorials/weekly-report.md"))!;
+  const app = await start({ agents: { main: join(project({ "totals.ts": code! }), "totals.ts") } });
+  const total = (amount: unknown) => app.run([{ date: "2026-03-02", region: "North", amount }]);
+  for (const amount of ["-20", "1200.500", "12.5000", "0.125", "59.970000000000006", 1200.5]) {
+    expect((await total(amount)).output).toMatchObject({ revenue: Number(amount) });
+  }
+  for (const amount of ["1.200", "-12.200", "1,200", "", null]) {
+    expect((await total(amount)).error).toMatchObject({ code: "INVALID_INPUT" });
+  }
 });
 
 test("the README lists every page", () => {
