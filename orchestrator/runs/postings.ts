@@ -14,30 +14,37 @@ const POSITIONS = Array.from({ length: 36 ** 2 }, (_, at) => at.toString(36).pad
 /** Where a term's runs are written: in which part of a block, and after which tag in it. */
 export type Address = { part: string; tag: string; isTransient: boolean };
 
-export function addressOf(term: string): Address {
+function hashOf(term: string): number {
   let fnv = 0x811c9dc5;
   for (let at = 0; at < term.length; at++) fnv = Math.imul(fnv ^ term.charCodeAt(at), 0x01000193);
+  return fnv >>> 11;
+}
+
+export function addressOf(term: string): Address {
+  const hash = hashOf(term);
   const isTransient = TRANSIENT.test(term);
-  const part = (isTransient ? term : OWN_PART.exec(term)?.[1]) ?? `terms-${(fnv >>> 11) % BUCKETS}`;
-  return { part, isTransient, tag: ` ${(fnv >>> 17).toString(36)}:` };
+  const part = (isTransient ? term : OWN_PART.exec(term)?.[1]) ?? `terms-${hash % BUCKETS}`;
+  return { part, isTransient, tag: ` ${Math.floor(hash / BUCKETS).toString(36)}:` };
 }
 
 /** Gathers the terms of a block's runs, and writes its parts. */
 export class Postings {
-  private readonly positions = new Map<string, number[]>();
+  /** A word is kept under its hash, which is all that its address holds. Looking up a new string is far slower. */
+  private readonly positions = new Map<string | number, { term: string; list: number[] }>();
 
   /** `at` is the run's position in the block. Runs are added in order. */
   add(at: number, terms: string[]): void {
     for (const term of terms) {
-      const list = this.positions.get(term);
-      if (!list) this.positions.set(term, [at]);
+      const key = term.includes("=") ? term : hashOf(term);
+      const list = this.positions.get(key)?.list;
+      if (!list) this.positions.set(key, { term, list: [at] });
       else if (list[list.length - 1] !== at) list.push(at);
     }
   }
 
   parts(): Record<string, string> {
     const pieces = new Map<string, string[]>();
-    for (const [term, list] of this.positions) {
+    for (const { term, list } of this.positions.values()) {
       const { part, tag } = addressOf(term);
       if (!pieces.has(part)) pieces.set(part, []);
       const written = pieces.get(part) as string[];

@@ -44,6 +44,7 @@ export class Outcomes {
 
   /** The answer for a caller that has tried this key `tries` times already: each handled failure, then the success. */
   find(key: string, tries: number): Outcome | undefined {
+    if (this.byKey.size === 0) return undefined;
     const standing = this.byKey.get(key)?.filter(({ step }) => !step.isOpen);
     return standing && (standing.filter(({ step }) => step.error)[tries] ?? standing.find(({ step }) => !step.error));
   }
