@@ -102,7 +102,10 @@ async function takeTurns(contenders, { concurrency, metric, warmUp = WARM_UP, du
   return samples.map(median);
 }
 
-/** The served rows come from the same rounds, which are long enough to include SQLite's checkpoints. */
+/**
+ * The served rows come from the same rounds, which are long enough to include SQLite's checkpoints. The warm-up is long,
+ * since on two busy cores V8 takes about seven seconds to compile a server.
+ */
 async function compareServed(scratch) {
   const start = (name, work) => startContender(name, work, { dir: join(scratch, `${work}-${name}`) });
   const contenders = await Promise.all([
@@ -114,7 +117,7 @@ async function compareServed(scratch) {
   ]);
   const [single, talking, unrecorded, echo, mastra] = await takeTurns(contenders, {
     ...rate(64),
-    warmUp: 4000,
+    warmUp: 10_000,
     duration: 1200,
   });
   const row = (work, ours, peer, theirs, must, show = times, target = `${must}x`) =>
