@@ -31,7 +31,9 @@ describe.each([
       // Ids and timings are all that may differ.
       const plain = (key: string, value: unknown) =>
         /^(runId|conversation|duration|startedAt)$/.test(key) ? undefined : value;
-      const results = stdout.split("\n").flatMap((line) => (line ? [JSON.parse(line, plain)] : []));
+      // The desk's reply quotes its run's id.
+      const parseLine = (line: string) => JSON.parse(line.replaceAll(JSON.parse(line).runId, "<id>"), plain);
+      const results = stdout.split("\n").filter(Boolean).map(parseLine);
       return { results, written: writes && readFileSync(join(cwd, writes), "utf8") };
     };
 
