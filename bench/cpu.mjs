@@ -18,8 +18,10 @@ const fieldsOf = (path) => ifAlive(() => readFileSync(`/proc/${path}`, "utf8").s
 const sum = (values) => values.reduce((total, value) => total + (Number(value) || 0), 0);
 
 function ownTime(pid, threads) {
-  if (pid !== process.pid) return sum(threads.map((id) => fieldsOf(`${pid}/task/${id}/schedstat`)[0])) / 1e6;
-  return sum(Object.values(process.cpuUsage())) / 1000;
+  if (pid === process.pid) return sum(Object.values(process.cpuUsage())) / 1000;
+  const alive = sum(threads.map((id) => fieldsOf(`${pid}/task/${id}/schedstat`)[0])) / 1e6;
+  // The threads' own times are exact, but only the process's ticks count a thread that has ended.
+  return Math.max(alive, TICK * sum(fieldsOf(`${pid}/stat`).slice(11, 13)));
 }
 
 /** The milliseconds that a process and all its descendants have used, those that have ended included. */
