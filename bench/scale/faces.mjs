@@ -8,7 +8,7 @@ import { local, startProgram } from "../children.mjs";
 
 const CLI = local("../dist/cli/main.js");
 export const ECHO = local("children/echo.mjs");
-const PEAK = 'data:text/javascript,process.on("exit",()=>console.error("peak",process.resourceUsage().maxRSS))';
+const PEAK = local("children/peak.mjs");
 
 export const inline = { use: ECHO, isolation: "inline" };
 
