@@ -51,7 +51,7 @@ export async function firstAnswers(
     answers[index] = (await answerReader(config.extract).run({ reply: reply.output, question: input }))?.value ?? null;
     extraTurns.push({ member, answer: answers[index] });
   }
-  return { answers, extraCalls: extraTurns.length, extraTurns };
+  return { answers, extraTurns };
 }
 
 /** A cheaper alternative to the debate. */
@@ -100,7 +100,7 @@ export class DebateTally {
     });
     for (const { details, members } of rows) {
       this.ties += Number(details.tie === true);
-      this.extraCalls += members?.extraCalls ?? 0;
+      this.extraCalls += members?.extraTurns.length ?? 0;
       this.hasAnswers &&= members?.answers.length === this.names.length;
     }
   }

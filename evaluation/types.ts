@@ -94,7 +94,7 @@ export type Attempt = Omit<Case, "problem"> & {
   calls: number;
   toolCalls: ToolUse[];
   /** For a debate: each member's first answer, and the calls that were made only to learn those. */
-  members?: { answers: Json[]; extraCalls: number; extraTurns: MemberCall[] };
+  members?: { answers: Json[]; extraTurns: MemberCall[] };
   /** The calls to the members of debates that the agent called. */
   innerTurns?: MemberCall[];
 };
