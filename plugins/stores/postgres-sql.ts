@@ -157,6 +157,9 @@ export function statements(name: string) {
     /** Gives a row for each address, with nulls where there is no record. */
     getAll: `SELECT key, value, revision FROM unnest($1::text[]) WITH ORDINALITY AS wanted (address, place)
       LEFT JOIN LATERAL (SELECT * FROM ${schema}.records WHERE id = ${hash("address")} LIMIT 1) found ON true ORDER BY place`,
+    /** Gives a row for each path, with whether its space is empty. The ORDER BY keeps the planner on the index. */
+    areEmpty: `SELECT (SELECT revision FROM ${schema}.records WHERE space = ${hash("wanted.path")} ORDER BY revision DESC LIMIT 1) IS NULL
+      FROM unnest($1::text[]) WITH ORDINALITY AS wanted (path, place) ORDER BY place`,
     page: (newestFirst: boolean) => `SELECT * FROM ${schema}.page($1, $2, $3, ${newestFirst})`,
     /** The query for a schema from an earlier version, whose commits still run one at a time. */
     plainPage: (newestFirst: boolean) => selectPage(`${schema}.records`, newestFirst),

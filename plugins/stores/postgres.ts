@@ -177,6 +177,13 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
     return found.map((row) => (row[0] === null ? undefined : row));
   }, MAX_READS);
 
+  // Each turn asks for the latest records of a few spaces that are nearly always empty. A page takes a statement and a
+  // lock of its own, so one statement first rules out the empty ones among several.
+  const isKnownEmpty = batched(async (paths: string[]) => {
+    if (paths.length === 1) return [false];
+    return (await whenUp(() => rows<[boolean]>(sql.areEmpty, paths), AWAY_OR_CUT)).flat();
+  }, MAX_READS);
+
   const inDatabase = (space: Space): Finder => ({
     byText: async (terms, limit) =>
       bm25((await rows<FoundRow>(sql.withTerms, ...pathRange(space), terms)).map(matchOf), terms, limit),
@@ -188,8 +195,11 @@ export async function openPostgres({ url, schema, connections }: z.output<typeof
   return storeOver({
     reach: "shared",
     get: (space, key) => read(pathOf(space) + JSON.stringify(key)),
-    list: (space, { after, limit, newestFirst }) =>
-      whenUp(() => lockedRows<Row>(page(newestFirst), pathOf(space), after, limit), AWAY_OR_CUT),
+    async list(space, { after, limit, newestFirst }) {
+      const path = pathOf(space);
+      if (newestFirst && (await isKnownEmpty(path))) return [];
+      return whenUp(() => lockedRows<Row>(page(newestFirst), path, after, limit), AWAY_OR_CUT);
+    },
     // An earlier version's schema lacks the indexes by which one in memory finds what is new.
     search: (space, query) => (isCurrent ? indexes.search(space, query) : search(query, inDatabase(space))),
     async commit(writes) {

@@ -84,6 +84,14 @@ describe("the postgres store", () => {
     expect(await store.list(["a"])).toEqual([]);
   });
 
+  it("lists several spaces at once, some of them empty", async () => {
+    const store = await opened(fresh());
+    const spaces = Array.from({ length: 250 }, (_, n) => [`s${n}`]);
+    await Promise.all(spaces.map((space, n) => store.put(n % 3 ? [...space, "below"] : space, "k", n)));
+    const pages = await Promise.all(spaces.map((space) => store.list(space, { newestFirst: true })));
+    expect(pages.map((page) => page.map(({ value }) => value))).toEqual(spaces.map((_, n) => (n % 3 ? [] : [n])));
+  });
+
   it("clears a space that takes several pieces, and keeps what is put meanwhile", async () => {
     const store = await opened(fresh());
     await Promise.all(Array.from({ length: 2500 }, (_, n) => store.put(["u"], `k${n}`, n)));
