@@ -19,7 +19,7 @@ import { startTracing } from "./plugins/telemetry/index.js";
 import { tools } from "./plugins/tools/index.js";
 import type { Catalog } from "./protocol/plugin/plugin.js";
 
-export const catalog: Catalog = {
+export const catalog = {
   ...{ ...routing, ...pipelines, ...debates, ...modelAgents, ...desks, ...remoteAgents },
   ...{
     ...models,
@@ -33,7 +33,7 @@ export const catalog: Catalog = {
     ...reporting,
     ...scorers,
   },
-};
+} satisfies Catalog;
 
 /** All that the orchestrator is handed, since it knows no plugin of its own. */
 export const builtins: Builtins = {

@@ -1,8 +1,6 @@
 // Types for a config written in TypeScript. They check its keys, names and choices; other values are checked at start-up.
-import type { DebateConfig } from "./agents/debate/config.js";
-import type { AgentConfig } from "./agents/loop/config.js";
-import type { StageEntry } from "./agents/pipeline/config.js";
-import type { RouterConfig } from "./agents/router/config.js";
+import type { z } from "zod";
+import type { McpServer } from "./config/mcp-servers.js";
 import type { Config, Settings } from "./config/schema.js";
 import type { SubmitOptions, Submitted } from "./orchestrator/cluster/submitted.js";
 import type { Conclave } from "./orchestrator/conclave.js";
@@ -13,6 +11,7 @@ import type { Result } from "./protocol/plugin/context.js";
 import type { PluginFunction } from "./protocol/plugin/plugin.js";
 import type { Schema } from "./protocol/settings/json-schema.js";
 import type { Get, InputOf, IsTransparent, OutputOf } from "./typed-agents.js";
+import type { BuiltinConfigs, BuiltinName } from "./typed-builtins.js";
 
 type Use = PluginFunction | string;
 /** Only there to give a function that is written in place its types. */
@@ -30,6 +29,7 @@ type KeyText<K> = K extends string | number ? `${K}` : never;
 /** No value fits this, so the compiler prints the message. Bare text would meet the value's own type as `never`. */
 type Fault<Message> = { readonly [checked]: Message };
 type NoSuchName<Name extends string> = Fault<`there is no plugin or agent ${Name}`>;
+type UnknownKey<K> = `unknown key ${KeyText<K>}`;
 type MustBeOneOf<Choices> = Fault<Choices>;
 
 /** The keys that hold names, at any depth of a config, each with the names that it allows. */
@@ -65,7 +65,7 @@ type Fields<V, S, N, Under> = [S] extends [never]
               Check<V[K], S[keyof S], N>
           : K extends keyof S
             ? Check<V[K], S[K], N, K>
-            : Fault<`unknown key ${K & string}`>;
+            : Fault<UnknownKey<K>>;
     };
 
 /** A name or a choice that is worked out at run time is left to the check at start-up. */
@@ -87,30 +87,76 @@ type Chosen<V extends string, Choices> = [Choices] extends [never]
       : MustBeOneOf<Choices>;
 
 type IdOf<Stage> = Stage extends { id: infer Id } ? Id : Stage extends { agent: infer Agent } ? Agent : Stage;
-type Entry<E, Name, Own = unknown> = Check<E, Settings & Own, Names<Name, IdOf<Item<Get<E, "stages">>>>>;
-type Modes = { router: RouterConfig; pipeline: { stages: StageEntry[]; output: Json }; debate: DebateConfig };
+/** The built-ins that `mode` and `model` choose. */
+type FlatBuiltin = "router" | "pipeline" | "debate" | "agent";
+/** In the config of these built-ins, `model` is the provider's name for a model, and not an entry's. */
+type Provider = "openai-compatible" | "ai-sdk" | "local-embeddings";
+/** The keys of a built-in's config that hold names. */
+type NamesFor<Builtin, V, Name> = Builtin extends FlatBuiltin
+  ? Names<Name, IdOf<Item<Get<V, "stages">>>>
+  : Record<Builtin extends Provider ? "fallback" : "model", Name>;
+type BuiltinConfig<Builtin, V, Name> = Builtin extends BuiltinName
+  ? Check<V, BuiltinConfigs[Builtin], NamesFor<Builtin, V, Name>>
+  : unknown;
 
+/** Checks the keys that the core reads. `Own` gives the check of each other key, and of `config`. */
+type Entry<E, Name, Own> = unknown extends E
+  ? unknown
+  : {
+      [K in keyof E]: K extends "middleware"
+        ? CheckedMiddleware<E[K], Name>
+        : K extends Exclude<keyof Settings, "config">
+          ? Check<E[K], Settings[K], unknown>
+          : K extends keyof Own
+            ? Own[K]
+            : IsComputed<K> extends true
+              ? unknown
+              : Fault<UnknownKey<K>>;
+    };
+/** With `mode` or `model`, the plugin's config stands in the entry itself. A mode of the user's may take any key. */
+type FlatConfig<Builtin, E, Name> = Builtin extends FlatBuiltin
+  ? Fields<E, BuiltinConfigs[Builtin], NamesFor<Builtin, E, Name>, "">
+  : Record<keyof E, unknown>;
+
+/** Any text may stand in `use` or `mode`, since it may be the name of a package or of a discovered plugin. */
 type CheckedEntry<E, Name> = E extends string | null | undefined | ((...args: never[]) => unknown)
   ? unknown
-  : E extends { mode: infer Mode }
-    ? Mode extends keyof Modes
-      ? Entry<E, Name, Modes[Mode]>
-      : unknown
+  : E extends { mode: infer Used }
+    ? Entry<E, Name, FlatConfig<Used, E, Name>>
     : [keyof E & CodeKey] extends [never]
-      ? E extends { model: unknown }
-        ? Entry<E, Name, AgentConfig>
-        : Entry<E, Name>
+      ? E extends { model: unknown; use?: undefined }
+        ? Entry<E, Name, FlatConfig<"agent", E, Name>>
+        : Entry<E, Name, { config: BuiltinConfig<Get<E, "use">, Get<E, "config">, Name> }>
       : unknown;
 /** These mark a plugin or an AI SDK model that is written in place of an entry. */
 type CodeKey = "execute" | "setup" | "on" | "doStream";
 
 type CheckedEntries<V, Name> = { [K in keyof V]: CheckedEntry<V[K], Name> };
+
+type Path = `${"." | "/" | "\\"}${string}` | `${string}:${string}`;
+/** Text in a list of middleware is an entry, a built-in or a path, and never a package. */
+type CheckedLayer<V, Name> = V extends string ? Named<V, Name | BuiltinName | Path, ""> : CheckedEntry<V, Name>;
+type CheckedMiddleware<List, Name> = unknown extends List
+  ? unknown
+  : { [I in keyof List]: CheckedLayer<List[I], Name> };
+
+/** The schema lets other keys through for the core to read, so only its shape lists its own. */
+type ServerSettings = z.infer<z.ZodObject<typeof McpServer.shape>> & Pick<Settings, "config">;
+type CheckedServer<E, Name> = Entry<E, Name, Fields<E, ServerSettings, unknown, "">>;
+type CheckedServers<V, Name> = unknown extends V ? unknown : { [K in keyof V]: CheckedServer<V[K], Name> };
+
 type Checked<C> = {
   [K in keyof C]: K extends "plugins" | "agents"
     ? CheckedEntries<C[K], NameIn<C>>
-    : K extends keyof Config
-      ? Check<C[K], Config[K], Names<NameIn<C>>, K>
-      : Fault<`unknown key ${K & string}`>;
+    : K extends "store"
+      ? CheckedEntry<C[K], NameIn<C>>
+      : K extends "middleware"
+        ? CheckedMiddleware<C[K], NameIn<C>>
+        : K extends "mcpServers"
+          ? CheckedServers<C[K], NameIn<C>>
+          : K extends keyof Config
+            ? Check<C[K], Config[K], Names<NameIn<C>>, K>
+            : Fault<UnknownKey<K>>;
 };
 
 /** Middleware around every entry may change what each takes and gives. */

@@ -1,5 +1,5 @@
 import type { Catalog } from "../../protocol/plugin/plugin.js";
 
-export const debates: Catalog = {
+export const debates = {
   debate: () => import("./debate.js"),
-};
+} satisfies Catalog;

@@ -1,5 +1,5 @@
 import type { Catalog } from "../../protocol/plugin/plugin.js";
 
-export const desks: Catalog = {
+export const desks = {
   human: () => import("./human.js"),
-};
+} satisfies Catalog;

@@ -1,8 +1,8 @@
 import type { Catalog } from "../../protocol/plugin/plugin.js";
 
-export const modelAgents: Catalog = {
+export const modelAgents = {
   agent: () => import("./agent.js"),
-  "sliding-window": () => import("./compaction.js").then(({ slidingWindow }) => ({ default: slidingWindow })),
-  summary: () => import("./compaction.js").then(({ summary }) => ({ default: summary })),
-  "key-facts": () => import("./compaction.js").then(({ keyFacts }) => ({ default: keyFacts })),
-};
+  "sliding-window": async () => ({ default: (await import("./compaction.js")).slidingWindow }),
+  summary: async () => ({ default: (await import("./compaction.js")).summary }),
+  "key-facts": async () => ({ default: (await import("./compaction.js")).keyFacts }),
+} satisfies Catalog;

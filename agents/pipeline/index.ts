@@ -1,5 +1,5 @@
 import type { Catalog } from "../../protocol/plugin/plugin.js";
 
-export const pipelines: Catalog = {
+export const pipelines = {
   pipeline: () => import("./pipeline.js"),
-};
+} satisfies Catalog;

@@ -1,5 +1,5 @@
 import type { Catalog } from "../../protocol/plugin/plugin.js";
 
-export const routing: Catalog = {
+export const routing = {
   router: () => import("./router.js"),
-};
+} satisfies Catalog;

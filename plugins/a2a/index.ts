@@ -1,5 +1,5 @@
 import type { Catalog } from "../../protocol/plugin/plugin.js";
 
-export const remoteAgents: Catalog = {
+export const remoteAgents = {
   a2a: () => import("./a2a.js"),
-};
+} satisfies Catalog;

@@ -1,5 +1,5 @@
 import type { Catalog } from "../../protocol/plugin/plugin.js";
 
-export const embeddings: Catalog = {
+export const embeddings = {
   "local-embeddings": () => import("./local.js"),
-};
+} satisfies Catalog;

@@ -1,5 +1,5 @@
 import type { Catalog } from "../../protocol/plugin/plugin.js";
 
-export const knowledge: Catalog = {
+export const knowledge = {
   knowledge: () => import("./knowledge.js"),
-};
+} satisfies Catalog;

@@ -1,5 +1,5 @@
 import type { Catalog } from "../../protocol/plugin/plugin.js";
 
-export const memories: Catalog = {
+export const memories = {
   recall: () => import("./recall.js"),
-};
+} satisfies Catalog;

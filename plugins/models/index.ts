@@ -1,6 +1,6 @@
 import type { Catalog } from "../../protocol/plugin/plugin.js";
 
-export const models: Catalog = {
+export const models = {
   "openai-compatible": () => import("./openai-compatible.js"),
   "ai-sdk": () => import("./ai-sdk.js"),
-};
+} satisfies Catalog;

@@ -1,5 +1,5 @@
 import type { Catalog } from "../../protocol/plugin/plugin.js";
 
-export const natsStores: Catalog = {
+export const natsStores = {
   nats: () => import("./store.js"),
-};
+} satisfies Catalog;

@@ -10,9 +10,9 @@ export const pureScorers = {
   "score-tools": () => import("./tools.js"),
 } satisfies Catalog;
 
-export const scorers: Catalog = {
+export const scorers = {
   ...pureScorers,
   "score-similarity": () => import("./similarity.js"),
   "score-judge": () => import("./judge.js"),
   "score-pairwise": () => import("./pairwise.js"),
-};
+} satisfies Catalog;

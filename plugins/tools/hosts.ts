@@ -9,11 +9,11 @@ export const headers = z
   .record(z.string(), z.string())
   .overwrite((given) => Object.fromEntries(Object.entries(given).map(([name, value]) => [name.toLowerCase(), value])));
 
+const HostEntry = z.strictObject({ host, headers: headers.optional() });
+export type HostEntry = z.infer<typeof HostEntry>;
+
 export const grant = z
-  .preprocess(
-    (entry) => (typeof entry === "string" ? { host: entry } : entry),
-    z.strictObject({ host, headers: headers.optional() }),
-  )
+  .preprocess((entry) => (typeof entry === "string" ? { host: entry } : entry), HostEntry)
   .transform(({ host, headers }): Grant => {
     // Headers hold keys, so they travel unencrypted only where the config says http://.
     return { origins: originsOf(host, headers && ["https://"]), headers: headers ?? {} };

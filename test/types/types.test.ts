@@ -22,7 +22,9 @@ test.each(["nodenext", "preserve"])("the published types pass the strictest chec
 test("the compiler's errors name the mistake", () => {
   const { stdout } = spawnSync("npx", ["tsc", "-p", "test/types/tsconfig.faults.json"], { encoding: "utf8" });
   expect(stdout).toContain("unknown key instrutions");
+  expect(stdout).toContain("unknown key modle");
   expect(stdout).toContain('NoSuchName<"cuont">');
+  expect(stdout).toContain('NoSuchName<"retyr">');
   expect(stdout).toContain('MustBeOneOf<"parallel" | "serial">');
   expect(stdout).toContain(`'"mian"' is not assignable to parameter of type '"count" | "main"`);
   expect(stdout).toContain("'number' is not assignable to parameter of type 'string'");
