@@ -13,9 +13,16 @@ import type { Schema } from "./protocol/settings/json-schema.js";
 import type { Get, InputOf, IsTransparent, OutputOf } from "./typed-agents.js";
 import type { BuiltinConfigs, BuiltinName } from "./typed-builtins.js";
 
-type Use = PluginFunction | string;
-/** Only there to give a function that is written in place its types. */
-export type ConfigObject = Record<"plugins" | "agents", Record<string, Use | { use?: Use }>>;
+type Mode = "router" | "pipeline" | "debate";
+/** Any text, with these offered by an editor. Plain `string` would absorb them. */
+type Suggested<Choices> = Choices | (string & Record<never, never>);
+type Use = PluginFunction | Suggested<BuiltinName>;
+type EntryObject = Use | { use?: Use; mode?: Suggested<Mode>; middleware?: readonly EntryObject[] };
+/** Only there to give a function that is written in place its types, and an editor the built-ins' names. */
+export type ConfigObject = Record<"plugins" | "agents", Record<string, EntryObject>> & {
+  store?: EntryObject;
+  middleware?: readonly EntryObject[];
+};
 
 type Section<C, K extends string> = C extends Record<K, infer Entries extends object> ? Entries : unknown;
 type EntriesOf<C> = Section<C, "plugins"> & Section<C, "agents"> & Section<C, "mcpServers">;
@@ -88,7 +95,7 @@ type Chosen<V extends string, Choices> = [Choices] extends [never]
 
 type IdOf<Stage> = Stage extends { id: infer Id } ? Id : Stage extends { agent: infer Agent } ? Agent : Stage;
 /** The built-ins that `mode` and `model` choose. */
-type FlatBuiltin = "router" | "pipeline" | "debate" | "agent";
+type FlatBuiltin = Mode | "agent";
 /** In the config of these built-ins, `model` is the provider's name for a model, and not an entry's. */
 type Provider = "openai-compatible" | "ai-sdk" | "local-embeddings";
 /** The keys of a built-in's config that hold names. */
@@ -120,7 +127,7 @@ type FlatConfig<Builtin, E, Name> = Builtin extends FlatBuiltin
 
 /** Any text may stand in `use` or `mode`, since it may be the name of a package or of a discovered plugin. */
 type CheckedEntry<E, Name> = E extends string | null | undefined | ((...args: never[]) => unknown)
-  ? unknown
+  ? E
   : E extends { mode: infer Used }
     ? Entry<E, Name, FlatConfig<Used, E, Name>>
     : [keyof E & CodeKey] extends [never]

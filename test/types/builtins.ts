@@ -34,6 +34,12 @@ defineConfig({
 defineConfig({ store: anything, middleware: [anything], mcpServers: settings });
 defineConfig({ store: flag && "sqlite", middleware: flag ? ["retry"] : undefined, mcpServers: null });
 
+// Middleware that is written in place gets its types.
+defineConfig({
+  middleware: [(input, ctx) => ctx.next(input)],
+  agents: { main: { use: own, middleware: ["retry", { use: (input, ctx) => ctx.next(input) }] } },
+});
+
 // Other code may take any config, and a name that is near a built-in's may be a package's.
 defineConfig({
   agents: {
@@ -66,6 +72,8 @@ defineConfig({ plugins: { web: { use: "http", config: { methods: ["post"] } } } 
 defineConfig({ plugins: { sums: { use: "calculator", config: { digits: 2 } } } });
 // @ts-expect-error: another store's key
 defineConfig({ store: { use: "sqlite", config: { url: text } } });
+// @ts-expect-error: a misspelt key of one of two stores
+defineConfig({ store: flag ? { use: "sqlite", config: { pth: text } } : "memory" });
 // @ts-expect-error: a key that belongs in the store's config
 defineConfig({ store: { use: "postgres", url: text } });
 // @ts-expect-error: a misspelt key of global middleware
