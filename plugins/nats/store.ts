@@ -3,6 +3,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import { type ConnectionSettings, openConnection } from "../../protocol/nats/connection.js";
 import { JetStream } from "../../protocol/nats/jetstream.js";
 import { Subjects, token } from "../../protocol/nats/subjects.js";
+import type { Log } from "../../protocol/plugin/context.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import type { Space, Stored } from "../../protocol/plugin/store.js";
 import { type OpenStore, provideStore, storeFailure } from "../stores/backend.js";
@@ -15,6 +16,8 @@ const FORMAT = 1;
 const ALL = Number.MAX_SAFE_INTEGER;
 /** The server drops a client whose subject line passes 4 KB, and a segment takes at most 65 bytes of it. */
 const MAX_DEPTH = 48;
+/** An older server compares a wildcard with every subject of the stream, and each turn lists a few spaces by wildcard. */
+const INDEXES_SUBJECTS = "2.10.17";
 
 const stored = ({ key, json, revision }: Entry): Stored => ({ key, value: JSON.parse(json), revision });
 
@@ -29,7 +32,13 @@ async function openRecords(js: JetStream, namespace: string): Promise<Records> {
   return new Records(js, name, root);
 }
 
-export async function openNatsStore(settings: ConnectionSettings, dir = "."): Promise<OpenStore> {
+function warnIfOld(version: string, log: Log): void {
+  if (version.localeCompare(INDEXES_SUBJECTS, "en", { numeric: true }) >= 0) return;
+  const fix = `upgrade it to ${INDEXES_SUBJECTS} or newer, or use the postgres store`;
+  log.warn(`on NATS ${version}, each run gets slower as the store grows; ${fix}`);
+}
+
+export async function openNatsStore(settings: ConnectionSettings, dir = ".", log?: Log): Promise<OpenStore> {
   const nc = await openConnection(settings, dir, "conclave store");
   const records = await JetStream.on(nc, settings)
     .then((js) => openRecords(js, settings.namespace))
@@ -37,6 +46,7 @@ export async function openNatsStore(settings: ConnectionSettings, dir = "."): Pr
       await nc.close();
       throw storeFailure("nats", error);
     });
+  if (log && nc.info) warnIfOld(nc.info.version, log);
 
   const indexes = natsIndexes(records);
   const underWay = new Set<Promise<unknown>>();
@@ -96,6 +106,6 @@ export default definePlugin({
   description: "Keeps records in a JetStream stream, shared by every process that reaches the server",
   config: NatsConnection.refine(({ url }) => url, { path: ["url"], message: "is required, unless nats is set" }),
   async setup(ctx) {
-    provideStore(ctx, await openNatsStore(ctx.config, ctx.dir));
+    provideStore(ctx, await openNatsStore(ctx.config, ctx.dir, ctx.log));
   },
 });

@@ -45,6 +45,17 @@ describe("the nats store", () => {
     expect(values(backwards)).toEqual(wanted.toReversed());
   });
 
+  it("warns of a server that lists slowly, and of no other", async () => {
+    const nc = await connect({ servers: server.url });
+    const [, minor, patch] = nc.info!.version.split(".").map(Number);
+    await nc.close();
+    const warnings: string[] = [];
+    const log: any = { warn: (text: string) => warnings.push(text) };
+    await (await openNatsStore(shared, ".", log)).close();
+    const isOld = minor! < 10 || (minor === 10 && patch! < 17);
+    expect(warnings).toEqual(isOld ? [expect.stringMatching(/gets slower.*upgrade it to 2.10.17/)] : []);
+  });
+
   it("refuses a newer format", async () => {
     const { settings, streams, stream } = await open();
     await streams.update(stream, { description: "Conclave store, format 2" });
