@@ -8,7 +8,8 @@ import { digest } from "../dispatch/journal/keys.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
-import { type RunRecord, readAll, stepsOf } from "./records.js";
+import { type RunRecord, readAll, stepsOf, waitsOf } from "./records.js";
+import type { StoredWait } from "./waits/ledger.js";
 
 const DEFINITIONS = ["definitions"];
 
@@ -77,7 +78,13 @@ export class Definitions {
     const before = ((await store.get(DEFINITIONS, record.definition))?.value ?? {}) as Definition;
     const now = this.describe();
     const steps = await readAll<Step>(store, stepsOf(record.id));
-    const involved = new Set([record.agent, ...steps.flatMap(({ path }) => path)]);
+    // A call that waits has no step yet, nor have its callers, and the config need not name them.
+    const waits = await readAll<StoredWait>(store, waitsOf(record.id));
+    const involved = new Set([
+      record.agent,
+      ...steps.flatMap(({ path }) => path),
+      ...waits.flatMap(({ call, plugin }) => call?.path ?? [plugin]),
+    ]);
     for (const name of involved) {
       const version = this.deps.registry.slots.get(name)?.version;
       for (const other of version ? [...version.scope.references, ...version.entry.middleware] : [])

@@ -148,3 +148,38 @@ test("a former owner's delayed write does not replace the new owner's step", asy
   expect((await stalled).ok).toBe(false);
   expect((await next.runs.trace("r")).children).toMatchObject([{ output: "new" }]);
 });
+
+describe("when only code, and no config, leads to the waiting plugin", () => {
+  const files = {
+    "conclave.yaml": `
+      plugins:
+        pay: { use: ./pay.mjs, approval: { when: { amount: { gt: 20 } } } }
+        quote: { use: ./quote.mjs, permissions: { call: [pay] } }
+      agents:
+        main: { use: ./main.mjs, permissions: { call: [quote] } }`,
+    "main.mjs": "export default (input, ctx) => ctx.request('quote', input)",
+    "quote.mjs": "export default (_, ctx) => ctx.request('pay', { amount: 40 })",
+    "pay.mjs": "export default ({ amount }) => 'paid ' + amount",
+  };
+
+  async function reloadedWith(edits: Record<string, string>) {
+    const dir = project(files);
+    const app = await start(join(dir, "conclave.yaml"));
+    await app.run("refund me", { runId: "r" });
+    writeFiles(dir, edits);
+    await app.reload();
+    return app;
+  }
+
+  test("an approval does not cover that plugin's new code", async () => {
+    const app = await reloadedWith({ "pay.mjs": "export default ({ amount }) => 'paid ' + amount * 100" });
+    await expect(app.runs.approve("r")).rejects.toThrow('the definition of "pay" has changed');
+    expect(await app.runs.approve("r", { force: true })).toMatchObject({ output: "paid 4000" });
+  });
+
+  test("a changed caller does not pay another amount in place of the approved one", async () => {
+    const app = await reloadedWith({ "quote.mjs": "export default (_, ctx) => ctx.request('pay', { amount: 15 })" });
+    expect(await app.runs.approve("r")).toMatchObject({ error: { code: "CONFLICT" } });
+    expect(JSON.stringify(await app.runs.trace("r"))).not.toContain("paid 15");
+  });
+});
