@@ -62,7 +62,7 @@ export class Gateway {
     this.limits = new Limits(app);
     this.budget = new DailyBudget(app);
     setMaxListeners(0, this.closing);
-    this.repeats = new Repeats(app, reconnect);
+    this.repeats = new Repeats(app, this.closing, reconnect);
     for (const { name, kind, expose } of app.plugins()) {
       if (expose && kind !== "agent") app.log.warn(`"${name}" is not exposed: only what is under "agents" can be`);
     }

@@ -1,5 +1,6 @@
 import { hash, randomUUID } from "node:crypto";
 import type { Conclave, RunOptions } from "../index.js";
+import { CUT_OFF_BY_RELOAD } from "../protocol/call/cancellation.js";
 import { newRunId } from "../protocol/call/run-id.js";
 import type { Result } from "../protocol/plugin/context.js";
 import { afterPoll } from "../protocol/util/turns.js";
@@ -36,6 +37,8 @@ type UnansweredRun = {
   clients: number;
   receipt?: Receipt;
   timer?: NodeJS.Timeout;
+  /** A shutdown or a reload stopped the run, so the error that its client gets is no answer. */
+  isCutOff?: boolean;
 };
 
 /**
@@ -51,6 +54,7 @@ export class Repeats {
 
   constructor(
     private readonly app: Conclave,
+    private readonly closing: AbortSignal,
     private readonly reconnect = DEFAULT_RECONNECT,
   ) {
     this.receipts = new Receipts(app);
@@ -103,6 +107,9 @@ export class Repeats {
   /** Holds the Result back until a client that has just left is known to be gone. */
   private async answer(run: UnansweredRun, active: ActiveRun, isNamed: boolean): Promise<Result> {
     const result = await active.result;
+    if (!result.ok && result.error.code !== "PAUSED") {
+      run.isCutOff = this.closing.aborted || result.error.message === CUT_OFF_BY_RELOAD;
+    }
     // A repeat of a named or cancelled run is served from the run's record, which resumes a cancelled run.
     if (isNamed || (run.receipt && !result.ok && result.error.code === "CANCELLED")) this.forget(run);
     await afterPoll();
@@ -114,7 +121,7 @@ export class Repeats {
     if (isAnswered) {
       this.forget(run);
       // The client may have timed out while the answer was on its way. A client that counts its tries will say so.
-      this.update(run, countsTries ? "answered" : undefined);
+      this.update(run, run.isCutOff ? "left" : countsTries ? "answered" : undefined);
     } else if (run.clients === 0) {
       this.update(run, "left");
       run.timer = setTimeout(() => {

@@ -90,7 +90,11 @@ export class Decisions {
       const result = await continuations.resumeWhenFree(record, options);
       // The waits' own times are no longer needed to wake the run.
       await Promise.all(waits.map(({ id, dueAt }) => dueAt !== undefined && ledger.agenda.removeDue(id, dueAt)));
-      return result;
+      if (result.ok || result.error.code !== "CANCELLED" || !(await continuations.isUnfinished(record.id)))
+        return result;
+      // Staff who took this for the run's end might pay by hand.
+      const message = `${result.error.message}; the decision is stored, and the run will continue`;
+      return { ...result, error: { ...result.error, message } };
     });
   }
 
