@@ -103,6 +103,15 @@ test("a forwarder that changes the answer leaves the record with the answer as i
   expect((await app.runs.trace(runId)).children[0].output).toEqual({ paid: [1] });
 });
 
+test("a run whose forwarder has answered stays done if its step is then lost, so a repeat does not pay again", async () => {
+  const app = await watched(forwarder(async (input: unknown, ctx: any) => `${await ctx.request("billing", input)}!`));
+  app.faults.steps = 2;
+  expect(await app.run("refund me", { runId: "r" })).toMatchObject({ output: "paid: refund me!" });
+  expect(app.seen).toEqual(["running", "billing", "done"]);
+  expect(await app.run("refund me", { runId: "r" })).toMatchObject({ output: "paid: refund me!" });
+  expect(app.seen.filter((what) => what === "billing")).toHaveLength(1);
+});
+
 test("a step is stored while its forwarder goes on with work of its own", async () => {
   const app: any = await watched(
     forwarder(async (input: unknown, ctx: any) => {
