@@ -2,6 +2,7 @@ import { hash, randomUUID } from "node:crypto";
 import type { Conclave, RunOptions } from "../index.js";
 import { CUT_OFF_BY_RELOAD } from "../protocol/call/cancellation.js";
 import { newRunId } from "../protocol/call/run-id.js";
+import type { ErrorData } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
 import { afterPoll } from "../protocol/util/turns.js";
 import type { Caller } from "./identity/caller.js";
@@ -37,7 +38,7 @@ type UnansweredRun = {
   clients: number;
   receipt?: Receipt;
   timer?: NodeJS.Timeout;
-  /** A shutdown or a reload stopped the run, so the error that its client gets is no answer. */
+  /** A deploy kept the run from its end, so the error that its client gets is no answer. */
   isCutOff?: boolean;
 };
 
@@ -107,13 +108,17 @@ export class Repeats {
   /** Holds the Result back until a client that has just left is known to be gone. */
   private async answer(run: UnansweredRun, active: ActiveRun, isNamed: boolean): Promise<Result> {
     const result = await active.result;
-    if (!result.ok && result.error.code !== "PAUSED") {
-      run.isCutOff = this.closing.aborted || result.error.message === CUT_OFF_BY_RELOAD;
-    }
+    run.isCutOff = !result.ok && this.isFromDeploy(result.error, run);
     // A repeat of a named or cancelled run is served from the run's record, which resumes a cancelled run.
     if (isNamed || (run.receipt && !result.ok && result.error.code === "CANCELLED")) this.forget(run);
     await afterPoll();
     return result;
+  }
+
+  private isFromDeploy({ code, message }: ErrorData, { receipt }: UnansweredRun): boolean {
+    if (this.closing.aborted) return code !== "PAUSED";
+    // A repeat gets CONFLICT if its run's definition has changed.
+    return message === CUT_OFF_BY_RELOAD || (code === "CONFLICT" && receipt !== undefined && receipt.attempt > 1);
   }
 
   private removeClient(run: UnansweredRun, active: ActiveRun, isAnswered: boolean, countsTries: boolean): void {

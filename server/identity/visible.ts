@@ -19,7 +19,7 @@ const MESSAGES: Partial<Record<ErrorCode, string>> = {
   BUDGET_EXCEEDED: "the request passed its budget",
   PAUSED: "the request is waiting",
   REJECTED: "the request was declined",
-  CONFLICT: "the request is under way, or its key was used for another",
+  CONFLICT: "the request is under way or cannot continue, or its key was used for another",
 };
 
 /** An error's message may quote a tool, a path or an approver, so a customer gets only what its code says. */

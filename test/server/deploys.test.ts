@@ -48,7 +48,7 @@ async function twoServers(entry = "") {
       return first.app.reload();
     },
   };
-  return { first, second, paid, release, cutOff };
+  return { dir, first, second, paid, release, cutOff };
 }
 
 describe.each(["shutdown", "reload"] as const)("after a %s has cut a payment off", (how) => {
@@ -76,6 +76,24 @@ describe.each(["shutdown", "reload"] as const)("after a %s has cut a payment off
     await until(async () => (await second.call(`/v1/runs/${runId}`)).body.status === "done");
     expect(paid.size).toBe(1);
   });
+});
+
+test("if a deploy keeps a run from continuing, no repeat pays again, and staff can finish it", async () => {
+  const { dir, first, second, paid, release, cutOff } = await twoServers();
+  const request = { input: "refund me", user: "ann" };
+  const asked = first.call("/v1/runs", request);
+  await until(() => paid.size);
+  await cutOff.shutdown();
+  const { runId } = (await asked).body;
+  writeFiles(dir, { "pay.mjs": PAY.replace("response.text()", "'new: ' + (await response.text())") });
+  await second.app.reload();
+  release.open();
+  for (const _ of [1, 2]) {
+    expect((await second.call("/v1/runs", request)).body).toMatchObject({ runId, error: { code: "CONFLICT" } });
+  }
+  await second.call(`/v1/runs/${runId}/resume`, { force: true });
+  expect((await second.call("/v1/runs", request)).body).toMatchObject({ runId, output: "new: paid" });
+  expect(paid.size).toBe(1);
 });
 
 test("a request that is sent again after its run was cancelled on purpose starts a new run", async () => {
