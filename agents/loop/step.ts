@@ -5,6 +5,7 @@ import { readAnswer } from "./answer.js";
 import type { AgentConfig } from "./config.js";
 import { assemble } from "./context.js";
 import type { Memory } from "./memory.js";
+import { missingReference } from "./reference.js";
 import { runCalls, withUniqueIds } from "./tool-calls.js";
 import type { Toolbox } from "./toolbox.js";
 import type { Turn } from "./turn.js";
@@ -35,7 +36,10 @@ export async function takeStep(turn: Turn, stepContext: StepContext): Promise<{ 
   const answer = isEmpty ? { problem: "it is empty" } : await readAnswer(text, ctx);
   if ("output" in answer) {
     if (turn.repairAt !== undefined) turn.messages.splice(turn.repairAt, 2);
-    return answer;
+    if (ctx.config.output || ctx.config.parser || ctx.conversation !== undefined) return answer;
+    const reference = await missingReference(text, turn.messages, ctx);
+    if (reference && ctx.streaming) await ctx.write(reference);
+    return { output: text + reference };
   }
   if (turn.repairAt !== undefined || turn.steps >= ctx.config.maxSteps) {
     throw new ConclaveError("INVALID_OUTPUT", `the model of "${ctx.name}" gave no usable answer: ${answer.problem}`);

@@ -271,6 +271,57 @@ test("a model that calls the desk as a tool gives the reason, and a held message
   expect(await app.runs.replay(runId)).toMatchObject({ output: PASSED_ON });
 });
 
+test.each([
+  ["calls the desk", false, { main: { model: "llm", tools: ["human"] } }],
+  ["calls the desk, in a stream", true, { main: { model: "llm", tools: ["human"] } }],
+  [
+    "calls one that does",
+    false,
+    { main: { model: "llm", tools: ["inner"] }, inner: { model: "llm", tools: ["human"] } },
+  ],
+  ["is the next stage", true, { main: { mode: "pipeline", stages: ["human", "polish"] }, polish: { model: "llm" } }],
+])("two customers who begin alike both reach the staff through a model that %s", async (_, stream, agents) => {
+  const { baseUrl } = await startProvider((response, request) => {
+    const { tools, messages } = request.body;
+    const call = tools && messages.at(-1).role === "user" && toolCalls([tools[0].function.name, { input: "Help" }]);
+    return (call ? say({ tool_calls: call }, "tool_calls") : say("A colleague will reply."))(response, request);
+  });
+  const llm = { use: "openai-compatible", config: { baseUrl, model: "any" } };
+  const { app, url } = await served({ plugins: { llm }, agents: { ...agents, human: { use: "human" } } });
+  const { completions } = new OpenAI({ baseURL: `${url}/v1`, apiKey: "none" }).chat;
+  const send = async (messages: OpenAI.ChatCompletionMessageParam[], content: string) => {
+    messages.push({ role: "user", content });
+    const body = { model: "main", messages };
+    const { choices } = await (stream ? completions.stream(body).finalChatCompletion() : completions.create(body));
+    messages.push({ role: "assistant", content: choices[0]?.message.content });
+    return choices[0]?.message.content;
+  };
+  const histories: OpenAI.ChatCompletionMessageParam[][] = [[], []];
+  const firsts = [];
+  for (const history of histories) firsts.push(await send(history, "a person"));
+  for (const [n, history] of histories.entries()) await send(history, `order ${n}`);
+  const { handoffs } = await app.handoffs.list();
+  expect(handoffs.map(({ last }) => last?.content)).toEqual(["order 0", "order 1"]);
+  expect(firsts).toEqual(handoffs.map(({ conversation }) => `A colleague will reply. (${conversation})`));
+  expect(await app.runs.replay(handoffs[0]!.conversation.slice("run-".length))).toMatchObject({ output: firsts[0] });
+});
+
+test.each([
+  ["has kept it", "human", "Quote run-7.", "Quote run-7."],
+  ["has not reached a desk", "builds", "It passed.", "It passed."],
+])("no reference is added to the answer of a model that %s", async (_, tool, said, output) => {
+  const { baseUrl } = await startProvider(
+    say({ tool_calls: toolCalls([tool, { input: "x" }]) }, "tool_calls"),
+    say(said),
+  );
+  const plugins = {
+    llm: { use: "openai-compatible", config: { baseUrl, model: "any" } },
+    builds: () => "run-7 passed",
+  };
+  const app = await start({ plugins, agents: { main: { model: "llm", tools: [tool] }, human: { use: "human" } } });
+  expect(await app.run("help", { runId: "7" })).toMatchObject({ output });
+});
+
 test("a desk that is the fallback is told what failed", async () => {
   const { agents } = desk(() => Promise.reject(new Error("the database is down")));
   const app = await start({ agents: { ...agents, main: { ...agents.main, fallback: "human" } } });
