@@ -3,14 +3,13 @@ import { STORE } from "../../config/plan.js";
 import type { Conclave } from "../../orchestrator/conclave.js";
 import type { TraceNode } from "../../orchestrator/runs/trace.js";
 import type { ToolUse } from "../../plugins/scorers/scorer.js";
-import type { Call } from "../../protocol/call/call.js";
-import type { ErrorData } from "../../protocol/errors.js";
-import { isJsonObject, type Json } from "../../protocol/json.js";
+import type { Run } from "../../protocol/call/run.js";
+import { isJsonObject } from "../../protocol/json.js";
 import type { Dispose } from "../../protocol/plugin/context.js";
+import type { SeenRequest } from "../../protocol/wire/message.js";
 import type { Attempt } from "../types.js";
 
-/** A request that one plugin made to another during a run. */
-export type Request = { from: string; to: string; tool?: string; input: Json; isRejected: boolean; error?: ErrorData };
+export type Request = SeenRequest & { isRejected: boolean };
 
 export function requestsIn({ plugin: from, children }: TraceNode): Request[] {
   return children.flatMap((child) => {
@@ -20,27 +19,23 @@ export function requestsIn({ plugin: from, children }: TraceNode): Request[] {
   });
 }
 
-/** Collects requests as they are made, which spares reading each run's trace back. */
+/** Takes the requests that a run has collected, which spares reading its trace back. */
 export class RequestWatcher {
-  private readonly runs = new Map<string, [Call, Json][]>();
+  private readonly runs = new Map<string, Set<Run>>();
   readonly dispose: Dispose;
 
   constructor(app: Conclave) {
-    this.dispose = app.observe((call, input) => {
-      const { operation } = call.request;
-      if (call.from && (operation?.kind ?? "tool") === "tool") this.runs.get(call.run.id)?.push([call, input]);
+    this.dispose = app.observe(({ from, run }) => {
+      if (!from) this.runs.get(run.id)?.add(run);
     });
   }
 
   async during<T>(runId: string, work: () => Promise<T>): Promise<[T, Request[]]> {
-    const seen: [Call, Json][] = [];
-    this.runs.set(runId, seen);
+    const launched = new Set<Run>();
+    this.runs.set(runId, launched);
     const outcome = await work().finally(() => this.runs.delete(runId));
-    const requests = seen.map(([{ from, to, request, error }, input]) => {
-      const tool = request.operation?.kind === "tool" ? request.operation.name : undefined;
-      return { from, to, tool, input, error: error?.toJSON(), isRejected: error?.code === "REJECTED" };
-    });
-    return [outcome, requests];
+    const seen = [...launched].flatMap(({ requests = [] }) => requests);
+    return [outcome, seen.map((request) => ({ ...request, isRejected: request.error?.code === "REJECTED" }))];
   }
 }
 

@@ -2,6 +2,7 @@ import { STORE } from "../../config/plan.js";
 import type { Call, CallRequest, Tracker } from "../../protocol/call/call.js";
 import { now } from "../../protocol/call/clock.js";
 import { mayBeRetried, pathOf } from "../../protocol/call/lineage.js";
+import { noteCall } from "../../protocol/call/requests.js";
 import { approvalFor } from "../../protocol/conditions/approval.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson, type Json } from "../../protocol/json.js";
@@ -55,6 +56,7 @@ export class Dispatcher {
       const isHousekeeping =
         !call.parent && call.run.startedBy !== undefined && call.request.operation?.kind === "service";
       if (!isHousekeeping) for (const observer of this.observers) observer(call, payload);
+      if (call.run.isRehearsal) noteCall(call, payload);
       // The calls of a caller that can be retried may be needed again, so even a run with no record has a journal then.
       const journal = call.parent && mayBeRetried(call.parent) ? journalOf(call.run) : findJournal(call.run);
       if (journal) journal.step(call, payload, (approved) => this.forward(call, slot, approved));

@@ -1,5 +1,6 @@
 import type { JsonObject } from "../json.js";
 import type { Effect, Spend, Usage } from "../plugin/context.js";
+import type { SeenRequest } from "../wire/message.js";
 import type { Outcome } from "../wire/step.js";
 
 /** Scratch space, by plugin and key. */
@@ -24,6 +25,8 @@ export interface Run {
   state?: State;
   /** Collected in a conversation's run that is not recorded, for its later turns to be told of if it fails. */
   effects?: Effect[];
+  /** Collected in a rehearsal: the requests that its plugins have made, here and on the workers that have answered. */
+  requests?: SeenRequest[];
   /** Kept by the journal, which alone knows its type. */
   journal?: object;
 }

@@ -132,7 +132,7 @@ export function refusalOf(
 }
 
 /** Nothing checks what a plugin gives to an error's constructor, and the far side takes only what fits the schema. */
-function errorOf(error: ConclaveError): ErrorData {
+export function errorOf(error: ConclaveError): ErrorData {
   const data = ConclaveError.from(error.toJSON()).toJSON();
   if (data.retryAfter) data.retryAfter = Math.max(0, data.retryAfter);
   data.message = error.message;

@@ -5,7 +5,7 @@ import type { Message, Request } from "../wire/message.js";
 import type { Outcome } from "../wire/step.js";
 import type { Packed } from "./bodies.js";
 import type { Bus } from "./bus.js";
-import { callOf, refusalOf, responseOf } from "./envelope.js";
+import { callOf, errorOf, refusalOf, responseOf } from "./envelope.js";
 import type { TransportHost } from "./host.js";
 import { notice, type PayloadOf } from "./notices.js";
 import { inBatches } from "./steps.js";
@@ -140,6 +140,10 @@ export class Incoming {
   private response(call: Call, request: Request, progress: Outcome[] | undefined): Message {
     const batches = progress && !(request.detached && call.error) ? inBatches(progress) : [];
     if (batches.length > 1 && call.run.report) for (const batch of batches) this.notify("progress", batch);
+    // Each request has a notice of its own, since their inputs together could pass the limit on a message.
+    for (const { error, ...made } of call.run.requests ?? []) {
+      this.notify("called", { ...made, error: error && errorOf(ConclaveError.from(error)) });
+    }
     return responseOf(call, request, this.sent, batches.length > 1 ? undefined : progress);
   }
 
@@ -156,7 +160,10 @@ export class Incoming {
     } else this.notify("waiting", false);
   }
 
-  private notify<T extends "chunk" | "progress" | "usage" | "waiting">(topic: T, payload: PayloadOf<T>): void {
+  private notify<T extends "called" | "chunk" | "progress" | "usage" | "waiting">(
+    topic: T,
+    payload: PayloadOf<T>,
+  ): void {
     if (this.isOver || !this.request.sender) return;
     this.answer(notice(this.bus.id, topic, payload, { replyTo: this.request.id, seq: this.sent }));
   }

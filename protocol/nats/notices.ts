@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Chunk, Description } from "../plugin/context.js";
-import { NodeId, type Notify, outcomes, PROTOCOL_VERSION } from "../wire/message.js";
+import { NodeId, type Notify, outcomes, PROTOCOL_VERSION, SeenRequest } from "../wire/message.js";
 import { Coordinator, ErrorData, Spend } from "../wire/values.js";
 
 /** Milliseconds between pulses, and between a caller's checks. Waits are counted in ticks, so a stall ages nothing. */
@@ -52,6 +52,7 @@ export const NOTICES = {
   usage: Spend,
   waiting: z.boolean(),
   progress: outcomes,
+  called: SeenRequest,
   redirect: z.object({ node: NodeId.optional() }),
   cancel: ErrorData,
   ack: count,

@@ -1,6 +1,7 @@
 import type { Call } from "../call/call.js";
 import { writeChunk } from "../call/chunks.js";
 import { now } from "../call/clock.js";
+import { noteRequest } from "../call/requests.js";
 import { ConclaveError } from "../errors.js";
 import { copyJson, type Json, type JsonObject } from "../json.js";
 import type { Response } from "../wire/message.js";
@@ -10,7 +11,7 @@ import type { TransportHost } from "./host.js";
 import type { Notice } from "./notices.js";
 import { keyOf, type RequestKey } from "./request-ids.js";
 
-export type Answer = Response | Notice<"chunk" | "progress" | "usage" | "waiting">;
+export type Answer = Response | Notice<"called" | "chunk" | "progress" | "usage" | "waiting">;
 type Acknowledged = Notice<"chunk" | "progress">;
 
 const needsAck = (answer: Answer): answer is Acknowledged =>
@@ -111,6 +112,7 @@ export class Outgoing {
     this.taken++;
     if (answer.kind === "notify") {
       if (answer.topic === "usage") call.spend(answer.payload);
+      else if (answer.topic === "called") noteRequest(call.run, answer.payload);
       else if (this.packed) this.setWaiting(answer.payload);
       return;
     }

@@ -123,6 +123,7 @@ export class NatsTransport implements Transport {
       message.kind === "response" ||
       message.topic === "chunk" ||
       message.topic === "usage" ||
+      message.topic === "called" ||
       message.topic === "progress" ||
       message.topic === "waiting"
     ) {

@@ -28,6 +28,16 @@ export const outcomes = z.array(
   z.looseObject({ id: z.string(), step: z.looseObject({ key: z.string(), path: names }) }),
 ) as z.ZodType<unknown> as z.ZodType<Outcome[]>;
 
+/** A request that one plugin made to another. */
+export const SeenRequest = z.object({
+  from: z.string(),
+  to: z.string(),
+  tool: z.string().optional(),
+  input: json,
+  error: ErrorData.optional(),
+});
+export type SeenRequest = z.infer<typeof SeenRequest>;
+
 const envelope = {
   v: z.literal(PROTOCOL_VERSION),
   id: z.string().min(1).max(256),
