@@ -6,6 +6,8 @@ import type { Outcome, Task } from "./thread.js";
 /** One core is left to the event loop. There are two threads at least, so that one long task does not stop the rest. */
 const MAX_THREADS = Math.max(2, Math.min(8, availableParallelism() - 1));
 const IDLE_MS = 10_000;
+/** This is Node 20's default. Node 26 takes twice as much for each thread, and trains no faster for it. */
+const LIMITS = { maxYoungGenerationSizeMb: 48 };
 
 let pool: Promise<Piscina> | undefined;
 
@@ -36,7 +38,14 @@ async function startPool(): Promise<Piscina> {
   const { Piscina } = await import("piscina");
   const filename = new URL("./entry.cjs", import.meta.url).href;
   // The host's own flags, such as --input-type, may not suit a thread.
-  const threads = new Piscina({ filename, execArgv: [], minThreads: 0, maxThreads: MAX_THREADS, idleTimeout: IDLE_MS });
+  const threads = new Piscina({
+    filename,
+    execArgv: [],
+    resourceLimits: LIMITS,
+    minThreads: 0,
+    maxThreads: MAX_THREADS,
+    idleTimeout: IDLE_MS,
+  });
   // piscina emits an error only for a thread that has no task to fail, and starts another when one is needed.
   return threads.on("error", () => {});
 }

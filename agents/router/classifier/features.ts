@@ -53,12 +53,13 @@ export function featuresOf(words: string[]): Int32Array {
   return features.subarray(0, count);
 }
 
-export function vocabularyOf(examples: Int32Array[]): Vocabulary {
+/** Each example is given as its words. */
+export function vocabularyOf(examples: string[][]): Vocabulary {
   const index = new Index();
   const counts: number[] = [];
   const lastSeen: number[] = [];
-  for (const [example, features] of examples.entries()) {
-    for (const feature of features) {
+  for (const [example, words] of examples.entries()) {
+    for (const feature of featuresOf(words)) {
       const id = index.add(feature);
       if (lastSeen[id] !== example) counts[id] = (counts[id] ?? 0) + 1;
       lastSeen[id] = example;

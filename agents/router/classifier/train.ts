@@ -14,7 +14,7 @@ export type Calibrations = { byWords: Calibration; withMeanings?: Calibration };
 /** All that training produces. Labels are numbered in the order of the examples. */
 export type Trained = WordModel & Calibrations;
 
-type Example = { text: string; label: number; words: string[]; features: Int32Array };
+type Example = { text: string; label: number; words: string[] };
 
 const FOLDS = 5;
 /** No further fold is trained once this many examples have been held out, and no fold scores more than `most`. */
@@ -60,19 +60,15 @@ export function validate({ examples, embedded }: TrainingSet): Calibrations {
 }
 
 function prepare(examples: Examples): Example[] {
-  return textsOf(examples).flatMap((texts, label) =>
-    texts.map((text) => {
-      const words = wordsOf(text);
-      return { text, label, words, features: featuresOf(words).slice() };
-    }),
-  );
+  return textsOf(examples).flatMap((texts, label) => texts.map((text) => ({ text, label, words: wordsOf(text) })));
 }
 
 function fit(examples: Example[], labels: number, functionWords: Set<string>): WordModel {
-  const vocabulary = vocabularyOf(examples.map(({ features }) => features));
+  const vocabulary = vocabularyOf(examples.map(({ words }) => words));
   const vectorizer = new Vectorizer(vocabulary);
-  const lessons = examples.map(({ features, label }) => {
-    const { ids, values, length } = vectorizer.vectorOf(features);
+  // Features are worked out again and not kept, since they would take over a kilobyte for each example.
+  const lessons = examples.map(({ words, label }) => {
+    const { ids, values, length } = vectorizer.vectorOf(featuresOf(words));
     return { ids: ids.slice(0, length), values: values.slice(0, length), length, label };
   });
   const weights = learnWeights(lessons, vocabulary.features.length, labels);
