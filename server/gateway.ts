@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { createRequire } from "node:module";
 import { setImmediate } from "node:timers/promises";
 import type { Conclave, ConversationId, RunOptions, RunRecord } from "../index.js";
+import { requireStoppable } from "../orchestrator/runs/waits/approved-calls.js";
 import { newRunId } from "../protocol/call/run-id.js";
 import { ConclaveError, isRetryable } from "../protocol/errors.js";
 import type { Description, Result } from "../protocol/plugin/context.js";
@@ -10,7 +11,7 @@ import { needsApproval, questionReply } from "../protocol/plugin/waits.js";
 import { didYouMean } from "../protocol/settings/suggest.js";
 import { afterPoll } from "../protocol/util/turns.js";
 import { ActiveRuns, type RunIdentity, type Work } from "./active-runs.js";
-import { type Caller, forbidden, mayRead, nameOf, requireRole, runIdFor } from "./identity/caller.js";
+import { type Caller, forbidden, hasRole, mayRead, nameOf, requireRole, runIdFor } from "./identity/caller.js";
 import { DailyBudget } from "./identity/daily-budget.js";
 import { Limits } from "./identity/limits.js";
 import { visibleChunks, visibleRun } from "./identity/visible.js";
@@ -200,8 +201,14 @@ export class Gateway {
   /** Cancels a run by its id, or by the caller's key for it, and gives the id. */
   async cancel(named: string, caller: Caller): Promise<string> {
     const ids = [named, runIdFor(caller, named)];
+    const found = this.record(named, caller);
+    const record = await found.catch(() => undefined);
+    // A refund that is cut off may have been paid, and its approver would take it for unpaid.
+    if (!hasRole(caller, "staff") && (record?.status === "running" || record?.status === "interrupted")) {
+      await requireStoppable(await this.app.store(), record);
+    }
     // The record comes first, since it must say who cancelled before the customer can repeat the request.
-    const viaRecord = this.record(named, caller).then(async ({ id, status }) => {
+    const viaRecord = found.then(async ({ id, status }) => {
       if ((await this.app.runs.cancel(id, { by: nameOf(caller) })) || status === "cancelled") return id;
       const why = status === "running" ? "is running in another process" : `has already ended: it is ${status}`;
       throw new ConclaveError("CONFLICT", `run ${id} ${why}`);

@@ -17,6 +17,11 @@ export type ReceiptState = "waiting" | "left" | "answered";
 /** `attempt` is the last of the run's attempts that the client can be waiting for. */
 type Stored = { runId: string; attempt: number; state: ReceiptState; at: number };
 
+/** The states of an earlier, identical request in which a new one is its repeat. */
+export type Joinable = Record<ReceiptState, boolean>;
+
+type EarlierRun = Pick<RunRecord, "id" | "attempts">;
+
 /** This server's hold on a stored receipt. */
 export type Receipt = { fingerprint: string; runId: string; attempt: number; revision: number };
 
@@ -30,10 +35,10 @@ export class Receipts {
   constructor(private readonly app: Conclave) {}
 
   /**
-   * Gives a receipt for the earlier run if its client never got the answer, or else for the new `runId`. It gives none
-   * while a client of another server is waiting on the same request.
+   * Gives a receipt for the earlier run if that is joinable, or else for the new `runId`. It gives none if a client of
+   * another server is waiting on the same request, and this one may not join it.
    */
-  async take(fingerprint: string, runId: string, isSureRepeat: boolean): Promise<Receipt | undefined> {
+  async take(fingerprint: string, runId: string, joinable: Joinable): Promise<Receipt | undefined> {
     try {
       const store = await this.app.store();
       this.sweepIfDue();
@@ -41,9 +46,9 @@ export class Receipts {
         const revision = await put(store, receipt, "waiting");
         if (revision !== null) return { ...receipt, revision };
         const found = await store.get(REQUESTS, fingerprint);
-        const earlier = found && (await this.examine(found.value as Stored));
-        if (earlier?.state === "waiting" && !isSureRepeat) return undefined;
-        const run = earlier && (earlier.state === "left" || isSureRepeat) ? earlier.record : { id: runId, attempts: 0 };
+        const earlier = found && (await this.examine(found.value as Stored, joinable));
+        if (earlier?.state === "waiting" && !joinable.waiting) return undefined;
+        const run = earlier && joinable[earlier.state] ? earlier.record : { id: runId, attempts: 0 };
         receipt = { fingerprint, runId: run.id, attempt: run.attempts + 1, revision: found?.revision ?? 0 };
       }
     } catch (error) {
@@ -63,15 +68,15 @@ export class Receipts {
   }
 
   /** A server that died could not write `left`, so the run's record tells. Undefined means that there is no run to meet. */
-  private async examine({
-    runId,
-    attempt,
-    state,
-    at,
-  }: Stored): Promise<{ record: RunRecord; state: ReceiptState } | undefined> {
-    const record =
-      Date.now() - at < (state === "answered" ? BACKOFF : LIFETIME) ? await findRun(this.app, runId) : undefined;
-    if (!record) return undefined;
+  private async examine(
+    { runId, attempt, state, at }: Stored,
+    joinable: Joinable,
+  ): Promise<{ record: EarlierRun; state: ReceiptState } | undefined> {
+    if (Date.now() - at >= (state === "answered" ? BACKOFF : LIFETIME)) return undefined;
+    const record = await findRun(this.app, runId);
+    // A run has no record while it waits for its turn. Under one id, only one of the two servers will start it.
+    if (!record)
+      return state === "waiting" && joinable.waiting ? { record: { id: runId, attempts: 0 }, state } : undefined;
     if (state !== "waiting" || (record.status === "running" && record.attempts <= attempt)) return { record, state };
     await sleep(Math.min(SETTLE, Math.max(0, (record.endedAt ?? 0) + SETTLE - Date.now())));
     return { record, state: "left" };

@@ -6,7 +6,7 @@ import type { ErrorData } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
 import { afterPoll } from "../protocol/util/turns.js";
 import type { Caller } from "./identity/caller.js";
-import { type Receipt, type ReceiptState, Receipts } from "./receipts.js";
+import { type Joinable, type Receipt, type ReceiptState, Receipts } from "./receipts.js";
 
 export const DEFAULT_RECONNECT = 30_000;
 
@@ -65,14 +65,16 @@ export class Repeats {
   async joinOrStart(input: unknown, requested: RunOptions, client: Client, launch: Launch): Promise<ActiveRun> {
     const fingerprint = fingerprintOf(input, requested, client);
     const isNamed = requested.runId !== undefined;
-    // Different people may send the same text at once. A request is certainly a repeat only if it names a user and its
-    // client marks it as a retry.
+    // A request is certainly a repeat if it names a user and its client marks it as a retry.
     const countsTries = !isNamed && requested.user !== undefined && client.isRetry !== undefined;
     const isSureRepeat = countsTries && client.isRetry === true;
+    // Different people may send the same text at once, but a signed-in customer who does so has clicked twice.
+    const isOnePerson = !isNamed && client.caller.role === "customer";
+    const joinable: Joinable = { left: true, waiting: isSureRepeat || isOnePerson, answered: isSureRepeat };
     if (this.open.has(fingerprint)) await afterPoll();
     const run =
-      this.open.get(fingerprint)?.findLast(({ clients }) => clients === 0 || isSureRepeat) ??
-      this.start(fingerprint, requested.runId, isSureRepeat, launch);
+      this.open.get(fingerprint)?.findLast(({ clients }) => clients === 0 || joinable.waiting) ??
+      this.start(fingerprint, requested.runId, joinable, launch);
     run.clients++;
     clearTimeout(run.timer);
     const active = await (run.active as Promise<ActiveRun>);
@@ -81,7 +83,7 @@ export class Repeats {
     return { runId: active.runId, cancel: active.cancel, result: this.answer(run, active, isNamed) };
   }
 
-  private start(fingerprint: string, named: string | undefined, isSureRepeat: boolean, launch: Launch): UnansweredRun {
+  private start(fingerprint: string, named: string | undefined, joinable: Joinable, launch: Launch): UnansweredRun {
     const identical = this.open.get(fingerprint) ?? [];
     // A named run needs no receipt, and identical requests that overlap share one.
     const needsReceipt = named === undefined && this.app.records && identical.length === 0;
@@ -91,7 +93,7 @@ export class Repeats {
       try {
         const writing = needsReceipt && this.writes.get(fingerprint);
         if (writing) await writing;
-        if (needsReceipt) run.receipt = await this.receipts.take(fingerprint, runId, isSureRepeat);
+        if (needsReceipt) run.receipt = await this.receipts.take(fingerprint, runId, joinable);
         const chosen = run.receipt?.runId ?? runId;
         return launch(chosen, chosen !== runId);
       } catch (error) {

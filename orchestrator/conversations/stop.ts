@@ -5,7 +5,7 @@ import { LISTED_RUNS, readListing, shorterListing } from "../runs/listings.js";
 import { openingRun } from "../runs/opening.js";
 import type { Recorder } from "../runs/recorder.js";
 import { asRun, isOpen, type RunRecord } from "../runs/records.js";
-import { isActingOnApproval } from "../runs/waits/approved-calls.js";
+import { requireStoppable } from "../runs/waits/approved-calls.js";
 import type { ConversationId } from "./messages.js";
 import { isIn } from "./reader.js";
 
@@ -37,9 +37,8 @@ async function openRuns(store: Store, id: ConversationId): Promise<string[]> {
 async function stoppable({ store, recorder }: StopDeps, runId: string) {
   const found = await recorder.find(runId);
   if (!found || !isOpen(found.record)) return undefined;
-  if (!(await isActingOnApproval(await store(), found.record))) return found;
-  const message = `run ${runId} is carrying out what staff have approved; try again when it has finished`;
-  throw new ConclaveError("CONFLICT", message, { retryable: true });
+  await requireStoppable(await store(), found.record);
+  return found;
 }
 
 /** The compare-and-set fails if an approver has resumed the run since the check, which is then made again. */

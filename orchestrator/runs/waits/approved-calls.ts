@@ -1,3 +1,4 @@
+import { ConclaveError } from "../../../protocol/errors.js";
 import type { Store } from "../../../protocol/plugin/store.js";
 import { ROOT_KEY } from "../../dispatch/journal/keys.js";
 import { readSteps } from "../recording/step-log.js";
@@ -19,8 +20,14 @@ export async function callsOf(store: Store, record: RunRecord): Promise<(wait: S
   };
 }
 
-/** Whether stopping this open run could cut short what staff have agreed to, such as a refund. */
-export async function isActingOnApproval(store: Store, record: RunRecord): Promise<boolean> {
+/** Throws a retryable CONFLICT if stopping this open run could cut short what staff have agreed to, such as a refund. */
+export async function requireStoppable(store: Store, record: RunRecord): Promise<void> {
+  if (!(await isActingOnApproval(store, record))) return;
+  const message = `run ${record.id} is carrying out what staff have approved; try again when it has finished`;
+  throw new ConclaveError("CONFLICT", message, { retryable: true });
+}
+
+async function isActingOnApproval(store: Store, record: RunRecord): Promise<boolean> {
   const decided = (await new Ledger(async () => store).ofRun(record.id)).filter(({ decision }) => decision);
   const agreed = decided.filter(
     (wait) => wait.decision?.approved || (isForStaff(wait) && wait.decision?.outcome === "answered"),
