@@ -12,16 +12,20 @@ export const MESSAGES: Listed = {
   listingsOf: (subject) => indexesOf(subject).map(([, ...below]) => ["messages-of", ...below]),
 };
 
-const PROBE = 128;
+/** How many entries of each listing are counted. The few nearly always decide. */
+const PROBES = [8, 128];
 const PAGE = 32;
 
 /** Many users may share a conversation id, and a user may have many conversations, so the shorter listing is read. */
 export async function shorterListing(store: Store, { listingsOf }: Listed, subject: Subject): Promise<Space> {
   const [first, second] = listingsOf(subject) as [Space, Space?];
   if (!second) return first;
-  const count = async (listing: Space) => (await store.list(listing, { limit: PROBE })).length;
-  const [inFirst, inSecond] = await Promise.all([count(first), count(second)]);
-  return inSecond < inFirst ? second : first;
+  for (const limit of PROBES) {
+    const [inFirst, inSecond] = await Promise.all([store.list(first, { limit }), store.list(second, { limit })]);
+    if (inSecond.length < inFirst.length) return second;
+    if (inFirst.length < limit) break;
+  }
+  return first;
 }
 
 /** The records that a listing names, each with the revision of its entry there. The caller checks whose they are. */
