@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { local, startProgram } from "./children.mjs";
 import { measureDisk } from "./disk.mjs";
 import { installAlone } from "./footprint.mjs";
+import { startNats } from "./nats.mjs";
 import { startPostgres } from "./postgres.mjs";
 
 const ROUNDS = 5;
@@ -62,11 +63,7 @@ const SERVERS = {
     const { match, stop } = await startProgram(process.execPath, [local("children/model-server.mjs")], /http:\S+/);
     return { modelUrl: match[0], stop };
   },
-  async nats(dir) {
-    const args = ["-a", "127.0.0.1", "-p", "-1", "-js", "-sd", dir];
-    const { match, stop } = await startProgram("nats-server", args, /client connections on (\S+).*Server is ready/s);
-    return { natsUrl: `nats://${match[1]}`, stop };
-  },
+  nats: startNats,
 };
 
 async function startContender(name, work, settings) {

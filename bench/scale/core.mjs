@@ -38,8 +38,8 @@ const plugins = (entry) => (count, dir) =>
     ),
   );
 
-async function recorded(count, dir) {
-  const config = { store: "sqlite", agents: { main: inline } };
+async function recorded(count, dir, store) {
+  const config = { store, agents: { main: inline } };
   await FACES.library(config, dir, async (run) => {
     await fill(count, run);
   });
@@ -112,12 +112,12 @@ export default [
     },
   ],
   [
-    "one more turn of a conversation, on SQLite",
+    "one more turn of a conversation",
     "library",
     [500, 5000],
-    (turns, dir) =>
+    (turns, dir, store) =>
       FACES.library(
-        { store: "sqlite", plugins: { model: () => ({ text: "Noted." }) }, agents: { main: { model: "model" } } },
+        { store, plugins: { model: () => ({ text: "Noted." }) }, agents: { main: { model: "model" } } },
         dir,
         async (run) => {
           const turn = async (i) => assert.equal(await run(`message ${i}`, { conversation: "c" }), "Noted.");
@@ -130,8 +130,8 @@ export default [
     "listing the latest of the recorded runs",
     "command line",
     [10_000, 100_000],
-    async (count, dir) => {
-      save(dir, "conclave.yaml", await recorded(count, dir));
+    async (count, dir, store) => {
+      save(dir, "conclave.yaml", await recorded(count, dir, store));
       return timed(() => assert.equal(JSON.parse(cli(dir, "runs", "--json").stdout).length, 20), 1);
     },
   ],
@@ -139,8 +139,8 @@ export default [
     "listing the latest of the recorded runs",
     "HTTP",
     [10_000, 100_000],
-    async (count, dir) =>
-      FACES.HTTP(await recorded(count, dir), dir, (_, url) =>
+    async (count, dir, store) =>
+      FACES.HTTP(await recorded(count, dir, store), dir, (_, url) =>
         timed(async () => assert.equal((await (await fetch(`${url}/v1/runs?limit=20`)).json()).runs.length, 20), 21),
       ),
   ],

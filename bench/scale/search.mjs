@@ -21,15 +21,15 @@ function startKnowledge(count, dir) {
   return timed(() => FACES.library(config, dir, (run) => findPassage(run)(0)));
 }
 
-const recall = (count, dir) =>
-  FACES.library({ store: "sqlite", record: false, agents: { main: { use: "recall" } } }, dir, async (run) => {
+const recall = (count, dir, store) =>
+  FACES.library({ store, record: false, agents: { main: { use: "recall" } } }, dir, async (run) => {
     await fill(count, (n) => run({ op: "remember", text: passage(n) }, { user: "ana" }));
     const search = (n) => run({ op: "search", text: text(n, 8) }, { user: "ana" });
     return timed(async (n) => assert.ok((await search(n)).memories.length), 20);
   });
 
-const amongRuns = (work) => (count, dir) =>
-  FACES.library({ store: "sqlite", retention: "60d", agents: { main: () => 1 } }, dir, async (_, app) => {
+const amongRuns = (work) => (count, dir, store) =>
+  FACES.library({ store, retention: "60d", agents: { main: () => 1 } }, dir, async (_, app) => {
     await fillWithRuns(await app.store(), count);
     return timed((n) => work(app, n, count), 10);
   });
@@ -45,10 +45,10 @@ async function total(app, _, count) {
   );
 }
 
-const amongCorrections = (work, times) => (count, dir) => {
+const amongCorrections = (work, times) => (count, dir, store) => {
   const route = (label) => ({ examples: range(20).map((n) => labelledText(-n - 2, label)) });
   const main = { mode: "router", routes: { a: route(0), b: route(1) }, fallback: "a" };
-  const config = { store: "sqlite", agents: { main, a: () => "a", b: () => "b" } };
+  const config = { store, agents: { main, a: () => "a", b: () => "b" } };
   return FACES.library(config, dir, async (run, app) => {
     await fill(count, (n) => run(labelledText(n, 2 + (n % 2)), { runId: `r${n}`, user: `u${n}` }));
     await fill(count, (n) => new Corrections(app).add(`r${n}`, n % 2 ? "b" : "a"));

@@ -9,7 +9,6 @@ import { timed } from "./timing.mjs";
 const SECRET = "a-secret-that-only-this-benchmark-has";
 const NO_LIMIT = 1e9;
 const CONFIG = {
-  store: "sqlite",
   auth: {
     secret: SECRET,
     staff: { role: "staff" },
@@ -24,8 +23,8 @@ function sign(sub) {
 }
 
 /** Measures `work` after `prepare`. Both get `send(user, path, body)`, which gives the reply's text. */
-const served = (prepare, work, times) => (count, dir) =>
-  FACES.library(CONFIG, dir, async (_, app) => {
+const served = (prepare, work, times) => (count, dir, store) =>
+  FACES.library({ ...CONFIG, store }, dir, async (_, app) => {
     const server = await serve(app, { port: 0 });
     async function send(user, path, body, method = body ? "POST" : "GET") {
       const headers = { authorization: `Bearer ${await sign(user)}`, "content-type": "application/json" };

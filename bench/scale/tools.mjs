@@ -44,7 +44,6 @@ async function listedHosts(count, dir) {
 }
 
 const SEEING = {
-  store: "sqlite",
   plugins: { model: ({ messages }) => ({ text: `${messages.at(-1).parts?.[0].data.length}` }) },
   agents: { main: { model: "model" } },
 };
@@ -54,8 +53,8 @@ async function show(run, kilobytes, conversation) {
   assert.equal(await run({ parts: [image] }, { conversation }), `${image.data.length}`);
 }
 
-const afterImages = (count, dir) =>
-  FACES.library(SEEING, dir, async (run) => {
+const afterImages = (count, dir, store) =>
+  FACES.library({ ...SEEING, store }, dir, async (run) => {
     for (let i = 0; i < count; i++) await show(run, 200, "c");
     return timed(async (n) => assert.equal(await run(`And ${n}?`, { conversation: "c" }), "undefined"), 3);
   });
@@ -68,7 +67,8 @@ export default [
     "an image in KB, in a recorded conversation",
     "library",
     [500, 5000],
-    (kilobytes, dir) => FACES.library(SEEING, dir, (run) => timed((n) => show(run, kilobytes, `c${n}`), 3)),
+    (kilobytes, dir, store) =>
+      FACES.library({ ...SEEING, store }, dir, (run) => timed((n) => show(run, kilobytes, `c${n}`), 3)),
   ],
   ["one more turn, after images of 200 KB", "library", [3, 30], afterImages],
 ];

@@ -9,8 +9,8 @@ const SIZES = [1000, 10_000];
 const owner = (n) => ({ user: `u${n}`, conversation: `c${n}` });
 
 /** Measures `work` once `count` users have each sent a message to `main`. */
-const among = (main, work, times) => (count, dir) =>
-  FACES.library({ store: "sqlite", agents: { main } }, dir, async (_, app) => {
+const among = (main, work, times) => (count, dir, store) =>
+  FACES.library({ store, agents: { main } }, dir, async (_, app) => {
     await fill(count, (n) => app.run(`message ${n}`, { runId: `r${n}`, ...owner(n) }));
     return timed((n) => work(app, n, count), times);
   });
@@ -34,8 +34,8 @@ async function forgetUser(app, n) {
 }
 
 /** Measures `work` once staff have decided a call of each of `count` users, every second of whom has then deleted it. */
-const amongDecisions = (work) => (count, dir) =>
-  FACES.library({ store: "sqlite", agents: { main: approval } }, dir, async (_, app) => {
+const amongDecisions = (work) => (count, dir, store) =>
+  FACES.library({ store, agents: { main: approval } }, dir, async (_, app) => {
     await fill(count, async (n) => {
       await app.run(`message ${n}`, { runId: `r${n}`, ...owner(n) });
       await app.runs.approve(`r${n}`);
@@ -46,22 +46,22 @@ const amongDecisions = (work) => (count, dir) =>
     return measured;
   });
 
-function waking(count, dir) {
+function waking(count, dir, store) {
   const { promise, resolve } = Promise.withResolvers();
   let woken = 0;
   async function main(_, ctx) {
     await ctx.sleep(1000);
     if (++woken === count) resolve();
   }
-  return FACES.library({ store: "sqlite", agents: { main } }, dir, async (_, app) => {
+  return FACES.library({ store, agents: { main } }, dir, async (_, app) => {
     await fill(count, async (n) => assert.equal((await app.run(n)).error.code, "PAUSED"));
     await sleep(1000);
     return timed(() => app.runs.startWaking() ?? promise);
   });
 }
 
-const scheduled = (work) => (count, dir) => {
-  const config = { store: "sqlite", agents: { main: () => 1 }, schedules: named(count, { cron: "0 8 1 1 *" }) };
+const scheduled = (work) => (count, dir, store) => {
+  const config = { store, agents: { main: () => 1 }, schedules: named(count, { cron: "0 8 1 1 *" }) };
   return FACES.library(config, dir, (_, app) => {
     app.runs.startWaking();
     return timed(() => work(app, count), 1);
