@@ -12,20 +12,16 @@ export const MESSAGES: Listed = {
   listingsOf: (subject) => indexesOf(subject).map(([, ...below]) => ["messages-of", ...below]),
 };
 
-/** How many entries of each listing are counted. The few nearly always decide. */
-const PROBES = [8, 128];
+/** A listing with fewer entries than this counts as short. */
+const SHORT = { user: 8, conversation: 128 };
 const PAGE = 32;
 
-/** Many users may share a conversation id, and a user may have many conversations, so the shorter listing is read. */
+/** Many users may share a conversation id, and a user may have many conversations, so a listing that is short is read. */
 export async function shorterListing(store: Store, { listingsOf }: Listed, subject: Subject): Promise<Space> {
   const [first, second] = listingsOf(subject) as [Space, Space?];
-  if (!second) return first;
-  for (const limit of PROBES) {
-    const [inFirst, inSecond] = await Promise.all([store.list(first, { limit }), store.list(second, { limit })]);
-    if (inSecond.length < inFirst.length) return second;
-    if (inFirst.length < limit) break;
-  }
-  return first;
+  const isShort = async (listing: Space, limit: number) => (await store.list(listing, { limit })).length < limit;
+  if (!second || (await isShort(first, SHORT.user))) return first;
+  return (await isShort(second, SHORT.conversation)) ? second : first;
 }
 
 /** The records that a listing names, each with the revision of its entry there. The caller checks whose they are. */
