@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import type { StoredMsg } from "@nats-io/jetstream";
-import { API_ERRORS, apiErrorCode, type JetStream } from "../../protocol/nats/jetstream.js";
+import { type ApiError, JetStreamApiError, type StoredMsg, type StreamInfo } from "@nats-io/jetstream";
+import { API_ERRORS, apiErrorCode, type JetStream, REQUEST_TIMEOUT } from "../../protocol/nats/jetstream.js";
 import { token } from "../../protocol/nats/subjects.js";
 import type { Space } from "../../protocol/plugin/store.js";
 import type { Entry } from "../stores/entry.js";
@@ -48,6 +48,18 @@ export class Records {
 
   async lastSequence(): Promise<number> {
     return (await this.js.retry(() => this.js.manager.streams.info(this.stream))).state.last_seq;
+  }
+
+  /** The first page of the subjects that match, and the stream's last sequence from just before they were found. */
+  subjects(filter: string): Promise<{ subjects: string[]; lastSequence: number }> {
+    const [api, query] = [`$JS.API.STREAM.INFO.${this.stream}`, JSON.stringify({ subjects_filter: filter })];
+    // The client's own `info` would go on to fetch every page, each of 100,000 subjects.
+    return this.js.retry(async () => {
+      const reply = await this.js.nc.request(api, query, { timeout: REQUEST_TIMEOUT });
+      const { error, state } = reply.json<StreamInfo & { error?: ApiError }>();
+      if (error) throw new JetStreamApiError(error);
+      return { subjects: Object.keys(state.subjects ?? {}), lastSequence: state.last_seq };
+    });
   }
 
   /** Returns null if the message is a part of a record, or if the record was replaced while its parts were read. */

@@ -48,8 +48,6 @@ export async function oldestFirst(records: Records, filter: string, after: numbe
 
 /** A stream can be read only forwards, so this halves the range and looks in the later half first. */
 export async function newestFirst(records: Records, filter: string, before: number, limit: number): Promise<Entry[]> {
-  // Most spaces that a turn asks for are empty, which one request shows.
-  if (!(await records.next(filter, 1))) return [];
   const found: Entry[] = [];
   const collect = async (from: number, end: number): Promise<void> => {
     const first = from < end && found.length < limit ? await records.next(filter, from) : null;

@@ -1,16 +1,17 @@
 import type { Entry } from "../stores/entry.js";
 import { scanner } from "../stores/search.js";
 import { PAGE, type Searchable, SpaceIndexes } from "../stores/space-indexes.js";
+import type { Lister } from "./lister.js";
 import type { Records } from "./records.js";
-import { between, oldestFirst } from "./scan.js";
+import { between } from "./scan.js";
 
 /** Each record takes a request to read, so a space of this many is already worth an index. */
 const MIN_INDEXED = 64;
 
-export function natsIndexes(records: Records): SpaceIndexes {
+export function natsIndexes(records: Records, lister: Lister): SpaceIndexes {
   return new SpaceIndexes({
     async ifSmall(space) {
-      const entries = await oldestFirst(records, records.subject(space, ">"), 0, MIN_INDEXED);
+      const entries = await lister.list(records.subject(space, ">"), { limit: MIN_INDEXED });
       return entries.length < MIN_INDEXED ? scanner(entries) : undefined;
     },
     latest: () => records.lastSequence(),

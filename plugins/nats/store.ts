@@ -8,12 +8,11 @@ import { definePlugin } from "../../protocol/plugin/plugin.js";
 import type { Space, Stored } from "../../protocol/plugin/store.js";
 import { type OpenStore, provideStore, storeFailure } from "../stores/backend.js";
 import { checkFormat, contentOf, type Entry } from "../stores/entry.js";
+import { Lister } from "./lister.js";
 import { Records } from "./records.js";
-import { newestFirst, oldestFirst } from "./scan.js";
 import { natsIndexes } from "./search.js";
 
 const FORMAT = 1;
-const ALL = Number.MAX_SAFE_INTEGER;
 /** The server drops a client whose subject line passes 4 KB, and a segment takes at most 65 bytes of it. */
 const MAX_DEPTH = 48;
 /** An older server compares a wildcard with every subject of the stream, and each turn lists a few spaces by wildcard. */
@@ -48,7 +47,8 @@ export async function openNatsStore(settings: ConnectionSettings, dir = ".", log
     });
   if (log && nc.info) warnIfOld(nc.info.version, log);
 
-  const indexes = natsIndexes(records);
+  const lister = new Lister(records);
+  const indexes = natsIndexes(records, lister);
   const underWay = new Set<Promise<unknown>>();
   async function guarded<T>(space: Space, work: (space: Space) => Promise<T>): Promise<T> {
     if (space.length > MAX_DEPTH) throw new ConclaveError("INVALID_INPUT", `a space has at most ${MAX_DEPTH} segments`);
@@ -80,13 +80,7 @@ export async function openNatsStore(settings: ConnectionSettings, dir = ".", log
     put: (at, key, value, options) =>
       guarded(at, (space) => records.write({ space, key, ...contentOf(value, options) }, options?.ifRevision)),
     list: (at, options) =>
-      guarded(at, async (space) => {
-        const [filter, limit] = [records.subject(space, "=", "*"), Math.min(options?.limit ?? ALL, ALL)];
-        const entries = options?.newestFirst
-          ? await newestFirst(records, filter, options.after ?? ALL, limit)
-          : await oldestFirst(records, filter, options?.after ?? 0, limit);
-        return entries.map(stored);
-      }),
+      guarded(at, async (space) => (await lister.list(records.subject(space, "=", "*"), options)).map(stored)),
     delete: (at, key, options) =>
       guarded(at, (space) => records.remove(records.subject(space, "=", token(key)), options?.ifRevision)),
     clear: (at) =>

@@ -16,15 +16,15 @@ import { createStream, streamError } from "./streams.js";
 
 /** How long a server without JetStream gets to find it on another server of its cluster. */
 const NO_JETSTREAM_AFTER = 2000;
-const REQUEST_TIMEOUT = 3000;
+export const REQUEST_TIMEOUT = 3000;
 const RETRY = { first: 20, longest: 500 };
 
 /** The server's `err_code`s. */
 export const API_ERRORS = {
   streamNotFound: 10059,
   wrongLastSequence: [10071, 10164],
-  /** No leader yet, no stream yet, or the stream's servers are away. */
-  transient: [10008, 10059, 10118],
+  /** No leader yet, no JetStream for the account yet, no stream yet, or the stream's servers are away. */
+  transient: [10008, 10039, 10059, 10118],
 };
 
 export function apiErrorCode(error: unknown): number {

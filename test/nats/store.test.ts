@@ -18,7 +18,7 @@ describe("the nats store", () => {
     const [store, nc] = [await openNatsStore(settings), await connect({ servers: at.url })];
     onTestFinished(() => void Promise.all([store.close(), nc.close()]));
     const { streams } = await jetstreamManager(nc);
-    return { store, settings, streams, stream: `conclave_${settings.namespace}_store` };
+    return { store, nc, settings, streams, stream: `conclave_${settings.namespace}_store` };
   }
 
   it("leaves no part of a large record behind when it is replaced, refused or deleted", async () => {
@@ -43,6 +43,34 @@ describe("the nats store", () => {
       backwards.push(...(await store.list(["a"], { newestFirst: true, limit: 25, after: backwards.at(-1)?.revision })));
     }
     expect(values(backwards)).toEqual(wanted.toReversed());
+  });
+
+  it("lists a small space without making the server search the stream", async () => {
+    const { store, nc, stream } = await open();
+    for (const key of "abc") await store.put(["few"], key, key);
+    const requests: object[] = [];
+    nc.subscribe(`$JS.API.STREAM.MSG.GET.${stream}`, { callback: (_, message) => void requests.push(message.json()) });
+    await nc.flush();
+    expect(await store.list(["few"], { newestFirst: true, limit: 2 })).toMatchObject([{ key: "c" }, { key: "b" }]);
+    await nc.flush();
+    expect(requests).toEqual(Array(3).fill({ last_by_subj: expect.any(String) }));
+  });
+
+  it.each([10, 2100])("lists each of %i records once and in order while they are rewritten", async (count) => {
+    const { store } = await open();
+    const keys = Array.from({ length: count }, (_, n) => `k${n}`);
+    await Promise.all(keys.map((key) => store.put(["busy"], key, 0)));
+    let isDone = false;
+    const writing = (async () => {
+      for (let n = 0; n < 200; n++) await store.put(["busy"], keys[n % count]!, n);
+      isDone = true;
+    })();
+    while (!isDone) {
+      const listed = await store.list(["busy"]);
+      expect(listed.map(({ key }) => key).sort()).toEqual(keys.toSorted());
+      expect(listed).toEqual(listed.toSorted((a, b) => a.revision - b.revision));
+    }
+    await writing;
   });
 
   it("warns of a server that lists slowly, and of no other", async () => {
