@@ -167,6 +167,7 @@ function assembleRuns(
     tasks,
     secrets,
     log,
+    isRedefined: (runId: string) => definitions.isRedefined(runId),
   };
   const newRecording = (runId: string, how: RecordingOptions) => new StoredRecording(forRecordings, runId, how);
   const deskFor = deskFinder({ config, store: () => registry.store() });

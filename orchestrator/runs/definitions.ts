@@ -8,7 +8,7 @@ import { digest } from "../dispatch/journal/keys.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
-import { type RunRecord, readAll, stepsOf, waitsOf } from "./records.js";
+import { RUNS, type RunRecord, readAll, stepsOf, waitsOf } from "./records.js";
 import type { StoredWait } from "./waits/ledger.js";
 
 const DEFINITIONS = ["definitions"];
@@ -69,6 +69,12 @@ export class Definitions {
     const covered = approvals.flatMap(({ plugin }) => [plugin, ...(slots.get(plugin)?.version.entry.middleware ?? [])]);
     const differing = changed.filter((name) => covered.includes(name));
     if (differing.length) throw changeError(differing, runId);
+  }
+
+  /** Whether a run has been forced over a change, or is meeting one in this process. */
+  async isRedefined(runId: string): Promise<boolean> {
+    const record = (await (await this.deps.store()).get(RUNS, runId))?.value as RunRecord | undefined;
+    return record !== undefined && (record.wasForced || (await this.changedSince(record)).length > 0);
   }
 
   /** The plugins that are no longer what they were, among those that the run has used or that its agent names. */

@@ -96,6 +96,7 @@ export class Recorder {
     if (record.status === "running") throw busy;
     if (record.attempts && record.decided === undefined) await adopt(this.deps.ledger, record);
     const onStray = options.force ? undefined : await this.deps.attempts.checkDefinition(record, options.isRejecting);
+    const isForced = options.force && (await this.deps.definitions.changedSince(record)).length > 0;
     const claimed: RunRecord = {
       ...record,
       status: "running",
@@ -103,6 +104,7 @@ export class Recorder {
       crashes: record.result ? 0 : record.crashes + Number(record.status === "interrupted"),
       owner: await this.deps.owners.join(),
       definition: onStray ? record.definition : await this.deps.definitions.current(),
+      wasForced: isForced || record.wasForced,
       ...(await this.deps.attempts.timeAtRest(record)),
       // A queued message goes to whoever has the conversation when its turn comes.
       desk: record.attempts ? record.desk : await this.deps.deskFor(record, record.agent),

@@ -46,6 +46,8 @@ export type RunRecord = {
   budget?: Budget;
   /** Names the config and code that it began with. */
   definition?: string;
+  /** Set once a resume has been forced over a change, since `definition` then names the new one. */
+  wasForced?: boolean;
   owner?: string;
   /** How often it has been started, and how many of those in a row ended with the death of their process or were requeued. */
   attempts: number;

@@ -55,6 +55,7 @@ export class Journal {
     const go = (report: Report | undefined) => {
       const earlier = caller && this.recall(call, key, caller);
       if (earlier) {
+        this.recording?.noteRecalled(earlier.step.key);
         answer(call, earlier);
         return report?.(earlier);
       }

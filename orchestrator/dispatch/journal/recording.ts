@@ -21,6 +21,8 @@ export interface Recording {
   /** Gives a value as the record may keep it. */
   readonly mask: Mask;
   read(): Promise<Recorded>;
+  /** Notes that the call with this key has been answered from the record. */
+  noteRecalled(key: string): void;
   /** A decision stands by its place in order, even if a new prompt or new tools have changed the request for it. */
   nthDecision(caller: string, callee: string, number: number): Outcome | undefined;
   /** A plugin as this run first saw it. */

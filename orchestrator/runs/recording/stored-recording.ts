@@ -1,6 +1,6 @@
 import type { Secrets } from "../../../config/secrets.js";
 import type { Call } from "../../../protocol/call/call.js";
-import { rootOf } from "../../../protocol/call/lineage.js";
+import { outerOf, rootOf } from "../../../protocol/call/lineage.js";
 import { tookEffect } from "../../../protocol/call/replies.js";
 import type { Run } from "../../../protocol/call/run.js";
 import { ConclaveError } from "../../../protocol/errors.js";
@@ -26,6 +26,7 @@ import { RunWaits, type RunWaitsDeps } from "../waits/run-waits.js";
 import { Descriptions, type DescriptionsDeps } from "./descriptions.js";
 import { HeldStep, isPlainPut, mayEndRun, type Unstored } from "./forwarding.js";
 import { StepLog } from "./step-log.js";
+import { UnreachedEffects, type UnreachedEffectsDeps } from "./unreached.js";
 
 export interface RecordingOptions {
   mode: Exclude<JournalMode, "memory">;
@@ -37,8 +38,8 @@ export interface RecordingOptions {
 
 export type NewRecording = (runId: string, options: RecordingOptions) => StoredRecording;
 
-export interface StoredRecordingDeps extends DescriptionsDeps, RunWaitsDeps {
-  registry: Plugins;
+export interface StoredRecordingDeps extends DescriptionsDeps, RunWaitsDeps, UnreachedEffectsDeps {
+  registry: Plugins & UnreachedEffectsDeps["registry"];
   events: Pick<Events, "has">;
   mask: Mask;
   owners: Pick<Owners, "confirm">;
@@ -63,6 +64,7 @@ export class StoredRecording implements Recording {
   private unwritten: JsonObject | undefined;
   /** From the record: each caller's successful calls, and the calls that it had left unfinished. */
   private earlier: { answers: Map<string, Outcome[]>; unfinished: Map<string, Set<string>> } | undefined;
+  private unreached: UnreachedEffects | undefined;
   private pending: Promise<Pending[]> | undefined;
   private hasPaused = false;
 
@@ -95,7 +97,13 @@ export class StoredRecording implements Recording {
     for (const key of recorded.unfinished.filter((each) => !finished.has(each))) {
       unfinished.set(parentKey(key), (unfinished.get(parentKey(key)) ?? new Set()).add(key));
     }
+    const steps = recorded.outcomes.map(({ step }) => step);
+    if (this.mode === "resume") this.unreached = new UnreachedEffects(this.deps, steps, recorded.unfinished);
     return recorded;
+  }
+
+  noteRecalled(key: string): void {
+    this.unreached?.reach(key);
   }
 
   nthDecision(caller: string, callee: string, number: number): Outcome | undefined {
@@ -108,7 +116,11 @@ export class StoredRecording implements Recording {
     return this.descriptions.get(name);
   }
 
-  admit(call: Call, key: string, input: Json): Promise<Json | undefined> {
+  async admit(call: Call, key: string, input: Json): Promise<Json | undefined> {
+    if (this.unreached && call.parent && outerOf(call) === call) {
+      await this.unreached.admit(call, key, input);
+      if (call.settled) return undefined;
+    }
     // The record has no step for such a write, so any revision will do.
     if (this.mode === "replay" && isPlainPut(call) && this.isForwarders(call)) call.resolve(1);
     return this.writes.track(this.waits.admit(call, key, input));
