@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { createRequire } from "node:module";
 import { setImmediate } from "node:timers/promises";
 import type { Conclave, ConversationId, RunOptions, RunRecord } from "../index.js";
+import { isOpen } from "../orchestrator/runs/records.js";
 import { requireStoppable } from "../orchestrator/runs/waits/approved-calls.js";
 import { newRunId } from "../protocol/call/run-id.js";
 import { ConclaveError, isRetryable } from "../protocol/errors.js";
@@ -15,7 +16,7 @@ import { type Caller, forbidden, hasRole, mayRead, nameOf, requireRole, runIdFor
 import { DailyBudget } from "./identity/daily-budget.js";
 import { Limits } from "./identity/limits.js";
 import { visibleChunks, visibleRun } from "./identity/visible.js";
-import { findRun, mayResume, rejoin, runOnce } from "./recorded.js";
+import { askingRun, findRun, mayResume, rejoin, runOnce } from "./recorded.js";
 import { type ActiveRun, type Client, Repeats } from "./repeats.js";
 
 export const VERSION: string = createRequire(import.meta.url)("../../package.json").version;
@@ -147,7 +148,7 @@ export class Gateway {
         const left = timeout && Math.max(1, timeout - (Date.now() - arrived));
         const options = { ...settings, runId, signal, timeout: left };
         if (requested.runId === undefined && !isRepeat) return app.run(input, options);
-        const named = { ...options, sender: nameOf(caller) };
+        const named = { ...options, sender: nameOf(caller), closing: this.closing };
         if (isRepeat) return rejoin(app, input, { ...named, onChunk: undefined });
         return runOnce(app, input, named, requested.isTriedAgain);
       });
@@ -201,10 +202,10 @@ export class Gateway {
   /** Cancels a run by its id, or by the caller's key for it, and gives the id. */
   async cancel(named: string, caller: Caller): Promise<string> {
     const ids = [named, runIdFor(caller, named)];
-    const found = this.record(named, caller);
+    const found = this.record(named, caller).then((record) => askingRun(this.app, record));
     const record = await found.catch(() => undefined);
     // A refund that is cut off may have been paid, and its approver would take it for unpaid.
-    if (!hasRole(caller, "staff") && (record?.status === "running" || record?.status === "interrupted")) {
+    if (!hasRole(caller, "staff") && record && isOpen(record) && record.status !== "paused") {
       await requireStoppable(await this.app.store(), record);
     }
     // The record comes first, since it must say who cancelled before the customer can repeat the request.

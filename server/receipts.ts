@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Conclave, RunRecord } from "../index.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Space, Store } from "../protocol/plugin/store.js";
-import { findRun } from "./recorded.js";
+import { askingRun, findRun } from "./recorded.js";
 
 const REQUESTS: Space = ["requests"];
 /** A receipt is kept long enough for a server to restart. */
@@ -42,13 +42,16 @@ export class Receipts {
     try {
       const store = await this.app.store();
       this.sweepIfDue();
+      let otherwise: EarlierRun = { id: runId, attempts: 0 };
       for (let receipt: Receipt = { fingerprint, runId, attempt: 1, revision: 0 }; ; ) {
         const revision = await put(store, receipt, "waiting");
         if (revision !== null) return { ...receipt, revision };
         const found = await store.get(REQUESTS, fingerprint);
         const earlier = found && (await this.examine(found.value as Stored, joinable));
         if (earlier?.state === "waiting" && !joinable.waiting) return undefined;
-        const run = earlier && joinable[earlier.state] ? earlier.record : { id: runId, attempts: 0 };
+        // The request is a repeat even if the first is answered before the next write.
+        if (earlier?.state === "waiting") otherwise = earlier.record;
+        const run = earlier && joinable[earlier.state] ? earlier.record : otherwise;
         receipt = { fingerprint, runId: run.id, attempt: run.attempts + 1, revision: found?.revision ?? 0 };
       }
     } catch (error) {
@@ -63,6 +66,11 @@ export class Receipts {
     return revision === null ? undefined : { ...receipt, revision };
   }
 
+  /** Whether no other server has taken the receipt since. */
+  async isHeld({ fingerprint, revision }: Receipt): Promise<boolean> {
+    return (await (await this.app.store()).get(REQUESTS, fingerprint))?.revision === revision;
+  }
+
   async delete({ fingerprint, revision }: Pick<Receipt, "fingerprint" | "revision">): Promise<undefined> {
     await (await this.app.store()).delete(REQUESTS, fingerprint, { ifRevision: revision });
   }
@@ -75,10 +83,13 @@ export class Receipts {
     if (Date.now() - at >= (state === "answered" ? BACKOFF : LIFETIME)) return undefined;
     const record = await findRun(this.app, runId);
     // A run has no record while it waits for its turn. Under one id, only one of the two servers will start it.
-    if (!record)
-      return state === "waiting" && joinable.waiting ? { record: { id: runId, attempts: 0 }, state } : undefined;
+    if (!record) return joinable[state] ? { record: { id: runId, attempts: 0 }, state } : undefined;
     if (state !== "waiting" || (record.status === "running" && record.attempts <= attempt)) return { record, state };
-    await sleep(Math.min(SETTLE, Math.max(0, (record.endedAt ?? 0) + SETTLE - Date.now())));
+    // An answer's own record ends at once, while its client waits for the run that asked.
+    const { endedAt = 0 } = await askingRun(this.app, record);
+    const isAnswering = record.answers && !record.answers.problem && endedAt <= record.startedAt;
+    if (isAnswering && joinable.waiting) return { record, state };
+    await sleep(Math.min(SETTLE, Math.max(0, Math.max(endedAt, record.endedAt ?? 0) + SETTLE - Date.now())));
     return { record, state: "left" };
   }
 

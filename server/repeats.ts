@@ -7,6 +7,7 @@ import type { Result } from "../protocol/plugin/context.js";
 import { afterPoll } from "../protocol/util/turns.js";
 import type { Caller } from "./identity/caller.js";
 import { type Joinable, type Receipt, type ReceiptState, Receipts } from "./receipts.js";
+import { findRun } from "./recorded.js";
 
 export const DEFAULT_RECONNECT = 30_000;
 
@@ -37,6 +38,8 @@ type UnansweredRun = {
   active?: Promise<ActiveRun>;
   clients: number;
   receipt?: Receipt;
+  /** It stays true after the receipt has been lost to another server. */
+  hasReceipt?: boolean;
   timer?: NodeJS.Timeout;
   /** A deploy kept the run from its end, so the error that its client gets is no answer. */
   isCutOff?: boolean;
@@ -71,7 +74,12 @@ export class Repeats {
     // Different people may send the same text at once, but a signed-in customer who does so has clicked twice.
     const isOnePerson = !isNamed && client.caller.role === "customer";
     const joinable: Joinable = { left: true, waiting: isSureRepeat || isOnePerson, answered: isSureRepeat };
-    if (this.open.has(fingerprint)) await afterPoll();
+    if (this.open.has(fingerprint)) {
+      await afterPoll();
+      const left = this.open.get(fingerprint)?.find(({ clients, hasReceipt }) => clients === 0 && hasReceipt);
+      // The other server may have given the answer, and then this is a new message. The stored receipt tells.
+      if (left && (await this.isTakenOver(left))) this.forget(left);
+    }
     const run =
       this.open.get(fingerprint)?.findLast(({ clients }) => clients === 0 || joinable.waiting) ??
       this.start(fingerprint, requested.runId, joinable, launch);
@@ -94,6 +102,7 @@ export class Repeats {
         const writing = needsReceipt && this.writes.get(fingerprint);
         if (writing) await writing;
         if (needsReceipt) run.receipt = await this.receipts.take(fingerprint, runId, joinable);
+        run.hasReceipt = run.receipt !== undefined;
         const chosen = run.receipt?.runId ?? runId;
         return launch(chosen, chosen !== runId);
       } catch (error) {
@@ -131,11 +140,25 @@ export class Repeats {
       this.update(run, run.isCutOff ? "left" : countsTries ? "answered" : undefined);
     } else if (run.clients === 0) {
       this.update(run, "left");
-      run.timer = setTimeout(() => {
-        this.forget(run);
-        active.cancel();
-      }, this.reconnect).unref();
+      run.timer = setTimeout(() => void this.abandon(run, active), this.reconnect).unref();
     }
+  }
+
+  /** Cancels a run that its client has not come back for, unless it came to another server or had answered a question. */
+  private async abandon(run: UnansweredRun, active: ActiveRun): Promise<void> {
+    const record = this.app.records ? await findRun(this.app, active.runId).catch(() => undefined) : undefined;
+    // A question is answered only once, so no repeat could go on with a run that was cancelled after that.
+    const isWanted = record?.answers !== undefined || (await this.isTakenOver(run));
+    if (run.clients > 0) return;
+    this.forget(run);
+    if (!isWanted) active.cancel();
+  }
+
+  /** Whether a repeat of the run's request has reached another server. */
+  private async isTakenOver(run: UnansweredRun): Promise<boolean> {
+    if (!run.hasReceipt) return false;
+    await this.writes.get(run.fingerprint);
+    return !run.receipt || !(await this.receipts.isHeld(run.receipt).catch(() => true));
   }
 
   /** Gives the run's receipt this state, or with none deletes it. */

@@ -1,3 +1,4 @@
+import type { ServeOptions } from "conclave-agents/server";
 import { type JWTPayload, SignJWT } from "jose";
 import { client, served } from "./support.js";
 
@@ -25,8 +26,8 @@ export function bearer(url: string, token: string) {
 export type Bearer = ReturnType<typeof bearer>;
 
 /** A server with `auth`, and clients for two customers, a member of staff and the operator. */
-export async function servedWithAuth(config: object, auth: object = {}) {
-  const server = await served({ ...config, auth: { ...AUTH, ...auth } }, { token: OPERATOR_TOKEN });
+export async function servedWithAuth(config: object, auth: object = {}, options: ServeOptions = {}) {
+  const server = await served({ ...config, auth: { ...AUTH, ...auth } }, { token: OPERATOR_TOKEN, ...options });
   const as = async (sub: string, claims = {}) => bearer(server.url, await sign({ sub, ...claims }));
   const [ada, bob, sam] = await Promise.all([as("ada"), as("bob"), as("sam", { role: ["dev", "support"] })]);
   return { ...server, as, ada, bob, sam, operator: bearer(server.url, OPERATOR_TOKEN) };
