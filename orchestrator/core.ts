@@ -147,7 +147,7 @@ function assembleRuns(
   const turns = new Turns({ config, store, owners, log });
   const supervisor = new Supervisor({ turns, tasks, inFlight, secrets, isClosed });
   const launcher = new Launcher({ config, dispatcher, events, isRehearsal: separate !== undefined });
-  const definitions = new Definitions({ config, registry, store });
+  const definitions = new Definitions({ config, registry, store, remote });
   const index = new RunIndex({ store, tasks, log, isClosed });
   const retention = new Retention({ config, store, tasks, log, isClosed });
   const ledger = new Ledger(store);
@@ -167,7 +167,7 @@ function assembleRuns(
     tasks,
     secrets,
     log,
-    isRedefined: (runId: string) => definitions.isRedefined(runId),
+    definitions,
   };
   const newRecording = (runId: string, how: RecordingOptions) => new StoredRecording(forRecordings, runId, how);
   const deskFor = deskFinder({ config, store: () => registry.store() });
@@ -231,6 +231,7 @@ function assembleRuns(
     owners,
     conversations,
     supervisor,
+    definitions,
     newRecording,
     recorder,
     runs,

@@ -9,7 +9,7 @@ import type { Slot } from "../lifecycle/slot.js";
 import type { ClusterParts } from "./parts.js";
 import { type ReplicaQueueParts, replicaQueue } from "./replica-queue.js";
 
-type Parts = Pick<ClusterParts, "config" | "events"> & ReplicaQueueParts;
+type Parts = Pick<ClusterParts, "config" | "events" | "definitions"> & ReplicaQueueParts;
 
 /** The plugins that this process serves to others: those of its groups, and no other. */
 export class HostedPlugins {
@@ -103,6 +103,7 @@ export class HostedPlugins {
         // A rule with terms is applied here, when the call arrives.
         approval: version.entry.approval === true,
         idempotent: version.setting("idempotent") ?? false,
+        stamp: this.parts.definitions.stampOf(version.entry.name),
         services: [...version.registrations.services.keys()],
         subscriptions: subscriptions
           .filter(([, { plugin }]) => plugin === version.entry.name)

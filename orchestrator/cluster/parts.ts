@@ -7,6 +7,7 @@ import type { InFlight } from "../dispatch/in-flight.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Logger } from "../log.js";
+import type { Definitions } from "../runs/definitions.js";
 import type { Owners } from "../runs/owners.js";
 import type { Recorder } from "../runs/recorder.js";
 import type { NewRecording } from "../runs/recording/stored-recording.js";
@@ -25,6 +26,7 @@ export interface ClusterParts {
   runs: Pick<Runs, "refusal">;
   supervisor: Pick<Supervisor, "supervise" | "cancel">;
   recorder: Pick<Recorder, "read" | "enqueue" | "resume" | "conclude" | "ifCutOff">;
+  definitions: Pick<Definitions, "stampOf">;
   newRecording: NewRecording;
   owners: Pick<Owners, "join" | "isAlive" | "isSelf">;
   tasks: Tasks;

@@ -7,6 +7,7 @@ import { type Offer, TICK } from "../../protocol/nats/notices.js";
 import type { Roster } from "../../protocol/nats/roster.js";
 import type { NatsTransport } from "../../protocol/nats/transport.js";
 import type { CoordinatorTraits, Description } from "../../protocol/plugin/context.js";
+import type { Stamp } from "../../protocol/plugin/waits.js";
 import type { Remote, Subscriber } from "../dispatch/remote.js";
 import type { ClusterParts } from "./parts.js";
 
@@ -58,6 +59,10 @@ export class RemotePlugins implements Remote {
 
   needsApproval(name: string): boolean {
     return this.roster.someOffer(name, ({ approval }) => approval === true);
+  }
+
+  stampsOf(name: string): Stamp[] {
+    return this.offers().flatMap((offer) => (offer.name === name && offer.stamp) || []);
   }
 
   send(call: Call, payload: Json): void {

@@ -1,5 +1,6 @@
 import type { Transport } from "../../protocol/call/transport.js";
 import type { CoordinatorTraits, Description } from "../../protocol/plugin/context.js";
+import type { Stamp } from "../../protocol/plugin/waits.js";
 
 /** One subscription, by the plugin that made it and its place among that plugin's for the event. */
 export interface Subscriber {
@@ -23,6 +24,8 @@ export interface Remote extends Pick<Transport, "send"> {
   isIdempotent(name: string): boolean;
   /** Whether the config of any of a plugin's workers asks for approval. */
   needsApproval(name: string): boolean;
+  /** One for each worker that takes the calls of a plugin. */
+  stampsOf(name: string): Stamp[];
   /** Their subscriptions. Call `events.invalidate` when these change. */
   subscribers(): [event: string, Subscriber][];
   providerOf(service: string): string | undefined;

@@ -8,6 +8,8 @@ export class Scope implements ConfigScope {
   /** The references of the form `plugin.tool`, each with its plugin. */
   readonly toolReferences = new Map<string, string>();
   readonly dataFiles = new Set<string>();
+  /** Whether it reads one of them at each call. */
+  hasLiveFiles = false;
   mayPause = false;
 
   constructor(
@@ -30,7 +32,8 @@ export class Scope implements ConfigScope {
     this.mayPause = true;
   };
 
-  readonly dependOn = (file: string): void => {
+  readonly dependOn = (file: string, { isLive = false } = {}): void => {
     this.dataFiles.add(file);
+    this.hasLiveFiles ||= isLive;
   };
 }

@@ -2,9 +2,10 @@ import { type Plan, STORE } from "../../config/plan.js";
 import { withoutSecret } from "../../config/secrets.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Store } from "../../protocol/plugin/store.js";
-import type { Approval } from "../../protocol/plugin/waits.js";
+import type { Approval, Stamp } from "../../protocol/plugin/waits.js";
 import type { Step } from "../../protocol/wire/step.js";
 import { digest } from "../dispatch/journal/keys.js";
+import type { Remote } from "../dispatch/remote.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
@@ -26,11 +27,12 @@ export interface DefinitionsDeps {
   config: ActiveConfig;
   registry: Pick<Registry, "slots">;
   store(): Promise<Store>;
+  remote(): Pick<Remote, "stampsOf"> | undefined;
 }
 
 /** Remembers what each run began with, so that a resume can tell that it would mix two versions. */
 export class Definitions {
-  private readonly saved = new WeakMap<Plan, { name: Promise<string>; programs: Version[]; scripts: string }>();
+  private readonly saved = new WeakMap<Plan, { name: Promise<string>; readers: Version[]; live: string }>();
 
   constructor(private readonly deps: DefinitionsDeps) {}
 
@@ -45,13 +47,13 @@ export class Definitions {
       return name;
     };
     const saved = this.saved.get(plan);
-    const programs =
-      saved?.programs ?? [...this.deps.registry.slots.values()].map(({ version }) => version).filter(hasScripts);
-    const scripts = programs.length ? programs.map(dataHashOf).join() : "";
-    if (saved?.scripts === scripts) return saved.name;
+    const readers =
+      saved?.readers ?? [...this.deps.registry.slots.values()].map(({ version }) => version).filter(hasLiveFiles);
+    const live = readers.length ? readers.map(dataHashOf).join() : "";
+    if (saved?.live === live) return saved.name;
     const name = save();
     name.catch(() => this.saved.delete(plan));
-    this.saved.set(plan, { name, programs, scripts });
+    this.saved.set(plan, { name, readers, live });
     return name;
   }
 
@@ -69,6 +71,27 @@ export class Definitions {
     const covered = approvals.flatMap(({ plugin }) => [plugin, ...(slots.get(plugin)?.version.entry.middleware ?? [])]);
     const differing = changed.filter((name) => covered.includes(name));
     if (differing.length) throw changeError(differing, runId);
+  }
+
+  /** A plugin as this process would run it. Nothing, if another hosts it. */
+  stampOf(name: string): Stamp | undefined {
+    const { slots } = this.deps.registry;
+    const slot = slots.get(name);
+    if (!slot || slot.isRemote) return undefined;
+    const versions = [name, ...slot.version.entry.middleware].flatMap((each) => slots.get(each)?.version ?? []);
+    const granted = versions.flatMap(({ entry }) => entry.permissions?.env ?? []).sort();
+    const variables = granted.map((key) => [key, withoutSecret(key, process.env[key] ?? "")]);
+    const isLoaded = versions.every(({ instance }) => instance);
+    return {
+      code: isLoaded ? digest(JSON.stringify(versions.map((version) => this.hashes(version)))) : undefined,
+      env: digest(JSON.stringify(variables.filter(([, value]) => value))),
+    };
+  }
+
+  /** The same for each process that a call from here could reach. */
+  stampsOf(name: string): Stamp[] {
+    const own = this.stampOf(name);
+    return own ? [own] : (this.deps.remote()?.stampsOf(name) ?? []);
   }
 
   /** Whether a run has been forced over a change, or is meeting one in this process. */
@@ -132,13 +155,13 @@ export class Definitions {
   }
 }
 
-function hasScripts({ instance, scope }: Version): boolean {
-  return instance?.traits.spawns === true && scope.dataFiles.size > 0;
+function hasLiveFiles({ instance, scope }: Version): boolean {
+  return scope.hasLiveFiles || (instance?.traits.spawns === true && scope.dataFiles.size > 0);
 }
 
-/** A program reads its script each time that it starts, so an edit takes effect with no reload. */
+/** A live file, such as a program's script, is read at each use, so an edit takes effect with no reload. */
 function dataHashOf(version: Version): string {
-  return hasScripts(version) ? version.loader.currentDataHash() : version.loader.dataHash;
+  return hasLiveFiles(version) ? version.loader.currentDataHash() : version.loader.dataHash;
 }
 
 function codeDiffers(was: string | undefined, is: string | undefined): boolean {

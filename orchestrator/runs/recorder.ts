@@ -17,6 +17,7 @@ import type { RunIndex } from "./run-index.js";
 import { markUnfinished } from "./unfinished/marks.js";
 import type { Ledger } from "./waits/ledger.js";
 import { adopt } from "./waits/migration.js";
+import { unstampApproved } from "./waits/stamps.js";
 
 export interface ClaimOptions extends ResumeOptions, Partial<Omit<Supervision, "signal">> {
   /** It follows a rejection, which no change of definition may stand in the way of. */
@@ -97,6 +98,7 @@ export class Recorder {
     if (record.attempts && record.decided === undefined) await adopt(this.deps.ledger, record);
     const onStray = options.force ? undefined : await this.deps.attempts.checkDefinition(record, options.isRejecting);
     const isForced = options.force && (await this.deps.definitions.changedSince(record)).length > 0;
+    if (options.force) await unstampApproved(this.deps.ledger, id);
     const claimed: RunRecord = {
       ...record,
       status: "running",

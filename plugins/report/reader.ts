@@ -15,7 +15,7 @@ export default definePlugin({
   config: (scope) =>
     z
       .strictObject({
-        file: existingFile(scope).optional(),
+        file: existingFile(scope, { isLive: true }).optional(),
         dir: z.string().min(1).optional(),
         columns: z.array(z.string()).optional(),
         onError: z.enum(["fail", "skip"]).default("fail"),

@@ -27,6 +27,10 @@ export const Offer = z.object({
     .boolean()
     .optional()
     .describe("If false, a lost call is not repeated, whatever the caller's config says"),
+  stamp: z
+    .object({ code: text, env: z.string() })
+    .optional()
+    .describe("Hashes of its code and its variables. An approval covers only the ones that it was asked for with"),
   services: z.array(z.string()).optional(),
   subscriptions: z.array(z.object({ event: z.string(), subscription: count, priority: z.number() })).optional(),
 });

@@ -13,8 +13,8 @@ export interface ConfigScope {
   mention?(name: string): string | undefined;
   /** Says that this plugin may pause for approval, so runs must be recorded. */
   requireRecording(): void;
-  /** Says that a change to this file is a change to the plugin, for reloads. */
-  dependOn?(file: string): void;
+  /** Says that a change to this file is a change to the plugin. A live file is read at each call, so needs no reload. */
+  dependOn?(file: string, options?: { isLive?: boolean }): void;
 }
 
 /** `I` and `O` are what `execute` takes and returns. `In` and `Out` are what callers send and get, if schemas say. */

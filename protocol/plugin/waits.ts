@@ -127,3 +127,9 @@ export function needsApproval({ details }: Ended): boolean {
 }
 
 export const askAgain = (text: string, problem: string): string => `That answer does not fit: ${problem}. ${text}`;
+
+/**
+ * Hashes of a plugin as one process hosts it. `code` covers its config and its middleware too, and is absent until they
+ * have loaded. `env` covers the variables that it is granted, without their secrets.
+ */
+export type Stamp = { code?: string; env: string };

@@ -36,12 +36,12 @@ export function pluginName(scope: ConfigScope): z.ZodString {
 }
 
 /** A file, relative to the config, that must exist. Gives its absolute path. */
-export function existingFile(scope: ConfigScope): z.ZodType<string, string> {
+export function existingFile(scope: ConfigScope, options?: { isLive?: boolean }): z.ZodType<string, string> {
   return z
     .string()
     .overwrite((path) => {
       const file = resolve(scope.dir, path);
-      scope.dependOn?.(file);
+      scope.dependOn?.(file, options);
       return file;
     })
     .refine((path) => statSync(path, { throwIfNoEntry: false })?.isFile(), {

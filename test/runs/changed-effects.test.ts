@@ -1,7 +1,7 @@
 import { appendFileSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { cli, project, writeFiles } from "../support.js";
+import { cli, project, start, writeFiles } from "../support.js";
 
 const PAY = `
 import { appendFileSync, existsSync } from "node:fs";
@@ -97,4 +97,15 @@ test("a call that was cut off goes on, once the other lanes have come back to th
   appendFileSync(join(cwd, "sum.mjs"), "\n// In order.");
   expect(await run("resume", "r", "--force")).toMatchObject({ code: 0, stdout: "a,b,c\n" });
   expect(paid()).toBe("bca");
+});
+
+test("a process that has outlived one CSV begins runs that another process can resume", async () => {
+  const { cwd, run, paid } = payouts();
+  const app = await start(join(cwd, "conclave.yaml"), { defaultStore: "sqlite" });
+  writeFiles(cwd, { "payouts.csv": "id,amount\nx,10\nc,20\n", "bank/down": "" });
+  await app.run("go", { runId: "r" });
+  await app.close();
+  rmSync(join(cwd, "bank/down"));
+  expect(await run("resume", "r")).toMatchObject({ code: 0, stdout: "x,c\n" });
+  expect(paid()).toBe("xc");
 });

@@ -40,6 +40,7 @@ export type NewRecording = (runId: string, options: RecordingOptions) => StoredR
 
 export interface StoredRecordingDeps extends DescriptionsDeps, RunWaitsDeps, UnreachedEffectsDeps {
   registry: Plugins & UnreachedEffectsDeps["registry"];
+  definitions: RunWaitsDeps["definitions"] & UnreachedEffectsDeps["definitions"];
   events: Pick<Events, "has">;
   mask: Mask;
   owners: Pick<Owners, "confirm">;

@@ -8,14 +8,14 @@ import type { Step } from "../../../protocol/wire/step.js";
 import { parentKey } from "../../dispatch/journal/keys.js";
 import { hadInput } from "../../dispatch/journal/steps.js";
 import type { Registry } from "../../lifecycle/registry.js";
+import type { Definitions } from "../definitions.js";
 
 /** How long a run must stand still before a held call is refused. A sandboxed caller needs a moment between its calls. */
 const STILL_FOR = 250;
 
 export interface UnreachedEffectsDeps {
   registry: Pick<Registry, "slots">;
-  /** Whether the run is going on under another definition than it began with. */
-  isRedefined(runId: string): Promise<boolean>;
+  definitions: Pick<Definitions, "isRedefined">;
 }
 
 /**
@@ -60,7 +60,7 @@ export class UnreachedEffects {
       return;
     }
     if (this.effects.size === 0) return;
-    this.isRedefined ??= this.deps.isRedefined(call.run.id);
+    this.isRedefined ??= this.deps.definitions.isRedefined(call.run.id);
     if (await this.isRedefined) await this.hold(call, input);
   }
 

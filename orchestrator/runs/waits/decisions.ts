@@ -14,6 +14,7 @@ import { checkerOf, readAnswer } from "./answers.js";
 import type { Continuations } from "./continuations.js";
 import { alreadyDecided, type Ledger, runOf } from "./ledger.js";
 import { adopt } from "./migration.js";
+import { staleApproval } from "./stamps.js";
 
 export interface DecideOptions extends ResumeOptions {
   /** Who decides. It is recorded as given. */
@@ -51,10 +52,9 @@ export class Decisions {
   constructor(private readonly deps: DecisionsDeps) {}
 
   async approve(id: string, options: ApproveOptions): Promise<Result> {
-    const { definitions } = this.deps;
     const { reject, force, all } = options;
     const { record, waits } = await this.choose<Approval>(id, "approval", all);
-    if (!force && !reject) definitions.requireApproved(waits, await definitions.changedSince(record), record.id);
+    if (!force && !reject) await this.requireUnchanged(record, waits);
     const input = options.input === undefined ? undefined : await this.edit(waits, options);
     const output = options.output === undefined ? undefined : await this.fitting(options.output, [], "the output");
     const decision = { outcome: reject ? "rejected" : "approved", approved: !reject, input, output } as const;
@@ -96,6 +96,15 @@ export class Decisions {
       const message = `${result.error.message}; the decision is stored, and the run will continue`;
       return { ...result, error: { ...result.error, message } };
     });
+  }
+
+  private async requireUnchanged(record: RunRecord, approvals: Approval[]): Promise<void> {
+    const { definitions } = this.deps;
+    definitions.requireApproved(approvals, await definitions.changedSince(record), record.id);
+    for (const approval of approvals) {
+      const refusal = staleApproval(approval, definitions.stampsOf(approval.plugin));
+      if (refusal) throw refusal;
+    }
   }
 
   /** The pending waits that an id means: its own, or those of the run that it names. */

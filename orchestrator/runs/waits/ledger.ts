@@ -1,12 +1,17 @@
 import { ConclaveError } from "../../../protocol/errors.js";
 import { conversationSpace, type Space, type Store } from "../../../protocol/plugin/store.js";
-import type { Decision, Wait } from "../../../protocol/plugin/waits.js";
+import type { Decision, Stamp, Wait } from "../../../protocol/plugin/waits.js";
 import { digest } from "../../dispatch/journal/keys.js";
 import { readAll, type Subject, waitsOf } from "../records.js";
 import { Agenda } from "./agenda.js";
 
 /** A wait as it is stored, with the place of its call in the run. Format 1 stored approvals without that. */
-export type StoredWait = Wait & { call?: { key: string; path: string[] }; thread?: string };
+export type StoredWait = Wait & {
+  call?: { key: string; path: string[] };
+  thread?: string;
+  /** For an approval: its plugin as it was when this was asked. */
+  stamps?: Stamp[];
+};
 
 /** A conversation, or for a client that sends its history, a digest of what the user has said. */
 export type Thread = Subject & { thread?: string };
@@ -35,7 +40,7 @@ export const erasedName = (conversation: string | undefined): string | undefined
 export const isForStaff = (wait: Wait): boolean =>
   wait.kind === "approval" || (wait.kind === "question" && wait.to === "staff");
 
-export function shown<T extends StoredWait>({ call: _call, thread: _thread, ...wait }: T): T {
+export function shown<T extends StoredWait>({ call: _call, thread: _thread, stamps: _stamps, ...wait }: T): T {
   return wait as T;
 }
 

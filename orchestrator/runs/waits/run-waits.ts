@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Call } from "../../../protocol/call/call.js";
-import { isInBackground, outerOf, pathOf } from "../../../protocol/call/lineage.js";
+import { isInBackground, outerOf, pathOf, rootOf } from "../../../protocol/call/lineage.js";
 import { ConclaveError } from "../../../protocol/errors.js";
 import type { Json } from "../../../protocol/json.js";
 import type { Result } from "../../../protocol/plugin/context.js";
@@ -10,12 +10,14 @@ import { period } from "../../../protocol/settings/schemas.js";
 import type { Step } from "../../../protocol/wire/step.js";
 import { digest, ROOT_KEY } from "../../dispatch/journal/keys.js";
 import { labelOf, toolOf } from "../../dispatch/journal/steps.js";
+import type { Definitions } from "../definitions.js";
 import type { Mask } from "../mask.js";
 import { readAll, stepsOf } from "../records.js";
 import type { Announcer } from "./announcer.js";
 import { checkerOf } from "./answers.js";
 import { type Ledger, lapse, type StoredWait, shown } from "./ledger.js";
 import type { WaitLists } from "./lists.js";
+import { staleApproval } from "./stamps.js";
 
 /** A hundred years. A longer wait is a mistake, such as a date given for a length of time. */
 const LONGEST_WAIT = 36_500 * 86_400_000;
@@ -28,6 +30,7 @@ export interface RunWaitsDeps {
   ledger: Ledger;
   lists: Pick<WaitLists, "migrate" | "beside">;
   announcer: Announcer;
+  definitions: Pick<Definitions, "stampsOf">;
 }
 
 export const waitIdOf = (runId: string, name: string): string =>
@@ -84,10 +87,12 @@ export class RunWaits {
     const wait = await this.open(id, async () => ({
       ...{ kind: "approval", ...describe(id, call, outerOf(call).key ?? key, expires), tool: toolOf(call), schema },
       input: await this.deps.mask(input),
+      stamps: this.deps.definitions.stampsOf(call.to),
     }));
     if (!wait.decision)
       throw new ConclaveError("PAUSED", `"${call.to}" is waiting for approval: conclave approve ${id}`);
     if (!wait.decision.approved) throw rejection(wait);
+    if (!this.isReplay && wait.decision.output === undefined) this.requireUnchanged(call, wait);
     const found = !this.isReplay && (await this.deps.ledger.find(id));
     if (found && isApproval(found.wait) && !found.wait.usedAt) {
       await this.deps.ledger.write({ ...found.wait, usedAt: Date.now() }, found.revision);
@@ -144,6 +149,14 @@ export class RunWaits {
       return true;
     });
     return isNew ? made : this.open(id, draft);
+  }
+
+  /** A worker may have been replaced since the decision. The run stops, so that no `onError` passes over the call. */
+  private requireUnchanged(call: Call, wait: StoredWait): void {
+    const refusal = staleApproval(wait, this.deps.definitions.stampsOf(call.to));
+    if (!refusal) return;
+    rootOf(call).abort(refusal);
+    throw refusal;
   }
 
   /** A change of config can give a rejected call another key. */
