@@ -12,19 +12,22 @@ import { bm25, type Finder } from "./search.js";
 import { DiskGuard } from "./sqlite-disk.js";
 import { sqliteIndexes } from "./sqlite-index.js";
 import { isBusy, WriteAheadLog } from "./sqlite-log.js";
+import { Sweep } from "./sqlite-sweep.js";
 import { blobOf, commitTo, MAX_LOG, prepare, type Statement, scopeOf } from "./sqlite-tables.js";
 import type { ThreadBackend } from "./thread.js";
 
 const BUSY_LIMIT = 30_000;
 const ERASE_DELAY = 1000;
+/** Milliseconds between the steps of a sweep, and the most that closing spends on them. */
+const [SWEEP_PAUSE, SWEEP_AT_CLOSE] = [250, 200];
 
 /** Waits for another process's lock here, because SQLite's own wait would hold up reads. */
-async function whenFree<T>(file: string, work: () => T): Promise<T> {
+async function whenFree<T>(file: string, work: () => T, limit = BUSY_LIMIT): Promise<T> {
   for (let deadline: number | undefined; ; await sleep(1 + Math.random() * 4)) {
     try {
       return work();
     } catch (cause) {
-      deadline ??= performance.now() + BUSY_LIMIT;
+      deadline ??= performance.now() + limit;
       if (!isBusy(cause) || performance.now() > deadline) throw storeFailure(file, cause);
     }
   }
@@ -39,16 +42,17 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
   });
   const log = new WriteAheadLog(db, file);
   const disk = new DiskGuard(db, file, () => log.empty());
+  const sweep = new Sweep(db);
   const open = () => {
-    const statements = prepare(db, file);
+    const sql = prepare(db, file);
     log.open();
-    return statements;
+    return { sql, isSweepDue: sweep.isDue() };
   };
   const disconnect = () => {
     log.close();
     db.close();
   };
-  const sql = await whenFree(file, () => disk.open(open)).catch((error) => {
+  const { sql, isSweepDue } = await whenFree(file, () => disk.open(open)).catch((error) => {
     disconnect();
     throw error;
   });
@@ -80,6 +84,16 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
     }
   }
 
+  /** Returns whether there is more to sweep. */
+  function sweepOn(): boolean {
+    disk.write([], () => sweep.step());
+    limitLog();
+    return sweep.isDue();
+  }
+  const sweeping = new DelayedErasure(() => (sweepOn() ? sweeping.schedule(SWEEP_PAUSE) : erasure.schedule(0)));
+  if (isSweepDue) sweeping.schedule(ERASE_DELAY);
+  let hasCleared = false;
+
   return {
     reach: "machine",
     get: (space, key) => whenFree(file, () => sql.get.get([pathOf(space), JSON.stringify(key)]) as Row | undefined),
@@ -89,13 +103,21 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
     async commit(writes) {
       const outcomes = await whenFree(file, () => disk.write(writes, () => commitTo(db, sql, writes)));
       limitLog();
-      if (writes.some(({ op }) => op === "clear")) erasure.schedule(ERASE_DELAY);
+      if (writes.some(({ op }) => op === "clear")) {
+        hasCleared = true;
+        for (const task of [sweeping, erasure]) task.schedule(ERASE_DELAY);
+      }
       for (const write of writes) if (write.op === "clear") indexes.forget(write.space);
       return outcomes;
     },
     checkpoint: () => whenFree(file, () => log.copy()),
     async close() {
-      erasure.cancel();
+      for (const task of [sweeping, erasure]) task.cancel();
+      const deadline = performance.now() + SWEEP_AT_CLOSE;
+      // The next process goes on with a sweep that fails here, or takes too long.
+      for (let isDue = hasCleared; isDue && performance.now() < deadline; ) {
+        isDue = await whenFree(file, sweepOn, SWEEP_AT_CLOSE).catch(() => false);
+      }
       // libsql leaves the connection open until its statements are collected, so closing it does not empty the log.
       await whenFree(file, () => disk.close()).finally(disconnect);
     },

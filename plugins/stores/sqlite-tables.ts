@@ -14,6 +14,9 @@ const [CLEAR_TIME, CLEAR_STEP] = [20, 32];
 /** Bytes in the write-ahead log past which a commit ends with a checkpoint. */
 export const MAX_LOG = 32 * 2 ** 20;
 
+/** The rows at this path, which is outside every space, say that a sweep is due and how far it has come. */
+export const SWEEP_PATH = "~sweep";
+
 const SETTINGS = [
   `page_size = ${PAGE_SIZE}`,
   // A commit reaches the operating system before it returns. Only a checkpoint waits for the disk.
@@ -56,6 +59,7 @@ const STATEMENTS = {
   // A row outside every space takes the top revision before a delete, so that none is given out twice.
   // AUTOINCREMENT would do the same at the cost of one more page in every commit.
   holdRevision: "REPLACE INTO records (path, key, value) VALUES ('~', '', '')",
+  askForSweep: `INSERT OR IGNORE INTO records (path, key, value) VALUES ('${SWEEP_PATH}', 'due', '')`,
   delete: "DELETE FROM records WHERE path = ? AND key = ?",
   deleteAt: "DELETE FROM records WHERE path = ? AND key = ? AND revision = ?",
   clear: `DELETE FROM records WHERE revision IN (
@@ -83,7 +87,7 @@ export function blobOf(vector: number[]): Buffer {
   return Buffer.from(Float32Array.from(vector).buffer);
 }
 
-function transaction<T>(db: Database.Database, work: () => T): T {
+export function transaction<T>(db: Database.Database, work: () => T): T {
   db.exec("BEGIN IMMEDIATE");
   try {
     const result = work();
@@ -110,6 +114,7 @@ export function prepare(db: Database.Database, file: string, schema = "main"): S
 
 /** Records that are written after the clear began have a revision above `through`, and stay. */
 function clear(sql: Statements, write: Write & { op: "clear" }, deadline: number): WriteResult {
+  sql.askForSweep.run([]);
   const latest = Number(sql.holdRevision.run([]).lastInsertRowid);
   const through = write.through ?? latest;
   while (sql.clear.run([...pathRange(write.space), through]).changes === CLEAR_STEP) {
