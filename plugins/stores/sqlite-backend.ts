@@ -11,7 +11,8 @@ import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
 import { bm25, type Finder } from "./search.js";
 import { DiskGuard } from "./sqlite-disk.js";
 import { sqliteIndexes } from "./sqlite-index.js";
-import { isBusy, WriteAheadLog } from "./sqlite-log.js";
+import { isBusy, read } from "./sqlite-locks.js";
+import { WriteAheadLog } from "./sqlite-log.js";
 import { Sweep } from "./sqlite-sweep.js";
 import { blobOf, commitTo, MAX_LOG, prepare, type Statement, scopeOf } from "./sqlite-tables.js";
 import type { ThreadBackend } from "./thread.js";
@@ -60,8 +61,8 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
   const erasure = new DelayedErasure(() => {
     if (!log.empty()) erasure.schedule(ERASE_DELAY);
   });
-  const rows = <T>(statement: Statement, ...parameters: unknown[]) =>
-    whenFree(file, () => statement.all(parameters) as T[]);
+  const reading = <T>(run: () => T) => whenFree(file, () => read(db, run));
+  const rows = <T>(statement: Statement, ...parameters: unknown[]) => reading(() => statement.all(parameters) as T[]);
 
   const inDatabase = (space: Space): Finder => ({
     async byText(terms, limit) {
@@ -96,7 +97,7 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
 
   return {
     reach: "machine",
-    get: (space, key) => whenFree(file, () => sql.get.get([pathOf(space), JSON.stringify(key)]) as Row | undefined),
+    get: (space, key) => reading(() => sql.get.get([pathOf(space), JSON.stringify(key)]) as Row | undefined),
     list: (space, { after, limit, newestFirst }) =>
       rows<Row>(newestFirst ? sql.newest : sql.oldest, pathOf(space), after, limit),
     search: (space, query) => indexes.search(space, query),

@@ -1,6 +1,7 @@
 import type Database from "libsql";
 import type { Write } from "./backend.js";
 import { freeBytes, isDiskFull, maxFileSize, Reserve, sizeOf } from "./disk.js";
+import { pragma } from "./sqlite-locks.js";
 
 /** A commit writes whole pages, so small ones are cheaper. */
 export const PAGE_SIZE = 2048;
@@ -37,7 +38,7 @@ export class DiskGuard {
       const prepared = prepare();
       // A log that holds more than the database may take could never be emptied.
       const pages = Math.floor(maxFileSize() / PAGE_SIZE);
-      if (pages < this.pragma("max_page_count")) this.pragma(`max_page_count = ${pages}`);
+      if (pages < this.pragma("max_page_count")) this.set(`max_page_count = ${pages}`);
       return prepared;
     };
     try {
@@ -103,11 +104,11 @@ export class DiskGuard {
     this.emptyLog();
     const growth = Math.floor(Math.max(0, freeBytes(this.file) - SPARE) / 2 / PAGE_SIZE);
     const most = this.pragma("max_page_count");
-    this.pragma(`max_page_count = ${Math.min(most, this.pragma("page_count") + growth)}`);
+    this.set(`max_page_count = ${Math.min(most, this.pragma("page_count") + growth)}`);
     try {
       return commit();
     } finally {
-      this.pragma(`max_page_count = ${most}`);
+      this.set(`max_page_count = ${most}`);
     }
   }
 
@@ -121,13 +122,13 @@ export class DiskGuard {
     }
     this.emptyLog();
     const free = this.pragma("freelist_count");
-    this.pragma("secure_delete = FAST");
+    this.set("secure_delete = FAST");
     try {
       const outcomes = commit();
       this.zeroFreePages(Math.max(0, free - TRUNK_PAGES));
       return outcomes;
     } finally {
-      this.pragma("secure_delete = ON");
+      this.set("secure_delete = ON");
     }
   }
 
@@ -146,8 +147,11 @@ export class DiskGuard {
     }
   }
 
-  private pragma(text: string): number {
-    const [[value]] = this.db.prepare(`PRAGMA ${this.schema}.${text}`).raw().all() as [[number]];
-    return value;
+  private pragma(name: string): number {
+    return pragma(this.db, `${this.schema}.${name}`);
+  }
+
+  private set(setting: string): void {
+    this.db.exec(`PRAGMA ${this.schema}.${setting}`);
   }
 }

@@ -1,8 +1,7 @@
 import Database from "libsql";
+import { isBusy } from "./sqlite-locks.js";
 
 const READ = "SELECT 1 FROM records LIMIT 1";
-
-export const isBusy = (error: unknown): boolean => /database is locked|locking protocol/.test((error as Error).message);
 
 /**
  * Makes all of a connection's checkpoints. Before 3.51.3, SQLite corrupts the database if another connection restarts

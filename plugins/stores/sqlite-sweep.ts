@@ -1,5 +1,6 @@
 import type Database from "libsql";
-import { type Statement, SWEEP_PATH, transaction } from "./sqlite-tables.js";
+import { read, transaction } from "./sqlite-locks.js";
+import { type Statement, SWEEP_PATH } from "./sqlite-tables.js";
 
 /** Pages in one step, which holds the write lock for a few milliseconds. */
 const STEP = 512;
@@ -53,7 +54,7 @@ export class Sweep {
   }
 
   private row(name: keyof typeof STATEMENTS, ...parameters: unknown[]): unknown[] | undefined {
-    return this.sql(name).raw().get(parameters) as unknown[] | undefined;
+    return read(this.db, () => this.sql(name).raw().get(parameters) as unknown[] | undefined);
   }
 
   private sql(name: keyof typeof STATEMENTS): Statement {

@@ -6,6 +6,7 @@ import type { Write, WriteResult } from "./backend.js";
 import { checkFormat, pathOf, pathRange } from "./entry.js";
 import { PAGE_SIZE } from "./sqlite-disk.js";
 import { INDEX_STATEMENTS } from "./sqlite-index.js";
+import { pragma, transaction } from "./sqlite-locks.js";
 
 const FORMAT = 1;
 /** A commit spends about this many milliseconds on clears, this many records at a time, and leaves the rest for later. */
@@ -87,21 +88,9 @@ export function blobOf(vector: number[]): Buffer {
   return Buffer.from(Float32Array.from(vector).buffer);
 }
 
-export function transaction<T>(db: Database.Database, work: () => T): T {
-  db.exec("BEGIN IMMEDIATE");
-  try {
-    const result = work();
-    db.exec("COMMIT");
-    return result;
-  } finally {
-    // Some errors, such as a full disk, have rolled back already.
-    if (db.inTransaction) db.exec("ROLLBACK");
-  }
-}
-
 /** `schema` is the connection's name for the store's database. */
 export function prepare(db: Database.Database, file: string, schema = "main"): Statements {
-  const [format] = db.prepare(`PRAGMA ${schema}.user_version`).raw().get() as [number];
+  const format = pragma(db, `${schema}.user_version`);
   checkFormat(format, FORMAT, file);
   for (const setting of SETTINGS) db.exec(`PRAGMA ${schema}.${setting}`);
   if (!format && schema === "main") transaction(db, () => db.exec(SCHEMA));

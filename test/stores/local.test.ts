@@ -251,6 +251,20 @@ describe("the sqlite store's database", () => {
     expect(reads).toMatchObject([{ reason: { code: "INVALID_INPUT" } }, { value: { value: 1 } }]);
   });
 
+  it("sees what others write after it has met a lock while opening", async () => {
+    const file = join(root, "locked.db");
+    const locker = new Database(file);
+    locker.exec("BEGIN EXCLUSIVE");
+    const opening = openBackend(file);
+    await new Promise((resolve) => setTimeout(resolve, 20));
+    locker.exec("COMMIT");
+    const [reader, writer] = [await opening, await openBackend(file)];
+    for (const backend of [reader, writer]) onTestFinished(() => backend.close());
+    expect(await reader.get(["a"], "k")).toBeUndefined();
+    await writer.commit([{ op: "put", space: ["a"], key: "k", json: "1" }]);
+    expect(await reader.get(["a"], "k")).toContain("1");
+  });
+
   it("is not stopped in the middle of a call when the process exits, which libsql does not survive", async () => {
     const mark = join(root, "mark");
     const backend = `import { writeFileSync } from "node:fs";
