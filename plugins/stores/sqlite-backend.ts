@@ -1,38 +1,20 @@
 import { realpathSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import Database from "libsql";
 import type { Space } from "../../protocol/plugin/store.js";
 import { makePrivateFolder, unless } from "../../protocol/util/home.js";
-import { storeFailure } from "./backend.js";
-import { DelayedErasure, sizeOf } from "./disk.js";
+import { sizeOf } from "./disk.js";
 import { pathOf, pathRange } from "./entry.js";
 import { type FoundRow, matchOf, neighbourOf, type Row } from "./rows.js";
 import { bm25, type Finder } from "./search.js";
 import { DiskGuard } from "./sqlite-disk.js";
+import { Erasure } from "./sqlite-erasure.js";
 import { sqliteIndexes } from "./sqlite-index.js";
-import { isBusy, read } from "./sqlite-locks.js";
+import { read, whenFree } from "./sqlite-locks.js";
 import { WriteAheadLog } from "./sqlite-log.js";
 import { Sweep } from "./sqlite-sweep.js";
 import { blobOf, commitTo, MAX_LOG, prepare, type Statement, scopeOf } from "./sqlite-tables.js";
 import type { ThreadBackend } from "./thread.js";
-
-const BUSY_LIMIT = 30_000;
-const ERASE_DELAY = 1000;
-/** Milliseconds between the steps of a sweep, and the most that closing spends on them. */
-const [SWEEP_PAUSE, SWEEP_AT_CLOSE] = [250, 200];
-
-/** Waits for another process's lock here, because SQLite's own wait would hold up reads. */
-async function whenFree<T>(file: string, work: () => T, limit = BUSY_LIMIT): Promise<T> {
-  for (let deadline: number | undefined; ; await sleep(1 + Math.random() * 4)) {
-    try {
-      return work();
-    } catch (cause) {
-      deadline ??= performance.now() + limit;
-      if (!isBusy(cause) || performance.now() > deadline) throw storeFailure(file, cause);
-    }
-  }
-}
 
 export async function openBackend(file: string): Promise<ThreadBackend> {
   const db = await whenFree(file, () => {
@@ -56,10 +38,6 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
   const { sql, isSweepDue } = await whenFree(file, () => disk.open(open)).catch((error) => {
     disconnect();
     throw error;
-  });
-  // The write-ahead log holds cleared records until it is emptied, which must wait while another process uses it.
-  const erasure = new DelayedErasure(() => {
-    if (!log.empty()) erasure.schedule(ERASE_DELAY);
   });
   const reading = <T>(run: () => T) => whenFree(file, () => read(db, run));
   const rows = <T>(statement: Statement, ...parameters: unknown[]) => reading(() => statement.all(parameters) as T[]);
@@ -85,15 +63,12 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
     }
   }
 
-  /** Returns whether there is more to sweep. */
   function sweepOn(): boolean {
     disk.write([], () => sweep.step());
     limitLog();
     return sweep.isDue();
   }
-  const sweeping = new DelayedErasure(() => (sweepOn() ? sweeping.schedule(SWEEP_PAUSE) : erasure.schedule(0)));
-  if (isSweepDue) sweeping.schedule(ERASE_DELAY);
-  let hasCleared = false;
+  const erasure = new Erasure({ file, sweepOn, emptyLog: () => log.empty() }, isSweepDue);
 
   return {
     reach: "machine",
@@ -104,21 +79,13 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
     async commit(writes) {
       const outcomes = await whenFree(file, () => disk.write(writes, () => commitTo(db, sql, writes)));
       limitLog();
-      if (writes.some(({ op }) => op === "clear")) {
-        hasCleared = true;
-        for (const task of [sweeping, erasure]) task.schedule(ERASE_DELAY);
-      }
+      if (writes.some(({ op }) => op === "clear")) erasure.noteClear();
       for (const write of writes) if (write.op === "clear") indexes.forget(write.space);
       return outcomes;
     },
     checkpoint: () => whenFree(file, () => log.copy()),
     async close() {
-      for (const task of [sweeping, erasure]) task.cancel();
-      const deadline = performance.now() + SWEEP_AT_CLOSE;
-      // The next process goes on with a sweep that fails here, or takes too long.
-      for (let isDue = hasCleared; isDue && performance.now() < deadline; ) {
-        isDue = await whenFree(file, sweepOn, SWEEP_AT_CLOSE).catch(() => false);
-      }
+      await erasure.close();
       // libsql leaves the connection open until its statements are collected, so closing it does not empty the log.
       await whenFree(file, () => disk.close()).finally(disconnect);
     },

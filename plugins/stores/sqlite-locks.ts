@@ -1,7 +1,23 @@
 // What a connection must do about another's lock.
+import { setTimeout as sleep } from "node:timers/promises";
 import type Database from "libsql";
+import { storeFailure } from "./backend.js";
+
+const BUSY_LIMIT = 30_000;
 
 export const isBusy = (error: unknown): boolean => /database is locked|locking protocol/.test((error as Error).message);
+
+/** Waits for another process's lock here, because SQLite's own wait would hold up reads. */
+export async function whenFree<T>(file: string, work: () => T, limit = BUSY_LIMIT): Promise<T> {
+  for (let deadline: number | undefined; ; await sleep(1 + Math.random() * 4)) {
+    try {
+      return work();
+    } catch (cause) {
+      deadline ??= performance.now() + limit;
+      if (!isBusy(cause) || performance.now() > deadline) throw storeFailure(file, cause);
+    }
+  }
+}
 
 /** For each connection, the read that has met a lock. */
 const unfinished = new WeakMap<Database.Database, () => unknown>();

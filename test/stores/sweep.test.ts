@@ -34,7 +34,7 @@ function clearedIn(file: string): string[] {
 }
 
 async function expectSwept(file: string, store: Awaited<ReturnType<typeof opened>>) {
-  // Closing a file ends this process's locks on it, so nothing else has the store open while it is read.
+  // An empty log shows that the file holds every change.
   await expect.poll(() => readFileSync(`${file}-wal`).length + clearedIn(file).length, { timeout: 30_000 }).toBe(0);
   for (const user of users.filter(isKept)) {
     expect((await store.list(spaceOf(user))).map(({ value }) => value)).toEqual([saidBy(user), saidBy(user)]);
