@@ -10,7 +10,9 @@ const { settings, dir, subject, text, every } = workerData as PulseData;
 // The worker has connected with these settings, so a failure means that the server has just gone away.
 const connect = (): Promise<NatsConnection> =>
   openConnection(settings, dir, "conclave pulse").catch(() => sleep(every).then(connect));
-const nc = await connect();
-const pulse = () => nc.publish(subject, text);
-pulse();
-setInterval(pulse, every);
+// This avoids a top-level await, at which terminating the thread can abort the whole process on Node 20.
+void connect().then((nc) => {
+  const pulse = () => nc.publish(subject, text);
+  pulse();
+  setInterval(pulse, every);
+});
