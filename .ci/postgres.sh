@@ -9,7 +9,7 @@ fi
 # PostgreSQL refuses to run as root.
 pg_run() { if [ "$(id -u)" = 0 ]; then (cd / && runuser -u nobody -- "$pg_tools/$1" "${@:2}"); else "$pg_tools/$1" "${@:2}"; fi; }
 pg_dir=$(mktemp -d) && chmod 777 "$pg_dir"
-pg_port=$(node --input-type=module -e 'console.log(String(await (await import("./test/nats/binary.mjs")).freePort()))')
+pg_port=$(node --input-type=module -e 'console.log(String(await (await import("./test/ports.mjs")).freePort()))')
 trap 'pg_run pg_ctl -D "$pg_dir/data" -m fast stop >/dev/null; rm -rf "$pg_dir"' EXIT
 pg_run initdb -D "$pg_dir/data" -U postgres -A trust -E UTF8 --no-sync >/dev/null
 pg_run pg_ctl -D "$pg_dir/data" -l "$pg_dir/log" -w \

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { chownSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { freePort } from "../test/nats/binary.mjs";
+import { freePort } from "../test/ports.mjs";
 import { startProgram } from "./children.mjs";
 
 /** PostgreSQL refuses to run as root, so root runs it as nobody. */

@@ -11,7 +11,8 @@ import { parseArgs } from "node:util";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
 import { createConclave } from "conclave-agents";
-import { freePort, natsProcess } from "../test/nats/binary.mjs";
+import { natsProcess } from "../test/nats/binary.mjs";
+import { freePort } from "../test/ports.mjs";
 
 const CLI = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 const TIME_LIMIT = 300_000;

@@ -6,7 +6,7 @@ import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
-import { freePort } from "../test/nats/binary.mjs";
+import { freePort } from "../test/ports.mjs";
 
 const BLOCK = /^```(\w+)(?: title="(.+)")?\n([\s\S]*?)^```/gm;
 const COMMAND = /^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)/gm;

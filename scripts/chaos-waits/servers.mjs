@@ -6,7 +6,8 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { freePort, natsProcess } from "../../test/nats/binary.mjs";
+import { natsProcess } from "../../test/nats/binary.mjs";
+import { freePort } from "../../test/ports.mjs";
 
 const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 

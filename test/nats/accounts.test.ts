@@ -5,8 +5,9 @@ import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { openNatsStore } from "#plugins/nats/store.js";
+import { freePort } from "../ports.mjs";
 import { project, ROOT, start } from "../support.js";
-import { freePort, natsProcess } from "./binary.mjs";
+import { natsProcess } from "./binary.mjs";
 import { type ServerOptions, startNats } from "./server.js";
 
 const agents = { main: { use: (input: unknown) => input, group: "g" } };

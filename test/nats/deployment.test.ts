@@ -3,8 +3,9 @@ import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { parse, parseDocument } from "yaml";
+import { freePort } from "../ports.mjs";
 import { cli, project, ROOT, spawnCli, until, writeFiles } from "../support.js";
-import { freePort, natsProcess } from "./binary.mjs";
+import { natsProcess } from "./binary.mjs";
 import { startNats } from "./server.js";
 import { startWorker } from "./support.js";
 

@@ -3,7 +3,8 @@ import { randomUUID } from "node:crypto";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { freePort, natsProcess } from "./binary.mjs";
+import { freePort } from "../ports.mjs";
+import { natsProcess } from "./binary.mjs";
 
 export interface NatsServer {
   url: string;

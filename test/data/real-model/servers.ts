@@ -1,9 +1,8 @@
 import { type ChildProcess, execFile, spawn } from "node:child_process";
-import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { promisify } from "node:util";
 import { vi } from "vitest";
+import { freePort } from "../../ports.mjs";
 
 const DIR = process.env.REAL_MODEL_DIR;
 export const WINDOW = 256;
@@ -27,14 +26,6 @@ const TEMPLATE = `{%- if tools %}{{ '<|im_start|>system\\nTools: ' + (tools | to
 {{- '<tool_call>\\n{"name": "' + c.function.name + '", "arguments": ' + (c.function.arguments | tojson) + '}\\n</tool_call>' }}
 {%- endfor %}{{ '<|im_end|>\\n' }}
 {%- endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}`;
-
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
 
 const isUp = (url: string) =>
   vi.waitUntil(
