@@ -4,6 +4,8 @@ import { existsSync, readFileSync, renameSync, rmSync, symlinkSync } from "node:
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
+import { Sandbox } from "#workers/sandbox/index.js";
+import { landlockVersion } from "#workers/sandbox/linux/landlock.js";
 import { cli, project, writeFiles } from "../support.js";
 import { actions, startPlugins, withPackages } from "./support.js";
 
@@ -136,7 +138,13 @@ test("TCP, HTTP, UDP, DNS and Unix sockets are denied until `network` grants the
   const { run } = await pair(dir, { network: true, read: ["./sockets"] });
   for (const attempt of attempts) expect(await run("bare", attempt), attempt[0]).toMatchObject(denied("{ network: "));
   expect(contacts).toBe(0);
-  for (const attempt of attempts) expect(await run("granted", attempt), attempt[0]).toMatchObject({ ok: true });
+  // Before its ninth version, Landlock cannot hold Unix sockets to granted paths, so they stay denied.
+  const lacksUnix = (await new Sandbox().detect()).name === "landlock" && (await landlockVersion()) < 9;
+  const refused = { error: { message: expect.stringContaining("EACCES") } };
+  for (const attempt of attempts) {
+    const expected = attempt[0] === "unix" && lacksUnix ? refused : { ok: true };
+    expect(await run("granted", attempt), attempt[0]).toMatchObject(expected);
+  }
 });
 
 test("a refusal of fsync names it", async () => {
