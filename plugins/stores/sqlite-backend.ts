@@ -1,4 +1,4 @@
-import { realpathSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import Database from "libsql";
 import type { Space } from "../../protocol/plugin/store.js";
@@ -13,7 +13,7 @@ import { sqliteIndexes } from "./sqlite-index.js";
 import { read, whenFree } from "./sqlite-locks.js";
 import { WriteAheadLog } from "./sqlite-log.js";
 import { Sweep } from "./sqlite-sweep.js";
-import { blobOf, commitTo, MAX_LOG, prepare, type Statement, scopeOf } from "./sqlite-tables.js";
+import { blobOf, commitTo, logFileOf, MAX_LOG, prepare, type Statement, scopeOf } from "./sqlite-tables.js";
 import type { ThreadBackend } from "./thread.js";
 
 export async function openBackend(file: string): Promise<ThreadBackend> {
@@ -53,8 +53,7 @@ export async function openBackend(file: string): Promise<ThreadBackend> {
   });
   const indexes = sqliteIndexes((name, ...parameters) => rows(sql[name], ...parameters), inDatabase);
 
-  // SQLite keeps the log beside the file that a link leads to.
-  const logFile = `${realpathSync(file)}-wal`;
+  const logFile = logFileOf(file);
   function limitLog(): void {
     try {
       if (sizeOf(logFile) > MAX_LOG) log.copy();

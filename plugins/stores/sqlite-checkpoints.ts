@@ -1,17 +1,11 @@
 import { statSync } from "node:fs";
-import type { Backend, Write } from "./backend.js";
-import { PAGE_SIZE } from "./sqlite-disk.js";
+import type { Backend } from "./backend.js";
+import { sizeOf } from "./disk.js";
+import { LONG_LOG, logFileOf } from "./sqlite-tables.js";
 import type { ThreadBackend } from "./thread.js";
 
-/** Pages in the log at which a checkpoint begins. It ends well before a commit would make one. */
-const DUE = 10_000;
-
-/** About how many pages a commit adds to the log: its values, and the pages of the indexes that lead to them. */
-function pagesOf(writes: Write[]): number {
-  let text = 0;
-  for (const write of writes) if (write.op === "put") text += write.json.length;
-  return 6 + writes.length / 3 + text / PAGE_SIZE;
-}
+/** Bytes by which the log must grow before a checkpoint that left it long is tried again. */
+const RETRY_GROWTH = 2 * 2 ** 20;
 
 /**
  * Empties the write-ahead log of a busy store from a second thread. A checkpoint waits for the disk twice, and on the
@@ -19,9 +13,10 @@ function pagesOf(writes: Write[]): number {
  */
 export function withCheckpoints(writer: ThreadBackend, file: string, open: () => Promise<ThreadBackend>): Backend {
   const { ino } = statSync(file);
+  const logFile = logFileOf(file);
   let copier: ThreadBackend | undefined;
   let checkpointing: Promise<void> | undefined;
-  let pages = 0;
+  let due = LONG_LOG;
 
   async function checkpoint(): Promise<void> {
     // If the file has been replaced, the writer still has the old one.
@@ -32,18 +27,27 @@ export function withCheckpoints(writer: ThreadBackend, file: string, open: () =>
     for (const thread of [copier, copier, writer]) await thread.checkpoint();
   }
 
+  function checkpointIfDue(): void {
+    const size = sizeOf(logFile);
+    if (size <= LONG_LOG) due = LONG_LOG;
+    if (size <= due) return;
+    checkpointing = checkpoint()
+      .then(() => {
+        due = sizeOf(logFile) + RETRY_GROWTH;
+      })
+      // After a failure a commit makes the checkpoint, or reports a fault that lasts.
+      .catch(() => {
+        due = size + RETRY_GROWTH;
+      })
+      .finally(() => {
+        checkpointing = undefined;
+      });
+  }
+
   return {
     ...writer,
     commit(writes) {
-      pages += pagesOf(writes);
-      if (pages >= DUE) {
-        // After a failure a commit makes the checkpoint, or reports a fault that lasts.
-        checkpointing ??= checkpoint()
-          .catch(() => {})
-          .finally(() => {
-            [checkpointing, pages] = [undefined, 0];
-          });
-      }
+      if (!checkpointing) checkpointIfDue();
       return writer.commit(writes);
     },
     async close() {

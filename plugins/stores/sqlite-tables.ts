@@ -1,5 +1,6 @@
 // The tables of the SQLite store, and how writes change them.
 import { createHash } from "node:crypto";
+import { realpathSync } from "node:fs";
 import type Database from "libsql";
 import type { Space } from "../../protocol/plugin/store.js";
 import type { Write, WriteResult } from "./backend.js";
@@ -12,8 +13,8 @@ const FORMAT = 1;
 /** A commit spends about this many milliseconds on clears, this many records at a time, and leaves the rest for later. */
 const [CLEAR_TIME, CLEAR_STEP] = [20, 32];
 
-/** Bytes in the write-ahead log past which a commit ends with a checkpoint. */
-export const MAX_LOG = 32 * 2 ** 20;
+/** Bytes in the write-ahead log past which a checkpoint begins in the background, and past which a commit ends with one. */
+export const [LONG_LOG, MAX_LOG] = [20 * 2 ** 20, 32 * 2 ** 20];
 
 /** The rows at this path, which is outside every space, say that a sweep is due and how far it has come. */
 export const SWEEP_PATH = "~sweep";
@@ -26,7 +27,7 @@ const SETTINGS = [
   // SQLite's own checkpoints are unsafe beside another writer. The file is cut back when the log starts again, so its
   // size shows when one of ours is due.
   "wal_autocheckpoint = 0",
-  `journal_size_limit = ${MAX_LOG}`,
+  `journal_size_limit = ${LONG_LOG}`,
   "cache_size = -16000",
   "secure_delete = ON",
   // Without recursive triggers, a row that REPLACE removes would stay in the search tables.
@@ -82,6 +83,11 @@ type Progress = { deadline: number; latest: number };
 /** A word that stands for a space in the text index, so that a search reads only that space's matches. */
 export function scopeOf(space: Space): string {
   return createHash("sha256").update(pathOf(space)).digest("hex").slice(0, 32);
+}
+
+/** SQLite keeps the log beside the file that a link leads to. */
+export function logFileOf(file: string): string {
+  return `${realpathSync(file)}-wal`;
 }
 
 export function blobOf(vector: number[]): Buffer {

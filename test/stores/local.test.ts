@@ -168,6 +168,19 @@ describe("the sqlite store's database", () => {
     expect(isWhole).toEqual(Array(480).fill(true));
   });
 
+  it("copies a long log before a commit must, when small writes each change pages of their own", async () => {
+    const file = join(root, "scattered.db");
+    const store = await openSqlite(file);
+    onTestFinished(() => store.close());
+    const before = statSync(file).size;
+    const spaces = Array.from({ length: 500 }, (_, n) => [String(n).padEnd(400, ".")]);
+    for (let n = 0; statSync(`${file}-wal`).size < 21 * 2 ** 20 && statSync(file).size === before; n++) {
+      await Promise.all(spaces.map((space) => store.put(space, String(n), null)));
+    }
+    await store.put(["a"], "last", null);
+    await vi.waitFor(() => expect(statSync(file).size).toBeGreaterThan(before), { timeout: 20_000 });
+  });
+
   it("keeps its log short with no second thread, even through a link", async () => {
     const [file, link] = [join(root, "short-log.db"), join(root, "link.db")];
     writeFileSync(file, "");
@@ -238,7 +251,7 @@ describe("the sqlite store's database", () => {
     const path = join(root, "log.db");
     const store = await openSqlite(path);
     onTestFinished(() => store.close());
-    // These fill 70 MB of log, and a checkpoint is due at 33 MB.
+    // These fill 70 MB of log, and no commit leaves more than 33 MB in it.
     for (let n = 0; n < 6000; n++) await store.put(["a"], `k${n}`, "x".repeat(4000));
     expect(statSync(`${path}-wal`).size).toBeLessThan(45e6);
   });
