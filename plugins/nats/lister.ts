@@ -21,7 +21,9 @@ export class Lister {
   async list(filter: string, options: ListOptions = {}): Promise<Entry[]> {
     const { records } = this;
     const limit = Math.max(0, Math.min(options.limit ?? ALL, ALL));
-    const all = await this.readWhole(filter, options.after === undefined ? Math.max(FEW, limit) : FEW);
+    // A reader who follows a space forwards may have few records left, however long its page.
+    const isFollowing = options.after !== undefined && !options.newestFirst;
+    const all = await this.readWhole(filter, isFollowing ? FEW : Math.max(FEW, limit));
     if (options.newestFirst) {
       const before = options.after ?? ALL;
       const earlier = all?.filter(({ revision }) => revision < before);

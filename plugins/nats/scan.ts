@@ -1,8 +1,10 @@
 import type { Entry } from "../stores/entry.js";
 import type { Records } from "./records.js";
 
-/** After this many records, the rest of an unlimited scan is split between several readers. */
+/** After this many records, the rest of a long scan is split between several readers. */
 const [READ_SERIALLY, READERS, MOST_READERS] = [16, 8, 64];
+/** Readers share a page only while its records are at most this many sequences apart, which bounds what they read past its end. */
+const CLOSE = 32;
 
 /** Up to `limit` records whose revision is in [from, before), oldest first. */
 async function walk(records: Records, filter: string, from: number, before: number, limit: number): Promise<Entry[]> {
@@ -25,19 +27,27 @@ export async function between(records: Records, filter: string, from: number, be
   return (await Promise.all(shares)).flat();
 }
 
-export async function oldestFirst(records: Records, filter: string, after: number, limit: number): Promise<Entry[]> {
+/** The same as `walk` with no end. The spacing of a few records tells how long a range holds the rest, for readers to share. */
+async function readOn(records: Records, filter: string, from: number, limit: number): Promise<Entry[]> {
   const isAll = limit >= Number.MAX_SAFE_INTEGER;
-  let found = await walk(records, filter, after + 1, Infinity, isAll ? READ_SERIALLY : limit);
-  if (isAll && found.length === READ_SERIALLY) {
-    const from = (found.at(-1) as Entry).revision + 1;
-    const end = Math.max(from, (await records.lastSequence()) + 1);
-    // The end of the range is read last, since a record that is rewritten during the scan moves there.
-    found = [
-      found,
-      await between(records, filter, from, end),
-      await walk(records, filter, end, Infinity, Infinity),
-    ].flat();
+  const found: Entry[] = [];
+  while (limit - found.length > MOST_READERS) {
+    const few = await walk(records, filter, from, Infinity, READ_SERIALLY);
+    found.push(...few);
+    if (few.length < READ_SERIALLY) return found;
+    from = (few.at(-1) as Entry).revision + 1;
+    const spacing = (from - (few[0] as Entry).revision) / READ_SERIALLY;
+    if (spacing > CLOSE && !isAll) continue;
+    // The end of the stream is read last, since a record that is rewritten during the scan moves there.
+    const before = Math.min(from + Math.ceil(spacing * (limit - found.length)), (await records.lastSequence()) + 1);
+    for (const entry of await between(records, filter, from, before)) found.push(entry);
+    from = before;
   }
+  return found.concat(await walk(records, filter, from, Infinity, limit - found.length)).slice(0, limit);
+}
+
+export async function oldestFirst(records: Records, filter: string, after: number, limit: number): Promise<Entry[]> {
+  const found = await readOn(records, filter, after + 1, limit);
   // A rewritten record may also be read twice. A short page would look like the last page, so it is filled up.
   const latest = new Map(found.map((entry) => [JSON.stringify([entry.space, entry.key]), entry]));
   if (latest.size === found.length) return found;

@@ -45,6 +45,31 @@ describe("the nats store", () => {
     expect(values(backwards)).toEqual(wanted.toReversed());
   });
 
+  it("gives long pages whole and in order where a space's records thin out and crowd again", async () => {
+    const { store, nc, stream } = await open();
+    const isWanted = (n) => (n < 400 ? n % 2 === 0 : n < 2000 ? n % 40 === 0 : true);
+    const all = [...Array(3000).keys()];
+    await Promise.all(all.map((n) => store.put([isWanted(n) ? "a" : "b"], `k${n}`, n)));
+    const wanted = all.filter(isWanted);
+    for (const limit of [65, 100, 230, 1000, 5000]) {
+      const pages = [await store.list(["a"], { limit, after: 0 })];
+      while (pages.at(-1)!.length === limit) {
+        pages.push(await store.list(["a"], { limit, after: pages.at(-1)!.at(-1)!.revision }));
+      }
+      expect(pages.flat().map(({ value }) => value)).toEqual(wanted);
+      expect(pages).toHaveLength(Math.floor(wanted.length / limit) + 1);
+    }
+
+    // Readers that share a page ask out of order, and read little past its end.
+    const asked: number[] = [];
+    nc.subscribe(`$JS.API.STREAM.MSG.GET.${stream}`, { callback: (_, message) => void asked.push(message.json().seq) });
+    await nc.flush();
+    await store.list(["a"], { limit: 200, after: 2000 });
+    await nc.flush();
+    expect(asked.length).toBeLessThan(250);
+    expect(asked).not.toEqual(asked.toSorted((a, b) => a - b));
+  });
+
   it("lists a small space without making the server search the stream", async () => {
     const { store, nc, stream } = await open();
     for (const key of "abc") await store.put(["few"], key, key);
