@@ -15,8 +15,14 @@ import type { Store } from "../../protocol/plugin/store.js";
 const text = z.string().min(1);
 
 const REPLY = "I have passed this to a person, who will reply here.";
-/** For a customer with no user and no conversation. Their chat's history then shows which conversation is theirs. */
-const REPLY_WITH_REFERENCE = `${REPLY} Your reference is {conversation}.`;
+const REFERENCE = "{conversation}";
+
+/** For a customer with no user and no conversation. Only this reference in their chat's history shows which is theirs. */
+function withReference(reply: string | undefined): string {
+  if (reply === undefined) return `${REPLY} Your reference is ${REFERENCE}.`;
+  // The configured reply may be in any language, so no words are added to it.
+  return reply.includes(REFERENCE) ? reply : `${reply} (${REFERENCE})`;
+}
 
 export default definePlugin({
   name: "human",
@@ -34,8 +40,8 @@ export default definePlugin({
     const { user, runId, conversation = conversationOfRun(runId), name: desk, caller } = ctx;
     const { chain, isRehearsal } = await ctx.inspect();
     const isUnnamed = user === undefined && ctx.conversation === undefined && !isRehearsal;
-    const { reply: template = isUnnamed ? REPLY_WITH_REFERENCE : REPLY } = ctx.config;
-    const reply = template.replaceAll("{conversation}", () => conversation);
+    const template = isUnnamed ? withReference(ctx.config.reply) : (ctx.config.reply ?? REPLY);
+    const reply = template.replaceAll(REFERENCE, () => conversation);
     if (ctx.conversation === undefined && isRehearsal) {
       ctx.setDetails({ human: true });
       return reply;

@@ -21,8 +21,23 @@ const MAX_REFERENCES = 20;
 const referencesIn = (text: string): string[] => text.match(REFERENCE) ?? [];
 
 /** Names a chat whose client names no conversation, by what its user has said so far. `next` is their newest input. */
-export function threadOf(agent: string, history: Utterance[], ...next: unknown[]): string {
-  const said = history.filter(({ role }) => role === "user").map(({ content, parts }) => (parts ? { parts } : content));
+function threadOf(agent: string, history: Utterance[], ...next: unknown[]): string {
+  return digestOf(agent, history.filter(isUsers), next);
+}
+
+/**
+ * Names the chat in which a question waits. With no user, the replies before the latest message count too, since a run
+ * that was given a stranger's history must not go on for this customer.
+ */
+export function questionThread({ user }: Run, agent: string, history: Utterance[], ...next: unknown[]): string {
+  if (user !== undefined) return threadOf(agent, history, ...next);
+  return digestOf(agent, next.length ? history : history.slice(0, history.findLastIndex(isUsers) + 1), next);
+}
+
+const isUsers = ({ role }: Utterance): boolean => role === "user";
+
+function digestOf(agent: string, messages: Utterance[], next: unknown[]): string {
+  const said = messages.map(({ content, parts }) => (parts ? { parts } : content));
   return digest(JSON.stringify([agent, [...said, ...next].map(markOf)]));
 }
 
@@ -40,8 +55,8 @@ export function wordsOf(input: unknown): string | undefined {
 }
 
 /**
- * Keeps a chat that names no conversation in the one that a desk made for it. Only one chat can go on from each
- * message, so two people who began with the same words never share what they said next.
+ * Keeps a chat that names no conversation in the one that a desk made for it. Strangers may write the same words, so a
+ * chat with no user is recognised only by the conversation's reference in its history.
  */
 export class Threads {
   constructor(private readonly deps: { config: ActiveConfig; store(): Promise<Store> }) {}
@@ -52,11 +67,12 @@ export class Threads {
     const { agent = config.entry, history = [] } = options;
     const store = await this.deps.store();
     const thread = () => threadOf(agent, history, input);
-    const conversation = history.length ? await advance(store, run, agent, history, thread()) : undefined;
+    const conversation = history.length ? await advance(store, run, agent, history, thread) : undefined;
     if (conversation !== undefined) return start({ ...run, conversation });
 
     const result = await start(run);
-    const own = { user: run.user, conversation: conversationOfRun(run.id) };
+    // If the message answered a question, the run that asked is the one that may have reached a desk.
+    const own = { user: run.user, conversation: conversationOfRun(result.runId) };
     if (!(await readHandoff(store, own))) return result;
     if (own.user !== undefined) await noteSpeaker(store, own.user, own.conversation);
     const head: Head = {
@@ -65,7 +81,9 @@ export class Threads {
     };
     const isFirst = (await store.put(conversationSpace(own), HEAD, head, { ifRevision: 0 })) !== null;
     const hasReference = referencesIn(head.reply ?? "").includes(own.conversation);
-    if (isFirst && !hasReference) await store.put(threadsOf(run), head.thread, own.conversation);
+    if (isFirst && !hasReference && own.user !== undefined) {
+      await store.put(threadsOf(run), head.thread, own.conversation);
+    }
     return result;
   }
 }
@@ -73,37 +91,38 @@ export class Threads {
 /** Lists by their threads a user's conversations whose chats have no reference. Each conversation's `Head` has the last word. */
 const threadsOf = ({ user }: Run) => conversationSpace({ user }, "#threads");
 
-/** Finds the conversation that a history belongs to, and moves it on to the thread `next`. */
-async function advance(store: Store, run: Run, agent: string, history: Utterance[], next: string) {
-  const thread = threadOf(agent, history);
+/** Finds the conversation that a history belongs to, and moves it on to the next thread. */
+async function advance(store: Store, run: Run, agent: string, history: Utterance[], nextThread: () => string) {
+  const references = new Set(history.flatMap(({ role, content }) => (role === "user" ? [] : referencesIn(content))));
+  if (run.user === undefined && references.size === 0) return undefined;
+  const [thread, next] = [threadOf(agent, history), nextThread()];
   // The staff's replies may follow the desk's.
-  const replies = history.slice(history.findLastIndex(({ role }) => role === "user") + 1);
+  const replies = history.slice(history.findLastIndex(isUsers) + 1);
 
   /** Returns undefined if the chat is not this conversation's, and otherwise the thread that no longer leads there. */
-  const move = async (conversation: string, mayEdit: boolean): Promise<{ left?: string } | undefined> => {
+  const move = async (conversation: string): Promise<{ left?: string } | undefined> => {
     const space = conversationSpace({ user: run.user, conversation });
     const stored = await store.get(space, HEAD);
     if (!stored) return undefined;
     const head = stored.value as Head;
     // The client is sending its last message again.
     if (head.thread === next) return {};
-    const isEdit = mayEdit && head.previous === thread;
+    const isEdit = head.previous === thread;
     if (!isEdit && head.thread !== thread) return undefined;
     const [reply, left] = isEdit ? [head.previousReply, head.thread] : [head.reply, head.previous];
-    // The same words may have got somebody else an agent's answer.
+    // The same words may have got an agent's answer in another chat.
     if (reply && !replies.some(({ content }) => content.includes(reply.trim()))) return undefined;
     const moved: Head = { thread: next, previous: thread, ...(reply && { previousReply: reply }) };
     return (await store.put(space, HEAD, moved, { ifRevision: stored.revision })) === null ? undefined : { left };
   };
 
-  const references = new Set(history.flatMap(({ role, content }) => (role === "user" ? [] : referencesIn(content))));
   for (const reference of [...references].slice(-MAX_REFERENCES).reverse()) {
-    if (await move(reference, true)) return reference;
+    if (await move(reference)) return reference;
   }
+  if (run.user === undefined) return undefined;
 
   const conversation = (await store.get(threadsOf(run), thread))?.value as string | undefined;
-  // With no user and no reference, an edit of the last message may be somebody else's.
-  const moved = conversation !== undefined && (await move(conversation, run.user !== undefined));
+  const moved = conversation !== undefined && (await move(conversation));
   if (!moved) return undefined;
   await store.put(threadsOf(run), next, conversation);
   const stale = moved.left && (await store.get(threadsOf(run), moved.left));

@@ -108,8 +108,8 @@ test("each message with no conversation is queued as one of its own", async () =
   expect(await app.conversations.read({ conversation: "run-a", user: "bob" })).toEqual([]);
 });
 
-async function chats(config?: { reply: string }) {
-  const { agents, ...rest } = desk();
+async function chats(config?: { reply: string }, bot?: unknown) {
+  const { agents, ...rest } = desk(bot);
   const { app, url } = await served({ ...rest, agents: { ...agents, human: { use: "human", config } } });
   const { completions } = new OpenAI({ baseURL: `${url}/v1`, apiKey: "none" }).chat;
   const chat =
@@ -156,14 +156,9 @@ test("a chat is continued only by its own user, who has had the desk's reply, an
   const edited = after(HANDED, "ada");
   for (const text of ["a person, please", "order 5"]) expect(await edited(text)).toBe(PASSED_ON);
   expect((await app.handoffs.list()).total).toBe(1);
-
-  // With no user and no reference, a second way to go on may be somebody else's.
-  await chat()("a person");
-  expect(await after(HANDED)("order 6")).toBe(PASSED_ON);
-  expect(await after(HANDED)("order 7")).toBe("bot: order 7");
 });
 
-test.each([undefined, { reply: "Ihr Vorgang: {conversation}" }])(
+test.each([undefined, { reply: "Ihr Vorgang: {conversation}" }, { reply: "Einen Moment, bitte." }])(
   "two customers with no user and the same words each keep one entry in the queue, though they edit: %j",
   async (config) => {
     const { app, chat } = await chats(config);
@@ -185,6 +180,34 @@ test.each([undefined, { reply: "Ihr Vorgang: {conversation}" }])(
     expect(await chat(guessed as (typeof histories)[0])("my order")).toBe("bot: my order");
   },
 );
+
+test.each([
+  ["an object", { status: "passed on" }],
+  ["text", "A colleague will reply."],
+])("customers with no user are kept apart by an agent that gives %s in place of the reference", async (_, output) => {
+  const main = async (text: string, ctx: any) => ctx.request("human", text).then(() => output);
+  const app = await start({ agents: { main, human: { use: "human" } } });
+  const history = [
+    { role: "user", content: "a person" },
+    { role: "assistant", content: typeof output === "string" ? output : JSON.stringify(output) },
+  ] as const;
+  for (const runId of ["ada", "bob"]) await app.run("a person", { runId });
+  await app.run("I am Ada, of 1 Mill Lane", { history: [...history] });
+  expect(JSON.stringify(await app.conversations.read({ conversation: "run-bob" }))).not.toContain("Mill Lane");
+  expect((await app.handoffs.list()).handoffs.at(-1)?.last.content).toContain("Mill Lane");
+});
+
+test.each([undefined, "ada"])("a chat stays with people who got it after a question: %s", async (user) => {
+  const { app, chat } = await chats(undefined, async (_: unknown, ctx: any) => {
+    await ctx.question({ text: "Which one?" });
+    ctx.setDetails({ handoff: "human" });
+  });
+  const send = chat([], user);
+  expect(await send("my order")).toBe("Which one?");
+  expect(await send("77")).toContain(HANDED);
+  expect(await send("the order was a gift")).toBe(PASSED_ON);
+  expect(await app.handoffs.list()).toMatchObject({ handoffs: [{ last: { content: "the order was a gift" } }] });
+});
 
 test.each([undefined, "ada"])(
   "a chat stays in its conversation with the staff's replies in its history: %s",

@@ -76,7 +76,7 @@ describe("in a conversation", () => {
     release.open();
     for (const result of [await first, await second, await say("yes", { runId: "early" })])
       expect(result).toMatchObject(asks("Close your account too?"));
-    expect(await say("non")).toMatchObject({ details: { refused: 'must be "yes" or "no"' } });
+    expect(await say("maybe")).toMatchObject({ details: { refused: 'must be "yes" or "no"' } });
     expect(await say("no")).toMatchObject({ output: false });
   });
 
@@ -182,6 +182,37 @@ test("two chat clients that name no conversation each answer their own question"
   expect(await ana("lots")).toBe("That answer does not fit: must be number. How much?");
   expect([await ana("10"), await ben("20"), await ana("my parcel")]).toEqual(["Why?", "Why?", "on its way"]);
   expect([await ben("too big"), await ana("too small")]).toEqual(["20 for too big", "10 for too small"]);
+});
+
+describe("chats that name no conversation, and whose users wrote the same words,", () => {
+  const chat = (...texts: string[]) => ({
+    history: texts.map((content, at) => ({ role: at % 2 ? ("assistant" as const) : ("user" as const), content })),
+  });
+  const confirms = async (_: unknown, ctx: any) => {
+    const offer = ctx.history?.[1]?.content ?? ctx.runId;
+    return `${offer} ${await ctx.question({ text: ctx.history ? "Sure?" : `${ctx.runId}?` })}`;
+  };
+
+  test.each([undefined, "ada"])("each answer the question that they were shown: %s", async (user) => {
+    const app = await start({ record: true, agents: { main: confirms } });
+    for (const runId of ["refund", "close"]) await app.run("help", { runId, user });
+    expect(await app.run("yes", { ...chat("help", "refund?"), user })).toMatchObject({ output: "refund yes" });
+    expect(await app.run("no", { ...chat("help", "close?"), user })).toMatchObject({ output: "close no" });
+  });
+
+  test("do not answer a question that only a stranger was asked", async () => {
+    const app = await start({ record: true, agents: { main: confirms } });
+    await app.run("help", { runId: "refund" });
+    await app.run("yes", chat("help", "Is it about a parcel?"));
+    expect(await app.runs.get("refund")).toMatchObject({ status: "paused" });
+  });
+
+  test("do not go on with the run of a stranger who was told something else before", async () => {
+    const app = await start({ record: true, agents: { main: confirms } });
+    for (const offer of ["Ada's lamp", "Bob's desk"]) await app.run("that", chat("help", offer));
+    const answer = await app.run("yes", chat("help", "Ada's lamp", "that", "Sure?"));
+    expect(answer).toMatchObject({ output: "Ada's lamp yes" });
+  });
 });
 
 test.each([

@@ -1,13 +1,13 @@
 import type { Run } from "../../../protocol/call/run.js";
 import { copyJson, type Json } from "../../../protocol/json.js";
-import type { Result } from "../../../protocol/plugin/context.js";
+import type { Result, Utterance } from "../../../protocol/plugin/context.js";
 import { type Question, questionToUser } from "../../../protocol/plugin/waits.js";
 import type { ActiveConfig } from "../../lifecycle/active-config.js";
 import type { DeskFinder } from "../desks.js";
 import type { Mask } from "../mask.js";
 import type { LaunchOptions } from "../options.js";
 import type { Recorder } from "../recorder.js";
-import { threadOf, wordsOf } from "../threads.js";
+import { questionThread, wordsOf } from "../threads.js";
 import { checkerOf, type Reading, readAnswer } from "./answers.js";
 import { type Continuations, whenFree } from "./continuations.js";
 import { alreadyDecided, type Ledger, lapse, runOf, type StoredWait, shown } from "./ledger.js";
@@ -43,18 +43,21 @@ export class Replies {
     const { lists, config, deskFor } = this.deps;
     const { agent = config.entry, history = [] } = options;
     const isChat = run.conversation === undefined;
-    const thread = isChat && history.some(({ role }) => role === "user") ? threadOf(agent, history) : undefined;
+    const hasSpoken = isChat && history.some(({ role }) => role === "user");
+    const thread = hasSpoken ? questionThread(run, agent, history) : undefined;
     const [desk, pending] =
       isChat && !thread ? [] : await Promise.all([deskFor(run, agent), lists.inConversation({ ...run, thread })]);
     // A message for the staff answers no question of an agent's.
     if (desk) return this.run(run, input, { ...options, desk });
-    const question = pending?.length ? await this.lastAsked(pending, agent) : undefined;
+    const question = pending?.length
+      ? await this.lastAsked(isChat ? askedIn(history, pending, run) : pending, agent)
+      : undefined;
     const result =
       (question && (await this.answer(question, run, input, options))) ?? (await this.run(run, input, options));
 
-    // A chat client names no conversation, so its questions are found by what the user has said up to then.
+    // A chat client names no conversation, so its questions are found by what has been said up to then.
     for (const open of isChat ? [question, questionToUser(result)] : []) {
-      if (open) await this.deps.ledger.pin(open.id, threadOf(agent, history, input));
+      if (open) await this.deps.ledger.pin(open.id, questionThread(run, agent, history, input));
     }
     return result;
   }
@@ -125,6 +128,16 @@ export class Replies {
       return isStillAsked ? { ...result, details: { ...result.details, refused: problem } } : result;
     });
   }
+}
+
+/**
+ * Chats that began alike may have been asked different things, so each answers a question that its history shows. With
+ * a user, any other is at least their own, and their client may have reworded it.
+ */
+function askedIn(history: Utterance[], pending: StoredWait[], { user }: Run): StoredWait[] {
+  const isShown = (text: string) => history.some(({ role, content }) => role !== "user" && content.includes(text));
+  const seen = pending.filter((wait) => wait.kind === "question" && isShown(wait.text.trim()));
+  return seen.length || user === undefined ? seen : pending;
 }
 
 /** A message with files is the answer if the question takes that. Otherwise its words are. */
