@@ -2,12 +2,10 @@ import { ConclaveError } from "../../../protocol/errors.js";
 import { type Json, type JsonObject, parseJson } from "../../../protocol/json.js";
 import { holdsStep } from "../../../protocol/plugin/steps.js";
 import { amountsIn, askWhich } from "./amounts.js";
+import { yesOrNo } from "./yes-no.js";
 
 /** Gives what is wrong with a value, if anything. */
 type Checker = (value: Json) => Promise<string | undefined>;
-
-const YES = /^(?:y|yes|yeah|yep|ok|okay|sure|true)(?:,? please)?$/i;
-const NO = /^(?:n|no|nope|false)(?:,? (?:thanks|thank you))?$/i;
 
 /** Throws INVALID_INPUT for a schema that cannot be checked. */
 export async function checkerOf(schema: JsonObject | undefined): Promise<Checker> {
@@ -50,6 +48,7 @@ function readingsOf(text: string, plain: string, amounts: number[], schema: Json
     // The server keeps steps from customers, but cannot see one that is still text.
     if (!holdsStep(parsed)) readings.push(parsed);
   } catch {}
-  if (YES.test(plain) || NO.test(plain)) readings.push(YES.test(plain));
+  const isYes = yesOrNo(text.trim());
+  if (isYes !== undefined) readings.push(isYes);
   return [...readings, ...amounts];
 }
