@@ -15,7 +15,7 @@ import { ActiveRuns, type RunIdentity, type Work } from "./active-runs.js";
 import { type Caller, forbidden, hasRole, mayRead, nameOf, requireRole, runIdFor } from "./identity/caller.js";
 import { DailyBudget } from "./identity/daily-budget.js";
 import { Limits } from "./identity/limits.js";
-import { visibleChunks, visibleRun } from "./identity/visible.js";
+import { visibleChunks, visibleResult, visibleRun } from "./identity/visible.js";
 import { askingRun, findRun, mayResume, rejoin, runOnce } from "./recorded.js";
 import { type ActiveRun, type Client, Repeats } from "./repeats.js";
 
@@ -192,6 +192,14 @@ export class Gateway {
    */
   admit(run: RunIdentity, caller: Caller, work: Work): ActiveRun {
     return visibleRun(caller, this.launch(run, caller, work));
+  }
+
+  /** Like `admit`, for a request that has waited for its user's answer. If its client leaves, a repeat finds the run. */
+  goOn(input: unknown, requested: ClientRunOptions, client: Client, run: RunRecord, work: Work): Promise<Result> {
+    const { caller } = client;
+    const settings = { ...requested, user: run.user };
+    const result = this.repeats.goOn(input, settings, client, run, () => this.launch(run, caller, work));
+    return result.then((each) => visibleResult(caller, each));
   }
 
   /** Throws if a customer's daily budget is spent. Each run that they left stopped still has the budget that it began with. */

@@ -1,6 +1,8 @@
 import {
   type CallToolResult,
   createMcpHandler,
+  type InputRequiredResult,
+  isInputRequiredResult,
   type McpHttpHandler,
   ProtocolError,
   ProtocolErrorCode,
@@ -13,12 +15,15 @@ import { z } from "zod";
 import { assignAliases } from "../agents/loop/aliases.js";
 import { ConclaveError, type ErrorData } from "../protocol/errors.js";
 import type { Chunk, Description, Result } from "../protocol/plugin/context.js";
-import { whenAborted } from "../protocol/util/signals.js";
+import { questionToUser } from "../protocol/plugin/waits.js";
+import { Stop, whenAborted } from "../protocol/util/signals.js";
 import { check } from "./endpoint.js";
 import { type Gateway, VERSION } from "./gateway.js";
 import { OPERATOR } from "./identity/caller.js";
 import { visibleRefusal } from "./identity/visible.js";
+import { Answers, type ToolCall } from "./mcp-answers.js";
 import { toContent } from "./mcp-content.js";
+import { ANSWER, ANSWER_SCHEMA, howToAnswer, Questions } from "./mcp-questions.js";
 import type { Client } from "./repeats.js";
 import { Id } from "./schemas.js";
 
@@ -45,20 +50,29 @@ function mcpServer(gateway: Gateway): Server {
   const server = new Server({ name: "conclave", version: VERSION }, { capabilities: { tools: {} } });
   server.setRequestHandler("tools/list", async () => {
     const named = [...toolNames(gateway.agents())];
-    return {
-      tools: await Promise.all(named.map(async ([name, agent]) => toTool(name, await gateway.describe(agent)))),
-    };
+    const tools = await Promise.all(named.map(async ([name, agent]) => toTool(name, await gateway.describe(agent))));
+    // Only a recorded run can ask a question.
+    return { tools: gateway.app.records ? tools.map(withAnswer) : tools };
   });
   server.setRequestHandler("tools/call", async ({ params }, ctx) => {
     const agent = toolNames(gateway.agents()).get(params.name);
     if (!agent) throw new ProtocolError(ProtocolErrorCode.InvalidParams, `there is no tool "${params.name}"`);
     const report = progressReporter(ctx);
     const heartbeat = report && setInterval(() => report(), HEARTBEAT);
+    const answered = new Stop();
+    const client = clientOf(ctx) ?? stdioClient(ctx.mcpReq.signal, answered);
+    const traceparent = ctx.mcpReq._meta?.traceparent;
+    const order: Order = {
+      agent,
+      traceparent: typeof traceparent === "string" ? traceparent : undefined,
+      onChunk: report && (({ type, text }: Chunk) => (type === "text" ? report(text as string) : undefined)),
+    };
     try {
-      return toResult(await run(gateway, agent, params.arguments ?? {}, ctx, report), gateway);
+      return await callTool(gateway, { server, request: ctx.mcpReq, client }, order, params.arguments ?? {});
     } catch (error) {
-      return toFailure(visibleRefusal(clientOf(ctx)?.caller ?? OPERATOR, ConclaveError.from(error)));
+      return toFailure(visibleRefusal(client.caller, ConclaveError.from(error)));
     } finally {
+      answered.abort();
       clearInterval(heartbeat);
     }
   });
@@ -82,32 +96,51 @@ function progressReporter({ mcpReq }: ServerContext): Report | undefined {
   };
 }
 
-async function run(
+type Exchange = { server: Server; request: ServerContext["mcpReq"]; client: Client };
+type Order = Pick<ToolCall, "agent" | "traceparent" | "onChunk">;
+
+/** Starts a run, or goes on with the one whose question the call answers. */
+async function callTool(
+  gateway: Gateway,
+  { server, request, client }: Exchange,
+  order: Order,
+  args: ToolCall["args"],
+): Promise<CallToolResult | InputRequiredResult> {
+  const { caller } = client;
+  const admit: ToolCall["admit"] = async (run, work) => {
+    if (request.requestState() === undefined) return gateway.admit(run, caller, work).result;
+    // A 2026 client sends a form in a request of its own. If that times out, the model repeats the call without it.
+    const { input, conversation } = await readArguments(gateway, order.agent, args);
+    return gateway.goOn(input, { ...order, conversation }, client, run, work);
+  };
+  const answers = new Answers(gateway, { ...order, args, caller, signal: request.signal, admit });
+  const questions = new Questions(server, request, answers);
+  let result = await questions.resume(args);
+  let isInConversation = false;
+  if (!result) {
+    const { input, conversation } = await readArguments(gateway, order.agent, args);
+    isInConversation = conversation !== undefined;
+    result = await answers.upToDate(await (await gateway.start(input, { ...order, conversation }, client)).result);
+  }
+  const end = await questions.ask(result);
+  return isInputRequiredResult(end) ? end : toResult(end, gateway, isInConversation);
+}
+
+async function readArguments(
   gateway: Gateway,
   agent: string,
-  args: object,
-  ctx: ServerContext,
-  report?: Report,
-): Promise<Result> {
-  const { mcpReq } = ctx;
-  const takesObject = (await gateway.describe(agent)).input?.type === "object";
-  const { input, conversation } = takesObject ? { input: args, conversation: undefined } : check(Wrapped, args);
-  const traceparent = mcpReq._meta?.traceparent;
-  const order = {
-    agent,
-    conversation,
-    traceparent: typeof traceparent === "string" ? traceparent : undefined,
-    onChunk: report && (({ type, text }: Chunk) => (type === "text" ? report(text as string) : undefined)),
-  };
-  const overHttp = clientOf(ctx);
-  if (overHttp) return (await gateway.start(input, order, overHttp)).result;
-  // A client cancels a call that has timed out, and may then make it again, so a cancellation counts as leaving.
-  let end!: (isAnswered: boolean) => void;
-  const isAnswered = new Promise<boolean>((resolve) => {
-    end = resolve;
+  { [ANSWER]: _answer, ...args }: ToolCall["args"],
+): Promise<{ input?: unknown; conversation?: string }> {
+  return (await gateway.describe(agent)).input?.type === "object" ? { input: args } : check(Wrapped, args);
+}
+
+/** Over stdio, a client cancels a call that has timed out and may then make it again, so that counts as leaving. */
+function stdioClient(cancelled: AbortSignal, answered: Stop): Client {
+  const isAnswered = new Promise<boolean>((end) => {
+    whenAborted(cancelled, () => end(false));
+    whenAborted(answered, () => end(true));
   });
-  whenAborted(mcpReq.signal, () => end(false));
-  return (await gateway.start(input, order, { caller: OPERATOR, isAnswered })).result.finally(() => end(true));
+  return { caller: OPERATOR, isAnswered };
 }
 
 /** The agents by tool name. Models accept fewer characters in one than an agent's name may hold. */
@@ -125,13 +158,24 @@ function toTool(name: string, { name: title, description = `Runs the agent "${ti
   return { name, title, description, inputSchema: { type: "object", properties, required: ["input"] } };
 }
 
-function toResult(result: Result, gateway: Gateway): CallToolResult {
+function withAnswer(tool: Tool): Tool {
+  const { inputSchema } = tool;
+  return {
+    ...tool,
+    inputSchema: { ...inputSchema, properties: { ...inputSchema.properties, [ANSWER]: ANSWER_SCHEMA } },
+  };
+}
+
+/** In a conversation, the next message answers a question, so the model needs no instructions. */
+function toResult(result: Result, gateway: Gateway, isInConversation: boolean): CallToolResult {
   const _meta = { "conclave/runId": result.runId };
   // A model that is shown an error calls the tool again, which would ask for a second approval.
   if (!result.ok && result.error.code === "PAUSED") {
+    const question = questionToUser(result);
+    const texts = [gateway.pausedReply(result), ...(question && !isInConversation ? [howToAnswer(question)] : [])];
     return {
-      content: [{ type: "text", text: gateway.pausedReply(result) }],
-      _meta: { ..._meta, "conclave/status": "paused" },
+      content: texts.map((text) => ({ type: "text", text })),
+      _meta: { ..._meta, "conclave/status": "paused", ...(question && { "conclave/question": question.id }) },
     };
   }
   if (!result.ok) return { ...toFailure(result.error), _meta };

@@ -20,7 +20,7 @@ type Stored = { runId: string; attempt: number; state: ReceiptState; at: number 
 /** The states of an earlier, identical request in which a new one is its repeat. */
 export type Joinable = Record<ReceiptState, boolean>;
 
-type EarlierRun = Pick<RunRecord, "id" | "attempts">;
+export type EarlierRun = Pick<RunRecord, "id" | "attempts">;
 
 /** This server's hold on a stored receipt. */
 export type Receipt = { fingerprint: string; runId: string; attempt: number; revision: number };
@@ -35,15 +35,15 @@ export class Receipts {
   constructor(private readonly app: Conclave) {}
 
   /**
-   * Gives a receipt for the earlier run if that is joinable, or else for the new `runId`. It gives none if a client of
+   * Gives a receipt for the earlier run if that is joinable, or else for the request's `own`. It gives none if a client of
    * another server is waiting on the same request, and this one may not join it.
    */
-  async take(fingerprint: string, runId: string, joinable: Joinable): Promise<Receipt | undefined> {
+  async take(fingerprint: string, own: EarlierRun, joinable: Joinable): Promise<Receipt | undefined> {
     try {
       const store = await this.app.store();
       this.sweepIfDue();
-      let otherwise: EarlierRun = { id: runId, attempts: 0 };
-      for (let receipt: Receipt = { fingerprint, runId, attempt: 1, revision: 0 }; ; ) {
+      let otherwise = own;
+      for (let receipt: Receipt = { fingerprint, runId: own.id, attempt: own.attempts + 1, revision: 0 }; ; ) {
         const revision = await put(store, receipt, "waiting");
         if (revision !== null) return { ...receipt, revision };
         const found = await store.get(REQUESTS, fingerprint);

@@ -6,7 +6,7 @@ import type { ErrorData } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
 import { afterPoll } from "../protocol/util/turns.js";
 import type { Caller } from "./identity/caller.js";
-import { type Joinable, type Receipt, type ReceiptState, Receipts } from "./receipts.js";
+import { type EarlierRun, type Joinable, type Receipt, type ReceiptState, Receipts } from "./receipts.js";
 import { findRun } from "./recorded.js";
 
 export const DEFAULT_RECONNECT = 30_000;
@@ -91,20 +91,44 @@ export class Repeats {
     return { runId: active.runId, cancel: active.cancel, result: this.answer(run, active, isNamed) };
   }
 
-  private start(fingerprint: string, named: string | undefined, joinable: Joinable, launch: Launch): UnansweredRun {
+  /** Lets a repeat of a request find the paused run that `launch` goes on with, should this client leave first. */
+  async goOn(
+    input: unknown,
+    requested: RunOptions,
+    client: Client,
+    paused: EarlierRun,
+    launch: () => ActiveRun,
+  ): Promise<Result> {
+    const joinable: Joinable = { left: false, waiting: false, answered: false };
+    // The question has had its answer, so the run is not cancelled when its client stays away.
+    const keep = () => ({ ...launch(), cancel() {} });
+    const run = this.start(fingerprintOf(input, requested, client), undefined, joinable, keep, paused);
+    run.clients++;
+    const active = await (run.active as Promise<ActiveRun>);
+    void client.isAnswered.then((isAnswered) => this.removeClient(run, active, isAnswered, false));
+    return this.answer(run, active, false);
+  }
+
+  private start(
+    fingerprint: string,
+    named: string | undefined,
+    joinable: Joinable,
+    launch: Launch,
+    paused?: EarlierRun,
+  ): UnansweredRun {
     const identical = this.open.get(fingerprint) ?? [];
     // A named run needs no receipt, and identical requests that overlap share one.
     const needsReceipt = named === undefined && this.app.records && identical.length === 0;
     const run: UnansweredRun = { fingerprint, clients: 0, active: undefined, receipt: undefined, timer: undefined };
     const begin = async (): Promise<ActiveRun> => {
-      const runId = named ?? newRunId();
+      const own = paused ?? { id: named ?? newRunId(), attempts: 0 };
       try {
         const writing = needsReceipt && this.writes.get(fingerprint);
         if (writing) await writing;
-        if (needsReceipt) run.receipt = await this.receipts.take(fingerprint, runId, joinable);
+        if (needsReceipt) run.receipt = await this.receipts.take(fingerprint, own, joinable);
         run.hasReceipt = run.receipt !== undefined;
-        const chosen = run.receipt?.runId ?? runId;
-        return launch(chosen, chosen !== runId);
+        const chosen = run.receipt?.runId ?? own.id;
+        return launch(chosen, chosen !== own.id);
       } catch (error) {
         this.forget(run);
         throw error;
