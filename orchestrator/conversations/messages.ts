@@ -65,10 +65,10 @@ export function messagesOf(record: RunRecord): ConversationMessage[] {
   return [asked, reply];
 }
 
-/** A question to the user and its answer, unless a message gave the answer: that message's record has both. */
+/** A question to the user and its answer, once it has ended. */
 export function exchangeOf(wait: Wait): ConversationMessage[] {
   const { id, runId, agent, createdAt, decision } = wait;
-  if (wait.kind !== "question" || wait.to !== "user" || !decision || decision.message !== undefined) return [];
+  if (wait.kind !== "question" || wait.to !== "user" || !decision) return [];
   const question: ConversationMessage = { id, role: "assistant", content: wait.text, at: createdAt, runId, agent };
   if (decision.answer === undefined) return [question];
   return [question, { id: `${id}/answer`, role: "user", content: decision.answer, at: decision.at, runId, agent }];

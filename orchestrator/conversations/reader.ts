@@ -42,7 +42,9 @@ export class TranscriptReader {
     if (!run || run.user !== this.id.user) return [];
     const { id: runId, agent, history = [], startedAt: at } = run;
     const earlier = history.map(({ role, content }, i) => ({ id: `${runId}/history-${i}`, role, content, at, agent }));
-    return [...earlier, ...messagesOf(run)];
+    const waits = run.decided ? await readAll<Wait>(this.store, waitsOf(run.id)) : [];
+    // The messages that answered its questions are in no conversation, so only its waits have them.
+    return [...earlier, ...messagesOf(run).toSpliced(1, 0, ...waits.flatMap(exchangeOf))];
   }
 
   private async newMessagesOf(run: RunRecord): Promise<ConversationMessage[]> {
@@ -53,7 +55,9 @@ export class TranscriptReader {
     // A run's answers are read only when it has moved on, so that following a paused run costs one read.
     if (own.every(({ id }) => given.has(id))) return [];
     const waits = run.decided ? await readAll<Wait>(this.store, waitsOf(run.id)) : [];
-    const messages = own.toSpliced(1, 0, ...waits.flatMap(exchangeOf)).filter(({ id }) => !given.has(id));
+    // A message that gave an answer has both that and the question in its own record.
+    const answered = waits.filter(({ decision }) => decision?.message === undefined);
+    const messages = own.toSpliced(1, 0, ...answered.flatMap(exchangeOf)).filter(({ id }) => !given.has(id));
     for (const { id } of messages) given.add(id);
     return messages;
   }
