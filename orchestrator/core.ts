@@ -200,7 +200,7 @@ function assembleRuns(
   });
   const ticker = new Ticker({ config, store, recorder, continuations, attempts, registry, tasks, log, isClosed });
   const replies = new Replies({ deskFor, config, ledger, lists, recorder, continuations, registry, dispatcher, mask });
-  const threads = new Threads({ config, store });
+  const threads = new Threads({ config, store, mask });
   const runs = new Runs({ config, launcher, supervisor, replies, threads, store, mask, log, isClosed });
   const batches = new Batches({ store, owners, definitions });
   const archive = new Archive({

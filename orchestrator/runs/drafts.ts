@@ -2,10 +2,9 @@ import { now } from "../../protocol/call/clock.js";
 import type { Run } from "../../protocol/call/run.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
-import type { Utterance } from "../../protocol/plugin/context.js";
 import type { Awaitable } from "../../protocol/util/awaitable.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
-import type { Mask } from "./mask.js";
+import { type Mask, maskHistory } from "./mask.js";
 import type { LaunchOptions } from "./options.js";
 import { FORMAT, type RunRecord, type StoredRun } from "./records.js";
 
@@ -17,7 +16,7 @@ export class Drafts {
   make(
     { id, conversation, user }: Run,
     input: unknown,
-    { agent = this.deps.config.entry, claims, history, budget, desk }: LaunchOptions,
+    { agent = this.deps.config.entry, claims, history, budget, desk, isHistoryMasked }: LaunchOptions,
   ): Awaitable<RunRecord> {
     const record: StoredRun = {
       format: FORMAT,
@@ -42,18 +41,13 @@ export class Drafts {
       endedAt: undefined,
       lastStep: undefined,
     };
-    return this.deps.mask.isOn() ? this.masked(record) : record;
+    return this.deps.mask.isOn() ? this.masked(record, isHistoryMasked) : record;
   }
 
   /** The first attempt starts from the masked request too, or a resume could take another path. */
-  private async masked(record: RunRecord): Promise<RunRecord> {
+  private async masked(record: RunRecord, isHistoryMasked = false): Promise<RunRecord> {
     const mask = this.deps.mask;
-    const maskSaid = async (said: Utterance): Promise<Utterance> => ({
-      ...said,
-      content: await mask(said.content),
-      ...(said.parts && { parts: await mask(said.parts) }),
-    });
-    const history = record.history && Promise.all(record.history.map(maskSaid));
+    const history = record.history && !isHistoryMasked ? maskHistory(record.history, mask) : record.history;
     const masked = await Promise.all([mask(record.input), history]);
     return { ...record, input: masked[0], history: masked[1] };
   }

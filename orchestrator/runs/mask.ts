@@ -1,6 +1,7 @@
 import type { State } from "../../protocol/call/run.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
+import type { Utterance } from "../../protocol/plugin/context.js";
 import { maskService } from "../../protocol/plugin/instance.js";
 import { invokeService } from "../../protocol/plugin/service.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
@@ -27,6 +28,15 @@ export async function maskState(state: State, mask: Mask): Promise<State> {
   const masked = structuredClone(state);
   for (const own of Object.values(masked)) for (const [key, value] of Object.entries(own)) own[key] = await mask(value);
   return masked;
+}
+
+export function maskHistory(history: Utterance[], mask: Mask): Promise<Utterance[]> {
+  const maskSaid = async (said: Utterance): Promise<Utterance> => ({
+    ...said,
+    content: await mask(said.content),
+    ...(said.parts && { parts: await mask(said.parts) }),
+  });
+  return Promise.all(history.map(maskSaid));
 }
 
 /** Masks a call's output, or the message of its error. */

@@ -40,7 +40,8 @@ export interface Supervision {
 }
 
 /** `desk` takes the message in place of `agent`, while people have the conversation. */
-export type LaunchOptions = Omit<RunOptions, "signal"> & Partial<Supervision> & { desk?: string };
+export type LaunchOptions = Omit<RunOptions, "signal"> &
+  Partial<Supervision> & { desk?: string; isHistoryMasked?: boolean };
 
 export interface ResumeOptions extends Pick<StartOptions, "signal" | "timeout" | "onChunk" | "traceparent"> {
   /** Goes on even though the config or the code has changed. */

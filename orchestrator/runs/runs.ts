@@ -8,12 +8,12 @@ import type { Store } from "../../protocol/plugin/store.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Logger } from "../log.js";
 import type { Launcher } from "./launcher.js";
-import type { Mask } from "./mask.js";
+import { type Mask, maskHistory } from "./mask.js";
 import type { LaunchOptions, StartOptions } from "./options.js";
 import { closed, type Supervisor } from "./supervisor.js";
 import type { Threads } from "./threads.js";
 import { keepUnrecorded } from "./unfinished/unfinished.js";
-import type { Replies } from "./waits/replies.js";
+import type { MessageOptions, Replies } from "./waits/replies.js";
 
 const MAX_ID_LENGTH = 512;
 
@@ -34,21 +34,32 @@ export class Runs {
   constructor(private readonly deps: RunsDeps) {}
 
   start(input: unknown, options: StartOptions): Promise<Result> {
-    const { config, launcher, supervisor, replies, threads } = this.deps;
+    const { config, launcher, supervisor } = this.deps;
     const { runId = newRunId(), conversation, user, claims } = options;
     const run: Run = { id: runId, conversation, user, claims };
     const refusal = this.refusal(run, options);
     if (refusal) return Promise.resolve(failure(runId, refusal));
     if (options.record ?? config.records) {
       const arrivedAt = Date.now();
-      return supervisor.supervise(run, options, ({ signal, deadline, onLaunch }) => {
-        const start = (placed: Run) =>
-          replies.start(placed, input, { ...options, signal, deadline, onLaunch, arrivedAt });
-        return conversation === undefined && config.mayPause ? threads.follow(run, input, options, start) : start(run);
-      });
+      return supervisor.supervise(run, options, ({ signal, deadline, onLaunch }) =>
+        this.recordedTurn(run, input, { ...options, signal, deadline, onLaunch, arrivedAt }),
+      );
     }
     if (conversation === undefined) return launcher.launch(run, input, options);
     return supervisor.supervise(run, options, (bounds) => this.unrecordedTurn(run, input, { ...options, ...bounds }));
+  }
+
+  private recordedTurn(run: Run, input: unknown, options: MessageOptions): Promise<Result> {
+    const { config, replies, threads, mask } = this.deps;
+    if (run.conversation !== undefined) return replies.start(run, input, options);
+    // A chat is recognised by its masked words, since a history that is rebuilt from records has only those.
+    if (options.history && !options.isHistoryMasked && mask.isOn()) {
+      return maskHistory(options.history, mask).then((history) =>
+        this.recordedTurn(run, input, { ...options, history, isHistoryMasked: true }),
+      );
+    }
+    const start = (placed: Run) => replies.start(placed, input, options);
+    return config.mayPause ? threads.follow(run, input, options, start) : start(run);
   }
 
   /** If the turn fails after an effect, the conversation's later turns are told. */

@@ -2,10 +2,11 @@ import type { Run } from "../../protocol/call/run.js";
 import { copyJson, type Json } from "../../protocol/json.js";
 import type { Result, Utterance } from "../../protocol/plugin/context.js";
 import { conversationOfRun, readHandoff } from "../../protocol/plugin/handoffs.js";
-import { isMultipart, textOf } from "../../protocol/plugin/parts.js";
+import { isMultipart, type Multipart, textOf } from "../../protocol/plugin/parts.js";
 import { conversationSpace, type Store } from "../../protocol/plugin/store.js";
 import { digest } from "../dispatch/journal/keys.js";
 import type { ActiveConfig } from "../lifecycle/active-config.js";
+import { type Mask, maskHistory } from "./mask.js";
 import { noteSpeaker } from "./memories.js";
 import type { StartOptions } from "./options.js";
 
@@ -20,34 +21,36 @@ const MAX_REFERENCES = 20;
 
 const referencesIn = (text: string): string[] => text.match(REFERENCE) ?? [];
 
-/** Names a chat whose client names no conversation, by what its user has said so far. `next` is their newest input. */
-function threadOf(agent: string, history: Utterance[], ...next: unknown[]): string {
-  return digestOf(agent, history.filter(isUsers), next);
-}
+const isUsers = ({ role }: Utterance): boolean => role === "user";
+
+/** Names a chat whose client names no conversation, by what its user has said so far. */
+const threadOf = (agent: string, history: Utterance[]): string => digestOf(agent, history.filter(isUsers));
 
 /**
  * Names the chat in which a question waits. With no user, the replies before the latest message count too, since a run
  * that was given a stranger's history must not go on for this customer.
  */
-export function questionThread({ user }: Run, agent: string, history: Utterance[], ...next: unknown[]): string {
-  if (user !== undefined) return threadOf(agent, history, ...next);
-  return digestOf(agent, next.length ? history : history.slice(0, history.findLastIndex(isUsers) + 1), next);
+export function questionThread({ user }: Run, agent: string, history: Utterance[]): string {
+  if (user !== undefined) return threadOf(agent, history);
+  return digestOf(agent, history.slice(0, history.findLastIndex(isUsers) + 1));
 }
 
-const isUsers = ({ role }: Utterance): boolean => role === "user";
+const digestOf = (agent: string, messages: Utterance[]): string =>
+  digest(JSON.stringify([agent, messages.map(markOf)]));
 
-function digestOf(agent: string, messages: Utterance[], next: unknown[]): string {
-  const said = messages.map(({ content, parts }) => (parts ? { parts } : content));
-  return digest(JSON.stringify([agent, [...said, ...next].map(markOf)]));
+/** What stays the same in a message when its client sends it again, as JSON may be spaced in another way. */
+function markOf({ content, parts }: Utterance): string {
+  if (parts) return parts.map((part) => (part.type === "text" ? part.text : (part.data ?? part.url))).join("\n");
+  return /^\s*[{[]/.test(content) ? content.replace(/\s/g, "") : content;
 }
 
-/** What is the same in a message whether it comes as an input or in a history, where JSON is text and may be spaced. */
-function markOf(message: unknown): string {
-  if (isMultipart(message)) {
-    return message.parts.map((part) => (part.type === "text" ? part.text : (part.data ?? part.url))).join("\n");
-  }
-  const text = typeof message === "string" ? message : JSON.stringify(copyJson(message, "INVALID_INPUT", Infinity));
-  return /^\s*[{[]/.test(text) ? text.replace(/\s/g, "") : text;
+/** A masked history, followed by the newest input as the next message's history will have it. */
+export async function withInput(history: Utterance[], input: unknown, mask: Mask): Promise<Utterance[]> {
+  const json = copyJson(input, "INVALID_INPUT", Infinity);
+  const said: Utterance = isMultipart(json)
+    ? { role: "user", content: "", parts: (json as Multipart).parts }
+    : { role: "user", content: typeof json === "string" ? json : JSON.stringify(json) };
+  return [...history, ...(await maskHistory([said], mask))];
 }
 
 export function wordsOf(input: unknown): string | undefined {
@@ -59,14 +62,14 @@ export function wordsOf(input: unknown): string | undefined {
  * chat with no user is recognised only by the conversation's reference in its history.
  */
 export class Threads {
-  constructor(private readonly deps: { config: ActiveConfig; store(): Promise<Store> }) {}
+  constructor(private readonly deps: { config: ActiveConfig; store(): Promise<Store>; mask: Mask }) {}
 
   /** Calls `start` with the run, which it puts in its chat's conversation if that has one. */
   async follow(run: Run, input: unknown, options: StartOptions, start: (run: Run) => Promise<Result>): Promise<Result> {
-    const { config } = this.deps;
+    const { config, mask } = this.deps;
     const { agent = config.entry, history = [] } = options;
     const store = await this.deps.store();
-    const thread = () => threadOf(agent, history, input);
+    const thread = async () => threadOf(agent, await withInput(history, input, mask));
     const conversation = history.length ? await advance(store, run, agent, history, thread) : undefined;
     if (conversation !== undefined) return start({ ...run, conversation });
 
@@ -76,8 +79,8 @@ export class Threads {
     if (!(await readHandoff(store, own))) return result;
     if (own.user !== undefined) await noteSpeaker(store, own.user, own.conversation);
     const head: Head = {
-      thread: thread(),
-      ...(result.ok && typeof result.output === "string" && { reply: result.output }),
+      thread: await thread(),
+      ...(result.ok && typeof result.output === "string" && { reply: await mask(result.output) }),
     };
     const isFirst = (await store.put(conversationSpace(own), HEAD, head, { ifRevision: 0 })) !== null;
     const hasReference = referencesIn(head.reply ?? "").includes(own.conversation);
@@ -92,10 +95,10 @@ export class Threads {
 const threadsOf = ({ user }: Run) => conversationSpace({ user }, "#threads");
 
 /** Finds the conversation that a history belongs to, and moves it on to the next thread. */
-async function advance(store: Store, run: Run, agent: string, history: Utterance[], nextThread: () => string) {
+async function advance(store: Store, run: Run, agent: string, history: Utterance[], nextThread: () => Promise<string>) {
   const references = new Set(history.flatMap(({ role, content }) => (role === "user" ? [] : referencesIn(content))));
   if (run.user === undefined && references.size === 0) return undefined;
-  const [thread, next] = [threadOf(agent, history), nextThread()];
+  const thread = threadOf(agent, history);
   // The staff's replies may follow the desk's.
   const replies = history.slice(history.findLastIndex(isUsers) + 1);
 
@@ -104,7 +107,7 @@ async function advance(store: Store, run: Run, agent: string, history: Utterance
     const space = conversationSpace({ user: run.user, conversation });
     const stored = await store.get(space, HEAD);
     if (!stored) return undefined;
-    const head = stored.value as Head;
+    const [head, next] = [stored.value as Head, await nextThread()];
     // The client is sending its last message again.
     if (head.thread === next) return {};
     const isEdit = head.previous === thread;
@@ -124,7 +127,7 @@ async function advance(store: Store, run: Run, agent: string, history: Utterance
   const conversation = (await store.get(threadsOf(run), thread))?.value as string | undefined;
   const moved = conversation !== undefined && (await move(conversation));
   if (!moved) return undefined;
-  await store.put(threadsOf(run), next, conversation);
+  await store.put(threadsOf(run), await nextThread(), conversation);
   const stale = moved.left && (await store.get(threadsOf(run), moved.left));
   if (stale && stale.value === conversation) await store.delete(threadsOf(run), stale.key);
   return conversation;

@@ -206,7 +206,37 @@ test.each([undefined, "ada"])("a chat stays with people who got it after a quest
   expect(await send("my order")).toBe("Which one?");
   expect(await send("77")).toContain(HANDED);
   expect(await send("the order was a gift")).toBe(PASSED_ON);
-  expect(await app.handoffs.list()).toMatchObject({ handoffs: [{ last: { content: "the order was a gift" } }] });
+  const { handoffs } = await app.handoffs.list();
+  expect(handoffs).toMatchObject([{ last: { content: "the order was a gift" } }]);
+  const transcript = (await app.conversations.read(handoffs[0]!)).map(({ content }) => content);
+  expect(transcript.slice(0, -3)).toEqual(["my order", "Which one?", "77"]);
+});
+
+test.each([
+  ["previous_response_id", "ada"],
+  ["previous_response_id", undefined],
+  ["history", undefined],
+])("a chat whose words are redacted goes on by %s, as %s", async (by, user) => {
+  const bot = async (_: unknown, ctx: any) => {
+    await ctx.question({ text: "Is it bob@example.com?" });
+    ctx.setDetails({ handoff: "human" });
+  };
+  const { app, url } = await served({ ...desk(bot), plugins: { redact: "redact" }, middleware: ["redact"] });
+  const { responses } = new OpenAI({ baseURL: `${url}/v1`, apiKey: "none" });
+  const history: OpenAI.Responses.EasyInputMessage[] = [];
+  let previous: string | undefined;
+  const send = async (content: string) => {
+    history.push({ role: "user", content });
+    const sent = by === "history" ? { input: history } : { input: content, previous_response_id: previous };
+    const { id, output_text } = await responses.create({ model: "main", user, ...sent });
+    previous = id;
+    history.push({ role: "assistant", content: output_text });
+    return output_text;
+  };
+  expect(await send("my order, for ada@example.com")).toContain("Is it");
+  expect(await send("no, ada@example.com")).toContain(HANDED);
+  for (const text of ["or ada@example.org", "my order"]) expect(await send(text)).toBe(PASSED_ON);
+  expect((await app.handoffs.list()).total).toBe(1);
 });
 
 test.each([undefined, "ada"])(

@@ -7,7 +7,7 @@ import type { DeskFinder } from "../desks.js";
 import type { Mask } from "../mask.js";
 import type { LaunchOptions } from "../options.js";
 import type { Recorder } from "../recorder.js";
-import { questionThread, wordsOf } from "../threads.js";
+import { questionThread, withInput, wordsOf } from "../threads.js";
 import { checkerOf, type Reading, readAnswer } from "./answers.js";
 import { type Continuations, whenFree } from "./continuations.js";
 import { alreadyDecided, type Ledger, lapse, runOf, type StoredWait, shown } from "./ledger.js";
@@ -19,7 +19,7 @@ type Asked = StoredWait & Question;
 const UNSEEN = "it was sent before you saw this question";
 
 /** `arrivedAt` is when the message began to wait for its turn, in milliseconds since the epoch. */
-type MessageOptions = LaunchOptions & { arrivedAt: number };
+export type MessageOptions = LaunchOptions & { arrivedAt: number };
 
 export interface RepliesDeps extends SubjectsDeps {
   config: ActiveConfig;
@@ -40,7 +40,7 @@ export class Replies {
 
   /** Answers with the message, or else starts a run on it. It is called in the conversation's turn. */
   async start(run: Run, input: unknown, options: MessageOptions): Promise<Result> {
-    const { lists, config, deskFor } = this.deps;
+    const { lists, config, deskFor, ledger, mask } = this.deps;
     const { agent = config.entry, history = [] } = options;
     const isChat = run.conversation === undefined;
     const hasSpoken = isChat && history.some(({ role }) => role === "user");
@@ -57,7 +57,7 @@ export class Replies {
 
     // A chat client names no conversation, so its questions are found by what has been said up to then.
     for (const open of isChat ? [question, questionToUser(result)] : []) {
-      if (open) await this.deps.ledger.pin(open.id, questionThread(run, agent, history, input));
+      if (open) await ledger.pin(open.id, questionThread(run, agent, await withInput(history, input, mask)));
     }
     return result;
   }
