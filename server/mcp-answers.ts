@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RunRecord } from "../index.js";
+import { isOpen } from "../orchestrator/runs/records.js";
 import { runOf } from "../orchestrator/runs/waits/ledger.js";
 import { ConclaveError } from "../protocol/errors.js";
 import type { Result } from "../protocol/plugin/context.js";
@@ -59,6 +60,8 @@ export class Answers {
       throw new ConclaveError("CONFLICT", `that question ${how}, so this answer was not used`);
     }
     if (value === undefined && run.result) return visibleResult(caller, run.result);
+    if (!isOpen(run))
+      throw new ConclaveError("CONFLICT", `the run that asked is ${run.status}, so this answer was not used`);
     await gateway.requireBudget(caller);
 
     const options = { by: nameOf(caller), reason, typed: true, traceparent, onChunk: visibleChunks(caller, onChunk) };

@@ -169,6 +169,34 @@ test.each([30_000, 1])("a 2026 call that times out after its form meets its run 
   expect(pay).toHaveBeenCalledTimes(2);
 });
 
+test("an answer that is repeated after conclave mcp was killed goes on with its run", async () => {
+  const cwd = project({
+    "conclave.yaml": "agents:\n  main: { use: ./main.mjs, isolation: inline }\n",
+    "main.mjs": `export default async (input, ctx) => {
+      const city = await ctx.question({ text: "Which city?" });
+      if (process.env.CRASH) process.kill(process.pid, "SIGKILL");
+      return input + " to " + city;
+    };`,
+  });
+  const started = (env = {}) =>
+    connect(
+      2025,
+      new StdioClientTransport({ command: process.execPath, args: [CLI, "mcp"], cwd, env, stderr: "ignore" }),
+    );
+  const { call } = await started({ CRASH: "1" });
+  const args = { input: "Fly", ...answer((await call({ input: "Fly" })).question, "Oslo") };
+  await expect(call(args)).rejects.toThrow();
+  expect(await (await started()).call(args)).toMatchObject({ text: "Fly to Oslo" });
+});
+
+test("an answer to a run that was cancelled is told so", async () => {
+  const { ada, app } = await servedWithAuth({ agents: { main: { use: refund() } } });
+  const { call } = await overHttp(2025, ada);
+  const { question } = await call({ order: 7 });
+  await app.runs.cancel((await app.runs.list()).runs[0]!.id);
+  expect((await call({ order: 7, ...answer(question, true) })).text).toMatch(/^CONFLICT.*is cancelled/);
+});
+
 test("over HTTP, a 2026 client gets a form and a 2025 client gets the question", async () => {
   const { ada } = await servedWithAuth({ agents: { main: { use: refund() } } });
   const textIn = async (era: Era) => (await (await overHttp(era, ada, () => accept(true))).call({ order: 7 })).text;
