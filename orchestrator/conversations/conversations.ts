@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { now } from "../../protocol/call/clock.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import { copyJson } from "../../protocol/json.js";
@@ -89,13 +90,21 @@ export class Conversations {
     };
     const store = await this.#deps.store();
     const ifAbsent = { ifRevision: 0 };
-    await Promise.all([
+    const [revision] = await Promise.all([
       store.put(MESSAGES.space, message.id, { ...message, ...owner }, ifAbsent),
       ...MESSAGES.listingsOf(owner).map((listing) => store.put(listing, message.id, null, ifAbsent)),
       // Runs are dated in whole milliseconds, so one that follows at once would seem to have come first.
       sleep(2),
     ]);
-    return message;
+    const earlier = revision === null ? await store.get(MESSAGES.space, message.id) : undefined;
+    if (!earlier) return message;
+    const {
+      user: _user,
+      conversation: _conversation,
+      ...first
+    } = earlier.value as ConversationMessage & ConversationId;
+    if (isDeepStrictEqual(first.content, message.content)) return first;
+    throw new ConclaveError("CONFLICT", `the key "${key}" was already used for a different message`);
   }
 
   /** Gives each message within a second of its being stored by any process, until the signal aborts or the app closes. */

@@ -41,7 +41,13 @@ export class TranscriptReader {
     const run = await openingRun(this.store, this.id.conversation);
     if (!run || run.user !== this.id.user) return [];
     const { id: runId, agent, history = [], startedAt: at } = run;
-    const earlier = history.map(({ role, content }, i) => ({ id: `${runId}/history-${i}`, role, content, at, agent }));
+    const earlier = history.map(({ role, content, parts }, i) => ({
+      id: `${runId}/history-${i}`,
+      role,
+      content: parts ? { parts } : content,
+      at,
+      agent,
+    }));
     const waits = run.decided ? await readAll<Wait>(this.store, waitsOf(run.id)) : [];
     // The messages that answered its questions are in no conversation, so only its waits have them.
     return [...earlier, ...messagesOf(run).toSpliced(1, 0, ...waits.flatMap(exchangeOf))];

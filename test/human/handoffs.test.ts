@@ -1,3 +1,4 @@
+import { filePart } from "conclave-agents";
 import OpenAI from "openai";
 import { expect, test } from "vitest";
 import { say, startProvider, toolCalls } from "../models/server.js";
@@ -300,6 +301,21 @@ test("staff reply and release over HTTP, and the customer reads the reply", asyn
   expect((await sam.call("/v1/handoffs/c/release?user=ada", {})).status).toBe(200);
   expect((await sam.call("/v1/handoffs/c/release?user=ada", {})).status).toBe(404);
   expect(await send("my order")).toBe("bot: my order");
+});
+
+test("a second reply with the key of another is refused, and not reported as sent", async () => {
+  const app = await start(desk());
+  await app.run("a person", ada);
+  const first = await app.handoffs.reply(ada, "One moment.", { by: "sam", key: "1" });
+  expect(await app.handoffs.reply(ada, "One moment.", { by: "sam", key: "1" })).toEqual(first);
+  await expect(app.handoffs.reply(ada, "Refunded.", { key: "1" })).rejects.toMatchObject({ code: "CONFLICT" });
+});
+
+test("staff see a photo that a chat with no conversation sent before the handoff", async () => {
+  const app = await start(desk());
+  const parts = [filePart(Buffer.from("png"), "image/png")];
+  await app.run("a person", { runId: "a", history: [{ role: "user", content: "[image]", parts }] });
+  expect((await app.conversations.read({ conversation: "run-a" }))[0]?.content).toEqual({ parts });
 });
 
 test("staff list, read, reply and release by command, each in a process of its own", async () => {
