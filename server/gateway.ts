@@ -121,6 +121,14 @@ export class Gateway {
     throw new ConclaveError("NOT_FOUND", `there is no recorded run "${id}"`);
   }
 
+  /** Like `record`, but a message that answered a question stands for the run that asked. */
+  async run(id: string, caller: Caller): Promise<RunRecord> {
+    const record = await this.record(id, caller);
+    const asking = await askingRun(this.app, record);
+    // A deleted run's id may have been taken by somebody else.
+    return asking.user === record.user && asking.agent === record.agent ? asking : record;
+  }
+
   async isRecorded(key: string, caller: Caller): Promise<boolean> {
     return (await findRun(this.app, runIdFor(caller, key))) !== undefined;
   }
@@ -210,7 +218,7 @@ export class Gateway {
   /** Cancels a run by its id, or by the caller's key for it, and gives the id. */
   async cancel(named: string, caller: Caller): Promise<string> {
     const ids = [named, runIdFor(caller, named)];
-    const found = this.record(named, caller).then((record) => askingRun(this.app, record));
+    const found = this.run(named, caller);
     const record = await found.catch(() => undefined);
     // A refund that is cut off may have been paid, and its approver would take it for unpaid.
     if (!hasRole(caller, "staff") && record && isOpen(record) && record.status !== "paused") {

@@ -86,7 +86,7 @@ export function runEndpoints(gateway: Gateway, basePath = ""): Endpoint[] {
       summary: "Read a run, with its Result, its pending approvals and all its waits",
       response: schemas.Run,
       async handle({ id, caller }) {
-        const record = await gateway.record(id, caller);
+        const record = await gateway.run(id, caller);
         const { status, input, result } = record;
         const isWaiting = status === "paused" || status === "running";
         const waits = hasRole(caller, "staff") ? await runs.waitsOf(record.id) : [];
@@ -103,7 +103,7 @@ export function runEndpoints(gateway: Gateway, basePath = ""): Endpoint[] {
       name: "getTrace",
       summary: "Read a run's calls, as a tree",
       response: schemas.Trace,
-      handle: async ({ id, caller }) => runs.trace((await gateway.record(id, caller)).id),
+      handle: async ({ id, caller }) => runs.trace((await gateway.run(id, caller)).id),
     }),
     endpoint({
       method: "POST",
@@ -124,7 +124,7 @@ export function runEndpoints(gateway: Gateway, basePath = ""): Endpoint[] {
       summary: "Go on with a run, without running any finished step again",
       body: schemas.Resume,
       async handle(exchange) {
-        const record = await gateway.record(exchange.id, exchange.caller);
+        const record = await gateway.run(exchange.id, exchange.caller);
         const { id } = record;
         const start = (options: ClientRunOptions) =>
           gateway.admit(record, exchange.caller, (signal) => runs.resume(id, { ...exchange.body, ...options, signal }));

@@ -75,7 +75,7 @@ export function waitEndpoints(gateway: Gateway): Endpoint[] {
       body: schemas.Approve,
       async handle(exchange) {
         const { approval, ...decision } = exchange.body;
-        const record = await gateway.record(exchange.id, exchange.caller);
+        const record = await gateway.run(exchange.id, exchange.caller);
         gateway.decider(record, exchange.caller);
         if (approval !== undefined) requireAmong(await runs.waitsOf(record.id), approval, record);
         return decide(exchange, record, approval, (id, options) => runs.approve(id, { ...decision, ...options }));
@@ -91,7 +91,7 @@ export function waitEndpoints(gateway: Gateway): Endpoint[] {
       async handle(exchange) {
         const { caller } = exchange;
         const { question, value, ...decision } = exchange.body;
-        const record = await gateway.record(exchange.id, caller);
+        const record = await gateway.run(exchange.id, caller);
         if (decision.force || holdsStep(value)) requireRole(caller, "staff");
         const waits = await runs.waitsOf(record.id);
         // In their own run, even a member of staff answers only what the user is asked.

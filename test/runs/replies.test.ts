@@ -269,6 +269,22 @@ test("a customer answers only their own question, and staff answer under their v
   expect((await app.runs.decisions()).waits.map(({ decision }) => decision?.by)).toEqual(["ada", "sam"]);
 });
 
+test("the id of a message that answered a question stands for the run that asked", async () => {
+  const main = async (_: unknown, ctx: any) =>
+    ctx.request("pay", [await ctx.question({ text: "How much?" }), await ctx.question({ text: "Why?" })]);
+  const plugins = { pay: { use: (input: unknown) => input, approval: true } };
+  const { ada, bob, sam } = await servedWithAuth({ plugins, agents: { main } });
+  const { runId } = (await ada.call("/v1/runs", { input: "refund", conversation: "c" })).body;
+  const { headers } = await ada.call("/v1/runs", { input: "40", conversation: "c" });
+  const path = `/v1/runs/${headers.get("x-run-id")}`;
+  expect((await ada.call(path)).body).toMatchObject({ id: runId, status: "paused" });
+  expect((await bob.call(path)).status).toBe(404);
+  expect((await ada.call(`${path}/answer`, { value: "it broke" })).status).toBe(202);
+  expect((await sam.call(`${path}/resume`, {})).status).toBe(202);
+  expect((await sam.call(`${path}/approve`, {})).body).toMatchObject({ runId, output: ["40", "it broke"] });
+  expect((await sam.call(`${path}/trace`)).body).toMatchObject({ children: [{ plugin: "pay" }] });
+});
+
 test.each(["wait", "stream"])("an approved run goes on when the approver hangs up: %s", async (mode) => {
   const [began, finish] = [gate(), gate<string>()];
   const main = { approval: true, use: () => Promise.resolve(began.open()).then(() => finish) };
