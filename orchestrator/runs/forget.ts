@@ -9,10 +9,11 @@ import { forgetEvaluations } from "./evaluations.js";
 import { forgetMessages } from "./listings.js";
 import { forgetMemories, noteSpeaker } from "./memories.js";
 import { openingRun } from "./opening.js";
-import { asRun, BATCHES, forEachIn, indexesOf, RUNS, type RunRecord, type Subject } from "./records.js";
+import { answersTo, asRun, BATCHES, forEachIn, indexesOf, RUNS, type RunRecord, type Subject } from "./records.js";
 import { deleteRun } from "./retention.js";
 import type { Supervisor } from "./supervisor.js";
 import { forgetDecisions, keepDecisions } from "./waits/erased.js";
+import { runOf } from "./waits/ledger.js";
 
 export type { Subject };
 
@@ -86,11 +87,17 @@ async function tellPlugins(deps: ForgetDeps, subject: Subject): Promise<void> {
     throw new ConclaveError(failed.error.code, `"${failed.to}" could not forget: ${failed.error.message}`);
 }
 
-/** Deletes one run with the copies of its message that retention leaves: its corrections, and that in a handoff. */
+/** Deletes one run with what retention leaves: its corrections, its message in a handoff, and the answers to it. */
 export async function forgetRun(store: Store, record: RunRecord): Promise<void> {
   const { id, user, conversation = conversationOfRun(id) } = record;
   await forgetCorrections(store, ({ run }) => run === id);
   await withdrawFromHandoff(store, { user, conversation }, id);
+  await forEachIn(store, answersTo(id), async ({ key }) => {
+    const stored = await store.get(RUNS, key);
+    const message = stored && asRun(stored);
+    // The message's id may have been another run's already.
+    if (message?.answers && runOf(message.answers.id) === id) await deleteRun(store, message);
+  });
   await deleteRun(store, record);
 }
 

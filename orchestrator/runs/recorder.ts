@@ -11,11 +11,11 @@ import type { Drafts } from "./drafts.js";
 import type { LaunchOptions, ResumeOptions, StartOptions, Supervision } from "./options.js";
 import type { Owners } from "./owners.js";
 import type { RecordingOptions } from "./recording/stored-recording.js";
-import { asRun, indexesOf, PAUSED, RUNS, type RunRecord, type StoredRun } from "./records.js";
+import { answersTo, asRun, indexesOf, PAUSED, RUNS, type RunRecord, type StoredRun } from "./records.js";
 import { deleteRun, type Retention } from "./retention.js";
 import type { RunIndex } from "./run-index.js";
 import { markUnfinished } from "./unfinished/marks.js";
-import type { Ledger } from "./waits/ledger.js";
+import { type Ledger, runOf } from "./waits/ledger.js";
 import { adopt } from "./waits/migration.js";
 import { unstampApproved } from "./waits/stamps.js";
 
@@ -82,6 +82,7 @@ export class Recorder {
     answers: NonNullable<RunRecord["answers"]>,
   ): Promise<boolean> {
     const draft = await this.deps.drafts.make(run, input, options);
+    await (await this.deps.store()).put(answersTo(runOf(answers.id)), run.id, null);
     const usage = { inputTokens: 0, outputTokens: 0 };
     const result: Result = { runId: run.id, ok: true, output: null, details: { answers: answers.id }, usage };
     return (await this.save({ ...draft, status: "done", answers, result, endedAt: draft.startedAt + 1 }, 0)) !== null;

@@ -18,6 +18,8 @@ export const stepsOf = (runId: string): Space => ["run", runId, "steps"];
 export const unfinishedIn = (runId: string): Space => ["run", runId, "unfinished"];
 /** Holds waits of every kind, under the name that format 1 gave it. */
 export const waitsOf = (runId: string): Space => ["run", runId, "approvals"];
+/** The ids of the messages that were sent as answers to a run's questions. Each has a record of its own. */
+export const answersTo = (id: string): Space => ["run", id, "answers"];
 
 /** Whose data: a user's, a conversation's, or one user's in one conversation. */
 export type Subject = { user?: string; conversation?: string };

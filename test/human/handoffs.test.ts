@@ -213,6 +213,20 @@ test.each([undefined, "ada"])("a chat stays with people who got it after a quest
   expect(transcript.slice(0, -3)).toEqual(["my order", "Which one?", "77"]);
 });
 
+test.each(["conversation", "run"])("deleting a desk's %s takes the answers that were sent before it", async (what) => {
+  const { app, chat } = await chats(undefined, async (_: unknown, ctx: any) => {
+    await ctx.question({ text: "Which one?", schema: { type: "integer" } });
+    ctx.setDetails({ handoff: "human" });
+  });
+  const [send, other] = [chat(), chat()];
+  for (const text of ["my order", "card 4111", "77"]) await send(text);
+  for (const text of ["another order", "no idea"]) await other(text);
+  const [{ conversation, runId }] = (await app.handoffs.list()).handoffs;
+  await (what === "run" ? app.runs.delete(runId) : app.conversations.delete({ conversation }));
+  const left = await (await app.store()).list(["runs"]);
+  expect(left.map(({ value }) => value.input).sort()).toEqual(["another order", "no idea"]);
+});
+
 test.each([
   ["previous_response_id", "ada"],
   ["previous_response_id", undefined],
