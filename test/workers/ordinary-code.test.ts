@@ -29,6 +29,19 @@ test.each(["inline", "process", "wasm"])("what Node accepts in a module works %s
   expect(await resultOf(files, { isolation })).toEqual(["mine", 1, 2, "undefined", [3], 3, 3]);
 });
 
+test.each(["inline", "thread", "process", "wasm"])(
+  "names that a CommonJS package exports only as it runs can be imported %s",
+  async (isolation) => {
+    const files = {
+      "p.ts": 'import dep, { double } from "dep"; export default () => [double(2), dep.double(3)];',
+      "node_modules/dep/package.json": "{}",
+      "node_modules/dep/index.js":
+        "(function (root) { root.exports = Object.assign(() => {}, { double: (n) => n * 2 }); })(module);",
+    };
+    expect(await resultOf(files, { isolation })).toEqual([4, 6]);
+  },
+);
+
 describe.each(["inline", "thread", "process"])("a plugin placed %s", (isolation) => {
   test("finds its own files and packages with createRequire and require.resolve", async () => {
     const files = {

@@ -29,6 +29,20 @@ function requireId(target: string, from?: Module): string {
   return id.startsWith("file:") ? fileURLToPath(id) : id;
 }
 
+/** Node finds a CommonJS module's names by scanning its source, and so misses those of lodash. A bundler gives them all. */
+function withCommonJsNames(namespace: { default?: unknown }, url: string): object {
+  const cached = url.startsWith("file:") ? createRequire(url).cache[fileURLToPath(url)] : undefined;
+  const exports: unknown = namespace.default;
+  if (!cached || cached.exports !== exports || exports !== Object(exports)) return namespace;
+  const merged = {};
+  for (const source of [exports as object, namespace]) {
+    for (const key of Object.keys(source)) {
+      Object.defineProperty(merged, key, { configurable: true, enumerable: true, get: () => Reflect.get(source, key) });
+    }
+  }
+  return merged;
+}
+
 /** A debugger finds the user's files through this comment. */
 function mapComment({ map }: Program): string {
   const isDebugged = /--inspect/.test(`${process.execArgv} ${process.env.NODE_OPTIONS}`);
@@ -53,7 +67,8 @@ export const nodeLoader: Loader = {
     }
     const url = resolve(target, from);
     checkAccess(url);
-    return import(url, url.endsWith(".json") ? { with: { type: "json" } } : options);
+    if (url.endsWith(".json")) return import(url, { with: { type: "json" } });
+    return withCommonJsNames(await import(url, options), url);
   },
   require: (target, from) => (target === CONTRACT ? contract : createRequire(urlOf(from))(requireId(target, from))),
 };
