@@ -47,18 +47,30 @@ const limit = z
   .nullable()
   .transform((ms) => ms ?? Infinity);
 
+/** A `Denial`, with what only a running plugin's refusal can say. */
+const Refusal = z.object({
+  grant: z.enum(["read", "write", "network", "addons", "spawn"]),
+  resource: text,
+  isCredential: z.boolean().optional(),
+  isCode: z.boolean().optional(),
+  /** The plugin tried to listen, not to connect. */
+  isServer: z.boolean().optional(),
+  isUnixSocket: z.boolean().optional(),
+});
+export type Refusal = z.infer<typeof Refusal>;
+
+/** A failed system call, which the sandbox may have caused. `path` is a file's or a Unix socket's. */
+const SystemError = z.object({ code: text, syscall: text, path: text.optional() });
+export type SystemError = z.infer<typeof SystemError>;
+
 export const Failure = ErrorData.extend({
   /** The operations whose errors this one is, or was caused by. */
   causes: z.array(id).optional(),
   stack: text.optional(),
-  denial: z
-    .object({
-      grant: z.enum(["read", "write", "network", "addons", "spawn"]),
-      resource: text,
-      isCredential: z.boolean().optional(),
-      isCode: z.boolean().optional(),
-    })
-    .optional(),
+  denial: Refusal.optional(),
+  systemError: SystemError.optional(),
+  /** The plugin caught that denial or system error, and then threw an error that does not hold it. */
+  wasCaught: z.boolean().optional(),
 });
 export type Failure = z.infer<typeof Failure>;
 

@@ -41,16 +41,12 @@ export function dependOnScripts<T extends Partial<z.infer<typeof ProgramSettings
 
 const MAX_LINE = 4096;
 const MAX_KEPT = 1000;
-/** How programs report what a sandbox has hidden or refused. */
-const REFUSED =
-  /ENOENT|EACCES|EROFS|EPERM|EAI_AGAIN|ENOTFOUND|ENETUNREACH|No such file|Cannot find (module|package)|No module named|Permission denied|Read-only file system|name resolution|Network is unreachable/i;
-const GRANT_HINT =
-  "If the sandbox is the cause, grant what it needs, as in permissions: { read: [./folder], write: [./out], network: [example.com] }";
+/** A long stack can follow the line that shows a refusal. */
+const MAX_SEARCHED = 16_384;
 
 /** Logs a program's stderr, and keeps the end of it, which usually says why the program stopped. */
 export class ErrorOutput {
   private kept = "";
-  private wasRefused = false;
 
   constructor(
     private readonly program: Program,
@@ -61,8 +57,7 @@ export class ErrorOutput {
     const lines = createInterface(input).on("line", (line) => log[level](line.slice(0, MAX_LINE)));
     let unbroken = 0;
     input.on("data", (chunk: string) => {
-      this.kept = (this.kept + chunk).slice(-MAX_KEPT);
-      this.wasRefused ||= REFUSED.test(chunk);
+      this.kept = (this.kept + chunk).slice(-MAX_SEARCHED);
       // readline would hold a line of any length in the host's memory.
       unbroken = chunk.includes("\n") ? 0 : unbroken + chunk.length;
       if (unbroken > MAX_LINE) lines.write("\n");
@@ -72,8 +67,8 @@ export class ErrorOutput {
   /** Lines to put after an error's message. */
   explain(): string {
     const { denials } = this.program;
-    const advice = denials.length || !this.wasRefused ? denials : [GRANT_HINT];
-    return [this.kept.trim(), ...advice].flatMap((line) => (line ? `\n${line}` : [])).join("");
+    const advice = denials.length ? denials : this.program.hintsFor(this.kept);
+    return [this.kept.slice(-MAX_KEPT).trim(), ...advice].flatMap((line) => (line ? `\n${line}` : [])).join("");
   }
 }
 

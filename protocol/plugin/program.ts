@@ -27,6 +27,8 @@ export interface Program {
   exited: Promise<ProgramExit>;
   /** For each host that it was refused, a sentence with the YAML that would grant it. They are logged too. */
   denials: string[];
+  /** Advice on the grants that its error output suggests are missing. The sandbox cannot report those refusals itself. */
+  hintsFor(output: string): string[];
   /** Kills it and its descendants, and gives `exited`. */
   kill(): Promise<ProgramExit>;
 }

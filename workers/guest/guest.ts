@@ -7,6 +7,7 @@ import type { CallFields, HostFrame, Lifecycle, PluginSpec, Probe, StepResult } 
 import { GuestContext, type LoadedPlugin } from "./context.js";
 import { toFailure } from "./failure.js";
 import { HostClient } from "./host-client.js";
+import { lastRefusal } from "./last-refusal.js";
 import { type Loader, runProgram } from "./linker.js";
 
 export interface Platform {
@@ -33,8 +34,8 @@ export class Guest implements LoadedPlugin {
     this.host = new HostClient((line) => platform.send(line));
     this.host.handlers.set(0, (input, ctx) => this.instance.execute(input, ctx));
     const lifecycle: Lifecycle = {
-      load: (spec) => outcome(this.load(spec)),
-      setup: () => outcome(this.instance.setup(this.root)),
+      load: (spec) => step(() => this.load(spec)),
+      setup: () => step(() => this.instance.setup(this.root)),
       dispose: () => outcome(this.dispose()),
     };
     platform.expose(lifecycle, {
@@ -87,11 +88,16 @@ export class Guest implements LoadedPlugin {
     const ctx = new GuestContext(this, id, fields);
     this.calls.set(id, ctx);
     this.lastCall = id;
+    const earlier = lastRefusal();
+    // `calls` holds the root context too.
+    const beganAlone = this.calls.size === 2;
     try {
       const output = await this.host.handlers.get(handler)?.(payload, ctx);
       this.host.send(["done", id, this.host.copy(output, "INVALID_OUTPUT")]);
     } catch (error) {
-      this.host.send(["fail", id, { ...toFailure(error), causes: this.host.operationsBehind(error) }]);
+      // If calls overlapped, the refusal may be another user's.
+      const caught = beganAlone && this.lastCall === id ? refusalSince(earlier) : undefined;
+      this.host.send(["fail", id, { ...toFailure(error, caught), causes: this.host.operationsBehind(error) }]);
     }
     this.calls.delete(id);
   }
@@ -142,6 +148,19 @@ export class Guest implements LoadedPlugin {
       for (const cleanup of this.cleanups.splice(0).reverse()) await this.guard("a cleanup", cleanup);
     }
   }
+}
+
+function refusalSince(earlier: Error | undefined): Error | undefined {
+  return lastRefusal() === earlier ? undefined : lastRefusal();
+}
+
+/** Loading or `setup`. No call runs meanwhile, so any refusal is this step's. */
+function step(work: () => Promise<unknown>): Promise<StepResult> {
+  const earlier = lastRefusal();
+  return work().then(
+    (value) => ({ value }),
+    (error) => ({ failure: toFailure(error, refusalSince(earlier)) }),
+  );
 }
 
 function outcome(work: Promise<unknown>): Promise<StepResult> {

@@ -1,4 +1,6 @@
-import type { Denial, Fault, Module, Program } from "../code/program.js";
+import type { Fault, Module, Program } from "../code/program.js";
+import type { Refusal } from "../frames.js";
+import { noteRefusal } from "./last-refusal.js";
 
 /** How code is run, and how modules outside the program are reached. */
 export interface Loader {
@@ -14,11 +16,9 @@ export interface Loader {
 type NodeModule = typeof import("node:module");
 type Require = ((specifier: string) => unknown) & { resolve(specifier: string): string };
 
-export function denied(denial: Denial): Error {
-  return Object.assign(new Error(`permission denied (${denial.grant}): ${denial.resource}`), {
-    code: "ERR_ACCESS_DENIED",
-    denial,
-  });
+export function denied(denial: Refusal): Error {
+  const error = new Error(`permission denied (${denial.grant}): ${denial.resource}`);
+  return noteRefusal(Object.assign(error, { code: "ERR_ACCESS_DENIED", denial }));
 }
 
 /** Keeps a program, and so its source map, for as long as its plugin lives. */

@@ -7,7 +7,7 @@ import { Lines } from "../../protocol/util/lines.js";
 import { BusyPoll } from "./busy-poll.js";
 import { limitBuffers, startNodeGuest } from "./node.js";
 import { refuseOutdated } from "./outdated.js";
-import { describeSandbox, explainNetworkDenials, removeSignals } from "./restrictions.js";
+import { describeSandbox, explainNetworkDenials, removeSignals, watchForRefusals } from "./restrictions.js";
 import { connectThroughHost } from "./tunnel.js";
 
 /** The supervisor's first message. */
@@ -48,6 +48,7 @@ function start({ pid, env, confined, network, home, hasPins, maxMemory }: ChildS
   const { TZ, ...others } = process.env;
   if (TZ !== undefined && !env.includes("TZ")) process.env = others;
   if (confined) removeSignals(pid);
+  if (confined) watchForRefusals();
   if (home) describeSandbox(home);
   if (network) explainNetworkDenials();
   if (network === "listed") connectThroughHost(7);

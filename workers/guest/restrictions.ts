@@ -1,7 +1,10 @@
 import dgram from "node:dgram";
 import dns from "node:dns";
+import { errorMonitor } from "node:events";
 import net from "node:net";
 import os from "node:os";
+import type { Refusal } from "../frames.js";
+import { noteRefusal } from "./last-refusal.js";
 import { denied } from "./linker.js";
 
 /**
@@ -38,25 +41,46 @@ export function describeSandbox(home: string): void {
  * timeout, and a caller should learn at once which grant is missing.
  */
 export function explainNetworkDenials(): void {
-  const refuse = (target: object, methods: RegExp, describe: (args: unknown[]) => string) => {
+  const refuse = (target: object, methods: RegExp, describe: (args: unknown[]) => Omit<Refusal, "grant">) => {
     for (const name of Object.getOwnPropertyNames(target).filter((each) => methods.test(each))) {
       (target as Record<string, unknown>)[name] = (...args: unknown[]) => {
-        throw denied({ grant: "network", resource: describe(args) });
+        throw denied({ grant: "network", ...describe(args) });
       };
     }
   };
-  refuse(net.Socket.prototype, /^connect$/, address);
-  refuse(net.Server.prototype, /^listen$/, (args) => `a server on ${address(args)}`);
-  refuse(dgram.Socket.prototype, /^(bind|connect|send)$/, () => "a UDP socket");
+  refuse(net.Socket.prototype, /^connect$/, endpoint);
+  refuse(net.Server.prototype, /^listen$/, (args) => ({ ...endpoint(args), isServer: true }));
+  refuse(dgram.Socket.prototype, /^(bind|connect|send)$/, () => ({ resource: "a UDP socket" }));
   for (const target of [dns, dns.promises, dns.Resolver.prototype, dns.promises.Resolver.prototype]) {
-    refuse(target, /^(lookup|resolve|reverse)/, ([name]) => `DNS for ${name}`);
+    refuse(target, /^(lookup|resolve|reverse)/, ([name]) => ({ resource: `DNS for ${name}` }));
   }
 }
 
-function address(args: unknown[]): string {
+/** Notes the refusals that Node or the system makes, where a library is likely to replace the error with its own. */
+export function watchForRefusals(): void {
+  const { dlopen } = process;
+  process.dlopen = (...args) => {
+    try {
+      dlopen(...args);
+    } catch (error) {
+      throw noteRefusal(error as Error);
+    }
+  };
+  const { connect } = net.Socket.prototype;
+  net.Socket.prototype.connect = function (this: net.Socket, ...args: unknown[]) {
+    if (endpoint(args).isUnixSocket) this.once(errorMonitor as unknown as "error", noteRefusal);
+    return Reflect.apply(connect, this, args);
+  };
+}
+
+/** Where the arguments of `connect` or `listen` point. */
+function endpoint(args: unknown[]): Pick<Refusal, "resource" | "isUnixSocket"> {
   const [first, second] = args.flat();
-  if (typeof first === "string") return first;
-  const options = typeof first === "object" ? first : { port: first, host: typeof second === "string" && second };
-  const { path, host, port } = Object(options) as Record<string, unknown>;
-  return String(path || `${net.isIPv6(String(host)) ? `[${host}]` : host || "localhost"}:${port}`);
+  // Node takes a string for a path unless it is a number, as a port from a variable is.
+  const isPath = typeof first === "string" && Number.isNaN(Number(first));
+  const listed = isPath ? { path: first } : { port: first, host: typeof second === "string" && second };
+  const { path, host, port } = Object(typeof first === "object" ? first : listed) as Record<string, unknown>;
+  if (path) return { resource: String(path), isUnixSocket: true };
+  const name = net.isIPv6(String(host)) ? `[${host}]` : host || "localhost";
+  return { resource: `${name}:${Number(port) || 0}` };
 }

@@ -1,13 +1,21 @@
-import { dirname, relative } from "node:path";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/plugin/context.js";
 import type { Placement } from "../../protocol/plugin/placement.js";
-import { isWithin, withRealPaths } from "../code/paths.js";
-import type { Denial } from "../code/program.js";
 import { mapStack } from "../code/stacks.js";
 import type { Failure } from "../frames.js";
 import type { Ending } from "../runners/wire.js";
-import { networkGrant } from "../sandbox/network/refusals.js";
+import type { Confinement } from "../sandbox/confinement.js";
+import { FILE_HINT, fileHints, MAYBE } from "../sandbox/hints.js";
+import { variableHints } from "../sandbox/variables.js";
+import { explainDenial } from "./denial.js";
+import { denialBehind } from "./system-errors.js";
+
+/** Where a failure happened. Only a sandboxed process has a `confinement`. */
+export type Site = { placement: Placement; confinement?: Confinement };
+
+/** Node's own message for a refusal, which names no path. */
+const NODE_REFUSED = "Access to this API has been restricted";
+const MAX_SEARCHED = 8192;
 
 /** The worker died under a call. */
 export class Crash extends ConclaveError {
@@ -23,48 +31,36 @@ export class Crash extends ConclaveError {
 
 /**
  * The error that a guest reports, with the host's errors that led to it (`origins`) as its causes. A denial is logged,
- * with the YAML that would lift it.
+ * with the YAML that would lift it. If the plugin caught the denial, its own error stands and the YAML follows as a hint.
  */
-export function fromFailure(failure: Failure, placement: Placement, log: Log, origins: Error[] = []): ConclaveError {
-  const { denial, code, message: reported } = failure;
+export function fromFailure(failure: Failure, site: Site, log: Log, origins: Error[] = []): ConclaveError {
+  const origin = origins.length > 1 ? new AggregateError(origins) : origins[0];
+  const { placement, confinement } = site;
+  const { code, systemError, wasCaught } = failure;
+  const denial =
+    failure.denial ?? (systemError && confinement && denialBehind(systemError, placement.dir, confinement));
+  const explained = denial && explainDenial(denial, placement, confinement);
+  if (explained && !wasCaught) {
+    const { message, ...fields } = explained;
+    log.warn({ code: "PERMISSION_DENIED", ...fields }, message);
+    return new ConclaveError("PERMISSION_DENIED", message, { cause: origin });
+  }
+  // An error that came from another plugin is about that plugin's grants.
+  const guesses = origin ? [] : guessesAt(failure, site);
+  const message = [failure.message, ...(explained ? [MAYBE + explained.message] : guesses)].join("\n");
   // QuickJS cannot map its own stacks.
   const stack = failure.stack && mapStack(failure.stack);
-  const origin = origins.length > 1 ? new AggregateError(origins) : origins[0];
-  if (!denial)
-    return new ConclaveError(code, reported, { ...failure, cause: stack ? { stack, cause: origin } : origin });
-  const { resource } = denial;
-  const grant =
-    (denial.isCode ? `${libFor(resource, placement.dir)} at the top of the config, or ` : "") +
-    yamlFor(denial, placement);
-  const action = {
-    read: denial.isCode ? "import" : "read",
-    write: "write",
-    network: "reach",
-    addons: "load",
-    spawn: "use",
-  }[denial.grant];
-  const trust = grant.includes("spawn: true") ? ", which is full trust" : "";
-  const why = denial.isCredential ? ", which holds a credential" : "";
-  const message = `"${placement.name}" may not ${action} ${resource}${why}; to allow it, set ${grant}${trust}`;
-  log.warn({ code: "PERMISSION_DENIED", resource, grant }, message);
-  return new ConclaveError("PERMISSION_DENIED", message, { cause: origin });
+  return new ConclaveError(code, message, { ...failure, cause: stack ? { stack, cause: origin } : origin });
 }
 
-function yamlFor({ grant, resource, isCredential }: Denial, { dir, isolation }: Placement): string {
-  if (isolation === "wasm" && grant === "spawn") return "isolation: process";
-  const other = grant === "network" ? networkGrant(resource) : "true";
-  const value = grant === "read" || grant === "write" ? `[${pathInYaml(resource, dir)}]` : other;
-  const isGrantable = isolation === "process" || isCredential;
-  return `${isGrantable ? "" : "isolation: process and "}permissions: { ${grant}: ${value} }`;
-}
-
-/** The file's folder, unless that would open the whole project. */
-function libFor(file: string, dir: string): string {
-  const holdsProject = withRealPaths([dir]).some((folder) => isWithin(folder, dirname(file)));
-  return `lib: [${pathInYaml(holdsProject ? file : dirname(file), dir)}]`;
-}
-
-function pathInYaml(path: string, dir: string): string {
-  const base = withRealPaths([dir]).find((folder) => isWithin(path, folder));
-  return JSON.stringify(base ? `./${relative(base, path)}` : path);
+/** Hints for an error that holds no refusal, but whose text suggests one. */
+function guessesAt(failure: Failure, { placement, confinement }: Site): string[] {
+  const { code, systemError } = failure;
+  const message = failure.message.slice(0, MAX_SEARCHED);
+  const { isolation, permissions } = placement;
+  if (code !== "PLUGIN_FAILED" || isolation !== "process") return [];
+  if (confinement && message.includes(NODE_REFUSED)) return [FILE_HINT];
+  // An addon opens files without asking Node. Node's own ENOENT, below a granted path, is no refusal.
+  const mayBeSystem = confinement && permissions.addons && (!systemError || systemError.code === "EPERM");
+  return [...(mayBeSystem ? fileHints(message, confinement) : []), ...variableHints(message, permissions.env)];
 }

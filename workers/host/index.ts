@@ -8,6 +8,7 @@ import type { Bundle } from "../code/bundle.js";
 import { Runners } from "../runners/index.js";
 import { checkNode } from "../runners/node.js";
 import type { Sandbox } from "../sandbox/index.js";
+import { cannotSee, withheldFromCode } from "../sandbox/variables.js";
 import { Backlog } from "./backlog.js";
 import { type LoadedWorker, Pool } from "./pool.js";
 import { ProbeCache } from "./probe-cache.js";
@@ -24,7 +25,12 @@ export class IsolatedLoader {
   }
 
   async load(placement: Placement, bundle: Bundle, scope: ConfigScope, log: Log): Promise<Instance> {
-    if (placement.isolation === "process") await checkNode(this.sandbox, placement);
+    if (placement.isolation === "process") {
+      await checkNode(this.sandbox, placement);
+      const { env, spawn } = placement.permissions;
+      const unseen = withheldFromCode(bundle.program.code, spawn ? [...env, "PATH"] : env);
+      if (unseen.length) log.warn(`"${placement.name}" ${cannotSee(unseen)}`);
+    }
     const backlog = new Backlog(placement);
     const open = () => this.open(placement, bundle, log, backlog);
     const cache = new ProbeCache(placement, bundle.hash);

@@ -11,7 +11,7 @@ import type { Ending } from "../runners/wire.js";
 import type { Backlog } from "./backlog.js";
 import { Channel } from "./channel.js";
 import { Control } from "./control.js";
-import { Crash, fromFailure } from "./failure.js";
+import { Crash, fromFailure, type Site } from "./failure.js";
 import { type Heartbeat, wait } from "./heartbeat.js";
 import { PendingOperations } from "./pending-operations.js";
 import { errorsOf, fieldsOf, type Scope } from "./scope.js";
@@ -50,6 +50,7 @@ export class Worker {
   private readonly control: Control;
   private readonly calls = new IdTable<ActiveCall>();
   private readonly operations: PendingOperations;
+  private readonly site: Site;
   private settings: Settings;
   private own?: Scope;
   private registrar?: Registrar;
@@ -68,12 +69,13 @@ export class Worker {
   ) {
     this.settings = settingsOf(placement);
     this.channel = new Channel(launch, placement, log, (frame, size) => this.handle(frame, size));
+    this.site = { placement, confinement: this.channel.runner.confinement };
     this.control = new Control((message) => this.channel.send(["comlink", message]));
     this.heartbeat = this.channel.heartbeat;
     this.operations = new PendingOperations(
       backlog,
       (frame) => this.channel.send(frame),
-      (failure) => fromFailure(failure, placement, log),
+      (failure) => fromFailure(failure, this.site, log),
     );
     this.ended = this.channel.ended.then((ending) => this.end(ending));
   }
@@ -165,7 +167,7 @@ export class Worker {
     this.channel.expect(Infinity);
     try {
       const { value, failure } = await this.control.call(run);
-      if (failure) throw fromFailure(failure, this.placement, this.log);
+      if (failure) throw fromFailure(failure, this.site, this.log);
       return value;
     } catch (error) {
       throw overrun ?? error;
@@ -226,9 +228,11 @@ export class Worker {
         return;
       case "fatal": {
         const [, failure] = frame;
-        if (failure.denial) this.denial = fromFailure(failure, this.placement, this.log);
-        else this.log.error({ stack: failure.stack }, `uncaught error: ${failure.message}`);
-        return this.channel.kill({ reason: `uncaught error: ${failure.message}` });
+        const error = fromFailure(failure, this.site, this.log);
+        const reason = `uncaught error: ${error.message}`;
+        if (error.code === "PERMISSION_DENIED" && failure.code !== error.code) this.denial = error;
+        else this.log.error({ stack: failure.stack }, reason);
+        return this.channel.kill({ reason });
       }
     }
   }
@@ -240,7 +244,7 @@ export class Worker {
     if (call.ctx !== this.own?.ctx) this.served++;
     if (call.fault) call.reject(call.fault);
     else if (frame[0] === "done") call.resolve(frame[2]);
-    else call.reject(fromFailure(frame[2], this.placement, call.ctx.log, errorsOf(call, frame[2].causes)));
+    else call.reject(fromFailure(frame[2], this.site, call.ctx.log, errorsOf(call, frame[2].causes)));
 
     if (!this.calls.size && !this.control.isBusy) this.channel.rest();
     if (this.state !== "retired" || this.stopping || this.hasLiveCalls()) return;

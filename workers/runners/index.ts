@@ -54,7 +54,7 @@ export class Runners {
   /** Throws if this host cannot give the plugin its placement. */
   async launcher(placement: Placement, bundle: Bundle): Promise<Launch> {
     if (placement.isolation === "process") {
-      const command = await nodeCommand(this.sandbox, placement, bundle);
+      const { confinement, ...command } = await nodeCommand(this.sandbox, placement, bundle);
       if (this.isClosed) removeHome(command.guest.home);
       return (wire, peer) => {
         const { rendezvous, runner } = childSockets(peer, wire.maxFrame);
@@ -64,7 +64,7 @@ export class Runners {
           "supervise",
           { wire, command, rendezvous, grace: placement.grace },
         ]);
-        return command.pinned.length ? { ...runner, outdated: pin(command.pinned) } : runner;
+        return { ...runner, confinement, outdated: command.pinned.length ? pin(command.pinned) : undefined };
       };
     }
     if (placement.isolation === "thread") {

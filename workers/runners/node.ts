@@ -4,6 +4,7 @@ import type { Permissions } from "../../protocol/plugin/placement.js";
 import type { Bundle } from "../code/bundle.js";
 import { withRealPaths } from "../code/paths.js";
 import type { ChildSettings } from "../guest/process.js";
+import { type Confinement, confinementOf } from "../sandbox/confinement.js";
 import { type Grantee, outermost, policyOf } from "../sandbox/grants.js";
 import { type Sandbox, unconfined } from "../sandbox/index.js";
 import { CHANNEL_FD, type Command, type Policy } from "../sandbox/policy.js";
@@ -18,6 +19,7 @@ export interface NodeCommand extends Command {
   hosts?: string[];
   /** The grants that the sandbox holds by their inodes, or would if they existed. */
   pinned: string[];
+  confinement?: Confinement;
 }
 
 const flags = process.allowedNodeEnvironmentFlags;
@@ -100,6 +102,7 @@ export async function nodeCommand(
       name,
       hosts,
       pinned,
+      confinement: confinementOf(policy, wrapper),
       guest: { env, home, network, confined: true, hasPins: pinned.length > 0 },
     };
   } catch (error) {

@@ -7,7 +7,9 @@ import { ConclaveError } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/plugin/context.js";
 import type { Program, ProgramExit, SpawnOptions } from "../../protocol/plugin/program.js";
 import { realPath } from "../code/paths.js";
+import { type Confinement, confinementOf } from "../sandbox/confinement.js";
 import { type Grantee, policyOf } from "../sandbox/grants.js";
+import { programHints } from "../sandbox/hints.js";
 import { type Sandbox, unconfined } from "../sandbox/index.js";
 import { HostList } from "../sandbox/network/hosts.js";
 import { refusalReporter } from "../sandbox/network/refusals.js";
@@ -15,12 +17,16 @@ import { relay } from "../sandbox/network/relay.js";
 import type { Command, Policy } from "../sandbox/policy.js";
 import { runtimeOf } from "../sandbox/runtime.js";
 import { start } from "../sandbox/start.js";
+import { variableHints } from "../sandbox/variables.js";
 import { hostRuntime } from "../sandbox/view.js";
 import { makeHome, removeHome } from "./home.js";
 import { sigkill, treeOf, usesMore } from "./processes.js";
 import { Reaper, type Watched } from "./reaper.js";
 
 const TICK = 50;
+
+/** What a program was given. One in full trust has only its variables. */
+type Surroundings = { variables: string[]; home?: string; confinement?: Confinement };
 
 /** The programs that one orchestrator's plugins have started. */
 export class Programs {
@@ -39,7 +45,8 @@ export class Programs {
     const { file, read, links, path } = runtimeOf(command, folder);
     const words = [file, ...args];
     if (grantee.permissions.spawn) {
-      return this.run(unconfined({ ...granted, cwd: folder, env: { ...granted.env, ...env } }, words), grantee, log);
+      const trusted = unconfined({ ...granted, cwd: folder, env: { ...granted.env, ...env } }, words);
+      return this.run(trusted, grantee, log, { variables: Object.keys(trusted.env) });
     }
     const home = makeHome();
     const policy: Policy = {
@@ -51,7 +58,9 @@ export class Programs {
       env: { PATH: path.join(delimiter), HOME: home, TMPDIR: home, ...granted.env, ...env },
     };
     try {
-      return await this.run(await this.sandbox.confine(policy, words), grantee, log, home);
+      const confined = await this.sandbox.confine(policy, words);
+      const confinement = confinementOf(policy, await this.sandbox.require(policy));
+      return await this.run(confined, grantee, log, { variables: Object.keys(policy.env), home, confinement });
     } catch (error) {
       removeHome(home);
       throw error;
@@ -64,7 +73,13 @@ export class Programs {
     await this.reaper.close();
   }
 
-  private async run(command: Command, { name, maxMemory }: Grantee, log: Log, home?: string): Promise<Program> {
+  private async run(
+    command: Command,
+    { name, maxMemory }: Grantee,
+    log: Log,
+    surroundings: Surroundings,
+  ): Promise<Program> {
+    const { variables, home, confinement } = surroundings;
     if (this.isClosed) throw new ConclaveError("UNAVAILABLE", "the app is closed");
     const child = start(command, ["pipe", "pipe", "pipe"]) as ChildProcessWithoutNullStreams;
     const { pid, stdin, stdout, stderr } = child;
@@ -99,7 +114,11 @@ export class Programs {
       log.warn({ code: "PERMISSION_DENIED" }, message);
     });
     if (command.relay) relay(child, new HostList(command.relay), refuse);
-    const program: Program = { stdin, stdout, stderr, exited, denials, kill };
+    const hintsFor = (output: string) => [
+      ...(confinement ? programHints(output, confinement) : []),
+      ...variableHints(output, variables),
+    ];
+    const program: Program = { stdin, stdout, stderr, exited, denials, hintsFor, kill };
     this.running.set(program, { pid, home });
     this.reaper.watch([...this.running.values()]);
     return program;

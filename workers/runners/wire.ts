@@ -1,4 +1,5 @@
 import type { MessagePort } from "node:worker_threads";
+import type { Confinement } from "../sandbox/confinement.js";
 import { allowance } from "./allowance.js";
 
 /** Why a worker ended. A worker killed from `outside` is not to blame for it. */
@@ -27,6 +28,8 @@ export interface Runner {
   /** How much of that the guest has yet to read. */
   unsent(): number;
   kill(): void;
+  /** What its sandbox allows, if it has one. */
+  confinement?: Confinement;
   /** The granted paths that it no longer sees as they are. */
   outdated?(): string[];
   /** Frees what is left once the port has closed. It may know better than the port why that was. */

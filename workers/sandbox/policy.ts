@@ -40,8 +40,12 @@ export interface Command {
   relay?: string[];
 }
 
+/** What other sandboxes can allow and this one cannot, whatever is granted. */
+export type Gap = "unixSockets" | "metadata" | "hostLists";
+
 /** A means of the operating system to confine a program. */
 export interface Wrapper {
+  gaps?: Gap[];
   /** Why it cannot enforce a policy, if it cannot. */
   lacks?(policy: Policy): string | undefined;
   wrap(policy: Policy, words: string[]): Command;

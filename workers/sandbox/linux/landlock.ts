@@ -100,6 +100,7 @@ export function landlock(version: number): Wrapper {
     ...(version < SINCE.unix ? NO_UNIX_SOCKETS : []),
   ];
   return {
+    gaps: version < SINCE.unix ? ["metadata", "hostLists", "unixSockets"] : ["metadata", "hostLists"],
     lacks: ({ network }) => (Array.isArray(network) ? "cannot hold a program to a list of hosts" : undefined),
     wrap(policy, words) {
       // As conda installs it, a program has OpenSSL settings of its own.
