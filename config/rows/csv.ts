@@ -42,11 +42,13 @@ function startsWithHeader(head: string[], columns: string[]): boolean {
 function open(head: string[], columns: string[]): (lines: string[], last: boolean) => Row[] {
   const header = findHeader(head.slice(0, HEAD), columns);
   const reader = new RecordReader(header.delimiter);
-  return (lines, last) => tableRows(reader.read(lines, last), header);
+  const ifTooWide = `put quotes round text that holds ${JSON.stringify(header.delimiter)}`;
+  return (lines, last) => tableRows(reader.read(lines, last), header, ifTooWide);
 }
 
-export function tableRows(records: CsvRecord[], header: Header): Row[] {
-  return records.filter((record) => isData(record, header)).map((record) => toRow(record, header));
+/** `ifTooWide` is the advice for a row with more cells than the header. */
+export function tableRows(records: CsvRecord[], header: Header, ifTooWide: string): Row[] {
+  return records.filter((record) => isData(record, header)).map((record) => toRow(record, header, ifTooWide));
 }
 
 /** Leaves out the title, empty rows, and the header, which comes again where exports have been joined. */
@@ -57,10 +59,10 @@ function isData({ line, cells }: CsvRecord, header: Header): boolean {
   return !isHeader && cells.some(Boolean);
 }
 
-function toRow({ line, cells }: CsvRecord, { names, delimiter }: Header): Row {
+function toRow({ line, cells }: CsvRecord, { names }: Header, ifTooWide: string): Row {
   if (!cells) return { line, error: "a quoted cell is not closed; a quote inside one is written as two" };
   if (cells.length < names.length || width(cells) > names.length) {
-    const hint = cells.length > names.length ? `; put quotes round text that holds ${JSON.stringify(delimiter)}` : "";
+    const hint = cells.length > names.length ? `; ${ifTooWide}` : "";
     return { line, error: `the header has ${names.length} columns but this row has ${cells.length}${hint}` };
   }
   return { line, values: Object.fromEntries(names.map((name, i) => [name, cells[i] as string])) };

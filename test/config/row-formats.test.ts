@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { strToU8, zipSync } from "fflate";
+import { strFromU8, strToU8, unzipSync, zipSync } from "fflate";
 import { expect, test } from "vitest";
 import { readRows } from "#config/rows/index.js";
 import { project, start } from "../support.js";
@@ -88,6 +88,35 @@ test("a line of JSONL that holds a list is still one row", async () => {
   expect(await read("a.jsonl", line)).toEqual([{ line: 1, values: row }]);
   expect(await read("a.json", line, ["id"])).toEqual([{ line: 1, values: row }]);
   expect(await read("a.json", line + line)).toMatchObject([{ values: row }, { values: row }]);
+});
+
+/** A workbook with one column of numbers in a format. */
+function formatted(format: string, numbers: number[], properties = ""): Buffer {
+  const parts = Object.entries(unzipSync(xlsx([["id", "time"], ...numbers.map((number) => ["a", number])])));
+  const styled = (xml: string) => xml.replaceAll('"><v>', '" s="1"><v>').replace("<sheets>", `${properties}<sheets>`);
+  const styles = `<numFmts><numFmt numFmtId="164" formatCode="${format}"/></numFmts><cellXfs><xf numFmtId="0"/><xf numFmtId="164"/></cellXfs>`;
+  const link =
+    '<Relationship Id="s" Type="http://schemas.openxmlformats.org/officeDocument/2006/relationships/styles" Target="styles.xml"/>';
+  const linked = (xml: string) => xml.replace("</Relationships>", `${link}</Relationships>`);
+  return zip({
+    ...Object.fromEntries(parts.map(([name, bytes]) => [name, linked(styled(strFromU8(bytes)))])),
+    "xl/styles.xml": `<styleSheet>${styles}</styleSheet>`,
+  });
+}
+
+test.each([
+  ["[h]:mm", "", [0.25, 1.5, 75.125, -0.5], ["06:00:00", "36:00:00", "1803:00:00", "-12:00:00"]],
+  ["h:mm", "", [0, 0.25, 1.25], ["00:00:00", "06:00:00", "06:00:00"]],
+  ["h:mm", '<workbookPr date1904="1"/>', [0.25], ["06:00:00"]],
+  ["yyyy-mm-dd", "", [100, 46083, 46083.5], ["1900-04-09", "2026-03-02", "2026-03-02T12:00:00"]],
+])("a workbook's times in the format %s %s keep their hours", async (format, properties, numbers, expected) => {
+  const rows = await read("a.xlsx", formatted(format, numbers, properties), ["time"]);
+  expect(rows.map(({ values }) => values.time)).toEqual(expected);
+});
+
+test("a note beside a workbook's table gets advice that suits a sheet", async () => {
+  const book = xlsx([...TABLE, ["Hello", "other", "check this"]]);
+  expect((await read("a.xlsx", book, ["text"])).at(-1).error).toContain("cells beside the table");
 });
 
 test("ids keep their digits, and a workbook's numbers lose their binary noise", async () => {
