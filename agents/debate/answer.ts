@@ -3,6 +3,7 @@ import type { Match, Matcher, PatternJob } from "../../protocol/patterns/job.js"
 import { PatternRunner } from "../../protocol/patterns/runner.js";
 import { withoutThoughts } from "../loop/text.js";
 import { labelledChoice } from "./choice.js";
+import { upToClosingMark } from "./enclosure.js";
 import { withoutLatex } from "./latex.js";
 import { quantityKey } from "./quantity.js";
 
@@ -116,7 +117,9 @@ function statedAnswer(text: string): string {
   if (display ?? dollars) return (display ?? dollars ?? "").trim().replace(/\.$/, "");
   // Elsewhere a closing brace may be the answer itself, as in a task that completes brackets.
   const isInGroup = OPEN_GROUP.test(text.slice(Math.max(0, match.index - MAX_SHORT_ANSWER), match.index));
-  const rest = isInGroup ? upToClosingBrace(after) : after;
+  const inGroup = isInGroup ? upToClosingBrace(after) : after;
+  // In "*Answer:* 5" the emphasis has closed already.
+  const rest = match[0].includes("*") ? inGroup : upToClosingMark(text, match.index, inGroup);
   const end = rest.search(SENTENCE_END);
   const sentence = (end < 0 ? rest : rest.slice(0, end)).trim();
   return sentence.replace(/\.$/, "").replaceAll("**", "");
@@ -141,7 +144,7 @@ function normalise(written: string, question: Json): Answer {
     if (key !== undefined && text.includes("frac")) return { key, value: text.replace(/^\$(.*)\$$/, "$1") };
     if (key !== undefined) return { key, value: /\p{L}/u.test(bare) ? bare : bare.replaceAll(",", "") };
   }
-  const key = bare.toLowerCase().replace(/\s+/g, " ");
+  const key = bare.toLowerCase().replace(/\s+/g, " ").replaceAll("’", "'");
   // Prose is shown as it was written; only a word is shown without its punctuation.
   return { key, value: key.includes(" ") || /\p{Script=Han}/u.test(key) ? text : bare };
 }

@@ -21,7 +21,10 @@ function lastNumber(value: Json): number | undefined {
 /** The number in the stated answer, or else the last one in the text. */
 function numberIn(value: Json): number | undefined {
   if (typeof value === "number") return value;
-  return lastNumber(readAnswer(value, true)?.value ?? null) ?? lastNumber(value);
+  const stated = readAnswer(value, true);
+  // The key has 1 000 and \frac{1}{2} as plain numbers.
+  const answer = typeof stated?.value === "string" ? stated.key : stated?.value;
+  return lastNumber(answer ?? null) ?? lastNumber(value);
 }
 
 export default {
