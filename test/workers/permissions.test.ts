@@ -136,11 +136,14 @@ test("TCP, HTTP, UDP, DNS and Unix sockets are denied until `network` grants the
   });
 
   const { run } = await pair(dir, { network: true, read: ["./sockets"] });
-  for (const attempt of attempts) expect(await run("bare", attempt), attempt[0]).toMatchObject(denied("{ network: "));
-  expect(contacts).toBe(0);
   // Before its ninth version, Landlock cannot hold Unix sockets to granted paths, so they stay denied.
   const lacksUnix = (await new Sandbox().detect()).name === "landlock" && (await landlockVersion()) < 9;
   const refused = denied("allows no Unix sockets");
+  for (const attempt of attempts) {
+    const expected = attempt[0] === "unix" && lacksUnix ? refused : denied("{ network: ");
+    expect(await run("bare", attempt), attempt[0]).toMatchObject(expected);
+  }
+  expect(contacts).toBe(0);
   for (const attempt of attempts) {
     const expected = attempt[0] === "unix" && lacksUnix ? refused : { ok: true };
     expect(await run("granted", attempt), attempt[0]).toMatchObject(expected);

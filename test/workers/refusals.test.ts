@@ -7,7 +7,7 @@ import { parse } from "yaml";
 import { Sandbox } from "#workers/sandbox/index.js";
 import { landlockVersion } from "#workers/sandbox/linux/landlock.js";
 import { project } from "../support.js";
-import { actions, startPlugins, turnstile, withPackages } from "./support.js";
+import { actions, startPlugins, turnstile } from "./support.js";
 
 const CODE = actions(
   `connect: (_, to) => connect(to), listen: (_, at) => listen(at),
@@ -158,8 +158,13 @@ test("one call's refusal is not shown in the error of another", async () => {
 });
 
 test("a package that hides why its addon did not load still leads to `addons`", async () => {
-  const code = 'import koffi from "koffi"; export default () => koffi.version;';
-  const { run } = await startPlugins(withPackages({ "p.js": code }, ["koffi"]), { p: "./p.js" });
+  const files = {
+    "p.js": 'import images from "images"; export default () => images;',
+    "node_modules/images/package.json": "{}",
+    "node_modules/images/index.js": 'try { require("./a.node"); } catch { throw new Error("reinstall this package"); }',
+    "node_modules/images/a.node": "",
+  };
+  const { run } = await startPlugins(files, { p: "./p.js" });
   expect(adviceIn(await run("p"))).toEqual({ addons: true });
 });
 
