@@ -1,5 +1,6 @@
 // A workbook's cells become text, as in a CSV file, so that both give the same rows.
-import { strFromU8, unzipSync } from "fflate";
+import { strFromU8, strToU8, unzipSync, zipSync } from "fflate";
+import { XML_PART } from "./zip.js";
 
 /** A workbook stores a time or a duration as a date just after `dayZero`. */
 export type Calendar = { dayZero: number; hasDurations: boolean };
@@ -9,14 +10,29 @@ const HOUR = 3_600_000;
 const MAX_DURATION = 10_000 * HOUR;
 /** A format such as [h]:mm, which counts past a day. Number 46 is the built-in one. */
 const ELAPSED_FORMAT = /formatCode="[^"]*\[(h+|m+|s+)\]|numFmtId="46"/i;
+/** A format whose fields touch, as in yyyymmdd or ddmmmyy hhmm. One with a digit's place in it is a number's. */
+const JOINED_FORMAT =
+  /(?<=formatCode=")(?=[^"]*?([ymdhs])(?!\1)[ymdhs])(?:\[\$-[\w,-]+\])?[ymdhst\\ ./:_-]+(?:;@)?(?=")/gi;
+const STYLES = "xl/styles.xml";
+
+function partOf(workbook: Buffer, path: string): string {
+  return strFromU8(unzipSync(workbook, { filter: ({ name }) => name === path })[path] ?? new Uint8Array());
+}
+
+/** The reader takes a date for a plain number unless the fields of its format stand apart. */
+export function withPlainDateFormats(workbook: Buffer): Buffer {
+  const styles = partOf(workbook, STYLES);
+  const plain = styles.replace(JOINED_FORMAT, "yyyy-mm-dd");
+  if (plain === styles) return workbook;
+  const parts = unzipSync(workbook, { filter: ({ name }) => XML_PART.test(name) });
+  return Buffer.from(zipSync({ ...parts, [STYLES]: strToU8(plain) }, { level: 0 }));
+}
 
 export function calendarOf(workbook: Buffer): Calendar {
-  const parts = unzipSync(workbook, { filter: ({ name }) => name === "xl/workbook.xml" || name === "xl/styles.xml" });
-  const textOf = (name: string): string => strFromU8(parts[name] ?? new Uint8Array());
-  const isFrom1904 = /\bdate1904="(1|true)"/.test(textOf("xl/workbook.xml"));
+  const isFrom1904 = /\bdate1904="(1|true)"/.test(partOf(workbook, "xl/workbook.xml"));
   return {
     dayZero: isFrom1904 ? Date.UTC(1904, 0, 1) : Date.UTC(1899, 11, 30),
-    hasDurations: ELAPSED_FORMAT.test(textOf("xl/styles.xml")),
+    hasDurations: ELAPSED_FORMAT.test(partOf(workbook, STYLES)),
   };
 }
 

@@ -1,5 +1,5 @@
 import readWorkbook from "read-excel-file/node";
-import { calendarOf, cellText, numberText } from "./cells.js";
+import { calendarOf, cellText, numberText, withPlainDateFormats } from "./cells.js";
 import { HEAD } from "./columns.js";
 import { tableRows } from "./csv.js";
 import { findHeader } from "./header.js";
@@ -12,7 +12,7 @@ export async function sheetRows(workbook: Buffer, columns: string[]): Promise<Ro
   const tables = new Map<string, Row[]>();
   const calendar = calendarOf(workbook);
   let failure: Error | undefined;
-  for (const { sheet, data } of await readWorkbook(workbook, { parseNumber: numberText })) {
+  for (const { sheet, data } of await readWorkbook(withPlainDateFormats(workbook), { parseNumber: numberText })) {
     const cells = data.map((row) => row.map((cell) => cellText(cell, calendar)));
     if (!cells.some((row) => row.some(Boolean))) continue;
     try {

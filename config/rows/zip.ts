@@ -6,6 +6,8 @@ export type Packed = { workbook: Buffer } | { name: string; chunks: AsyncIterabl
 
 const ROWS_FILE = /\.(csv|tsv|jsonl|ndjson|json|ya?ml|xlsx)$/i;
 const WORKBOOK = "xl/workbook.xml";
+/** Only these parts of a workbook are unpacked, so only their size is limited. */
+export const XML_PART = /\.(xml|rels)$/;
 const HIDDEN = /(^|\/)(\.|__MACOSX\/)|\/$/;
 const OTHER_DOCUMENTS: Record<string, string> = {
   "word/document.xml": "it is a Word document, which has no rows",
@@ -20,7 +22,7 @@ export function unpack(zip: Buffer, isInner = false): Packed {
   const sizes = new Map<string, number>();
   unzip(zip, (name, size) => !sizes.set(name, size));
   if (sizes.has(WORKBOOK)) {
-    requireFit([...sizes].reduce((sum, [name, size]) => sum + (/\.(xml|rels)$/.test(name) ? size : 0), 0));
+    requireFit([...sizes].reduce((sum, [name, size]) => sum + (XML_PART.test(name) ? size : 0), 0));
     const sheets = unzip(zip, (name) => /^xl\/worksheets\/[^/]+\.xml$/.test(name));
     for (const sheet of Object.values(sheets)) requireCompact(Buffer.from(sheet).toString("latin1"));
     return { workbook: zip };

@@ -114,6 +114,17 @@ test.each([
   expect(rows.map(({ values }) => values.time)).toEqual(expected);
 });
 
+test.each([
+  ["yyyymmdd", 46083, "2026-03-02"],
+  ["[$-409]ddmmmyyyy;@", 46083, "2026-03-02"],
+  ["YYYY\\-MM\\-DDTHHMM", 46083.5, "2026-03-02T12:00:00"],
+  ["hhmm", 0.25, "06:00:00"],
+  ["0 &quot;days&quot;", 46083, "46083"],
+  ["General", 46083, "46083"],
+])("a workbook's number in the format %s is a date only if the format is one", async (format, number, time) => {
+  expect(await read("a.xlsx", formatted(format, [number]), ["time"])).toMatchObject([{ values: { time } }]);
+});
+
 test("a note beside a workbook's table gets advice that suits a sheet", async () => {
   const book = xlsx([...TABLE, ["Hello", "other", "check this"]]);
   expect((await read("a.xlsx", book, ["text"])).at(-1).error).toContain("cells beside the table");
