@@ -35,6 +35,7 @@ const NAMED_CHOICE = /^(?:option|choice) \(?([a-z])(?:\)?(?:$|[.:] )|\) )/i;
 const DISPLAY_MATH = /^(?:\\\[(.*?)\\\]|\$\$(.*?)\$\$)/s;
 /** The start of a line on which a LaTeX command or a JSON object is still open. */
 const OPEN_GROUP = /(?:\\[a-z]+\{|\{\s*")[^{}\n]*$/;
+const [OPENING_TAG, CLOSING_TAG] = ["<answer>", "</answer>"];
 const WRAPPERS = ["()", "[]", "**", "``", '""', "''", "“”", "$$"];
 /** No choice or number is this long, so longer text is not searched for one. */
 const MAX_SHORT_ANSWER = 1000;
@@ -69,7 +70,7 @@ export function readAnswer(reply: Json, extract: Extract, question: Json = null)
   const said = withoutThoughts(stated);
   const object = extract === true ? asObject(said) : undefined;
   if (object?.answer !== undefined) return readAnswer(object, extract, question);
-  const answer = normalise(extract === true ? statedAnswer(said) : matched(said, extract), question);
+  const answer = normalise(extract === true ? statedAnswer(inAnswerTags(said)) : matched(said, extract), question);
   return answer.key ? answer : undefined;
 }
 
@@ -96,6 +97,12 @@ function matched(text: string, pattern: Matcher): string {
     if (!match[0]) pattern.lastIndex++;
   }
   return (last && (last.length > 1 ? Array.from(last).slice(1).find(Boolean) : last[0])) ?? "";
+}
+
+/** Reasoning models are often trained to put their answer between these tags. With none, gives the whole text. */
+function inAnswerTags(text: string): string {
+  const [start, end] = [text.lastIndexOf(OPENING_TAG), text.lastIndexOf(CLOSING_TAG)];
+  return (start >= 0 && end > start && text.slice(start + OPENING_TAG.length, end).trim()) || text;
 }
 
 /** Returns the text after the last "the answer is", "Answer:", `####` or `\boxed`, or else the whole text. */

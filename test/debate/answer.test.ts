@@ -39,6 +39,7 @@ describe("ways of writing one answer count together", () => {
         '"The answer is "12""',
       ],
     ],
+    ["an answer in tags", [12, "<answer>12</answer>", "Answer: 5? No.\n<answer>\n\\boxed{12}\n</answer> Bye."]],
     ["an answer that ends in a closing mark", ["f(x)", "(The answer is f(x))", "The answer is f(x)"]],
     ["an answer that ends in a star", ["A*", "*Answer:* A*", "* The answer is A*", "**Answer:** A*"]],
     ["a name with an apostrophe", ["O'Brien", "O’Brien"]],
