@@ -174,6 +174,7 @@ export class Conclave {
     const own = versions.flatMap(({ entry, loader, scope }) => [
       ...("file" in entry.code ? [entry.code.file] : []),
       ...loader.files,
+      ...loader.programFiles,
       ...scope.dataFiles,
     ]);
     const { source, config } = this.#core.config.plan;

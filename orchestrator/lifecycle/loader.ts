@@ -1,17 +1,21 @@
 import { hash } from "node:crypto";
-import { readFileSync, statSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { Entry, Plan } from "../../config/plan.js";
 import { causesOf } from "../../protocol/errors.js";
 import type { Context, Program, SpawnOptions } from "../../protocol/plugin/context.js";
 import { type Instance, LocalInstance } from "../../protocol/plugin/instance.js";
 import { NO_PERMISSIONS, type Placement } from "../../protocol/plugin/placement.js";
 import type { AnyPlugin, Catalog } from "../../protocol/plugin/plugin.js";
+import type { SourceHashes } from "../../protocol/plugin/waits.js";
 import { HOME } from "../../protocol/util/home.js";
+import { SourceScan, stampOf } from "../../workers/code/source-scan.js";
 import type { Workers } from "../../workers/index.js";
 import type { Logger } from "../log.js";
 import type { Scope } from "./scope.js";
+import { sharedFolders } from "./shared-folders.js";
 
 /** Finds one entry's code, loads it in its placement, and can tell later whether its files have changed. */
 export class Loader {
@@ -23,6 +27,9 @@ export class Loader {
   /** Covers its paths and its packages too. */
   private bundleHash = "";
   private onDisk = { stamp: "", hash: "" };
+  /** The source files of its program when it loaded, and as they were last seen under a plan. */
+  private loadedSources: SourceScan | undefined;
+  private latestSources: { plan: Plan; scan: SourceScan } | undefined;
 
   constructor(
     private readonly deps: { catalog: Catalog; workers: Workers },
@@ -53,6 +60,17 @@ export class Loader {
   /** To be called once the plugin has loaded, since only its config schema knows which files it reads. */
   async noteData(): Promise<void> {
     this.dataHash = await hashFiles(this.scope.dataFiles);
+    this.loadedSources = this.scanSources(this.plan);
+  }
+
+  /** The source files that its program had when it loaded. */
+  get programFiles(): string[] {
+    return this.loadedSources?.files ?? [];
+  }
+
+  /** The hashes of its program's source files as they are on disk. `plan` says which other plugins there now are. */
+  currentSources(plan: Plan): SourceHashes | undefined {
+    return this.scanSources(plan)?.hashes;
   }
 
   /** What `dataHash` would be now. It reads the files only if they have been touched since the last time. */
@@ -66,6 +84,7 @@ export class Loader {
   /** Code that was never read counts as changed only if that was a failure. */
   async hasChanged(hasFailed: boolean): Promise<boolean> {
     if ((await hashFiles(this.scope.dataFiles)) !== this.dataHash) return true;
+    if (!isDeepStrictEqual(this.currentSources(this.plan), this.loadedSources?.hashes)) return true;
     const placement = this.placement();
     if (!placement || (!this.bundleHash && !hasFailed)) return false;
     const bundle = await this.deps.workers.bundle(placement).catch(() => undefined);
@@ -103,6 +122,16 @@ export class Loader {
     return message;
   }
 
+  private scanSources(plan: Plan): SourceScan | undefined {
+    const { program, dir } = this.scope;
+    if (!program) return undefined;
+    if (this.latestSources?.plan !== plan || !this.latestSources.scan.isCurrent()) {
+      const { name, permissions = NO_PERMISSIONS } = this.entry;
+      this.latestSources = { plan, scan: new SourceScan({ ...program, dir, permissions }, sharedFolders(plan, name)) };
+    }
+    return this.latestSources.scan;
+  }
+
   private placement(): Placement | undefined {
     const { code, name, config, isolation, concurrency, warm, workers, maxMemory, grace, idleTimeout } = this.entry;
     if (!("file" in code)) return undefined;
@@ -128,15 +157,6 @@ async function hashFiles(files: Iterable<string>): Promise<string> {
 
 function hashAll(contents: (Buffer | string)[]): string {
   return contents.map((content) => hash("sha256", content)).join();
-}
-
-function stampOf(file: string): string {
-  try {
-    const { ino, size, ctimeMs } = statSync(file);
-    return `${ino} ${size} ${ctimeMs}`;
-  } catch {
-    return "missing";
-  }
 }
 
 function readOrEmpty(file: string): Buffer | string {

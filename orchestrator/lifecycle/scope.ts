@@ -1,5 +1,6 @@
 import { noSuchPlugin, pluginOf } from "../../config/names.js";
 import type { ConfigScope } from "../../protocol/plugin/plugin.js";
+import type { SpawnOptions } from "../../protocol/plugin/program.js";
 
 /** Collects what a plugin's config schema says of the rest of the file. Its methods work when taken off it. */
 export class Scope implements ConfigScope {
@@ -10,6 +11,8 @@ export class Scope implements ConfigScope {
   readonly dataFiles = new Set<string>();
   /** Whether it reads one of them at each call. */
   hasLiveFiles = false;
+  /** The program that it starts, and the files that the command line runs. */
+  program: { options: SpawnOptions; scripts: string[] } | undefined;
   mayPause = false;
 
   constructor(
@@ -35,5 +38,9 @@ export class Scope implements ConfigScope {
   readonly dependOn = (file: string, { isLive = false } = {}): void => {
     this.dataFiles.add(file);
     this.hasLiveFiles ||= isLive;
+  };
+
+  readonly dependOnProgram = (options: SpawnOptions, scripts: string[]): void => {
+    this.program = { options, scripts };
   };
 }

@@ -2,7 +2,7 @@ import { type Plan, STORE } from "../../config/plan.js";
 import { withoutSecret } from "../../config/secrets.js";
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Store } from "../../protocol/plugin/store.js";
-import type { Approval, Stamp } from "../../protocol/plugin/waits.js";
+import type { Approval, SourceHashes, Stamp } from "../../protocol/plugin/waits.js";
 import type { Step } from "../../protocol/wire/step.js";
 import { digest } from "../dispatch/journal/keys.js";
 import type { Remote } from "../dispatch/remote.js";
@@ -11,11 +11,14 @@ import type { Registry } from "../lifecycle/registry.js";
 import type { Version } from "../lifecycle/version.js";
 import { RUNS, type RunRecord, readAll, stepsOf, waitsOf } from "./records.js";
 import type { StoredWait } from "./waits/ledger.js";
+import { sourcesDiffer } from "./waits/stamps.js";
 
 const DEFINITIONS = ["definitions"];
 
-/** For each name, a hash of its config and one of its code. The second is empty where another process hosts it. */
-type Definition = Record<string, [config: string, code: string]>;
+/** A hash of a plugin's config and one of its code. The second is empty where another process hosts it. */
+type Hashes = [config: string, code: string];
+/** The hashes for each name. A program also has those of its source files, which older definitions lack. */
+type Definition = Record<string, Hashes | [...Hashes, sources: SourceHashes]>;
 
 /** Marks a hash of the content of a plugin's files. Format 1 also has hashes of their paths, which cannot be compared. */
 const BY_CONTENT = "content:";
@@ -48,8 +51,8 @@ export class Definitions {
     };
     const saved = this.saved.get(plan);
     const readers =
-      saved?.readers ?? [...this.deps.registry.slots.values()].map(({ version }) => version).filter(hasLiveFiles);
-    const live = readers.length ? readers.map(dataHashOf).join() : "";
+      saved?.readers ?? [...this.deps.registry.slots.values()].map(({ version }) => version).filter(readsDisk);
+    const live = readers.length ? JSON.stringify(readers.map((each) => [dataHashOf(each), this.sourcesOf(each)])) : "";
     if (saved?.live === live) return saved.name;
     const name = save();
     name.catch(() => this.saved.delete(plan));
@@ -82,9 +85,13 @@ export class Definitions {
     const granted = versions.flatMap(({ entry }) => entry.permissions?.env ?? []).sort();
     const variables = granted.map((key) => [key, withoutSecret(key, process.env[key] ?? "")]);
     const isLoaded = versions.every(({ instance }) => instance);
+    const sources = versions.flatMap((version) =>
+      Object.entries(this.sourcesOf(version) ?? {}).map(([key, hash]) => [`${version.entry.name} ${key}`, hash]),
+    );
     return {
       code: isLoaded ? digest(JSON.stringify(versions.map((version) => this.hashes(version)))) : undefined,
       env: digest(JSON.stringify(variables.filter(([, value]) => value))),
+      sources: sources.length ? Object.fromEntries(sources) : undefined,
     };
   }
 
@@ -123,17 +130,24 @@ export class Definitions {
     involved.delete(STORE);
     return [...involved].filter((name) => {
       const [was, is] = [before[name], now[name]];
-      return was?.[0] !== is?.[0] || codeDiffers(was?.[1], is?.[1]);
+      return was?.[0] !== is?.[0] || codeDiffers(was?.[1], is?.[1]) || sourcesDiffer(was?.[2], is?.[2]);
     });
   }
 
   private describe(): Definition {
-    const pairs = [...this.deps.registry.slots].map(([name, { version }]) => [name, this.hashes(version)]);
+    const pairs = [...this.deps.registry.slots].map(([name, { version }]) => {
+      const sources = this.sourcesOf(version);
+      return [name, sources ? [...this.hashes(version), sources] : this.hashes(version)];
+    });
     return Object.fromEntries(pairs);
   }
 
+  private sourcesOf({ loader }: Version): SourceHashes | undefined {
+    return loader.currentSources(this.deps.config.plan);
+  }
+
   /** Placement, limits and secrets are left out: changing them changes no result. */
-  private hashes(version: Version): Definition[string] {
+  private hashes(version: Version): Hashes {
     const [{ entry }, { sourceHash }, dataHash] = [version, version.loader, dataHashOf(version)];
     const text = (value: unknown) => {
       const seen = new Set<unknown>();
@@ -157,6 +171,10 @@ export class Definitions {
 
 function hasLiveFiles({ instance, scope }: Version): boolean {
   return scope.hasLiveFiles || (instance?.traits.spawns === true && scope.dataFiles.size > 0);
+}
+
+function readsDisk(version: Version): boolean {
+  return hasLiveFiles(version) || version.scope.program !== undefined;
 }
 
 /** A live file, such as a program's script, is read at each use, so an edit takes effect with no reload. */

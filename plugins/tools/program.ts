@@ -19,23 +19,26 @@ export const ProgramSettings = z.strictObject({
 const SCRIPT = /\.([cm]?[jt]s|[jt]sx|pyz?|(ba|z)?sh|rb|pl|php|lua|r|jl|exs|go|java|jar|awk|jq|ps1|wasm)$/i;
 
 /**
- * Makes a program's code a part of its plugin's definition: the command, if it is a file in the project, and each word
- * that names a script. Other arguments may be data, which changes as the program works.
+ * Makes a program's code a part of its plugin's definition: the command, if it is a file in the project, each word that
+ * names a script, and what those load. Other arguments may be data, which changes as the program works.
  */
 export function dependOnScripts<T extends Partial<z.infer<typeof ProgramSettings>>>(
   scope: ConfigScope,
   settings: T,
 ): T {
-  const { command = "", args = [], cwd = "." } = settings;
+  const { command = "", args = [], cwd = ".", env } = settings;
+  const scripts: string[] = [];
   const isOwn = (file: string) => realpathSync(file).startsWith(join(realpathSync(scope.dir), sep));
   for (const word of command.includes("/") ? [command, ...args] : args) {
     const file = resolve(scope.dir, cwd, word);
     try {
-      if (statSync(file).isFile() && (SCRIPT.test(word) || (word === command && isOwn(file)))) scope.dependOn?.(file);
+      if (statSync(file).isFile() && (SCRIPT.test(word) || (word === command && isOwn(file)))) scripts.push(file);
     } catch {
       // The word is not a path.
     }
   }
+  for (const script of scripts) scope.dependOn?.(script);
+  if (command) scope.dependOnProgram?.({ command, args, cwd, env }, scripts);
   return settings;
 }
 

@@ -28,7 +28,7 @@ export const Offer = z.object({
     .optional()
     .describe("If false, a lost call is not repeated, whatever the caller's config says"),
   stamp: z
-    .object({ code: text, env: z.string() })
+    .object({ code: text, env: z.string(), sources: z.record(z.string(), z.string()).optional() })
     .optional()
     .describe("Hashes of its code and its variables. An approval covers only the ones that it was asked for with"),
   services: z.array(z.string()).optional(),

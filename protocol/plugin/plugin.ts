@@ -1,6 +1,7 @@
 import type { ZodType } from "zod";
 import type { Json } from "../json.js";
 import type { Context, CoordinatorTraits, Description, EventHandler } from "./context.js";
+import type { SpawnOptions } from "./program.js";
 import type { StandardSchema } from "./standard-schema.js";
 
 /** Lets a config schema check itself against the rest of the file. See `pluginName` and `existingFile`. */
@@ -15,6 +16,8 @@ export interface ConfigScope {
   requireRecording(): void;
   /** Says that a change to this file is a change to the plugin. A live file is read at each call, so needs no reload. */
   dependOn?(file: string, options?: { isLive?: boolean }): void;
+  /** Says that the plugin starts this program, so a change to the source files that `scripts` load is a change to it. */
+  dependOnProgram?(options: SpawnOptions, scripts: string[]): void;
 }
 
 /** `I` and `O` are what `execute` takes and returns. `In` and `Out` are what callers send and get, if schemas say. */

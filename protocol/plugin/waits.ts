@@ -130,6 +130,9 @@ export const askAgain = (text: string, problem: string): string => `That answer 
 
 /**
  * Hashes of a plugin as one process hosts it. `code` covers its config and its middleware too, and is absent until they
- * have loaded. `env` covers the variables that it is granted, without their secrets.
+ * have loaded. `env` covers the variables that it is granted, without their secrets. `sources` covers what its program loads.
  */
-export type Stamp = { code?: string; env: string };
+export type Stamp = { code?: string; env: string; sources?: SourceHashes };
+
+/** Hashes of a program's source files. Two of these are compared only on the keys that both have. */
+export type SourceHashes = Record<string, string>;
