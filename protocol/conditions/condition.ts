@@ -27,9 +27,15 @@ function contains(whole: Json, part: Json): boolean {
   return typeof whole === "string" && part !== null && whole.includes(String(part));
 }
 
+/** In much of the world, "1.500" is fifteen hundred. */
+const TWO_READINGS = /^\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*$/;
+
 function ordering(holds: (difference: number) => boolean): Test {
   return (value, operand, refusesBlanks) => {
     if (!refusesBlanks && (value === null || (typeof value === "string" && !value.trim()))) return false;
+    if (refusesBlanks && typeof value === "string" && TWO_READINGS.test(value)) {
+      throw new ConclaveError("INVALID_INPUT", '"when" was given text that can be read as two numbers');
+    }
     const difference = asNumber(value) - asNumber(operand);
     if (!Number.isNaN(difference)) return holds(difference);
     const problem = `"when" can order only numbers, and was given ${kindOf(value)} and ${kindOf(operand)}`;

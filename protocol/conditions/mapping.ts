@@ -18,7 +18,7 @@ export interface PathScope {
   /** Returns a reader of `name`. If `name` is a stage, the stage that reads it will wait for it. */
   reader(name: string, place: ConfigPath): Reader;
   reportProblem: ReportProblem;
-  /** Ordering an absent value is an error, and not just false. */
+  /** Ordering an absent value, or text that has two readings, is an error. */
   refusesBlanks?: boolean;
 }
 

@@ -147,6 +147,7 @@ describe("an approval", () => {
     [{ amount: 100 }, undefined],
     [{ amount: 101 }, "PAUSED"],
     [{ amount: "lots" }, "PAUSED"],
+    [{ amount: "1.500" }, "PAUSED"],
     [{ amuont: 5 }, "PAUSED"],
   ])("with a condition, for %j: %s", async (input, code) => {
     const app = await shop({ when: { amount: { gt: 100 } } });
