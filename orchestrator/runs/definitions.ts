@@ -1,3 +1,4 @@
+import { pluginOf } from "../../config/names.js";
 import { type Plan, STORE } from "../../config/plan.js";
 import { withoutSecret } from "../../config/secrets.js";
 import { ConclaveError } from "../../protocol/errors.js";
@@ -66,12 +67,11 @@ export class Definitions {
   }
 
   /**
-   * A run that waits for people outlasts deploys, but an approval is for the plugin as it was: this refuses if that or
-   * its middleware has changed.
+   * A run that waits for people outlasts deploys, but an approval is for the plugin as it was: this refuses if anything
+   * that it covers has changed.
    */
   requireApproved(approvals: Approval[], changed: string[], runId: string): void {
-    const { slots } = this.deps.registry;
-    const covered = approvals.flatMap(({ plugin }) => [plugin, ...(slots.get(plugin)?.version.entry.middleware ?? [])]);
+    const covered = approvals.flatMap(({ plugin }) => this.coveredBy(plugin));
     const differing = changed.filter((name) => covered.includes(name));
     if (differing.length) throw changeError(differing, runId);
   }
@@ -120,6 +120,7 @@ export class Definitions {
       record.agent,
       ...steps.flatMap(({ path }) => path),
       ...waits.flatMap(({ call, plugin }) => call?.path ?? [plugin]),
+      ...waits.flatMap((wait) => (wait.kind === "approval" && !wait.usedAt ? this.coveredBy(wait.plugin) : [])),
     ]);
     for (const name of involved) {
       const version = this.deps.registry.slots.get(name)?.version;
@@ -132,6 +133,22 @@ export class Definitions {
       const [was, is] = [before[name], now[name]];
       return was?.[0] !== is?.[0] || codeDiffers(was?.[1], is?.[1]) || sourcesDiffer(was?.[2], is?.[2]);
     });
+  }
+
+  /** A plugin, and those that the config shows to do its work: its middleware, callees and dependencies, and theirs. */
+  private coveredBy(plugin: string): string[] {
+    const { slots } = this.deps.registry;
+    const covered = new Set([plugin]);
+    for (const name of covered) {
+      const version = slots.get(name)?.version;
+      if (!version) continue;
+      const { entry, scope, dependencies } = version;
+      // A glob does not say which plugins are really called.
+      const granted = entry.permissions?.call.flatMap((each) => pluginOf(each, version.plan.names) ?? []) ?? [];
+      for (const other of [...entry.middleware, ...scope.references, ...granted, ...Object.keys(dependencies)])
+        covered.add(other);
+    }
+    return [...covered];
   }
 
   private describe(): Definition {

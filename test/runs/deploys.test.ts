@@ -183,3 +183,26 @@ describe("when only code, and no config, leads to the waiting plugin", () => {
     expect(JSON.stringify(await app.runs.trace("r"))).not.toContain("paid 15");
   });
 });
+
+describe.each([
+  ["a pipeline", { mode: "pipeline", stages: ["pay"] }],
+  [
+    "an agent that is granted it",
+    { use: (input: any, ctx: any) => ctx.request("pay", input), permissions: { call: ["pay"] } },
+  ],
+])("an approval of %s", (_, flow) => {
+  test("does not cover a change to the plugin that it is about to call", async () => {
+    const plugins = {
+      pay: { use: (_input: any, ctx: any) => ctx.config.account, config: { account: "old" } },
+      other: () => 1,
+    };
+    const main = { mode: "pipeline", stages: ["other", { agent: "flow", approval: true }] };
+    const app = await start({ plugins, agents: { main, flow } });
+    for (const runId of ["kept", "changed"]) await app.run({}, { runId });
+    await app.configure("other", { config: { unrelated: true } });
+    expect(await app.runs.approve("kept")).toMatchObject({ output: "old" });
+    await app.configure("pay", { config: { account: "new" } });
+    await expect(app.runs.approve("changed")).rejects.toThrow('the definition of "pay" has changed');
+    expect(await app.runs.approve("changed", { force: true })).toMatchObject({ output: "new" });
+  });
+});
