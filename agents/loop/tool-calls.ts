@@ -124,12 +124,13 @@ async function callTool(
   const needed = approvalFor(approval, input);
   const reply = await ctx.ask(name, input, { timeout, approval: needed && { ...needed, schema: schema?.json } });
   const { approvedInput } = reply.details;
-  if (!reply.ok || approvedInput === undefined) return reply;
-  // The model would otherwise tell the user that what it asked for was done.
-  return {
-    ...reply,
-    output: { note: "A person changed the input before approving", input: approvedInput, output: reply.output },
-  };
+  if (approvedInput === undefined) return reply;
+  // The model would otherwise tell the user that what it asked for was done, or may have been.
+  const note = "A person changed the input before approving";
+  if (reply.ok) return { ...reply, output: { note, input: approvedInput, output: reply.output } };
+  if (isInterruption(reply.error)) return reply;
+  const message = `${note}, to ${JSON.stringify(approvedInput)}. Then: ${reply.error.message}`;
+  return { ...reply, error: { ...reply.error, message } };
 }
 
 /** Handles a call to one of the loop's own tools: opening a group, or handing off. */

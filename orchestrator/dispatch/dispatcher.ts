@@ -111,7 +111,9 @@ export class Dispatcher {
       const message = `more than ${limits.hops} calls deep (limits.hops): ${pathOf(call).join(" -> ")}`;
       throw new ConclaveError("HOP_LIMIT", message);
     }
-    const payload = copyJson(input, "INVALID_INPUT", limits.payload);
+    const given = copyJson(input, "INVALID_INPUT", limits.payload);
+    const journal = call.request.takesOver ? findJournal(call.run) : undefined;
+    const payload = journal ? journal.inputOfTakeover(call, given) : given;
     const approval = this.approvalOf(call, slot, payload);
     const { budget, isolation } = slot.version.entry;
     const survivesCrashes = slot.isIdempotent && isolation !== "inline";

@@ -16,6 +16,8 @@ export type Step = {
   input: Json;
   /** Of an effect's input before it was masked, so that a repeat of the effect is still recognised. */
   inputDigest?: string;
+  /** Of the input that the caller asked for, if an approver put `input` in its place. */
+  askedDigest?: string;
   output?: Json;
   error?: ErrorData;
   /** A retry or a resume makes this call again, since its caller did not handle the failure or refused the answer. */

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Call } from "../../../protocol/call/call.js";
 import { hadEffects } from "../../../protocol/call/replies.js";
 import { causesOf, isInterruption } from "../../../protocol/errors.js";
-import type { Outcome } from "../../../protocol/wire/step.js";
+import type { Outcome, Step } from "../../../protocol/wire/step.js";
 
 /** Tells a `Caller` how one of its calls ended. */
 export type Report = (outcome: Outcome) => void;
@@ -20,6 +20,8 @@ export class Caller {
   readonly outcomes: Outcome[] = [];
   /** Whether it has again made a call that was unfinished when the run paused. */
   hasRejoined = false;
+  /** Its calls that an approver edited and that then failed. */
+  failedEdits: Step[] | undefined;
   private readonly occurrences = new Map<string, Occurrences>();
   private readonly tries = new Map<string, number>();
   private readonly decisions = new Map<string, number>();
@@ -60,6 +62,10 @@ export class Caller {
   /** The keys of the calls that it has made under this `step`. */
   keysOf(step: string | undefined): string[] {
     return this.keysByStep.get(step) ?? [];
+  }
+
+  noteEdit(step: Step): void {
+    if (step.askedDigest && step.error) this.failedEdits = [...(this.failedEdits ?? []), step];
   }
 
   /** How often its call with this key has failed. */

@@ -8,11 +8,11 @@ import type { Json } from "../../../protocol/json.js";
 import type { JournalMode, Outcome } from "../../../protocol/wire/step.js";
 import { Caller, type Report } from "./caller.js";
 import { Decisions } from "./decisions.js";
-import { digest, parentKey, ROOT_KEY } from "./keys.js";
+import { digest, parentKey, ROOT_KEY, requestIn } from "./keys.js";
 import { Outcomes } from "./outcomes.js";
 import type { Recording } from "./recording.js";
 import { Reporter } from "./reporter.js";
-import { answer, detach, hadInput, inputText, outcomeOf, toolOf } from "./steps.js";
+import { answer, detach, digestOf, inputText, isSameCall, labelOf, outcomeOf } from "./steps.js";
 
 /** Sends a call on, with its own input or the one that its approver put in its place. */
 type Proceed = (payload: Json) => void;
@@ -56,20 +56,28 @@ export class Journal {
       const earlier = caller && this.recall(call, key, caller);
       if (earlier) {
         this.recording?.noteRecalled(earlier.step.key);
+        caller.noteEdit(earlier.step);
         answer(call, earlier);
         return report?.(earlier);
       }
       if (call.request.detached && this.background.has(key)) return call.resolve(null);
       if (this.recording?.isStray(call, key, caller)) return;
       let hasBegun = false;
+      let askedDigest: string | undefined;
+      const outcome = () => {
+        const made = outcomeOf(call, key, input, this.mode);
+        if (askedDigest) made.step.askedDigest = askedDigest;
+        caller?.noteEdit(made.step);
+        return made;
+      };
       call.beforeAnswer(() =>
         (hasBegun || isDecided(call)) && report && !(call.error && isInterruption(call.error))
-          ? this.record(outcomeOf(call, key, input, this.mode), call, report)
+          ? this.record(outcome(), call, report)
           : this.recording?.noteUnfinished(call, key, input),
       );
       this.admit(call, payload, (approved) => {
         hasBegun = true;
-        if (approved !== payload) input = JSON.stringify(approved);
+        if (approved !== payload) [input, askedDigest] = [JSON.stringify(approved), digestOf(payload)];
         if (call.request.detached) this.runInBackground(call, key);
         (this.reporter?.gate(call, proceed) ?? proceed)(approved);
       });
@@ -131,6 +139,16 @@ export class Journal {
     else adopt();
   }
 
+  /** A call that takes over from an edited one gets the approver's input, and not the one that they refused. */
+  inputOfTakeover({ parent, request }: Call, payload: Json): Json {
+    const caller = parent?.callees as Caller | undefined;
+    const keys = caller?.keysOf(request.step) ?? [];
+    const edited = caller?.failedEdits?.find(
+      (step) => keys.includes(step.key) && step.askedDigest === digestOf(payload),
+    );
+    return edited ? structuredClone(edited.input) : payload;
+  }
+
   /** Gives a call the effects of the earlier calls that it takes over from. */
   inherit(call: Call, effects: Outcome[]): void {
     this.inherited.set(call, effects);
@@ -168,13 +186,15 @@ export class Journal {
       const effects = caller.keysOf(call.request.step).flatMap((key) => this.outcomes.effectsBelow(key));
       this.inherit(call, [...new Set(effects)]);
     }
-    const isSame = ({ step }: Outcome) =>
-      step.path.at(-1) === call.to && step.tool === toolOf(call) && hadInput(step, payload);
+    const isSame = ({ step }: Pick<Outcome, "step">) => isSameCall(step, call, payload);
     const effect = this.inherited.size ? this.inheritedBy(call).find(isSame) : undefined;
     if (effect && !effect.step.error) this.outcomes.add(effect);
     const first = this.recording ? ROOT_KEY : call.name();
     call.isJournalled = true;
-    return call.name(caller?.name(call, requestOf(call, input), effect?.step.key) ?? first);
+    // A caller that tries a failed call again with its approver's input must get that call's idempotency key.
+    const edited = caller?.failedEdits?.find((step) => step.label === labelOf(call) && isSame({ step }));
+    const request = edited ? requestIn(edited.key) : requestOf(call, input);
+    return call.name(caller?.name(call, request, effect?.step.key) ?? first);
   }
 
   /** In a run that is not recorded, calls skip the journal until it is needed. Such a call is named late. */

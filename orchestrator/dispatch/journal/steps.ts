@@ -65,7 +65,7 @@ export function answer(call: Call, outcome: Outcome): void {
 export async function maskedFields({ step, isInner }: Outcome, mask: Mask): Promise<Partial<Step>> {
   const fields: Partial<Step> = { input: await mask(step.input) };
   if (step.isEffect && !isDeepStrictEqual(fields.input, step.input)) {
-    fields.inputDigest = step.inputDigest ?? digest(canonicalJson(step.input));
+    fields.inputDigest = step.inputDigest ?? digestOf(step.input);
   }
   if (step.state) fields.state = await maskState(step.state, mask);
   if (!isInner && !step.isUnwrapped) return fields;
@@ -78,10 +78,16 @@ function isUnwrapped({ to, request: { operation } }: Call): boolean {
   return operation !== undefined && operation.kind !== "tool" && to !== STORE;
 }
 
-export function hadInput({ input, inputDigest }: Step, payload: Json): boolean {
-  return (
-    isDeepStrictEqual(input, payload) || (inputDigest !== undefined && inputDigest === digest(canonicalJson(payload)))
-  );
+export const digestOf = (input: Json): string => digest(canonicalJson(input));
+
+/** An edited call had two inputs: the one that was asked for, and the approver's. */
+export function hadInput({ input, inputDigest, askedDigest }: Step, payload: Json): boolean {
+  if (isDeepStrictEqual(input, payload)) return true;
+  return (inputDigest ?? askedDigest) !== undefined && [inputDigest, askedDigest].includes(digestOf(payload));
+}
+
+export function isSameCall(step: Step, call: Call, payload: Json): boolean {
+  return step.path.at(-1) === call.to && step.tool === toolOf(call) && hadInput(step, payload);
 }
 
 export function labelOf({ request: { step, operation } }: Call): string | undefined {
