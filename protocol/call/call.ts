@@ -98,6 +98,7 @@ export class Call {
   #childIndex = -1;
   /** The error of a wait that is pending, its own or a descendant's. */
   #pause: ConclaveError | undefined;
+  #isOnlyWaiting = false;
   #tracker: Tracker | undefined;
   #listeners: Listener[] | undefined;
   #beforeAnswer: (() => Promise<void> | undefined) | undefined;
@@ -282,6 +283,12 @@ export class Call {
   /** Its callee waits for something, so the call ends as PAUSED whatever the callee makes of that. */
   pause(error: ConclaveError): void {
     this.#pause ??= error;
+    this.#isOnlyWaiting ||= !this.#children?.some((child) => !child.settled && !child.request.detached);
+  }
+
+  /** Its pause, if no other branch was under way when that came. What it calls next is then a reaction to the pause. */
+  get haltedBy(): ConclaveError | undefined {
+    return this.#isOnlyWaiting ? this.#pause : undefined;
   }
 
   resolve(output: Json): void {
@@ -338,7 +345,7 @@ export class Call {
     if (this.#error && this.#tracker) this.#error = this.#tracker.review(this, this.#error);
     const delay = this.#tracker?.settled(this);
     const error = this.#error;
-    if (error?.code === "PAUSED" && parent && !this.request.detached) parent.#pause ??= error;
+    if (error?.code === "PAUSED" && parent && !this.request.detached) parent.pause(error);
     if (error && this.#children?.length) {
       const isPassedOn = error.code === "TIMEOUT" || error.code === "CANCELLED";
       const message = `cancelled because "${this.to}" ended with ${error.code}`;
