@@ -50,6 +50,26 @@ describe.each([
   });
 });
 
+test("a command on a worker is not approved after a change to a file that its script loads", async () => {
+  const server = await startNats();
+  onTestFinished(server.stop);
+  const config = { command: "sh", args: ["job/pay.sh"] };
+  const plugins = { pay: { use: "command", config, group: "bank", approval: true, permissions: { read: ["./job"] } } };
+  const agents = { main: { mode: "pipeline", stages: ["pay"] } };
+  const files = { "job/pay.sh": ". job/fee.sh; echo $fee", "job/fee.sh": "fee=1" };
+  const team = deployment({ nats: server.fresh(), plugins, agents }, files);
+  const worker = await team.worker("bank");
+  const app = await team.front();
+  await app.run({}, { runId: "r" });
+  worker.child.kill("SIGTERM");
+  await worker.exited;
+  writeFiles(team.dir, { "job/fee.sh": "fee=2" });
+  await team.worker("bank");
+  await app.cluster?.workers();
+  await expect(app.runs.approve("r")).rejects.toThrow(CHANGED);
+  expect(await app.runs.approve("r", { force: true })).toMatchObject({ output: 2 });
+});
+
 describe("a plugin that reads its account from a variable", () => {
   async function paused(code = "export default () => 'paid from ' + process.env.ACCOUNT") {
     const cwd = project({
