@@ -13,6 +13,7 @@ import type { ActiveConfig } from "../lifecycle/active-config.js";
 import type { Registry } from "../lifecycle/registry.js";
 import type { Retirements } from "../lifecycle/retirements.js";
 import type { Slot } from "../lifecycle/slot.js";
+import { holdOn } from "./holds.js";
 import type { InFlight } from "./in-flight.js";
 import { findJournal, isApproved, journalOf, unrecorded } from "./journal/journal.js";
 import { firstLayer } from "./middleware.js";
@@ -140,24 +141,12 @@ export class Dispatcher {
   }
 
   private forward(call: Call, slot: Slot, payload: Json): void {
-    const pause = (call.isEffectful || slot.isRemote) && findJournal(call.run)?.recording && this.pauseAbove(call);
-    if (pause) return void call.reject(pause);
+    const mayBeHeld = (call.isEffectful || slot.isRemote) && findJournal(call.run)?.recording;
+    const hold = mayBeHeld && holdOn(call, this.deps.registry);
+    if (hold) return void call.reject(hold);
     // An event never blocks its sender, not even with the part of a handler that runs before its first await.
     if (call.request.operation?.kind === "event") setImmediate(() => this.deliver(call, slot, payload));
     else this.deliver(call, slot, payload);
-  }
-
-  /**
-   * A plugin's `catch` gets a pause as it gets a failure, and may then pay in another way. So the effects that follow wait
-   * with the run. A coordinator knows a pause from a failure.
-   */
-  private pauseAbove(call: Call): ConclaveError | undefined {
-    if (call.to === STORE) return undefined;
-    for (let below = call; below.parent && !below.request.detached && !isApproved(below); below = below.parent) {
-      const { haltedBy, to } = below.parent;
-      if (haltedBy && !this.deps.registry.coordinatorOf(to)) return haltedBy;
-    }
-    return undefined;
   }
 
   private deliver(call: Call, slot: Slot, payload: Json): void {

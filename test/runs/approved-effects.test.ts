@@ -80,6 +80,32 @@ describe("a rejection is final", () => {
     await app.run("refund me", { runId: "r" });
     expect([await app.runs.approve("r", { reject: true }), paid]).toMatchObject([{ error: { code: "REJECTED" } }, []]);
   });
+
+  async function afterRejection(spare: unknown) {
+    const { paid, plugins } = bank(0);
+    const main = { mode: "router", routes: { desk: { match: "refund" } }, fallback: "spare" };
+    const desk = { use: () => "paid by the desk", approval: true };
+    const app = await start({ record: true, plugins, agents: { main, desk, spare } });
+    await app.run("refund me", { runId: "r" });
+    return { app, paid, result: await app.runs.approve("r", { reject: true, reason: "fraud" }) };
+  }
+
+  test.each([
+    ["pays itself", (_: any, ctx: any) => ctx.request("refund", { amount: 2 })],
+    ["has a stage that pays", pipeline("refund")],
+  ])("for a fallback that %s in another way", async (_, spare) => {
+    const { app, paid, result } = await afterRejection(spare);
+    const error = { code: "REJECTED", message: expect.stringContaining("fraud") };
+    expect([result, await app.runs.resume("r"), paid]).toMatchObject([{ error }, { error }, []]);
+  });
+
+  test("but a fallback may reply, hand over to people, or ask for an approval of its own", async () => {
+    expect((await afterRejection({ use: () => "Sorry", idempotent: true })).result.output).toBe("Sorry");
+    expect((await afterRejection({ use: "human" })).result.details.human).toBe(true);
+    const { app, paid, result } = await afterRejection(pipeline({ agent: "refund", approval: true }));
+    expect([result.error?.code, paid.length]).toEqual(["PAUSED", 0]);
+    expect([(await app.runs.approve("r")).output, paid.length]).toEqual(["receipt-1", 1]);
+  });
 });
 
 test("an approval that has been asked for is still needed after the config drops it", async () => {
