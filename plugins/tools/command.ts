@@ -2,6 +2,7 @@ import { ConclaveError } from "../../protocol/errors.js";
 import { DEFAULT_MAX_PAYLOAD, type Json, parseJson } from "../../protocol/json.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { size } from "../../protocol/settings/schemas.js";
+import { sharedKeyOf } from "./call-key.js";
 import { dependOnScripts, describeExit, ErrorOutput, finished, ProgramSettings } from "./program.js";
 
 const Config = ProgramSettings.extend({ maxSize: size.default(DEFAULT_MAX_PAYLOAD) });
@@ -26,7 +27,10 @@ export default definePlugin({
   spawns: true,
   async execute(input, ctx) {
     const { maxSize, ...options } = ctx.config;
-    const program = await ctx.spawn(options);
+    const program = await ctx.spawn({
+      ...options,
+      env: { ...options.env, CONCLAVE_IDEMPOTENCY_KEY: sharedKeyOf(ctx) },
+    });
     const errors = new ErrorOutput(program, ctx.log, "info");
     const chunks: Buffer[] = [];
     let length = 0;

@@ -5,6 +5,7 @@ import type { Context } from "../../protocol/plugin/context.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { size } from "../../protocol/settings/schemas.js";
 import { readBody } from "./body.js";
+import { sharedKeyOf } from "./call-key.js";
 import { grant, grantFor, headers } from "./hosts.js";
 
 const MAX_REDIRECTS = 5;
@@ -29,7 +30,10 @@ const Input = z.object({
 type HttpContext = Context<z.output<typeof Config>, Agent>;
 type Hop = { url: URL; method: z.output<typeof method>; headers: Record<string, string>; body?: string };
 
-function firstHop({ url, method, headers = {}, body }: z.output<typeof Input>): Hop {
+function firstHop({ url, method, headers: given, body }: z.output<typeof Input>, ctx: HttpContext): Hop {
+  // HTTP makes the other methods safe to repeat.
+  const needsKey = method === "POST" || method === "PATCH";
+  const headers = { ...(needsKey && { "idempotency-key": sharedKeyOf(ctx) }), ...given };
   const hop = { url: new URL(url), method, headers };
   if (body === undefined || body === null) return hop;
   if (typeof body === "string") return { ...hop, body };
@@ -99,7 +103,7 @@ export default definePlugin({
       throw new ConclaveError("PERMISSION_DENIED", `"${ctx.name}" may not ${input.method}, only ${methods.join(", ")}`);
     }
     try {
-      for (let hop = firstHop(input), redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+      for (let hop = firstHop(input, ctx), redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
         const response = await send(hop, ctx);
         const { statusCode: status, headers: received, body } = response;
         const { "set-cookie": _, ...headers } = received;

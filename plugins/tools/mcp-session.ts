@@ -94,13 +94,13 @@ export class Session {
     return this.listed;
   }
 
-  async call(tool: Tool, input: JsonObject, signal: AbortSignal): Promise<CallToolResult> {
+  async call(tool: Tool, input: JsonObject, key: string, signal: AbortSignal): Promise<CallToolResult> {
     // Given the output schema, the SDK would throw away a result that misses it, though the tool has had its effect.
     const options = { signal, timeout: NO_TIMEOUT, toolDefinition: { ...tool, outputSchema: undefined } };
     const pingBefore = this.ping;
     this.calls.add(signal);
     const result = await this.client
-      .callTool({ name: tool.name, arguments: input }, options)
+      .callTool({ name: tool.name, arguments: input, _meta: { "conclave/idempotencyKey": key } }, options)
       .catch((cause) => {
         if (signal.reason?.code === "TIMEOUT") this.endIfHung(signal, pingBefore);
         signal.throwIfAborted();

@@ -6,6 +6,7 @@ import type { Description } from "../../protocol/plugin/context.js";
 import { TOOLS_CHANGED } from "../../protocol/plugin/events.js";
 import { definePlugin } from "../../protocol/plugin/plugin.js";
 import { didYouMean } from "../../protocol/settings/suggest.js";
+import { sharedKeyOf } from "./call-key.js";
 import { outputOf } from "./mcp-result.js";
 import type { Session as McpSession } from "./mcp-session.js";
 import { dependOnScripts, ProgramSettings, text } from "./program.js";
@@ -82,6 +83,6 @@ export default definePlugin({
       if (!isJsonObject(given)) {
         throw new ConclaveError("INVALID_INPUT", `"${ctx.name}.${tool.name}" takes an object of arguments`);
       }
-      return outputOf(await session.call(tool, given, ctx.signal));
+      return outputOf(await session.call(tool, given, sharedKeyOf(ctx), ctx.signal));
     }),
 });

@@ -25,6 +25,9 @@ export function fragileServer() {
     console.error("out of cheese");
     process.exit(1);
   });
+  if (process.argv[3] === "key") {
+    server.registerTool("key", {}, (ctx) => Promise.reject(new Error(ctx.mcpReq._meta["conclave/idempotencyKey"])));
+  }
   const add = (name) => server.registerTool(name, {}, () => ({ content: [{ type: "text", text: name }] }));
   extras.forEach(add);
   server.registerTool("add", { inputSchema: z.object({ name: z.string() }) }, ({ name }) => {
