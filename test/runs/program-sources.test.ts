@@ -2,9 +2,9 @@ import { mkdirSync, renameSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { project, start, writeFiles } from "../support.js";
+import { expectRefusalUntilForced, refusal } from "./changed-program.js";
 
 type Files = Record<string, string>;
-const refusal = { code: "CONFLICT", message: expect.stringContaining('the definition of "pay" has changed') };
 const exporting = (value: string) => `export default "${value}";`;
 const printing = (path: string) => `console.log((await import(${path})).default);`;
 const node = (args: string[], permissions: object) => ({
@@ -98,12 +98,7 @@ describe("an approval is refused after a change to", () => {
   ])("%s", async (_, file, files) => {
     const { app, deploy, write } = await paused({ ...files, [file]: exporting("old") });
     write({ [file]: exporting("newer") });
-    await expect(app.runs.approve("r")).rejects.toMatchObject(refusal);
-    await app.run({}, { runId: "later" });
-    const next = await deploy();
-    await expect(next.runs.approve("r")).rejects.toMatchObject(refusal);
-    expect(await next.runs.approve("later")).toMatchObject({ output: "newer" });
-    expect(await next.runs.approve("r", { force: true })).toMatchObject({ output: "newer" });
+    await expectRefusalUntilForced(app, deploy);
   });
 
   test("a new file that the script finds by itself", async () => {

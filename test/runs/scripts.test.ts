@@ -2,6 +2,7 @@ import { chmodSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { project, start, writeFiles } from "../support.js";
+import { expectRefusalUntilForced } from "./changed-program.js";
 
 const shell = (answer: string) => `#!/bin/sh\necho ${answer}\n`;
 const mcp = (answer: string) => `
@@ -50,17 +51,11 @@ describe.each([
     };
     return { app, deploy, write: (files: Record<string, string>) => writeFiles(dir, files) };
   }
-  const refusal = { code: "CONFLICT", message: expect.stringContaining('the definition of "pay" has changed') };
 
   test("is not run on an approval that was asked for before it changed", async () => {
     const { app, deploy, write } = await paused();
     write({ [file]: script("newer") });
-    await expect(app.runs.approve("r")).rejects.toMatchObject(refusal);
-    await app.run({}, { runId: "later" });
-    const next = await deploy();
-    await expect(next.runs.approve("r")).rejects.toMatchObject(refusal);
-    expect(await next.runs.approve("later")).toMatchObject({ output: "newer" });
-    expect(await next.runs.approve("r", { force: true })).toMatchObject({ output: "newer" });
+    await expectRefusalUntilForced(app, deploy);
   });
 
   test("is approved after its project has moved and its data has changed", async () => {
