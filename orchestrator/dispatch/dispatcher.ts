@@ -24,7 +24,7 @@ export type Observer = (call: Call, payload: Json) => void;
 
 export interface DispatcherDeps {
   config: ActiveConfig;
-  registry: Pick<Registry, "slots" | "slot" | "pluginOf" | "coordinatorOf">;
+  registry: Pick<Registry, "slots" | "slot" | "pluginOf" | "coordinatorOf" | "makesCalls">;
   retirements: Retirements;
   inFlight: InFlight;
   tracker: Tracker;
@@ -141,8 +141,10 @@ export class Dispatcher {
   }
 
   private forward(call: Call, slot: Slot, payload: Json): void {
-    const mayBeHeld = (call.isEffectful || slot.isRemote) && findJournal(call.run)?.recording;
-    const hold = mayBeHeld && holdOn(call, this.deps.registry);
+    const { registry } = this.deps;
+    // Another process knows of no hold, so a plugin there is held if it could call one that has effects.
+    const mayAct = call.isEffectful || (slot.isRemote && registry.makesCalls(call.to));
+    const hold = mayAct && findJournal(call.run)?.recording && holdOn(call, registry);
     if (hold) return void call.reject(hold);
     // An event never blocks its sender, not even with the part of a handler that runs before its first await.
     if (call.request.operation?.kind === "event") setImmediate(() => this.deliver(call, slot, payload));

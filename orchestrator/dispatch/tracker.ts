@@ -12,7 +12,7 @@ import type { Leftovers } from "./leftovers.js";
 import { RetryAdvice } from "./retry-advice.js";
 
 export interface CallTrackerDeps {
-  registry: Pick<Registry, "slots" | "coordinatorOf">;
+  registry: Pick<Registry, "slots" | "makesCalls">;
   inFlight: InFlight;
   leftovers: Leftovers;
   secrets: Secrets;
@@ -53,7 +53,8 @@ export class CallTracker implements Tracker {
   settled(call: Call): Promise<void> | undefined {
     const { error, parent, run, request } = call;
     this.deps.inFlight.delete(call);
-    if (error && call.isAway && this.makesCalls(call.to)) call.noteEffectBelow();
+    // Only its answer tells of the effects below a call to another process, so one that is cut off may hide some.
+    if (error && call.isAway && this.deps.registry.makesCalls(call.to)) call.noteEffectBelow();
     if (tookEffect(call)) parent?.noteEffectBelow();
     if (run.effects && !request.layer && tookEffect(call)) run.effects.push(asEffect(call));
     if (error) this.advice.note(call);
@@ -62,14 +63,6 @@ export class CallTracker implements Tracker {
     if (!request.layer || request.layer.rest) this.count(call);
     else if (call.runningAt && !request.layer.outer.runningAt) request.layer.outer.begin(call.runningAt);
     return !error && call.children?.length ? this.deps.leftovers.stop(call) : undefined;
-  }
-
-  /** Only its answer tells of the effects below a call to another process, so one that is cut off may hide some. */
-  private makesCalls(name: string): boolean {
-    const { registry } = this.deps;
-    const entry = registry.slots.get(name)?.version.entry;
-    if (!entry || registry.coordinatorOf(name)) return true;
-    return !("builtin" in entry.code) && entry.permissions?.call.length !== 0;
   }
 
   private count(call: Call): void {

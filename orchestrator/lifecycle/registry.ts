@@ -46,6 +46,13 @@ export class Registry {
     return pluginOf(name, this.slots);
   }
 
+  /** Whether a plugin may call others. One that is not known is taken to. */
+  makesCalls(name: string): boolean {
+    const entry = this.slots.get(name)?.version.entry;
+    if (!entry || this.coordinatorOf(name)) return true;
+    return !("builtin" in entry.code) && entry.permissions?.call.length !== 0;
+  }
+
   /** A plugin's traits as a coordinator, if it is one, wherever it is hosted. */
   coordinatorOf(name: string): CoordinatorTraits | undefined {
     const slot = this.slots.get(name);
