@@ -117,6 +117,8 @@ const guestFrames = {
   fail: z.tuple([z.literal("fail"), id, Failure]),
   operate: z.tuple([z.literal("operate"), id, id, text, z.array(z.unknown())]),
   cancel: z.tuple([z.literal("cancel"), id]),
+  /** This call has got PAUSED. The operations before this frame were sent without knowing that. */
+  paused: z.tuple([z.literal("paused"), id]),
   received: z.tuple([z.literal("received"), id, Failure.nullable()]),
   register: z.tuple([z.literal("register"), id, id, Registration]),
   unregister: z.tuple([z.literal("unregister"), id]),

@@ -169,6 +169,10 @@ export class PluginContext implements HostContext {
     if (this.#call) findJournal(this.#call.run)?.startOver(this.#call);
   }
 
+  noteBranch(): void {
+    this.#call?.noteBranch();
+  }
+
   async decided(name: string): Promise<Json | undefined> {
     return this.#call && findJournal(this.#call.run)?.decisions.find(this.#call, name);
   }

@@ -286,6 +286,11 @@ export class Call {
     this.#isOnlyWaiting ||= !this.#children?.some((child) => !child.settled && !child.request.detached);
   }
 
+  /** Its callee has begun another branch without knowing of the pause. */
+  noteBranch(): void {
+    this.#isOnlyWaiting = false;
+  }
+
   /** Its pause, if no other branch was under way when that came. What it calls next is then a reaction to the pause. */
   get haltedBy(): ConclaveError | undefined {
     return this.#isOnlyWaiting ? this.#pause : undefined;

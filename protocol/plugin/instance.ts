@@ -36,6 +36,8 @@ export interface HostContext extends Context {
   wait(request: WaitRequest): Promise<Json>;
   /** Its code is about to run again after a crash, and must get the answers that its finished calls had. */
   startOver(): void;
+  /** Its next request was sent before it heard of any pause, and so is no reaction to one. */
+  noteBranch(): void;
   /** The two halves of `decide`. */
   decided(name: string): Promise<Json | undefined>;
   noteDecision(name: string, value: unknown): Json | Promise<Json>;

@@ -25,6 +25,11 @@ describe.each(["inline", "process"])("a plugin that takes a pause for a failure,
     expect([await app.runs.approve("r"), paid]).toMatchObject([{ ok: true }, [{ by: "card" }]]);
   });
 
+  test("does not pay after it has got the pause as a reply", async () => {
+    const { app, paid } = await desk(`ctx.ask("card", { by: "card" }).then(({ output }) => output.trim())`, "voucher");
+    expect([await app.runs.approve("r"), paid]).toMatchObject([{ ok: true }, [{ by: "card" }]]);
+  });
+
   test("takes its other path once the approval is rejected", async () => {
     const { app, paid } = await desk(byCard, "voucher");
     expect([await app.runs.approve("r", { reject: true }), paid]).toMatchObject([{ ok: true }, [{ by: "voucher" }]]);
@@ -45,6 +50,21 @@ test("a plugin's branch that was under way goes on while another waits", async (
       ctx.request("lookup", null).then(() => ctx.request("refund", { amount: 5 })),
     ]);
   const app = await start({ record: true, plugins: { ...plugins, lookup: () => hasPaused }, agents: { main } });
+  expect([await app.run("go"), paid]).toMatchObject([{ error: { code: "PAUSED" } }, [{ amount: 5 }]]);
+});
+
+test.each(["thread", "process", "wasm"])("a request sent with a question is not held, placed %s", async (isolation) => {
+  const { paid, plugins } = bank(0);
+  const dir = project({
+    "main.mjs": `export default (input, ctx) => {
+      const answer = ctx.question({ text: "Keep it?" });
+      // The host has paused the call by the time that the next request reaches it.
+      for (const end = Date.now() + 50; Date.now() < end; );
+      return Promise.allSettled([answer, ctx.request("refund", { amount: 5 })]);
+    }`,
+  });
+  const main = { use: `${dir}/main.mjs`, isolation, permissions: { call: ["refund"] } };
+  const app = await start({ record: true, plugins, agents: { main } });
   expect([await app.run("go"), paid]).toMatchObject([{ error: { code: "PAUSED" } }, [{ amount: 5 }]]);
 });
 

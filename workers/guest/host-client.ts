@@ -5,7 +5,13 @@ import type { Context, Dispose, Reply } from "../../protocol/plugin/context.js";
 import type { GuestFrame, Registration } from "../frames.js";
 
 type Handler = (payload: Json, ctx: Context) => unknown;
-type Pending = { name: string; options?: CallOptions; resolve(value: unknown): void; reject(error: unknown): void };
+type Pending = {
+  call: number;
+  name: string;
+  options?: CallOptions;
+  resolve(value: unknown): void;
+  reject(error: unknown): void;
+};
 
 /** Sends a guest's operations and registrations to the host, and matches the host's answers to them. */
 export class HostClient {
@@ -38,7 +44,7 @@ export class HostClient {
     const cancel = () => this.send(["cancel", id]);
     options?.signal?.addEventListener("abort", cancel);
     try {
-      return await new Promise((resolve, reject) => this.pending.set(id, { name, options, resolve, reject }));
+      return await new Promise((resolve, reject) => this.pending.set(id, { call, name, options, resolve, reject }));
     } finally {
       this.pending.delete(id);
       options?.signal?.removeEventListener("abort", cancel);
@@ -77,6 +83,8 @@ export class HostClient {
   private errorOf(id: number, data: ErrorData): ConclaveError {
     const error = ConclaveError.from(data);
     this.origins.set(error, id);
+    const pending = this.pending.get(id);
+    if (pending && error.code === "PAUSED") this.send(["paused", pending.call]);
     return error;
   }
 }

@@ -1,6 +1,7 @@
 import { ConclaveError } from "../../protocol/errors.js";
 import type { Json } from "../../protocol/json.js";
 import type { Context, Log } from "../../protocol/plugin/context.js";
+import type { HostContext } from "../../protocol/plugin/instance.js";
 import type { Placement } from "../../protocol/plugin/placement.js";
 import { IdTable } from "../../protocol/util/id-table.js";
 import type { Program } from "../code/program.js";
@@ -30,9 +31,11 @@ interface ActiveCall extends Scope {
   reject(error: ConclaveError): void;
   isAborted: boolean;
   hasStreamed: boolean;
+  hasHeardPause?: boolean;
 }
 
 const LOGS_PER_SECOND = 10_000;
+const STARTS_BRANCH = new Set(["request", "ask", "next", "service"]);
 const STOPPED: Ending = { reason: "it was stopped" };
 
 /** One thread, process or QuickJS engine with a plugin in it, from its start to its end. */
@@ -214,6 +217,11 @@ export class Worker {
         return this.attempt(frame[1], () => this.operate(frame[1], frame[2], frame[3], frame[4], size));
       case "cancel":
         return this.operations.cancel(frame[1]);
+      case "paused": {
+        const call = this.calls.get(frame[1]);
+        if (call) call.hasHeardPause = true;
+        return;
+      }
       case "received":
         return this.operations.received(frame[1], frame[2]);
       case "register":
@@ -271,6 +279,8 @@ export class Worker {
       if (!scope.mayLog()) return;
     }
     if (call?.ctx.streaming && /^(write|next|request|ask)$/.test(name)) call.hasStreamed = true;
+    // Requests that a guest sends together arrive one by one, and the first may have paused the call meanwhile.
+    if (call && !call.hasHeardPause && STARTS_BRANCH.has(name)) (call.ctx as HostContext).noteBranch();
     this.operations.start(id, call ?? { ctx: scope.ctx }, !call && callId !== 0, name, args, size);
   }
 
