@@ -184,6 +184,22 @@ test("two chat clients that name no conversation each answer their own question"
   expect([await ben("too big"), await ana("too small")]).toEqual(["20 for too big", "10 for too small"]);
 });
 
+test("a chat with no user answers a question that a streamed reply has broken into paragraphs", async () => {
+  const model = scriptedModel([
+    { text: "Refund it?", toolCalls: [{ name: "ask", input: { input: "" } }] },
+    "Refunded.",
+  ]);
+  const plugins = { llm: { use: model }, ask: { use: "question", config: { text: "Refund it? Say yes or no." } } };
+  const { url } = await served({ record: true, plugins, agents: { main: { model: "llm", tools: ["ask"] } } });
+  const { completions } = new OpenAI({ baseURL: `${url}/v1`, apiKey: "none" }).chat;
+  const messages: any[] = [];
+  for (const content of ["it broke", "yes"]) {
+    messages.push({ role: "user", content });
+    messages.push({ role: "assistant", content: await completions.stream({ model: "main", messages }).finalContent() });
+  }
+  expect(model.requests[1]?.messages.at(-1)).toMatchObject({ role: "tool", content: "yes" });
+});
+
 describe("chats that name no conversation, and whose users wrote the same words,", () => {
   const chat = (...texts: string[]) => ({
     history: texts.map((content, at) => ({ role: at % 2 ? ("assistant" as const) : ("user" as const), content })),

@@ -135,8 +135,11 @@ export class Replies {
  * a user, any other is at least their own, and their client may have reworded it.
  */
 function askedIn(history: Utterance[], pending: StoredWait[], { user }: Run): StoredWait[] {
-  const isShown = (text: string) => history.some(({ role, content }) => role !== "user" && content.includes(text));
-  const seen = pending.filter((wait) => wait.kind === "question" && isShown(wait.text.trim()));
+  // A stream breaks a question into paragraphs if the model wrote its first words before calling a tool.
+  const unspaced = (text: string) => text.replace(/\s/g, "");
+  const replies = history.filter(({ role }) => role !== "user").map(({ content }) => unspaced(content));
+  const isShown = (text: string) => replies.some((reply) => reply.includes(text));
+  const seen = pending.filter((wait) => wait.kind === "question" && isShown(unspaced(wait.text)));
   return seen.length || user === undefined ? seen : pending;
 }
 
