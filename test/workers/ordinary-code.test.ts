@@ -42,6 +42,18 @@ test.each(["inline", "thread", "process", "wasm"])(
   },
 );
 
+test.each([
+  ["list", "words"],
+  ["dictionary", "Object.fromEntries(words.map((word) => [word, 1]))"],
+])("a CommonJS package that is a long %s fits in a worker's memory", async (_, exported) => {
+  const files = {
+    "p.ts": 'import data from "dep"; export default () => Object.keys(data).length;',
+    "node_modules/dep/package.json": "{}",
+    "node_modules/dep/index.js": `const words = Array.from({ length: 275000 }, (_, n) => "w" + n); module.exports = ${exported};`,
+  };
+  expect(await resultOf(files, { isolation: "process" })).toBe(275000);
+});
+
 describe.each(["inline", "thread", "process"])("a plugin placed %s", (isolation) => {
   test("finds its own files and packages with createRequire and require.resolve", async () => {
     const files = {

@@ -29,11 +29,16 @@ function requireId(target: string, from?: Module): string {
   return id.startsWith("file:") ? fileURLToPath(id) : id;
 }
 
+/** A module with more names is data, such as a dictionary. A getter for each could use up a worker's memory. */
+const MAX_NAMES = 10_000;
+
 /** Node finds a CommonJS module's names by scanning its source, and so misses those of lodash. A bundler gives them all. */
 function withCommonJsNames(namespace: { default?: unknown }, url: string): object {
   const cached = url.startsWith("file:") ? createRequire(url).cache[fileURLToPath(url)] : undefined;
   const exports: unknown = namespace.default;
   if (!cached || cached.exports !== exports || exports !== Object(exports)) return namespace;
+  const isList = Array.isArray(exports) || ArrayBuffer.isView(exports);
+  if (isList || Object.keys(exports as object).length > MAX_NAMES) return namespace;
   const merged = {};
   for (const source of [exports as object, namespace]) {
     for (const key of Object.keys(source)) {
