@@ -69,8 +69,8 @@ export class Loader {
   }
 
   /** The hashes of its program's source files as they are on disk. `plan` says which other plugins there now are. */
-  currentSources(plan: Plan): SourceHashes | undefined {
-    return this.scanSources(plan)?.hashes;
+  currentSources(plan: Plan, mayLag = false): SourceHashes | undefined {
+    return this.scanSources(plan, mayLag)?.hashes;
   }
 
   /** What `dataHash` would be now. It reads the files only if they have been touched since the last time. */
@@ -122,10 +122,10 @@ export class Loader {
     return message;
   }
 
-  private scanSources(plan: Plan): SourceScan | undefined {
+  private scanSources(plan: Plan, mayLag = false): SourceScan | undefined {
     const { program, dir } = this.scope;
     if (!program) return undefined;
-    if (this.latestSources?.plan !== plan || !this.latestSources.scan.isCurrent()) {
+    if (this.latestSources?.plan !== plan || !this.latestSources.scan.isCurrent(mayLag)) {
       const { name, permissions = NO_PERMISSIONS } = this.entry;
       this.latestSources = { plan, scan: new SourceScan({ ...program, dir, permissions }, sharedFolders(plan, name)) };
     }

@@ -53,7 +53,9 @@ export class Definitions {
     const saved = this.saved.get(plan);
     const readers =
       saved?.readers ?? [...this.deps.registry.slots.values()].map(({ version }) => version).filter(readsDisk);
-    const live = readers.length ? JSON.stringify(readers.map((each) => [dataHashOf(each), this.sourcesOf(each)])) : "";
+    // Every run passes here, so the sources may lag for a moment. An approval takes an exact stamp of its own.
+    const onDisk = (version: Version) => [dataHashOf(version), version.loader.currentSources(plan, true)];
+    const live = readers.length ? JSON.stringify(readers.map(onDisk)) : "";
     if (saved?.live === live) return saved.name;
     const name = save();
     name.catch(() => this.saved.delete(plan));

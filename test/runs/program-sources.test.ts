@@ -101,6 +101,14 @@ describe("an approval is refused after a change to", () => {
     await expectRefusalUntilForced(app, deploy);
   });
 
+  test("one file of a large program, though runs have just begun without looking at them all", async () => {
+    const many = Object.fromEntries(Array.from({ length: 150 }, (_, n) => [`job/rule${n}.mjs`, exporting("old")]));
+    const { app, write } = await paused({ "conclave.yaml": configOf(job), ...importing, ...many });
+    await app.run({}, { runId: "second" });
+    write({ "job/rule7.mjs": exporting("newer") });
+    for (const id of ["r", "second"]) await expect(app.runs.approve(id)).rejects.toMatchObject(refusal);
+  });
+
   test("a new file that the script finds by itself", async () => {
     const { app, write } = await paused({
       "conclave.yaml": configOf({ ...job, config: { command: "sh", args: ["job/pay.sh"] } }),

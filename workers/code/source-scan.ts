@@ -15,6 +15,8 @@ const RUNNER = /^(python[\d.]*|uv|poetry|pdm|node|npm|pnpm|yarn|bun|deno|tsx|go|
 const MANIFESTS = ["package.json", "deno.json", "pyproject.toml"];
 /** A larger folder with no code in it holds data, and listing it after each change would be slow. */
 const MAX_WATCHED_ENTRIES = 1000;
+/** A scan of more paths than this takes long to check, so a check that may lag is made once in this many milliseconds. */
+const LARGE = { paths: 100, interval: 1000 };
 
 /**
  * Finds the source files that a program may load, in any language, by following the names in its code. It lists only the
@@ -29,6 +31,7 @@ export class SourceScan {
   private readonly listings = new Map<string, string[]>();
   private readonly realFolders = new Set<string>();
   private readonly stamps = new Map<string, string>();
+  private checkedAt = -Infinity;
   private readonly inCode = new Names();
   /** The names in the code and on the command line. */
   private readonly anywhere = new Names();
@@ -62,7 +65,9 @@ export class SourceScan {
   }
 
   /** Whether a new scan would find the same. It reads no file, and lists only the folders that have been touched. */
-  isCurrent(): boolean {
+  isCurrent(mayLag = false): boolean {
+    const isRecent = performance.now() - this.checkedAt < LARGE.interval;
+    if (mayLag && isRecent && this.stamps.size > LARGE.paths) return true;
     const relevant = (names: string[]) => names.filter((name) => languageOf(name) || this.leadsOn(name)).join("/");
     for (const [path, stamp] of this.stamps) {
       const now = stampOf(path);
@@ -71,6 +76,7 @@ export class SourceScan {
       if (!listed || relevant(listed) !== relevant(namesIn(path))) return false;
       this.stamps.set(path, now);
     }
+    this.checkedAt = performance.now();
     return true;
   }
 
